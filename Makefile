@@ -1,0 +1,40 @@
+# Every target creates the environment, and installs a Redis server if there is none on PATH.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+FOLDERS := ledger projections producers workers ops
+export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
+
+.PHONY: demo test lint bench server
+
+demo: .venv/runtime server
+	@$(BIN)/counterfoil demo
+
+test: lint server
+	$(BIN)/pytest -q -n 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf build/typecheck/counterfoil && mkdir -p build/typecheck/counterfoil
+	@for folder in $(FOLDERS); do ln -s ../../../$$folder build/typecheck/counterfoil/; done
+	cd build/typecheck && $(BIN)/mypy --strict -p counterfoil
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/runtime server
+	$(BIN)/python -P -m counterfoil.ops.bench $(ARGS)
+
+server:
+	@sh ops/install-server.sh .tools
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Counterfoil needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
+
+.venv/dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch .venv/runtime $@

@@ -1,0 +1,23 @@
+"""The log, its store and the config. What users need from here are the errors."""
+
+from .errors import (
+    ConfigError,
+    Conflict,
+    CounterfoilError,
+    InputError,
+    LogDamaged,
+    NotFound,
+    StoreError,
+    StoreUnavailable,
+)
+
+__all__ = [
+    "ConfigError",
+    "Conflict",
+    "CounterfoilError",
+    "InputError",
+    "LogDamaged",
+    "NotFound",
+    "StoreError",
+    "StoreUnavailable",
+]

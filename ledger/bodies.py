@@ -1,0 +1,56 @@
+"""Bodies: whatever may be personal, kept beside the log and tied to it by a salted digest."""
+
+import hashlib
+import os
+import zlib
+from base64 import urlsafe_b64encode
+from typing import Any, NamedTuple, Self
+
+from . import values
+from .errors import LogDamaged
+
+SALT_BYTES = 16
+_KEY_CHARS = 16
+_COMPRESS_ABOVE_BYTES = 1024
+_PLAIN, _ZLIB = b"p", b"z"
+
+
+class Body(NamedTuple):
+    salt: bytes
+    data: bytes
+
+    @classmethod
+    def of(cls, content: dict[str, Any], salt: bytes | None = None) -> Self:
+        return cls(salt or os.urandom(SALT_BYTES), values.encode(content))
+
+    @classmethod
+    def unpack(cls, stored: bytes) -> Self:
+        data = stored[1 + SALT_BYTES :]
+        try:
+            plain = zlib.decompress(data) if stored[:1] == _ZLIB else data
+        except zlib.error as error:
+            raise LogDamaged(f"A stored body is damaged ({error}). Restore a backup.") from None
+        return cls(stored[1 : 1 + SALT_BYTES], plain)
+
+    def pack(self) -> bytes:
+        if len(self.data) > _COMPRESS_ABOVE_BYTES:
+            return _ZLIB + self.salt + zlib.compress(self.data, 1)
+        return _PLAIN + self.salt + self.data
+
+    def content(self) -> dict[str, Any]:
+        content: dict[str, Any] = values.decode(self.data)
+        return content
+
+    def digest(self) -> str:
+        return urlsafe_b64encode(hashlib.sha256(self.salt + self.data).digest())[:43].decode()
+
+
+def body_key(digest: str) -> str:
+    """Where a body is stored. The salt is ours and random, so 96 bits do not collide."""
+    return digest[:_KEY_CHARS]
+
+
+def action_digest(salt: bytes, capability: str, args: dict[str, Any]) -> str:
+    """What an approval is bound to. Erasing the request's body erases its salt too."""
+    request = values.canonical({"args": args, "capability": capability})
+    return hashlib.sha256(salt + request).hexdigest()

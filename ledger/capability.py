@@ -1,0 +1,142 @@
+"""A capability as the config declares it. Durations are microseconds, amounts millionths."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
+
+from . import paths
+from .settings import (
+    Count,
+    DottedPath,
+    Duration,
+    JsonSchema,
+    Misplaced,
+    Name,
+    PositiveDuration,
+    Section,
+    When,
+    amount,
+    matching,
+    rooted_in,
+)
+from .units import SECOND
+
+Effect = Literal["none", "idempotent", "once"]
+
+ADMISSION_NAMES = ("args", "capability", "run", "tenant")
+_in_admission = rooted_in(*ADMISSION_NAMES)
+_in_request = rooted_in(*ADMISSION_NAMES, "action_id", "attempt", "idempotency_key")
+
+
+def _cost(value: object) -> int | str:
+    if isinstance(value, str) and re.fullmatch(paths.PATH, path := value.strip("{} ")):
+        if not path.startswith("args."):
+            raise ValueError(f"{value!r} is neither a number nor a path such as args.amount")
+        return path
+    return amount(value)
+
+
+def _url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    if any(path.startswith("args") for path in paths.paths_in(parts.netloc)):
+        raise ValueError("the host must not come from args, or an agent could choose it")
+    return url
+
+
+def _header_value(value: str) -> str:
+    if not re.fullmatch(r"[\t -~]*", value := value.strip()):
+        raise ValueError("a header holds ASCII text on one line")
+    return value
+
+
+def _no_braces(path: object) -> object:
+    return path.strip("{} ") if isinstance(path, str) else path
+
+
+class Http(Section):
+    url: Annotated[str, AfterValidator(_url), AfterValidator(_in_request)]
+    method: Annotated[
+        Literal["GET", "POST", "PUT", "PATCH", "DELETE"],
+        BeforeValidator(lambda method: str(method).upper()),
+    ] = "POST"
+    headers: dict[
+        Annotated[str, matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "a header name")],
+        Annotated[str, AfterValidator(_header_value), AfterValidator(_in_request)],
+    ] = Field(default_factory=dict)
+    body: Annotated[Any, AfterValidator(_in_request)] = None
+    encoding: Literal["json", "form"] = "json"
+    receipt: Annotated[DottedPath | None, BeforeValidator(_no_braces)] = None
+    pending: When | None = None
+
+
+class RetryPolicy(Section):
+    attempts: Count = 3
+    backoff_us: Duration = Field(SECOND, alias="backoff")
+    max_backoff_us: Duration = Field(3_600 * SECOND, alias="max_backoff")
+
+
+class CircuitPolicy(Section):
+    failures: Count = 5
+    cooldown_us: PositiveDuration = Field(30 * SECOND, alias="cooldown")
+
+
+class Reconcile(Section):
+    handler: str
+    after_us: Duration = Field(0, alias="after")
+    every_us: PositiveDuration = Field(60 * SECOND, alias="every")
+    until_us: PositiveDuration = Field(86_400 * SECOND, alias="until")
+
+
+class Capability(Section):
+    id: Name
+    description: str = ""
+    handler: str | None = None
+    http: Http | None = None
+    effect: Effect = "once"
+    key_ttl_us: PositiveDuration = Field(86_400 * SECOND, alias="key_ttl")
+    action_id: Annotated[str | None, AfterValidator(_in_admission)] = None
+    input_schema: JsonSchema | None = None
+    output_schema: JsonSchema | None = None
+    required_outputs: tuple[str, ...] = ()
+    approval: When | None = None
+    approval_ttl_us: PositiveDuration = Field(0, alias="approval_ttl")
+    cost: dict[Name, Annotated[int | str, PlainValidator(_cost)]] = Field(default_factory=dict)
+    start_within_us: PositiveDuration = Field(0, alias="start_within")
+    timeout_us: PositiveDuration = Field(30 * SECOND, alias="timeout")
+    settle_within_us: PositiveDuration = Field(0, alias="settle_within")
+    retry: RetryPolicy = Field(default_factory=lambda: RetryPolicy.model_validate({}))
+    concurrency: Count | None = None
+    circuit: CircuitPolicy | None = None
+    reconcile: Reconcile | None = None
+    isolation: Literal["process"] | None = None
+    enabled: bool = True
+
+    @field_validator("handler")
+    @classmethod
+    def _blank_is_unbuilt(cls, handler: str) -> str | None:
+        return handler.strip() or None
+
+    @field_validator("approval", mode="before")
+    @classmethod
+    def _yes_and_no_are_flags(cls, approval: object) -> object:
+        flags = {"yes": True, "on": True, "no": False, "off": False}
+        return flags.get(approval.lower(), approval) if isinstance(approval, str) else approval
+
+    @model_validator(mode="after")
+    def _one_executor(self) -> Self:
+        if self.handler and self.http:
+            raise Misplaced(("http",), "a capability has either `handler` or `http`. Remove one.")
+        if self.isolation and self.http:
+            raise Misplaced(("isolation",), "only a `handler` can be isolated. Remove this key.")
+        return self

@@ -1,0 +1,165 @@
+"""A Redis server, reached with the client's own re-sending off and its errors put plainly."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import redis
+import redis.asyncio
+from redis import exceptions
+from redis.asyncio.retry import Retry as AsyncRetry
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from .errors import InputError, StoreError, StoreUnavailable
+
+CONNECT_SECONDS = 3
+REPLY_SECONDS = 10
+_CALLS_AT_ONCE = 32
+_PAUSES_SECONDS = (0.0, 0.05, 0.25)
+_PASSING = ("MISCONF", "BUSY", "LOADING", "READONLY", "MASTERDOWN", "NOREPLICAS", "TRYAGAIN")
+
+_memory_servers: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
+
+class CommandRefused(StoreError):
+    """The server answered with an error that waiting will not cure."""
+
+
+class _ScriptNotCached(StoreError):
+    pass
+
+
+class Script(NamedTuple):
+    source: str
+    sha: str
+
+
+@cache
+def script(*names: str) -> Script:
+    source = "".join((files(__package__) / "lua" / f"{name}.lua").read_text() for name in names)
+    return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(^|(?<=://)).*@", "", url).partition("?")[0]
+
+
+class Connection:
+    """Belongs to one event loop. Replies are raw: bytes, integers and lists."""
+
+    def __init__(self, url: str) -> None:
+        self.name = without_credentials(url)
+        self._url = url
+        self._memory = _memory_server(url) if url.startswith("memory://") else None
+        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._pool = self._new_pool()
+
+    @property
+    def in_memory(self) -> bool:
+        return self._memory is not None
+
+    def _options(self) -> dict[str, Any]:
+        return {"protocol": 2, "socket_connect_timeout": CONNECT_SECONDS, "max_connections": 2**16}
+
+    def _new_pool(self) -> redis.asyncio.ConnectionPool:
+        if self._memory is not None:
+            from fakeredis import FakeAsyncRedis
+
+            fake = FakeAsyncRedis(server=self._memory, protocol=2, max_connections=2**16)
+            return fake.connection_pool
+        try:
+            pool = redis.asyncio.ConnectionPool.from_url(
+                self._url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **self._options()
+            )
+            pool.make_connection()  # type: ignore[no-untyped-call]  # Checks the URL's options.
+        except (ValueError, TypeError, exceptions.RedisError) as error:
+            raise InputError(
+                f"{self.name!r} is not a store URL ({error}). "
+                "Use redis://host:6379, rediss://host:6379, unix:///path or memory://."
+            ) from None
+        return pool
+
+    def blocking_client(self) -> redis.Redis:
+        """A synchronous client of the same server, for RQ."""
+        if self._memory is not None:
+            from fakeredis import FakeRedis
+
+            return FakeRedis(server=self._memory)
+        return redis.Redis.from_url(
+            self._url, retry=Retry(NoBackoff(), 0), socket_timeout=REPLY_SECONDS, **self._options()
+        )
+
+    async def call(self, *command: object) -> Any:
+        """Sends a command that is safe to repeat, and repeats it if the connection breaks."""
+        async with self._slots:
+            return await self.call_blocking(*command)
+
+    async def call_blocking(self, *command: object) -> Any:
+        """As `call`, for a command that may wait a few seconds: it keeps no one else waiting."""
+        pauses = iter(_PAUSES_SECONDS)
+        while True:
+            try:
+                async with asyncio.timeout(REPLY_SECONDS):
+                    return await self._send(command)
+            except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
+                raise self._refusal(error) from None
+            except (TimeoutError, exceptions.TimeoutError):
+                raise self._unavailable("no answer in time") from None
+            except (exceptions.RedisError, OSError) as error:
+                if (pause := next(pauses, None)) is None:
+                    raise self._unavailable(str(error).rstrip(".")) from None
+            await asyncio.sleep(pause)
+
+    async def _send(self, command: tuple[object, ...]) -> Any:
+        link = await self._pool.get_connection()  # type: ignore[no-untyped-call]
+        try:
+            await link.send_command(*command)
+            return await link.read_response()
+        finally:
+            await self._pool.release(link)
+
+    async def run(self, lua: Script, keys: Sequence[str], *arguments: object) -> Any:
+        try:
+            return await self.call("EVALSHA", lua.sha, len(keys), *keys, *arguments)
+        except _ScriptNotCached:
+            return await self.call("EVAL", lua.source, len(keys), *keys, *arguments)
+
+    def _unavailable(self, cause: str) -> StoreUnavailable:
+        return StoreUnavailable(
+            f"The store at {self.name} is unavailable ({cause}). Nothing was acknowledged. "
+            "Check the server, then try again with the same action ids."
+        )
+
+    def _refusal(self, error: Exception) -> StoreError:
+        if isinstance(error, exceptions.NoScriptError):
+            return _ScriptNotCached()
+        if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in str(error):
+            return StoreUnavailable(
+                f"The store at {self.name} is full (out of memory). Nothing was acknowledged. "
+                "Raise its maxmemory, then try again with the same action ids."
+            )
+        if isinstance(error, exceptions.ReadOnlyError) or str(error).startswith(_PASSING):
+            return self._unavailable(str(error).partition(". ")[0])
+        if isinstance(error, exceptions.AuthenticationError):
+            return StoreError(
+                f"The store at {self.name} refused the credentials. Check the user and password."
+            )
+        return CommandRefused(f"The store at {self.name} refused a command: {error}")
+
+    async def close(self) -> None:
+        await self._pool.disconnect()
+
+
+def _memory_server(url: str) -> Any:
+    """`memory://` is a store of its own; all users of `memory://name` in a process share one."""
+    from fakeredis import FakeServer
+
+    if url == "memory://":
+        return FakeServer()
+    return _memory_servers.setdefault(url, FakeServer())

@@ -1,0 +1,140 @@
+"""The embedded store: one server for a data folder, shared by everyone who uses that folder.
+
+Each user holds a shared lock on `users.lock`, which the kernel lets go however the user ends.
+A detached keeper (`keeper.py`) runs the server until it can take that lock exclusively.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+from . import keeper
+from .errors import StoreError
+
+INSTALL_HINT = (
+    "Install one with `sudo apt-get install redis-server` or `brew install valkey`, "
+    "or name a running server with --url."
+)
+_MAX_SOCKET_PATH_BYTES = 100  # The kernel allows 104 on macOS and 108 on Linux.
+_START_SECONDS = 600  # Loading a long log takes time.
+_STOP_SECONDS = 10
+
+
+def find_server() -> str | None:
+    return shutil.which("valkey-server") or shutil.which("redis-server")
+
+
+class EmbeddedServer:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        self._membership: int | None = None
+        self._keeper: subprocess.Popen[bytes] | None = None
+
+    def join(self) -> str:
+        """Starts the server unless it is running, and returns its URL once it answers."""
+        if (program := find_server()) is None:
+            raise StoreError(
+                f"The embedded store needs valkey-server or redis-server on PATH. {INSTALL_HINT}"
+            )
+        try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            if not (ignore := self._folder / ".gitignore").exists():
+                ignore.write_text("*\n")
+            self._membership = self._open("users.lock")
+            fcntl.flock(self._membership, fcntl.LOCK_SH)
+            socket = self._socket_path()
+            self._await_server(program, socket)
+        except OSError as error:
+            raise StoreError(
+                f"Cannot use {self._folder} for the embedded store: {error.strerror}. "
+                "Make it writable, or name a server with --url."
+            ) from None
+        return f"unix://{quote(str(socket))}"
+
+    def leave(self) -> None:
+        """Lets go. The last user waits until the server has stopped, so the folder is at rest."""
+        if self._membership is None:
+            return
+        os.close(self._membership)
+        self._membership = None
+        deadline = time.monotonic() + _STOP_SECONDS
+        try:
+            while not self._is_free("keeper.lock", fcntl.LOCK_EX) and time.monotonic() < deadline:
+                if self._has_other_users():
+                    return
+                time.sleep(0.005)
+        except OSError:  # The folder is gone; the keeper stops all the same.
+            return
+
+    def _open(self, name: str) -> int:
+        return os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def _try_lock(self, name: str, mode: int) -> int | None:
+        descriptor = self._open(name)
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return descriptor
+
+    def _is_free(self, name: str, mode: int) -> bool:
+        if (descriptor := self._try_lock(name, mode)) is not None:
+            os.close(descriptor)
+        return descriptor is not None
+
+    def _has_other_users(self) -> bool:
+        if self._is_free("users.lock", fcntl.LOCK_EX):
+            return False
+        return self._is_free("users.lock", fcntl.LOCK_SH)  # Otherwise it is the keeper, stopping.
+
+    def _socket_path(self) -> Path:
+        beside = self._folder / "store.sock"
+        if len(os.fsencode(beside)) <= _MAX_SOCKET_PATH_BYTES:
+            return beside
+        # Not TMPDIR: every user of the folder must arrive at the same path.
+        private = Path(f"/tmp/counterfoil-{os.getuid()}")
+        private.mkdir(mode=0o700, exist_ok=True)
+        status = private.lstat()
+        if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
+            raise StoreError(f"{private} is not a private folder of yours. Remove it.")
+        folder = self._folder.stat()
+        name = hashlib.sha256(f"{folder.st_dev} {folder.st_ino}".encode()).hexdigest()
+        return private / f"{name[:24]}.sock"
+
+    def _await_server(self, program: str, socket: Path) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            if self._keeper is not None and self._keeper.poll():
+                break
+            if (lock := self._try_lock("keeper.lock", fcntl.LOCK_EX)) is not None:
+                self._start_keeper(program, socket, lock)
+            if keeper.ask(str(socket), b"PING") == b"+PONG":
+                return
+            time.sleep(0.005)
+        log = self._folder / "server.log"
+        last_lines = log.read_text(errors="replace").splitlines()[-3:] if log.exists() else []
+        raise StoreError(f"The embedded store did not start. From {log}: {' '.join(last_lines)}")
+
+    def _start_keeper(self, program: str, socket: Path, lock: int) -> None:
+        try:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", keeper.__file__, program, str(socket), str(lock)],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[lock],
+                start_new_session=True,
+            )
+        finally:
+            os.close(lock)
+        threading.Thread(target=self._keeper.wait, daemon=True).start()  # Leaves no zombie.

@@ -1,0 +1,110 @@
+"""A second set of projections, filled beside the live one, to be compared with it or swapped in."""
+
+import uuid
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+import orjson
+
+from .errors import StoreError, StoreUnavailable
+from .log import Log
+
+_PAGE = 2_000
+_PAUSE_MS = 2_000
+_CLAIM_MS = 5_000
+
+
+class Places(NamedTuple):
+    fields: set[bytes]
+    members: set[bytes]
+
+
+class Generation:
+    def __init__(self, log: Log) -> None:
+        self.position = 0
+        self._log = log
+        self._call = log.connection.call
+        self._live = log.keys
+        self._keys = log.keys.generation(uuid.uuid4().hex)
+
+    async def live_position(self) -> int:
+        return int(await self._call("HGET", self._live.state, "#position") or 0)
+
+    async def claim(self, *, renew: bool = False) -> bool:
+        """Tells other processes that a rebuild is under way. It saves work; nothing rests on it."""
+        only_if_free = () if renew else ("NX",)
+        return bool(
+            await self._call("SET", self._live.rebuilding, 1, "PX", _CLAIM_MS, *only_if_free)
+        )
+
+    async def read(self, fields: Sequence[str]) -> list[bytes | None]:
+        return await self._call("HMGET", self._keys.state, *fields) if fields else []
+
+    async def write(
+        self, position: int, fields: list[str], removed: list[str], added: list[str]
+    ) -> None:
+        step = orjson.dumps([fields, removed, added])
+        reply = await self._log.run("fill", self._keys, (), self.position, position, step)
+        self._raise_if_lost(reply[0])
+        self.position = position
+
+    async def swap_in(self) -> bool:
+        """False if the log has moved on meanwhile."""
+        reply = await self._log.run("swap", self._live, (self._keys.state, self._keys.ordered))
+        self._raise_if_lost(reply[0])
+        return bool(reply[0] == b"ok")
+
+    def _raise_if_lost(self, answer: bytes) -> None:
+        if answer == b"lost":
+            raise StoreUnavailable("A rebuild lost its working keys midway. Run it again.")
+
+    @asynccontextmanager
+    async def writers_paused(self, needed: bool) -> AsyncIterator[None]:
+        if needed:
+            await self._call("SET", self._live.pause, 1, "PX", _PAUSE_MS)
+        try:
+            yield
+        finally:
+            if needed:
+                await self._call("DEL", self._live.pause)
+
+    async def differences(self) -> Places:
+        """Where the two differ. Under traffic that includes whatever changed during the scan."""
+        found = Places(set(), set())
+        for keys in (self._live, self._keys):
+            async for fields in self._scan("HSCAN", keys.state):
+                found.fields.update(await self._unequal_fields(fields))
+            async for members in self._scan("ZSCAN", keys.ordered):
+                found.members.update(await self._unequal_members(members))
+        return found
+
+    async def still_different(self, places: Places) -> Places:
+        return Places(
+            await self._unequal_fields(places.fields), await self._unequal_members(places.members)
+        )
+
+    async def _scan(self, command: str, key: str) -> AsyncIterator[list[bytes]]:
+        cursor = None
+        while cursor != b"0":
+            cursor, pairs = await self._call(command, key, cursor or 0, "COUNT", _PAGE)
+            yield pairs[::2]
+
+    async def _unequal_fields(self, fields: Collection[bytes]) -> set[bytes]:
+        return await self._unequal("HMGET", self._live.state, self._keys.state, list(fields))
+
+    async def _unequal_members(self, members: Collection[bytes]) -> set[bytes]:
+        return await self._unequal("ZMSCORE", self._live.ordered, self._keys.ordered, list(members))
+
+    async def _unequal(self, command: str, one: str, other: str, names: list[bytes]) -> set[bytes]:
+        unequal: set[bytes] = set()
+        for start in range(0, len(names), _PAGE):
+            page = names[start : start + _PAGE]
+            ours = await self._call(command, one, *page)
+            theirs = await self._call(command, other, *page)
+            unequal.update(name for name, a, b in zip(page, ours, theirs, strict=True) if a != b)
+        return unequal
+
+    async def discard(self) -> None:
+        with suppress(StoreError):  # They expire in any case.
+            await self._call("UNLINK", self._keys.state, self._keys.ordered, self._live.rebuilding)

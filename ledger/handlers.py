@@ -1,0 +1,99 @@
+"""Finds the functions that a config names, and says which capabilities are built."""
+
+import importlib
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from .errors import ConfigError, describe
+
+if TYPE_CHECKING:
+    from .capability import Capability
+
+Handler = Callable[..., Any]
+
+_REFERENCE = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)|(\w+(?:\.\w+)*)\.(\w+)")
+_RECHECK_SECONDS = 5.0
+_lock = threading.RLock()
+_folder_of_package: dict[str, Path] = {}
+
+
+def resolve(reference: str, folder: Path) -> Handler:
+    """Imports `module:function` or `module.function`, looking beside the config first."""
+    if (match := _REFERENCE.fullmatch(reference)) is None:
+        raise ConfigError(f"{reference!r}, which is not a 'module:attr' or 'module.attr' path")
+    module_name, attribute = match[1] or match[3], match[2] or match[4]
+    package = module_name.partition(".")[0]
+    try:
+        _prefer(folder, package)
+        found: Any = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"{reference!r}: {describe(error)}") from None
+    for name in attribute.split("."):
+        if not hasattr(found, name):
+            clash = package in sys.stdlib_module_names and " (the standard library's; rename yours)"
+            raise ConfigError(
+                f"{reference!r}: module '{module_name}' defines no '{attribute}'{clash or ''}"
+            )
+        found = getattr(found, name)
+    if not callable(found):
+        raise ConfigError(f"{reference!r}, which is a {type(found).__name__} and not callable")
+    handler: Handler = found
+    return handler
+
+
+def _prefer(folder: Path, package: str) -> None:
+    """Two configs in one process may each have a `handlers.py`. Each must get its own."""
+    importlib.invalidate_caches()
+    if package in sys.stdlib_module_names or not PathFinder.find_spec(package, [str(folder)]):
+        return
+    with _lock:
+        if sys.path[:1] != [str(folder)]:
+            sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+        if _folder_of_package.get(package, folder) != folder:
+            for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+                del sys.modules[name]
+        _folder_of_package[package] = folder
+
+
+class Build(NamedTuple):
+    state: Literal["ready", "unbuilt", "unresolvable"]
+    detail: str
+    handler: Handler | None = None
+    reconcile: Handler | None = None
+
+
+class Builds:
+    """Looks each capability up once, on first use. A failed look-up is tried again later."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._known: dict[str, tuple[Build, float]] = {}
+
+    def of(self, capability: "Capability") -> Build:
+        build, since = self._known.get(capability.id, (None, 0.0))
+        if build is None or (
+            build.state == "unresolvable" and time.monotonic() - since > _RECHECK_SECONDS
+        ):
+            build = self._look_up(capability)
+            self._known[capability.id] = (build, time.monotonic())
+        return build
+
+    def _look_up(self, capability: "Capability") -> Build:
+        declares = f"Capability {capability.id!r} declares"
+        if not capability.handler and not capability.http:
+            return Build("unbuilt", f"{declares} no handler. Give it a `handler` or `http`.")
+        handler = reconcile = None
+        try:
+            if capability.handler:
+                handler = resolve(capability.handler, self._folder)
+            if capability.reconcile:
+                reconcile = resolve(capability.reconcile.handler, self._folder)
+        except ConfigError as error:
+            return Build("unresolvable", f"{declares} handler {error}")
+        return Build("ready", capability.handler or "http", handler, reconcile)

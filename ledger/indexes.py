@@ -1,0 +1,48 @@
+"""Indexes. All of a tenant's live in one sorted set, as members "<shelf> <time> <rest>"."""
+
+from typing import NamedTuple
+
+_END = "g"  # Sorts after every hexadecimal digit.
+
+
+def shelf(name: str, label: str = "") -> str:
+    """One index, or its part for one label such as a status or a run."""
+    return f"{name}:{label.replace('%', '%25').replace(' ', '%20')}"
+
+
+def member(shelf: str, time_us: int, rest: str) -> str:
+    return f"{shelf} {time_us:014x} {rest}"
+
+
+class Item(NamedTuple):
+    time_us: int
+    rest: str
+
+    @property
+    def cursor(self) -> str:
+        return f"{self.time_us:014x} {self.rest}"
+
+
+def parse_member(stored: bytes) -> Item:
+    _, time, rest = stored.decode().split(" ", 2)
+    return Item(int(time, 16), rest)
+
+
+class Range(NamedTuple):
+    """A stretch of a shelf, oldest first unless reversed."""
+
+    shelf: str
+    limit: int = 1
+    since_us: int = 0
+    until_us: int | None = None
+    after: str = ""  # The cursor of the last item already read.
+    reverse: bool = False
+
+    def encoded(self) -> tuple[str, str, int, bool]:
+        low = f"{self.since_us:014x}"
+        high = _END if self.until_us is None else f"{max(0, self.until_us + 1):014x}"
+        if self.after and self.reverse:
+            high = min(high, self.after)
+        elif self.after:
+            low = max(low, self.after)
+        return f"({self.shelf} {low}", f"({self.shelf} {high}", self.limit, self.reverse

@@ -1,0 +1,51 @@
+"""The name of every Redis key."""
+
+import re
+from typing import Final, NamedTuple, Self
+
+from .errors import InputError
+
+TENANTS: Final = "cf:tenants"
+LOG_PATTERN: Final = "cf:{*}:log"
+TENANT_PATTERN: Final = r"[a-z0-9_-]{1,64}"
+
+
+def checked_tenant(tenant: object) -> str:
+    if not isinstance(tenant, str) or not re.fullmatch(TENANT_PATTERN, tenant):
+        raise InputError(f"{str(tenant)[:80]!r} is not a tenant. Use 1 to 64 of a-z, 0-9, _ and -.")
+    return tenant
+
+
+def tenant_of(log_key: str) -> str | None:
+    match = re.fullmatch(rf"cf:\{{({TENANT_PATTERN})\}}:log", log_key)
+    return match[1] if match else None
+
+
+def liveness(worker: str) -> str:
+    return f"cf:alive:{worker}"
+
+
+class Keys(NamedTuple):
+    """One tenant's keys. `log` and `bodies` are the record; the rest can be rebuilt or lost."""
+
+    prefix: str
+    log: str
+    bodies: str
+    state: str  # A hash: every state and counter, and the position in the log that they reflect.
+    ordered: str  # A sorted set: every index, ordered by its members' bytes.
+    pause: str  # While it exists, commits wait, so that a rebuild can catch up.
+    rebuilding: str
+
+    @classmethod
+    def of(cls, tenant: str) -> Self:
+        prefix = f"cf:{{{checked_tenant(tenant)}}}:"
+        names = ("log", "log:bodies", "state", "index", "pause", "rebuilding")
+        return cls(prefix, *(prefix + name for name in names))
+
+    def last_commit(self, writer: str) -> str:
+        return f"{self.prefix}commit:{writer}"
+
+    def generation(self, name: str) -> Self:
+        return self._replace(
+            state=f"{self.prefix}next:{name}:state", ordered=f"{self.prefix}next:{name}:index"
+        )

@@ -1,0 +1,204 @@
+"""One tenant's log, with the states, counters and indexes that are committed along with it."""
+
+import itertools
+import time
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from .bodies import Body
+from .connection import Connection, script
+from .errors import LogDamaged, StoreError
+from .events import Entry, parse_entry
+from .indexes import Item, Range, parse_member
+from .keys import Keys
+
+# Raise it when a state or an index changes shape. Older projections are then rebuilt on first
+# use, and older processes stop.
+PROJECTION_FORMAT = 1
+
+_COUNTER_BASE = 10**12
+
+
+class ProjectionsBehind(StoreError):
+    """The projections are missing, or not at the log's head. A rebuild cures it."""
+
+
+class Paused(StoreError):
+    """A rebuild has asked writers to wait for a moment."""
+
+
+def counter_field(name: str) -> str:
+    return f"+{name}"
+
+
+def split_count(count: int) -> tuple[int, int]:
+    return divmod(count, _COUNTER_BASE)
+
+
+def format_count(count: int) -> str:
+    high, low = split_count(count)
+    return f"{high} {low}"
+
+
+def parse_count(stored: bytes | None) -> int:
+    high, low = (stored or b"0 0").split()
+    return int(high) * _COUNTER_BASE + int(low)
+
+
+def parse_state(stored: bytes) -> tuple[int, bytes]:
+    version, _, payload = stored.partition(b" ")
+    return int(version), payload
+
+
+# One command, as `lua/commit.lua` reads it. Flat lists keep the script's decoding quick.
+Change = tuple[
+    list[str | int],  # subject, version read (or -k: as the batch's command k left it), ...
+    list[tuple[Sequence[str], int, int, bool]],  # counter fields, bound (high, low), sum <= bound
+    list[tuple[str, str, str, str, str, str, str, int]],  # envelope, body key, body number or 0
+    list[str],  # subject, new state, ...
+    list[str | int],  # counter field, delta (high, low), ...
+    list[str],  # index members to remove
+    list[str],  # index members to add
+]
+
+
+class Snapshot(NamedTuple):
+    now_us: int
+    head: int
+    fields: dict[str, bytes | None]
+    bodies: dict[str, Body | None]
+    ranges: list[list[Item]]
+
+
+class Batch(NamedTuple):
+    """A commit with its id. Sending it again tells whether it landed, and never repeats it."""
+
+    number: int
+    changes: bytes
+    bodies: Sequence[bytes]
+
+
+class Log:
+    def __init__(self, connection: Connection, tenant: str) -> None:
+        self.tenant = tenant
+        self.keys = Keys.of(tenant)
+        self.connection = connection
+        self._writer = uuid.uuid4().hex
+        self._batch_numbers = itertools.count(1)
+        self._clock_offset_us = 0
+
+    def about_now_us(self) -> int:
+        """The store's time as of the last read, carried forward. Good for guessing what to load."""
+        return time.time_ns() // 1_000 + self._clock_offset_us
+
+    async def run(self, name: str, keys: Keys, more_keys: Sequence[str], *arguments: object) -> Any:
+        """Runs one of the scripts that start with `lua/common.lua`."""
+        all_keys = (keys.log, keys.bodies, keys.state, keys.ordered, *more_keys)
+        reply = await self.connection.run(
+            script("common", name), all_keys, PROJECTION_FORMAT, *arguments
+        )
+        self._raise_if_untrusted(reply)
+        return reply
+
+    def _raise_if_untrusted(self, reply: list[Any]) -> None:
+        if reply[0] == b"behind":
+            raise ProjectionsBehind(
+                f"The projections of tenant {self.tenant!r} are behind its log. "
+                "Run `counterfoil rebuild`."
+            )
+        if reply[0] == b"newer":
+            raise StoreError(
+                f"A newer release has written to tenant {self.tenant!r}. Upgrade Counterfoil here."
+            )
+        if reply[0] == b"ahead":
+            raise self.cut_short(position=reply[1], head=reply[2])
+
+    def cut_short(self, position: int, head: int) -> LogDamaged:
+        return LogDamaged(
+            f"The log of tenant {self.tenant!r} has lost events {head + 1} to {position}, so "
+            "actions could run twice. Restore it from a backup, or accept the loss by deleting "
+            f"{self.keys.state} and {self.keys.ordered}."
+        )
+
+    async def read(
+        self, fields: Iterable[str] = (), bodies: Iterable[str] = (), ranges: Sequence[Range] = ()
+    ) -> Snapshot:
+        field_names, body_keys = list(fields), list(bodies)
+        wanted = orjson.dumps([field_names, body_keys, [range_.encoded() for range_ in ranges]])
+        _, now, head, found, packed, members = await self.run("read", self.keys, (), wanted)
+        self._clock_offset_us = int(now) - time.time_ns() // 1_000
+        return Snapshot(
+            int(now),
+            head,
+            dict(zip(field_names, found, strict=True)),
+            {
+                key: Body.unpack(stored) if stored else None
+                for key, stored in zip(body_keys, packed, strict=True)
+            },
+            [list(map(parse_member, stored)) for stored in members],
+        )
+
+    async def sizes(self, ranges: Sequence[Range]) -> list[int]:
+        """How many items each range holds, whatever its limit."""
+        wanted = orjson.dumps([[], [], [range_._replace(limit=0).encoded() for range_ in ranges]])
+        sizes: list[int] = (await self.run("read", self.keys, (), wanted))[-1]
+        return sizes
+
+    def batch(self, changes: Sequence[Change], bodies: Sequence[bytes]) -> Batch:
+        return Batch(next(self._batch_numbers), orjson.dumps(changes), bodies)
+
+    async def commit(self, batch: Batch) -> list[bool]:
+        """Whether each change landed. One batch at a time: the server remembers only the last."""
+        more_keys = (self.keys.last_commit(self._writer), self.keys.pause)
+        reply = await self.run(
+            "commit", self.keys, more_keys, batch.number, batch.changes, *batch.bodies
+        )
+        if reply[0] != b"ok":
+            raise Paused(f"Tenant {self.tenant!r} is being rebuilt. Try again in a moment.")
+        return [mark == "1" for mark in reply[1].decode()]
+
+    async def head(self) -> int:
+        last = await self.connection.call("XREVRANGE", self.keys.log, "+", "-", "COUNT", 1)
+        return int(last[0][0].partition(b"-")[0]) if last else 0
+
+    async def entries(self, after: int, limit: int, *, wait_ms: int = 0) -> list[Entry]:
+        """The next events, waiting for the first if asked to. A gap is an error, never a skip."""
+        read = ("COUNT", limit, "STREAMS", self.keys.log, f"{after}-0")
+        if wait_ms:
+            reply = await self.connection.call_blocking("XREAD", "BLOCK", wait_ms, *read)
+        else:
+            reply = await self.connection.call("XREAD", *read)
+        entries = [parse_entry(*entry) for entry in reply[0][1]] if reply else []
+        if entries and entries[-1].seq != after + len(entries):
+            raise self._gaps(after, entries)
+        return entries
+
+    def _gaps(self, after: int, entries: list[Entry]) -> LogDamaged:
+        gaps = [
+            str(low + 1) if high == low + 2 else f"{low + 1} to {high - 1}"
+            for low, high in itertools.pairwise([after, *(entry.seq for entry in entries)])
+            if high > low + 1
+        ]
+        return LogDamaged(
+            f"The log of tenant {self.tenant!r} is missing events {', '.join(gaps[:20])}. "
+            "It must never be trimmed; restore it from a backup."
+        )
+
+    async def chain(self, last_seq: int) -> list[Entry]:
+        """One subject's events, oldest first, found by walking back from its last."""
+        entries: list[Entry] = []
+        while seq := entries[-1].prev if entries else last_seq:
+            if not (found := await self.entries(seq - 1, 1)):
+                raise self.cut_short(position=seq, head=await self.head())
+            entries += found
+        return entries[::-1]
+
+    async def bodies(self, keys: Sequence[str]) -> dict[str, Body | None]:
+        packed = await self.connection.call("HMGET", self.keys.bodies, *keys) if keys else []
+        return {
+            key: Body.unpack(stored) if stored else None
+            for key, stored in zip(keys, packed, strict=True)
+        }

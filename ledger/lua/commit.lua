@@ -1,0 +1,132 @@
+-- Commits a batch of commands. Each lands whole or is stale; the reply has a 1 or a 0 for each.
+-- KEYS[5] this writer's last commit, KEYS[6] the pause key.
+-- ARGV[2] the batch's number, ARGV[3] the commands as JSON (see `Change`), ARGV[4...] bodies.
+--
+-- Lua never rolls back, so nothing is written until everything has been checked.
+-- Payloads are opaque strings: cjson would round their numbers.
+
+local number = tonumber(ARGV[2])
+local last_commit = redis.call('GET', KEYS[5])
+if last_commit then
+  local last_number, landed = string.match(last_commit, '^(%d+) (%d*)$')
+  if tonumber(last_number) == number then return {'ok', landed} end
+  if tonumber(last_number) > number then return {'superseded'} end
+end
+if redis.call('EXISTS', KEYS[6]) == 1 then return {'paused'} end
+
+local head, head_at = log_head()
+local problem = distrust(head)
+if problem then return problem end
+redis.call('HLEN', BODIES) -- A key of the wrong type fails here, and not between two writes.
+redis.call('ZCARD', INDEX)
+
+-- A counter is high * BASE + low with 0 <= low < BASE, since Lua's numbers are exact only to 2^53.
+local BASE = 1000000000000
+local counters, counted = {}, {}
+
+local function counter(field)
+  if not counters[field] then
+    local high, low = string.match(redis.call('HGET', STATE, field) or '0 0', '^(%S+) (%S+)$')
+    counters[field] = {tonumber(high), tonumber(low)}
+  end
+  return counters[field]
+end
+
+local function add(sum, high, low)
+  low = sum[2] + low
+  local carry = low >= BASE and 1 or 0
+  sum[1], sum[2] = sum[1] + high + carry, low - carry * BASE
+end
+
+local function guard_holds(guard)
+  local sum = {0, 0}
+  for _, field in ipairs(guard[1]) do
+    local value = counter(field)
+    add(sum, value[1], value[2])
+  end
+  return (sum[1] < guard[2] or (sum[1] == guard[2] and sum[2] <= guard[3])) == guard[4]
+end
+
+-- A state is stored as "<seq of its last event> <payload>", and that seq is its version.
+local versions, written_by = {}, {}
+
+local function version(subject)
+  if not versions[subject] then
+    versions[subject] = tonumber(string.match(redis.call('HGET', STATE, subject) or '0', '^%d+'))
+  end
+  return versions[subject]
+end
+
+local function is_fresh(reads, guards)
+  for i = 1, #reads, 2 do
+    local subject, expected = reads[i], reads[i + 1]
+    if expected < 0 then -- Decided on what command -expected of this batch wrote.
+      if written_by[subject] ~= -expected then return false end
+    elseif version(subject) ~= expected then
+      return false
+    end
+  end
+  for _, guard in ipairs(guards) do
+    if not guard_holds(guard) then return false end
+  end
+  return true
+end
+
+local landed, appends, fields, members = {}, {}, {}, {}
+for k, command in ipairs(cjson.decode(ARGV[3])) do
+  local reads, guards, events, states, counts, removed, added = unpack(command)
+  landed[k] = is_fresh(reads, guards) and '1' or '0'
+  if landed[k] == '1' then
+    for _, event in ipairs(events) do
+      local subject = event[3]
+      appends[#appends + 1] = event
+      event[9] = digits(version(subject))
+      versions[subject], written_by[subject] = head + #appends, k
+    end
+    for i = 1, #states, 2 do
+      fields[#fields + 1] = states[i]
+      fields[#fields + 1] = digits(versions[states[i]]) .. ' ' .. states[i + 1]
+    end
+    for i = 1, #counts, 3 do
+      add(counter(counts[i]), counts[i + 1], counts[i + 2])
+      counted[counts[i]] = true
+    end
+    for _, member in ipairs(removed) do members[member] = false end
+    for _, member in ipairs(added) do members[member] = true end
+  end
+end
+landed = table.concat(landed)
+if #appends == 0 then return {'ok', landed} end
+
+local at, bodies = digits(now_us(head_at)), {}
+for i, event in ipairs(appends) do
+  redis.call('XADD', LOG, digits(head + i) .. '-0', 'v', event[1], 'at', at, 'prev', event[9],
+    'type', event[2], 'subject', event[3], 'actor', event[4], 'data', event[5], 'body', event[6])
+  if event[8] > 0 then
+    bodies[#bodies + 1] = event[7]
+    bodies[#bodies + 1] = ARGV[3 + event[8]]
+  end
+end
+in_chunks('HSET', BODIES, bodies)
+
+for field in pairs(counted) do
+  fields[#fields + 1] = field
+  fields[#fields + 1] = digits(counters[field][1]) .. ' ' .. digits(counters[field][2])
+end
+in_chunks('HSET', STATE, fields)
+redis.call('HSET', STATE, '#position', digits(head + #appends), '#format', ARGV[1])
+
+local removed, added = {}, head == 0 and {'0', '#'} or {}
+for member, present in pairs(members) do
+  if present then
+    added[#added + 1] = '0'
+    added[#added + 1] = member
+  else
+    removed[#removed + 1] = member
+  end
+end
+in_chunks('ZREM', INDEX, removed)
+in_chunks('ZADD', INDEX, added)
+
+redis.call('SET', KEYS[5], ARGV[2] .. ' ' .. landed, 'EX', 86400)
+return {'ok', landed}

@@ -1,0 +1,123 @@
+"""The field types from which the config's sections are built."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
+
+from . import files, paths, units
+from .conditions import Condition
+from .errors import suggest
+from .keys import TENANT_PATTERN
+from .schemas import Schema
+
+
+class Misplaced(ValueError):
+    """A fault that a section finds in one of its keys or items, so that its line is named."""
+
+    def __init__(self, location: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in known:
+                raise Misplaced((key,), f"unknown key {key!r}. {suggest(key, known)}")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def require_unique(section: str, ids: Iterable[str]) -> None:
+    seen = set()
+    for index, id_ in enumerate(ids):
+        if id_ in seen:
+            raise Misplaced((section, index, "id"), f"{id_!r} is declared twice. Rename one.")
+        seen.add(id_)
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text[:60]!r} is not {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def rooted_in(*roots: str) -> Callable[[Any], Any]:
+    """Checks that a template's paths start with a name that its context will have."""
+
+    def check(template: Any) -> Any:
+        for path in paths.paths_in(template):
+            if (root := path.partition(".")[0]) not in roots:
+                raise ValueError(f"{{{path}}} starts with {root!r}. {suggest(root, roots)}")
+        return template
+
+    return check
+
+
+def _positive_duration(value: object) -> int:
+    if (duration_us := units.parse_duration(value)) == 0:
+        raise ValueError("must be longer than zero")
+    return duration_us
+
+
+def amount(value: object) -> int:
+    if isinstance(value, str) and re.fullmatch(r"[0-9][0-9_]*(\.[0-9]+)?([eE][0-9]+)?", value):
+        value = float(value)  # From the environment, where everything is text.
+    if (millionths := units.to_millionths(value)) is None:
+        raise ValueError(f"{value!r} is not a number from 0 to 10^12")
+    return millionths
+
+
+def _condition(value: object) -> Condition:
+    if not isinstance(value, str | bool):
+        raise ValueError("must be true, false or a condition such as args.amount > 100")
+    return Condition(str(value).lower() if isinstance(value, bool) else value)
+
+
+def _schema(value: object, info: ValidationInfo) -> Schema:
+    if isinstance(value, str):
+        value = files.read_document((info.context or {})["folder"] / value).value
+    if not isinstance(value, dict | bool):
+        raise ValueError("must be a JSON Schema, or the name of a file that holds one")
+    return Schema(value)
+
+
+def one_or_many(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _not_a_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a whole number")
+    return value
+
+
+Duration = Annotated[int, PlainValidator(units.parse_duration)]
+PositiveDuration = Annotated[int, PlainValidator(_positive_duration)]
+Amount = Annotated[int, PlainValidator(amount)]
+Count = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_not_a_flag)]
+When = Annotated[Condition, PlainValidator(_condition)]
+JsonSchema = Annotated[Schema, PlainValidator(_schema)]
+Name = Annotated[str, matching(r"[\w./-]{1,255}", "a name. Use letters, digits and _ . / -")]
+DottedPath = Annotated[str, matching(paths.PATH, "a dotted path such as data.id")]
+Tenant = Annotated[str, matching(TENANT_PATTERN, "a tenant. Use 1 to 64 of a-z, 0-9, _ and -")]

@@ -1,0 +1,108 @@
+"""The store as a whole: opens it, checks it, and knows its tenants and live workers."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import Self
+
+from . import keys
+from .config import Config
+from .connection import Connection
+from .embedded import EmbeddedServer
+from .errors import StoreError
+from .log import Log
+from .server_checks import inspect_server
+from .tokens import Tokens
+
+logger = logging.getLogger("counterfoil")
+
+_COMPLETE = "#"  # In the set of tenants once it has been filled from the logs themselves.
+
+
+class Store:
+    def __init__(self, connection: Connection, queue: Connection, exits: AsyncExitStack) -> None:
+        self.connection = connection
+        self.tokens = Tokens(queue)
+        self._exits = exits
+
+    @classmethod
+    async def open(cls, config: Config, url: str | None, *, check: bool = True) -> Self:
+        """The store at `url`, else at `COUNTERFOIL_URL`, else the embedded one."""
+        url = url or os.environ.get("COUNTERFOIL_URL", "").strip()
+        async with AsyncExitStack() as exits:
+            if not url:
+                server = EmbeddedServer(config.folder / ".counterfoil")
+                exits.push_async_callback(asyncio.to_thread, server.leave)
+                url = await asyncio.to_thread(server.join)
+            queue = connection = Connection(url)
+            exits.push_async_callback(connection.close)
+            if config.store.queue_url:
+                queue = Connection(config.store.queue_url)
+                exits.push_async_callback(queue.close)
+            if check:
+                await _require_safe(connection, config)
+            return cls(connection, queue, exits.pop_all())
+
+    async def close(self) -> None:
+        await self.tokens.close()
+        await self._exits.aclose()
+
+    def log(self, tenant: str) -> Log:
+        return Log(self.connection, tenant)
+
+    async def now_us(self) -> int:
+        seconds, microseconds = await self.connection.call("TIME")
+        return int(seconds) * 1_000_000 + int(microseconds)
+
+    async def add_tenant(self, tenant: str) -> None:
+        await self.connection.call("SADD", keys.TENANTS, tenant)
+
+    async def tenants(self, *, rescan: bool = False) -> list[str]:
+        """The set is only a shortcut. When it has been lost, the logs are searched for."""
+        known = {name.decode() for name in await self.connection.call("SMEMBERS", keys.TENANTS)}
+        if rescan or _COMPLETE not in known:
+            found = await self._scan_for_tenants() | {_COMPLETE}
+            if found - known:
+                try:
+                    await self.connection.call("SADD", keys.TENANTS, *found)
+                except StoreError as error:  # A full store can still be read.
+                    logger.debug("Could not save the list of tenants: %s", error)
+            known |= found
+        return sorted(known - {_COMPLETE})
+
+    async def _scan_for_tenants(self) -> set[str]:
+        tenants: set[str] = set()
+        cursor = None
+        while cursor != b"0":
+            cursor, names = await self.connection.call(
+                "SCAN", cursor or 0, "MATCH", keys.LOG_PATTERN, "COUNT", 2_000
+            )
+            tenants.update(
+                filter(None, (keys.tenant_of(n.decode(errors="replace")) for n in names))
+            )
+        return tenants
+
+    async def mark_alive(self, worker: str, lease_us: int) -> bool:
+        """Renews a worker's lease. False if it had lapsed."""
+        lease_ms = max(1, lease_us // 1_000)
+        before = await self.connection.call("SET", keys.liveness(worker), 1, "PX", lease_ms, "GET")
+        return before is not None
+
+    async def mark_gone(self, worker: str) -> None:
+        await self.connection.call("DEL", keys.liveness(worker))
+
+    async def alive(self, workers: Sequence[str]) -> set[str]:
+        return {
+            name for name in workers if await self.connection.call("EXISTS", keys.liveness(name))
+        }
+
+
+async def _require_safe(connection: Connection, config: Config) -> None:
+    findings = await inspect_server(connection)
+    if errors := [finding.text for finding in findings if finding.level == "error"]:
+        raise StoreError(" ".join(errors))
+    for finding in findings:
+        if finding.level == "warning" and config.store.durability == "strict":
+            logger.warning("%s", finding.text)

@@ -1,0 +1,100 @@
+"""JSON read strictly: no duplicate key, no NaN, and integers of any size stay exact."""
+
+import json
+import math
+import re
+from collections import Counter
+from typing import Any
+
+from .errors import InputError
+from .values import MAX_DEPTH
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+
+
+class ParseError(InputError):
+    """Text that cannot be read, with the line (from 1) where it goes wrong."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
+        self.line = line
+        self.cause = cause
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+class _NotFinite(Exception):
+    pass
+
+
+def repeated_key(key: str) -> str:
+    return f"the key {key[:60]!r} appears twice in one object. Keep one of them."
+
+
+def not_finite(literal: str) -> str:
+    return f"{literal[:20]} is not a finite number (NaN and Infinity are not JSON). Use a number."
+
+
+TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
+TOO_MANY_DIGITS = "a number has too many digits. Write it as text."
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) != len(pairs):
+        raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return value
+
+
+def _number(literal: str) -> float:
+    if not math.isfinite(value := float(literal)):
+        raise _NotFinite(literal)
+    return value
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, parse_constant=_number)
+
+
+def parse_at(text: str, start: int) -> tuple[Any, int]:
+    """The value that begins at an offset, and the offset after it."""
+    try:
+        return _DECODER.raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        offset = min(error.pos, len(text.rstrip()))
+        cause = f"not valid JSON ({error.msg.removesuffix(' at')}, column {error.colno})."
+    except _RepeatedKey as error:
+        offset, cause = _find_repeated_key(text, start), repeated_key(error.args[0])
+    except _NotFinite as error:
+        literal = error.args[0]
+        found = re.compile(f"{_STRING}|{re.escape(literal)}").finditer(text, start)
+        offset = next((match.start() for match in found if match[0] == literal), start)
+        cause = not_finite(literal)
+    except RecursionError:
+        offset, cause = start, TOO_DEEP
+    except ValueError:
+        offset, cause = start, TOO_MANY_DIGITS
+    raise ParseError(text.count("\n", 0, offset) + 1, cause)
+
+
+def parse(text: str) -> Any:
+    """A text that is exactly one value."""
+    value, end = parse_at(text, len(text) - len(text.lstrip()))
+    if text[end:].strip():
+        raise ParseError(text.count("\n", 0, end) + 1, "not valid JSON (text after the value).")
+    return value
+
+
+def _find_repeated_key(text: str, start: int) -> int:
+    open_objects: list[set[str]] = []
+    for match in re.compile(rf"({_STRING})(\s*:)?|[{{}}]").finditer(text, start):
+        if match[0] == "{":
+            open_objects.append(set())
+        elif match[0] == "}":
+            open_objects.pop()
+        elif match[2]:
+            if (key := json.loads(match[1])) in open_objects[-1]:
+                return match.start()
+            open_objects[-1].add(key)
+    return start

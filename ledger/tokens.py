@@ -1,0 +1,110 @@
+"""Drain tokens: RQ jobs that say "work on this tenant's due actions of this capability".
+
+Each capability has a queue, and each tenant at most one token waiting in it. The job exists from
+when it is issued until a worker has had its turn, so producers need not issue another meanwhile.
+A token is only ever a hint: it grants nothing, and the sweeper replaces one that is lost.
+"""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from redis import Redis
+from rq import Queue
+from rq.job import Job, JobStatus
+from rq.serializers import JSONSerializer
+from rq.worker_registration import WORKERS_BY_QUEUE_KEY
+
+from .connection import Connection, script
+from .errors import StoreError
+from .keys import checked_tenant
+
+_FUNCTION = "counterfoil.drain"  # A label for people. No worker imports or calls it.
+_LEAVE_TO_SWEEPER_US = 5_000_000
+
+
+def queue_name(capability: str) -> str:
+    return f"counterfoil.{capability}"
+
+
+class Token(NamedTuple):
+    tenant: str
+    capability: str
+
+    @classmethod
+    def of(cls, job: Job) -> Self | None:
+        """None for a job that is not a token."""
+        try:
+            tenant, capability = job.args
+            return cls(checked_tenant(tenant), str(capability))
+        except Exception:  # RQ raises many things for a payload that it cannot read.
+            return None
+
+
+@lru_cache(maxsize=4096)
+def _job(token: Token) -> tuple[tuple[str, ...], str, list[Any]]:
+    """A token's keys, id and stored fields, as RQ itself would write them."""
+    name = queue_name(token.capability)
+    job = Job.create(
+        _FUNCTION,
+        args=tuple(token),
+        connection=Redis(),  # Required, and never used.
+        id=f"cf-{token.tenant}-{hashlib.sha256(name.encode()).hexdigest()[:16]}",
+        origin=name,
+        status=JobStatus.QUEUED,
+        serializer=JSONSerializer,
+    )
+    job.enqueued_at = job.created_at
+    stored = job.to_dict() | {"status": JobStatus.QUEUED.value}
+    keys = (
+        Queue.redis_queue_namespace_prefix + name,
+        Job.redis_job_namespace_prefix + job.id,
+        Queue.redis_queues_keys,
+    )
+    return keys, job.id, [part for pair in stored.items() if pair[1] != "" for part in pair]
+
+
+class Tokens:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._closed = False
+        self._wanted: set[Token] = set()
+        self._issuing: asyncio.Task[None] | None = None
+
+    async def issue(self, token: Token, *, even_if_held: bool = False) -> None:
+        keys, job_id, fields = _job(token)
+        await self.connection.run(script("token"), keys, job_id, int(even_if_held), *fields)
+
+    async def retire(self, token: Token) -> None:
+        await self.connection.call("DEL", _job(token)[0][1])
+
+    async def workers_for(self, capability: str) -> int:
+        """How many live workers take this capability's tokens."""
+        known = await self.connection.call(
+            "SMEMBERS", WORKERS_BY_QUEUE_KEY % queue_name(capability)
+        )
+        return int(await self.connection.call("EXISTS", *known)) if known else 0
+
+    def issue_soon(self, token: Token, after_us: int = 0) -> None:
+        """Issues in the background: no acknowledgement waits for, or depends on, the queue."""
+        if self._closed or after_us > _LEAVE_TO_SWEEPER_US:
+            return
+        if after_us > 0:
+            asyncio.get_running_loop().call_later(after_us / 1e6, self.issue_soon, token)
+            return
+        self._wanted.add(token)
+        if self._issuing is None or self._issuing.done():
+            self._issuing = asyncio.create_task(self._issue_wanted())
+
+    async def _issue_wanted(self) -> None:
+        with suppress(StoreError):
+            while self._wanted:
+                await self.issue(self._wanted.pop())
+        self._wanted.clear()
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._issuing is not None:
+            await self._issuing

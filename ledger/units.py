@@ -1,0 +1,100 @@
+"""Times, durations and amounts. Inside, all are integers: microseconds and millionths."""
+
+import math
+import re
+import time
+from datetime import UTC, datetime, timedelta
+from decimal import ROUND_CEILING, Decimal
+
+from .errors import InputError
+
+SECOND = 1_000_000
+ONE = 1_000_000
+MAX_AMOUNT = 10**12
+MAX_DURATION_US = 36_500 * 86_400 * SECOND
+
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {
+    "d": 86_400 * SECOND,
+    "h": 3_600 * SECOND,
+    "m": 60 * SECOND,
+    "s": SECOND,
+    "ms": SECOND // 1_000,
+}
+_DURATION = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(ms|s|m|h|d)?\s*")
+
+
+def local_clock() -> float:
+    """Monotonic seconds that, where the system allows, go on while the machine is suspended."""
+    return time.clock_gettime(_CLOCK)
+
+
+def parse_duration(value: object) -> int:
+    """Microseconds in `250ms`, `30s`, `5m`, `24h`, `7d` or plain seconds."""
+    text = f"{value:f}" if type(value) is float else str(value)
+    if (match := _DURATION.fullmatch(text)) is None:
+        raise InputError(
+            f"{value!r} is not a duration. Write 250ms, 30s, 5m, 24h, 7d or plain seconds."
+        )
+    duration_us = int(Decimal(match[1]) * _UNITS[match[2] or "s"])
+    if duration_us > MAX_DURATION_US:
+        raise InputError(f"{value!r} is longer than 100 years. Use a shorter duration.")
+    return duration_us
+
+
+def format_duration(duration_us: int) -> str:
+    for unit, size in _UNITS.items():
+        if duration_us >= size and duration_us % size == 0:
+            return f"{duration_us // size}{unit}"
+    return f"{duration_us / SECOND:.1f}s"
+
+
+def to_datetime(time_us: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time_us)
+
+
+def format_time(time_us: int) -> str:
+    return to_datetime(time_us).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_time(value: str | datetime) -> int:
+    """Unix microseconds of an ISO 8601 time. One without a zone is read as UTC."""
+    try:
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value.strip())
+    except ValueError:
+        raise InputError(f"{value!r} is not a time. Write it like 2026-01-31T09:00:00Z.") from None
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def parse_since(value: str | datetime, now_us: int) -> int:
+    """A time, or a duration counted back from now."""
+    if isinstance(value, str) and _DURATION.fullmatch(value):
+        return max(0, now_us - parse_duration(value))
+    try:
+        return max(0, parse_time(value))
+    except InputError:
+        raise InputError(
+            f"{value!r} is neither a duration nor a time. Write 24h or 2026-01-31T09:00:00Z."
+        ) from None
+
+
+def to_millionths(amount: object) -> int | None:
+    """None unless the amount is a number from 0 to 10^12.
+
+    A smaller fraction rounds up, so that no cost is too small to count.
+    """
+    if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal):
+        return None
+    if isinstance(amount, int):
+        return amount * ONE if 0 <= amount <= MAX_AMOUNT else None
+    if not math.isfinite(amount) or not 0 <= amount <= MAX_AMOUNT:
+        return None
+    # Fifteen digits drop binary noise: 0.1 + 0.2 costs 0.3, not a millionth more.
+    return int((Decimal(f"{amount:.15g}") * ONE).to_integral_value(ROUND_CEILING))
+
+
+def from_millionths(millionths: int) -> int | float:
+    return millionths // ONE if millionths % ONE == 0 else millionths / ONE

@@ -1,0 +1,14 @@
+"""The `counterfoil` command.
+
+The modules here only declare commands. Each imports its work when it runs, so that `--help`
+loads neither Redis nor pydantic.
+"""
+
+from . import acting, operating, reading
+from .command import app
+
+__all__ = ["acting", "main", "operating", "reading"]
+
+
+def main() -> None:
+    app(prog_name="counterfoil")

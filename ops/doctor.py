@@ -1,0 +1,144 @@
+"""`doctor`: checks the config, its handlers, the store's settings and stranded work."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from ..ledger.capability import ADMISSION_NAMES, Capability
+from ..ledger.config import Config
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.handlers import Builds
+from ..ledger.indexes import Range
+from ..ledger.server_checks import Finding, inspect_server
+from ..ledger.store import Store
+from ..ledger.units import SECOND
+from ..projections.action_queries import count_by_status, list_actions
+from ..projections.actions import Shelves
+from ..projections.ledger import Ledger, TenantLedger
+from ..projections.paging import MAX_PAGE, Paging, count
+from .invocation import Invocation
+
+_OVERDUE_US = 30 * SECOND
+
+
+async def examine(invocation: Invocation) -> bool:
+    config = invocation.config(required=True)
+    builds = Builds(config.folder)
+    found = [("config", finding) for finding in _config_findings(config)]
+    found += [("handlers", finding) for finding in _handler_findings(config, builds)]
+    store = await Store.open(config, invocation.url, check=False)
+    ledger = Ledger(store, config, builds, patient=False)
+    try:
+        found += [("store", _weighed(f, config)) for f in await inspect_server(store.connection)]
+        work = [
+            finding._replace(text=f"Tenant {tenant.name}: {finding.text}")
+            for tenant in await invocation.tenants(ledger, every=True)
+            async for finding in _work_findings(tenant)
+        ]
+        found += [("work", finding) for finding in work or [Finding("ok", "No work is stranded.")]]
+    finally:
+        await ledger.close()
+    rows = [{"level": f.level, "check": check, "detail": f.text} for check, f in found]
+    for row in rows:
+        invocation.out.result(row)
+    if not invocation.out.json:
+        invocation.out.table(rows)
+    return all(finding.level != "error" for _, finding in found)
+
+
+def _weighed(finding: Finding, config: Config) -> Finding:
+    if finding.level == "warning" and config.store.durability == "relaxed":
+        return Finding("ok", f"{finding.text.partition('. ')[0]}. The config accepts that.")
+    return finding
+
+
+def _config_findings(config: Config) -> Iterator[Finding]:
+    capabilities = config.capabilities
+    yield Finding("ok", f"{len(capabilities)} capabilities and {len(config.budgets)} budgets.")
+    for budget in config.budgets:
+        covered = [capability for capability in capabilities if budget.covers(capability.id)]
+        if not covered:
+            yield Finding("warning", f"Budget {budget.id!r} covers no capability. Check its list.")
+        for dimension in sorted(budget.limits.keys() - {"actions"}):
+            if covered and not any(dimension in capability.cost for capability in covered):
+                yield Finding(
+                    "warning",
+                    f"Budget {budget.id!r} limits {dimension}, but nothing that it covers has a "
+                    f"cost in {dimension}, so that limit refuses nothing. Declare the cost.",
+                )
+    for capability in capabilities:
+        yield from _capability_findings(capability)
+
+
+def _capability_findings(capability: Capability) -> Iterator[Finding]:
+    for name in capability.approval.missing({}) if capability.approval else ():
+        if name.partition(".")[0] not in ADMISSION_NAMES:
+            yield Finding(
+                "warning",
+                f"The approval of {capability.id!r} reads {name}, which never has a value. "
+                f"Did you mean args.{name}?",
+            )
+    can_pend = capability.http and capability.http.pending
+    if can_pend and not capability.reconcile and not capability.settle_within_us:
+        yield Finding(
+            "warning",
+            f"{capability.id!r} can stay pending for ever. Give it settle_within or reconcile.",
+        )
+
+
+def _handler_findings(config: Config, builds: Builds) -> Iterator[Finding]:
+    found = [builds.of(capability) for capability in config.capabilities]
+    yield Finding("ok", f"{sum(build.state == 'ready' for build in found)} capabilities are built.")
+    for build in found:
+        if build.state != "ready":
+            yield Finding("warning" if build.state == "unbuilt" else "error", build.detail)
+
+
+async def _work_findings(tenant: TenantLedger) -> AsyncIterator[Finding]:
+    try:
+        statuses = await count_by_status(tenant)
+    except StoreUnavailable:
+        raise
+    except StoreError as error:
+        yield Finding("error", str(error))
+        return
+    (contradicted,) = await count(tenant, [Shelves.CONTRADICTED])
+    for number, state, option in (
+        (statuses["unknown"], "unknown", "--status unknown"),
+        (statuses["awaiting_approval"], "awaiting approval", "--status awaiting_approval"),
+        (contradicted, "contradicted by later evidence", "--contradicted"),
+    ):
+        if number:
+            yield Finding("warning", f"{number} {state}: see `counterfoil get actions {option}`.")
+    if statuses["queued"]:
+        async for finding in _queue_findings(tenant):
+            yield finding
+    (leases,) = (await tenant.read(ranges=[Range(Shelves.LEASES, MAX_PAGE)])).ranges
+    holders = [item.rest.partition(" ")[0] for item in leases]
+    alive = await tenant.ledger.store.alive(list(set(holders)))
+    if orphans := sum(holder not in alive for holder in holders):
+        yield Finding("warning", f"{orphans} running on dead workers. Start `counterfoil work`.")
+
+
+async def _queue_findings(tenant: TenantLedger) -> AsyncIterator[Finding]:
+    oldest = await list_actions(tenant, Paging(MAX_PAGE), status="queued")
+    now_us = await tenant.ledger.store.now_us()
+    for name in sorted({action.capability for action in oldest.items}):
+        due = Range(Shelves.due(name), until_us=now_us)
+        late = due._replace(until_us=now_us - _OVERDUE_US)
+        due_count, late_count = await tenant.sizes([due, late])
+        if name not in tenant.config.by_id:
+            yield Finding(
+                "error",
+                f"Actions of {name!r} are stranded in the queue: the config no longer declares it. "
+                "Declare it again, with `enabled: false` if they are to be cancelled.",
+            )
+        elif due_count and not await tenant.ledger.store.tokens.workers_for(name):
+            yield Finding(
+                "warning",
+                f"{due_count} queued for {name!r}, and no worker has it. Start `counterfoil work`.",
+            )
+        elif late_count:
+            yield Finding(
+                "warning",
+                f"{late_count} queued for {name!r} for over 30s. "
+                "Check its circuit and its concurrency, or add workers.",
+            )

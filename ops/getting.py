@@ -1,0 +1,135 @@
+"""`get`: records of one kind, once or as they change."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+from ..ledger.errors import InputError, NotFound
+from ..projections import event_queries
+from ..projections.kinds import KINDS, kind_named
+from ..projections.ledger import TenantLedger
+from ..projections.paging import MAX_PAGE, Paging
+from ..projections.records import Event, Record
+from .invocation import Invocation, until_stopped
+from .terminal import Output
+
+_TABLE_ROWS = 50
+
+
+class Query(NamedTuple):
+    kind: str
+    id: str | None
+    filters: dict[str, Any]
+    since: str | None
+    limit: int | None
+
+    @classmethod
+    def of(cls, kind: str, id_: str | None, given: dict[str, Any], limit: int | None) -> Self:
+        kind = kind_named(kind)
+        filters = {name: value for name, value in given.items() if value not in (None, False, [])}
+        if kind == "events" and id_ and not id_.isdigit():
+            filters["action"], id_ = id_, None
+        for name in filters:
+            if name not in KINDS[kind].filters:
+                known = ", ".join(f"--{name}" for name in KINDS[kind].filters) or "none"
+                raise InputError(f"--{name} does not apply to {kind}. Their filters: {known}.")
+        since = filters.pop("since", None)
+        return cls(kind, id_, filters, since, limit)
+
+
+async def show(invocation: Invocation, query: Query, all_tenants: bool, follow: bool) -> None:
+    out = invocation.out
+    async with invocation.ledger() as ledger:
+        tenants = await invocation.tenants(ledger, all_tenants)
+        heads = [await tenant.log.head() for tenant in tenants] if follow else []
+        if query.id is not None:
+            await _show_one(out, tenants, query, query.id)
+        else:
+            await _show_many(out, tenants, query, all_tenants, heads)
+        if follow:
+            starts = zip(tenants, heads, strict=True)
+            await until_stopped(*(_follow(out, t, query, head, all_tenants) for t, head in starts))
+
+
+async def _show_one(out: Output, tenants: Sequence[TenantLedger], query: Query, id_: str) -> None:
+    found: list[Record] = []
+    absent = NotFound(f"No tenant has {id_!r} among its {query.kind}.")
+    for tenant in tenants:
+        try:
+            if query.kind == "events":
+                found.append(await event_queries.get_event(tenant, id_, bodies=True))
+            else:
+                found.append(await KINDS[query.kind].one(tenant, id_))
+        except NotFound as error:
+            absent = error if len(tenants) == 1 else absent
+    if not found:
+        raise absent
+    for record in found:
+        out.one(record)
+
+
+async def _show_many(
+    out: Output,
+    tenants: Sequence[TenantLedger],
+    query: Query,
+    all_tenants: bool,
+    heads: Sequence[int] = (),
+) -> None:
+    limit = query.limit or (None if out.json else _TABLE_ROWS)
+    rows: list[Record] = []
+    cut = False
+    for number, tenant in enumerate(tenants):
+        paging = Paging(min(limit or MAX_PAGE, MAX_PAGE), None, query.since, limit is not None)
+        own: list[Record] = []
+        while True:
+            page = await KINDS[query.kind].page(tenant, paging, **query.filters)
+            # What comes after the head is shown by following, and must not be shown twice.
+            own += [r for r in page.items if not (heads and getattr(r, "seq", 0) > heads[number])]
+            if limit is None:
+                out.records(own)
+                own = []
+            if page.next is None or (limit is not None and len(own) >= limit):
+                break
+            paging = paging._replace(cursor=page.next)
+        paged = "since" in KINDS[query.kind].filters
+        cut |= paged and (page.next is not None or len(own) > (limit or 0))
+        rows += own[:limit][::-1] if paged else own
+    out.records(rows, tenants=all_tenants)
+    if cut:
+        out.say(f"\nThese are the newest {limit}. --limit or --json shows more.")
+    elif not rows and not heads:
+        out.say(f"No {query.kind}.")
+
+
+async def _follow(out: Output, tenant: TenantLedger, query: Query, after: int, many: bool) -> None:
+    bodies = bool(query.filters.get("bodies"))
+    shown: Sequence[Record] = ()
+    async for events in event_queries.event_pages(tenant, after, follow=True, bodies=bodies):
+        if events and (records := await _changed_by(tenant, query, events)) != shown:
+            out.records(shown := records, tenants=many, header=False)
+
+
+async def _changed_by(tenant: TenantLedger, query: Query, events: list[Event]) -> Sequence[Record]:
+    kind = KINDS[query.kind]
+    if query.kind == "events":
+        wanted = [
+            f"{name}:{id_}" for name, id_ in query.filters.items() if name in ("action", "call")
+        ]
+        return [event for event in events if not wanted or event.subject in wanted]
+    if kind.subject is None and query.id is not None:
+        return [await kind.one(tenant, query.id)]
+    if kind.subject is None:
+        return (await kind.page(tenant, Paging())).items
+    subjects = dict.fromkeys(event.subject.partition(":") for event in events)
+    ids = [id_ for name, _, id_ in subjects if name == kind.subject and query.id in (None, id_)]
+    records = [await kind.one(tenant, id_) for id_ in ids]
+    return [record for record in records if _passes(record, query.filters)]
+
+
+def _passes(record: Record, filters: dict[str, Any]) -> bool:
+    """Each filter is named after the field that it tests."""
+    return all(
+        getattr(record, name) in ",".join(wanted).split(",")
+        if isinstance(wanted, list)
+        else getattr(record, name) == wanted
+        for name, wanted in filters.items()
+    )

@@ -1,0 +1,59 @@
+"""A private, durable Redis server on a loopback port, for benchmarks and tests."""
+
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import Self
+
+import redis
+
+from ..ledger.embedded import INSTALL_HINT, find_server
+from ..ledger.errors import StoreError
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+class LocalServer:
+    def __init__(self, folder: Path, *options: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.redis = redis.Redis.from_url(self.url)
+        self._folder = folder
+        self._options = options
+
+    def start(self) -> Self:
+        if (program := find_server()) is None:
+            raise StoreError(f"There is no valkey-server or redis-server on PATH. {INSTALL_HINT}")
+        durable = ("--appendonly", "yes", "--appendfsync", "always", "--save", "")
+        self._process = subprocess.Popen(
+            [program, "--bind", "127.0.0.1", "--port", str(self.port), *durable, *self._options],
+            cwd=self._folder,
+            stdout=subprocess.DEVNULL,
+        )
+        while self._process.poll() is None:
+            try:
+                self.redis.ping()
+            except redis.AuthenticationError:
+                return self
+            except redis.RedisError:
+                time.sleep(0.01)
+            else:
+                return self
+        raise StoreError(f"{program} stopped with status {self._process.returncode}.")
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.redis.close()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()

@@ -1,0 +1,108 @@
+"""`submit` and `execute`: a user's file of actions."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from ..ledger import files
+from ..ledger.errors import InputError
+from ..ledger.units import SECOND, parse_duration
+from ..producers import admission
+from ..producers.requests import Request, parse_request
+from ..producers.screening import screen
+from ..projections.action_queries import await_states, get_actions
+from ..projections.ledger import TenantLedger
+from ..projections.records import Action
+from .invocation import Invocation, on_stop_signal
+from .terminal import Output
+
+_STEP = 2_000
+_MAX_ROWS = 200
+_NEXT_STEPS = {
+    "awaiting_approval": "Decide with `counterfoil approve ID` or `counterfoil deny ID`.",
+    "unknown": "Find out what happened, then `counterfoil resolve ID succeeded|failed --note ...`.",
+    "queued": "`counterfoil work` performs what is queued.",
+}
+
+
+def _read_requests(file: str) -> list[Request]:
+    requests = [parse_request(value, where) for value, where in files.read_records(file)]
+    if not requests:
+        raise InputError(
+            f"{files.display_name(file)}, line 1: there is no action in it. "
+            'Write one a line, like {"action_id": "...", "capability": "...", "args": {}}.'
+        )
+    return requests
+
+
+async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]) -> list[Action]:
+    answers: list[Action] = []
+    config, builds = tenant.config, tenant.ledger.builds
+    with out.progress("Submitting") as progress:
+        for start in range(0, len(requests), _STEP):
+            step = [screen(r, tenant.name, config, builds) for r in requests[start : start + _STEP]]
+            answers += await admission.submit(tenant, step, "client")
+            progress(len(answers), len(requests))
+    return answers
+
+
+async def submit_file(invocation: Invocation, file: str) -> bool:
+    invocation.config(required=True)
+    requests = _read_requests(file)
+    async with invocation.tenant_ledger() as tenant:
+        answers = await _submit(invocation.out, tenant, requests)
+    _show(invocation.out, answers)
+    return all(action.status != "refused" for action in answers)
+
+
+async def execute_file(invocation: Invocation, file: str, timeout: str | None) -> bool:
+    invocation.config(required=True)
+    seconds = None if timeout is None else parse_duration(timeout) / SECOND
+    requests = _read_requests(file)
+    async with invocation.tenant_ledger() as tenant:
+        answers = await _submit(invocation.out, tenant, requests)
+        if open_ids := list({action.action_id: 0 for action in answers if not action.final}):
+            await _work(invocation.out, tenant, open_ids, seconds)
+            latest = {action.action_id: action for action in await get_actions(tenant, open_ids)}
+            answers = [_brought_up_to_date(action, latest) for action in answers]
+    _show(invocation.out, answers)
+    return all(action.status == "succeeded" for action in answers)
+
+
+def _brought_up_to_date(answer: Action, latest: dict[str, Action]) -> Action:
+    if answer.final:
+        return answer
+    action = latest[answer.action_id]
+    return action.model_copy(update={"replayed": True}) if answer.replayed else action
+
+
+async def _work(out: Output, tenant: TenantLedger, ids: list[str], seconds: float | None) -> None:
+    from ..workers.worker import WorkerLoop
+
+    worker = WorkerLoop(tenant.ledger)
+    on_stop_signal(worker.stop)
+    with out.progress("Working") as progress:
+        working = asyncio.create_task(worker.run(wait_for_late_results=False))
+        waiting = asyncio.create_task(
+            await_states(tenant, ids, seconds, stop_for_person=True, progress=progress)
+        )
+        await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
+        waiting.cancel()
+        worker.stop()
+        await working
+        if waiting.done() and not waiting.cancelled():
+            waiting.result()
+
+
+def _show(out: Output, answers: Sequence[Action]) -> None:
+    shown = list(answers)
+    if not out.json and len(shown) > _MAX_ROWS:
+        shown = [a for a in answers if a.status not in ("succeeded", "queued")][:_MAX_ROWS]
+    out.records(shown)
+    counts = Counter(action.status for action in answers)
+    summary = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+    hidden = " (--json shows every one)" if len(shown) < len(answers) else ""
+    out.say(f"\n{summary}{hidden}", "bold")
+    for status, next_step in _NEXT_STEPS.items():
+        if status in counts:
+            out.say(next_step)

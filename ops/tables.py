@@ -1,0 +1,66 @@
+"""Which fields of each record a table for people shows."""
+
+from datetime import datetime
+from typing import Any
+
+from ..ledger import values
+from ..projections.records import Action, Budget, Circuit, Event, Record
+
+_MAX_CELL_CHARS = 400
+
+STYLES = {
+    **dict.fromkeys(("succeeded", "NORMAL", "CLOSED", "ready", "ok", "supported"), "green"),
+    **dict.fromkeys(("awaiting_approval", "unknown", "SOFT", "HALF_OPEN", "unproven"), "yellow"),
+    **dict.fromkeys(("unbuilt", "warning"), "yellow"),
+    **dict.fromkeys(("failed", "refused", "HARD", "EMERGENCY", "OPEN", "contradicted"), "red"),
+    **dict.fromkeys(("unresolvable", "error"), "red"),
+}
+
+
+def cell(value: Any) -> str:
+    if value is None or value is False:
+        return ""
+    if isinstance(value, datetime):
+        return value.strftime("%Y-%m-%d %H:%M:%SZ")
+    return value if isinstance(value, str) else values.encode(value).decode()
+
+
+def row(record: Record, *, tenants: bool) -> dict[str, str]:
+    fields = {"tenant": getattr(record, "tenant", "")} if tenants else {}
+    fields |= _fields(record)
+    return {name: values.storable(cell(value), _MAX_CELL_CHARS) for name, value in fields.items()}
+
+
+def _amounts(amounts: dict[str, int | float]) -> str:
+    return ", ".join(f"{amount} {dimension}" for dimension, amount in amounts.items())
+
+
+def _outcome(action: Action) -> str:
+    parts = [f"receipt {action.receipt.id}" if action.receipt else "", action.reason, action.detail]
+    if action.status == "running" and action.pending_id:
+        parts.append(f"pending as {action.pending_id}")
+    marks = " (replayed)" * action.replayed + " (CONTRADICTED)" * action.contradicted
+    return (": ".join(filter(None, parts)) + marks).strip()
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    match record:
+        case Action():
+            return {
+                "action": record.action_id,
+                "capability": record.capability,
+                "status": record.status,
+                "attempts": record.attempts,
+                "outcome": _outcome(record),
+            }
+        case Budget():
+            amounts = ("limits", "spent", "held", "left")
+            summary = {"budget": record.id, "window": record.window, "level": record.level}
+            return summary | {name: _amounts(getattr(record, name)) for name in amounts}
+        case Circuit():
+            return record.model_dump(exclude={"tenant"})
+        case Event():
+            shown = ("seq", "at", "type", "subject", "actor")
+            fields = {name: getattr(record, name) for name in shown}
+            return fields | {"reason": record.data.get("reason"), "body": record.body}
+    return record.model_dump(mode="json", exclude={"tenant"})

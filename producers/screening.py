@@ -1,0 +1,155 @@
+"""The part of admission that needs no state: is the request valid, and on what terms?
+
+It runs once, in the caller, so that importing a handler or checking a schema never holds up the
+group commit.
+"""
+
+import hashlib
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..ledger import paths, values
+from ..ledger.capability import Capability
+from ..ledger.config import Config
+from ..ledger.errors import InputError
+from ..ledger.handlers import Builds
+from ..ledger.units import to_millionths
+from .requests import Request
+
+
+class Refusal(NamedTuple):
+    reason: str
+    detail: str
+
+
+@dataclass(slots=True)
+class Screened:
+    capability_id: str
+    action_id: str = ""
+    run: str = ""
+    about: tuple[str, ...] = ()
+    args: dict[str, Any] | None = None  # None when they cannot be stored.
+    refusal: Refusal | None = None
+    capability: Capability | None = None
+    cost: dict[str, int] = field(default_factory=dict)
+    asks: str | None = None  # Why a person must approve it.
+
+
+class _Refused(Exception):
+    pass
+
+
+def screen(request: Request, tenant: str, config: Config, builds: Builds) -> Screened:
+    screened = Screened(values.storable(request.capability, values.MAX_ID_CHARS))
+    try:
+        _take_in(request, screened)
+        capability = screened.capability = _declared(screened.capability_id, config)
+        context = {"args": screened.args, "capability": capability.id, "tenant": tenant}
+        if screened.run:
+            context["run"] = screened.run
+        problem = _problem_with(capability, screened.args, builds)
+        try:
+            screened.action_id = screened.action_id or _derive_id(capability, context)
+        finally:  # The id is worth having even for a refusal, but its absence is the lesser fault.
+            if problem:
+                raise _Refused(*problem)
+        screened.cost = _cost(capability, context)
+        screened.asks = _asks(capability, context)
+    except _Refused as refused:
+        screened.refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
+        screened.action_id = screened.action_id or f"refused-{uuid.uuid4().hex}"
+    return screened
+
+
+def _take_in(request: Request, screened: Screened) -> None:
+    if request.action_id is not None:
+        screened.action_id = _valid_id(request.action_id, "action_id")
+    if request.run:
+        screened.run = _valid_id(request.run, "run")
+    if len(request.about) > 100:
+        raise _Refused("id_invalid", "about names more than the limit of 100 people.")
+    screened.about = tuple(_valid_id(person, "about") for person in request.about)
+    try:
+        args = values.checked(request.args, "args")
+    except InputError as error:
+        raise _Refused("arguments_invalid", str(error)) from None
+    if not isinstance(args, dict):
+        raise _Refused("arguments_invalid", 'args must be an object, such as {"order": 7}.')
+    screened.args = args
+
+
+def _valid_id(text: str, name: str) -> str:
+    if problem := values.id_problem(text, name):
+        raise _Refused("id_invalid", problem)
+    return text
+
+
+def _declared(capability_id: str, config: Config) -> Capability:
+    if (capability := config.by_id.get(capability_id)) is None:
+        raise _Refused("capability_undeclared", config.undeclared(capability_id))
+    return capability
+
+
+def _problem_with(capability: Capability, args: object, builds: Builds) -> Refusal | None:
+    if not capability.enabled:
+        return Refusal("capability_disabled", f"Capability {capability.id!r} is disabled.")
+    build = builds.of(capability)
+    if build.state != "ready":
+        reason = "capability_unbuilt" if build.state == "unbuilt" else "handler_unresolvable"
+        return Refusal(reason, build.detail)
+    if capability.input_schema and (problems := capability.input_schema.problems(args, "args")):
+        return Refusal(
+            "arguments_invalid",
+            f"The args do not fit {capability.id!r}: {'; '.join(problems)}. "
+            "Correct them and submit again.",
+        )
+    return None
+
+
+def _derive_id(capability: Capability, context: dict[str, Any]) -> str:
+    if capability.action_id:
+        try:
+            return _valid_id(paths.fill(capability.action_id, context), "action_id")
+        except paths.Unresolved as error:
+            raise _Refused(
+                "arguments_invalid",
+                f"The action id is made from {error.path}, which is missing. "
+                "Supply it, or give an action_id.",
+            ) from None
+    if capability.effect == "none":
+        return uuid.uuid4().hex
+    if "run" not in context:
+        raise _Refused(
+            "action_id_missing",
+            f"{capability.id!r} has an effect, and a repeat could not be told from a new request. "
+            "Give an action_id or a run, or an `action_id` template in the config.",
+        )
+    identity = values.canonical([context["run"], capability.id, context["args"]])
+    return f"{capability.id[:200]}-{hashlib.sha256(identity).hexdigest()[:32]}"
+
+
+def _cost(capability: Capability, context: dict[str, Any]) -> dict[str, int]:
+    cost = {}
+    for dimension, declared in capability.cost.items():
+        fixed = isinstance(declared, int)
+        amount = int(declared) if fixed else to_millionths(paths.look_up(str(declared), context))
+        if amount is None:
+            raise _Refused(
+                "arguments_invalid",
+                f"Its cost in {dimension} is {declared}, which must be a number from 0 to 10^12.",
+            )
+        cost[dimension] = amount
+    return cost
+
+
+def _asks(capability: Capability, context: dict[str, Any]) -> str | None:
+    condition = capability.approval
+    if condition is None or (truth := condition.test(context)) is False:
+        return None
+    if truth:
+        because = "" if condition.source == "true" else f", because {condition.source}"
+        return f"A person must approve it{because}."
+    missing = ", ".join(condition.missing(context))
+    cause = f"without {missing}" if missing else "for values of these types"
+    return f"A person must approve it, because {condition.source} cannot be decided {cause}."

@@ -1,0 +1,204 @@
+"""Reading actions: one, a page of them, or waiting for some."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..ledger.bodies import Body
+from ..ledger.config import Config
+from ..ledger.errors import NotFound, StoreUnavailable
+from ..ledger.units import to_datetime
+from ..ledger.values import id_problem
+from . import actions
+from .actions import FINAL, STATUSES, ActionState, Shelves
+from .ledger import TenantLedger
+from .paging import MAX_PAGE, Page, Paging, count, load_states, one_of, page_of_states
+from .records import Action
+
+
+def no_such_action(action_id: str) -> NotFound:
+    return NotFound(f"There is no action {action_id[:255]!r}. Check the id and the tenant.")
+
+
+def subject_of(action_id: str) -> str:
+    """The subject for an id from outside, which may be one that no action could have."""
+    if id_problem(action_id := str(action_id), "action_id"):
+        raise no_such_action(action_id)
+    return actions.subject(action_id)
+
+
+def record(
+    tenant: str,
+    action_id: str,
+    action: ActionState,
+    request: Mapping[str, Any],
+    outcome: Mapping[str, Any],
+    *,
+    replayed: bool = False,
+) -> Action:
+    """`request` and `outcome` are the contents of its two bodies."""
+    succeeded = action.status == "succeeded"
+    explained_at_admission = action.status in ("refused", "awaiting_approval")
+    receipt = None
+    if succeeded:
+        receipt_id = action.receipt_id or f"cf_{action.digest[:20]}"
+        receipt = {"id": receipt_id, "origin": action.origin, "output": outcome.get("output")}
+    return Action.model_validate(
+        {
+            "action_id": action_id,
+            "tenant": tenant,
+            "capability": action.capability,
+            "args": request.get("args"),
+            "digest": action.digest,
+            "run": action.run or None,
+            "status": action.status,
+            "reason": action.reason or None,
+            "detail": (request if explained_at_admission else outcome).get("detail"),
+            "attempts": action.attempts,
+            "replayed": replayed,
+            "receipt": receipt,
+            "pending_id": None if succeeded else action.receipt_id or None,
+            "contradicted": bool(action.contradicted),
+            "requested_by": action.requester,
+            "decided_by": action.decided_by or None,
+            "created_at": to_datetime(action.created_us),
+            "next_attempt_at": to_datetime(action.due_us) if action.due_us else None,
+        }
+    )
+
+
+def content(body: Body | None) -> dict[str, Any]:
+    return body.content() if body else {}
+
+
+async def records(tenant: TenantLedger, found: Sequence[tuple[str, ActionState]]) -> list[Action]:
+    keys = [key for _, action in found for key in (action.request, action.outcome) if key]
+    bodies = await tenant.log.bodies(keys)
+    return [
+        record(
+            tenant.name,
+            action_id,
+            action,
+            content(bodies.get(action.request)),
+            content(bodies.get(action.outcome)),
+        )
+        for action_id, action in found
+    ]
+
+
+async def _states(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str, ActionState]:
+    found: dict[str, ActionState] = {}
+    for start in range(0, len(subjects), MAX_PAGE):
+        found |= await load_states(tenant, subjects[start : start + MAX_PAGE])
+    for subject in subjects:
+        if subject not in found:
+            raise no_such_action(subject.partition(":")[2])
+    return found
+
+
+async def _records_of(tenant: TenantLedger, states: Mapping[str, ActionState]) -> list[Action]:
+    found = [(subject.partition(":")[2], action) for subject, action in states.items()]
+    result: list[Action] = []
+    for start in range(0, len(found), MAX_PAGE):
+        result += await records(tenant, found[start : start + MAX_PAGE])
+    return result
+
+
+async def get_action(tenant: TenantLedger, action_id: str) -> Action:
+    return (await get_actions(tenant, [action_id]))[0]
+
+
+async def get_actions(tenant: TenantLedger, action_ids: Sequence[str]) -> list[Action]:
+    """One record for each distinct id, in order."""
+    return await _records_of(tenant, await _states(tenant, list(map(subject_of, action_ids))))
+
+
+async def list_actions(
+    tenant: TenantLedger,
+    paging: Paging,
+    *,
+    status: str | Sequence[str] | None = None,
+    capability: str | None = None,
+    run: str | None = None,
+    contradicted: bool = False,
+) -> Page[Action]:
+    statuses = one_of("status", status, STATUSES)
+    choices = [[Shelves.status(status) for status in statuses]]
+    choices += [[Shelves.capability(capability)]] if capability else []
+    choices += [[Shelves.run(run)]] if run else []
+    choices += [[Shelves.CONTRADICTED]] if contradicted else []
+
+    def matches(action: ActionState) -> bool:
+        return (
+            action.status in statuses
+            and (not capability or action.capability == capability)
+            and (not run or action.run == run)
+            and (not contradicted or bool(action.contradicted))
+        )
+
+    page = await page_of_states(tenant, "action", choices, matches, paging)
+    return Page(await records(tenant, page.items), page.next)
+
+
+async def count_by_status(tenant: TenantLedger) -> dict[str, int]:
+    sizes = await count(tenant, [Shelves.status(status) for status in STATUSES])
+    return dict(zip(STATUSES, sizes, strict=True))
+
+
+def needs_person(action: ActionState, config: Config) -> bool:
+    """Whether no worker will take it any further."""
+    if action.status != "unknown":
+        return action.status == "awaiting_approval"
+    capability = config.by_id.get(action.capability)
+    will_look = capability is not None and capability.reconcile and action.looked_us >= 0
+    return not action.due_us and not will_look
+
+
+async def wait_for(
+    tenant: TenantLedger,
+    action_ids: Sequence[str],
+    timeout: float | None,
+    *,
+    stop_for_person: bool = False,
+) -> list[Action]:
+    """The actions when all are final, or as they stand at the timeout."""
+    states = await await_states(tenant, action_ids, timeout, stop_for_person=stop_for_person)
+    return await _records_of(tenant, states)
+
+
+async def await_states(
+    tenant: TenantLedger,
+    action_ids: Sequence[str],
+    timeout: float | None,
+    *,
+    stop_for_person: bool,
+    progress: Callable[[int, int], None] | None = None,
+) -> dict[str, ActionState]:
+    def unfinished(states: Mapping[str, ActionState]) -> set[str]:
+        return {
+            subject
+            for subject, action in states.items()
+            if action.status not in FINAL
+            and not (stop_for_person and needs_person(action, tenant.config))
+        }
+
+    subjects = list(dict.fromkeys(map(subject_of, action_ids)))
+    async with tenant.tail.watch(subjects) as watch:
+        states = await _states(tenant, subjects)
+        waiting = unfinished(states)
+        try:
+            async with asyncio.timeout(timeout):
+                while waiting:
+                    if progress:
+                        progress(len(subjects) - len(waiting), len(subjects))
+                    changed = await watch.changes()
+                    try:
+                        fresh = await _states(tenant, list(changed))
+                    except StoreUnavailable:
+                        continue  # The tail names every subject again once the store is back.
+                    states |= fresh
+                    waiting -= changed
+                    waiting |= unfinished(fresh)
+        except TimeoutError:
+            states |= await _states(tenant, list(waiting))
+    return states

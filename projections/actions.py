@@ -1,0 +1,316 @@
+"""An action's state, how each event changes it, and where it is indexed.
+
+    submit            -> refused | awaiting_approval | queued
+    awaiting_approval -> queued | cancelled
+    queued            -> running | cancelled
+    running           -> succeeded | failed | unknown | queued
+    unknown           -> succeeded | failed | running | queued
+    failed            -> queued
+
+A late receipt also takes `queued` to `succeeded`. Nothing here judges: the rules that choose
+events are in `dispatch.py`, `outcomes.py` and the producers.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Final, Literal, NamedTuple, get_args
+
+from ..ledger.bodies import body_key
+from ..ledger.capability import Effect
+from ..ledger.events import Fact, Type
+from ..ledger.indexes import member, shelf
+
+Status = Literal[
+    "awaiting_approval",
+    "queued",
+    "running",
+    "unknown",
+    "succeeded",
+    "failed",
+    "refused",
+    "cancelled",
+]
+Origin = Literal["attempt", "reconcile", "webhook", "operator", "cache"]
+
+STATUSES: Final[tuple[Status, ...]] = get_args(Status)
+FINAL: Final = frozenset({"succeeded", "failed", "refused", "cancelled"})
+WAITING: Final = frozenset({"awaiting_approval", "queued"})
+
+
+class ActionState(NamedTuple):
+    """Zero and "" mean none. Times are Unix microseconds."""
+
+    capability: str
+    status: Status
+    digest: str
+    request: str  # The key of the body with the args.
+    requester: str
+    created_us: int
+    run: str = ""
+    reason: str = ""
+    outcome: str = ""  # The key of the body with the detail or the output.
+    # Pinned at admission.
+    effect: Effect = "once"
+    key_ttl_us: int = 0
+    start_within_us: int = 0
+    cost: Mapping[str, int] = {}
+    holds: Mapping[str, int] = {}  # Budget line to millionths.
+    # Waiting.
+    decided_by: str = ""  # Who approved, denied or cancelled it.
+    expires_us: int = 0  # While waiting it is then cancelled; while pending, unknown.
+    due_us: int = 0  # From then a worker may dispatch it.
+    # Attempts.
+    attempts: int = 0
+    attempts_before_retry: int = 0
+    first_dispatch_us: int = 0
+    dispatched_us: int = 0
+    worker: str = ""  # Holds the latest attempt and has not yet seen its end.
+    quiet_us: int = 0  # The latest attempt's deadline plus the grace.
+    backoff_us: int = -1  # Before the next attempt; -1 when none is left.
+    has_slot: int = 0
+    # Not knowing.
+    doubts: Sequence[int] = ()  # Attempts that may have happened.
+    unsettled_us: int = 0  # Since when it has been pending or unknown.
+    looked_us: int = 0  # The last look-up; -1 when look-ups are over.
+    # Evidence.
+    receipt_id: str = ""  # While not succeeded: the id given with `Pending`.
+    origin: Origin | Literal[""] = ""
+    contradicted: int = 0
+
+    @property
+    def in_attempt(self) -> bool:
+        return self.status == "running" and not self.unsettled_us
+
+    @property
+    def pending(self) -> bool:
+        return self.status == "running" and bool(self.unsettled_us)
+
+
+def subject(action_id: str) -> str:
+    return f"action:{action_id}"
+
+
+def evolve(action: ActionState | None, fact: Fact) -> ActionState:
+    data = fact.data
+    if fact.type == Type.ADMITTED:
+        return _admitted(fact)
+    if fact.type == Type.REFUSED:
+        return action if action and action.status != "refused" else _refused(fact)
+    if action is None:
+        raise ValueError("no admission comes before it")
+    changes = _CHANGES[fact.type](action, fact)
+    if "doubts" in data:
+        changes["doubts"] = data["doubts"]
+    if data.get("ended") == action.attempts:
+        changes["worker"] = ""
+    return action._replace(**changes)
+
+
+def _requested(fact: Fact, status: Status, **more: Any) -> ActionState:
+    data = fact.data
+    return ActionState(
+        data["capability"],
+        status,
+        data["digest"],
+        body_key(fact.body_digest),
+        fact.actor,
+        data["time"],
+        data.get("run", ""),
+        **more,
+    )
+
+
+def _refused(fact: Fact) -> ActionState:
+    return _requested(fact, "refused", reason=fact.data["reason"])
+
+
+def _admitted(fact: Fact) -> ActionState:
+    data = fact.data
+    asks = data.get("approval", False)
+    counts = data.get("counts")
+    return _requested(
+        fact,
+        "awaiting_approval" if asks else "queued",
+        effect=data["effect"],
+        key_ttl_us=data.get("key_ttl", 0),
+        start_within_us=data.get("start_within", 0),
+        cost=data.get("cost", {}),
+        holds=_holds(counts) if counts else {},
+        expires_us=data.get("expires", 0),
+        due_us=0 if asks else data["time"],
+    )
+
+
+def _holds(counts: dict[str, int]) -> dict[str, int]:
+    return {name[5:]: amount for name, amount in counts.items() if name.startswith("held:")}
+
+
+_NOT_WAITING: Final = {"due_us": 0, "expires_us": 0}
+_NOT_UNSETTLED: Final = {"unsettled_us": 0, "looked_us": 0}
+_SETTLED: Final = {**_NOT_WAITING, **_NOT_UNSETTLED, "holds": {}, "has_slot": 0, "doubts": ()}
+
+
+def _explained(fact: Fact) -> dict[str, Any]:
+    return {"reason": fact.data.get("reason", ""), "outcome": body_key(fact.body_digest)}
+
+
+def _queued(fact: Fact) -> dict[str, Any]:
+    return {
+        **_NOT_UNSETTLED,
+        "status": "queued",
+        "due_us": fact.data["due"],
+        "expires_us": fact.data.get("expires", 0),
+        "has_slot": 0,
+        "doubts": (),
+        "receipt_id": "",
+    }
+
+
+def _approved(_action: ActionState, fact: Fact) -> dict[str, Any]:
+    return {**_queued(fact), "decided_by": fact.actor}
+
+
+def _requeued(_action: ActionState, fact: Fact) -> dict[str, Any]:
+    return {**_queued(fact), **_explained(fact)}
+
+
+def _retried(action: ActionState, fact: Fact) -> dict[str, Any]:
+    return {
+        **_queued(fact),
+        "reason": "",
+        "outcome": "",
+        "origin": "",
+        "holds": _holds(fact.data.get("counts", {})),
+        "attempts_before_retry": action.attempts,
+    }
+
+
+def _cancelled(_action: ActionState, fact: Fact) -> dict[str, Any]:
+    return {**_SETTLED, **_explained(fact), "status": "cancelled", "decided_by": fact.actor}
+
+
+def _dispatched(action: ActionState, fact: Fact) -> dict[str, Any]:
+    data = fact.data
+    return {
+        **_NOT_WAITING,
+        **_NOT_UNSETTLED,
+        "status": "running",
+        "reason": "",
+        "outcome": "",
+        "effect": data.get("effect", action.effect),
+        "attempts": data["attempt"],
+        "first_dispatch_us": action.first_dispatch_us or data["time"],
+        "dispatched_us": data["time"],
+        "worker": fact.actor,
+        "quiet_us": data["deadline"] + data["grace"],
+        "backoff_us": data.get("backoff", -1),
+        "has_slot": int("counts" in data),
+    }
+
+
+def _unsettled(action: ActionState, fact: Fact, status: Status) -> dict[str, Any]:
+    data = fact.data
+    return {
+        **_explained(fact),
+        "status": status,
+        "due_us": data.get("due", 0),
+        "expires_us": data.get("expires", 0),
+        "has_slot": 0,
+        "unsettled_us": action.unsettled_us or data["time"],
+        "receipt_id": data.get("receipt", action.receipt_id),
+    }
+
+
+def _settled(fact: Fact, status: Status) -> dict[str, Any]:
+    data = fact.data
+    changes = {
+        **_SETTLED,
+        **_explained(fact),
+        "status": status,
+        "origin": data.get("origin", ""),
+        "receipt_id": data.get("receipt", ""),
+    }
+    if status == "succeeded":  # Nothing follows, and most actions stay like this for good.
+        changes |= {"cost": {}, "first_dispatch_us": 0, "dispatched_us": 0, "quiet_us": 0}
+    return changes
+
+
+_CHANGES: Final[dict[str, Callable[[ActionState, Fact], dict[str, Any]]]] = {
+    Type.APPROVED: _approved,
+    Type.CANCELLED: _cancelled,
+    Type.DISPATCHED: _dispatched,
+    Type.PENDING: lambda action, fact: _unsettled(action, fact, "running"),
+    Type.REQUEUED: _requeued,
+    Type.UNKNOWN: lambda action, fact: _unsettled(action, fact, "unknown"),
+    Type.SUCCEEDED: lambda _, fact: _settled(fact, "succeeded"),
+    Type.FAILED: lambda _, fact: _settled(fact, "failed"),
+    Type.RETRIED: _retried,
+    Type.LOOKED_UP: lambda _, fact: {"looked_us": -1 if fact.data["last"] else fact.data["time"]},
+    Type.EVIDENCE_NOTED: lambda _, __: {},
+    Type.CONTRADICTED: lambda _, __: {"contradicted": 1},
+}
+
+
+class Shelves:
+    """The indexes of actions. Each item ends with the action's id."""
+
+    EXPIRY: Final = shelf("expiry")
+    LEASES: Final = shelf("lease")  # Items start with the worker and the time it must be done by.
+    CONTRADICTED: Final = shelf("contradicted")
+
+    @staticmethod
+    def status(status: str) -> str:
+        return f"s:{status}"
+
+    @staticmethod
+    def capability(capability: str) -> str:
+        return shelf("c", capability)
+
+    @staticmethod
+    def run(run: str) -> str:
+        return shelf("r", run)
+
+    # The rest hold admitted actions only, whose capability ids need no escaping.
+
+    @staticmethod
+    def due(capability: str) -> str:
+        """Items start with the request's body key, so that state and args load together."""
+        return f"due:{capability}"
+
+    @staticmethod
+    def asking(capability: str) -> str:
+        return f"asking:{capability}"
+
+    @staticmethod
+    def never_looked_up(capability: str) -> str:
+        return f"unsettled:{capability}"
+
+    @staticmethod
+    def looked_up(capability: str) -> str:
+        return f"looked:{capability}"
+
+
+def index(action_id: str, action: ActionState) -> list[str]:
+    tail = f" {action.created_us:014x} {action_id}"
+    capability = action.capability
+    members = [Shelves.status(action.status) + tail, Shelves.capability(capability) + tail]
+    if action.run:
+        members.append(Shelves.run(action.run) + tail)
+    if action.contradicted:
+        members.append(Shelves.CONTRADICTED + tail)
+    if action.status in FINAL:
+        return members
+    if action.due_us:
+        rest = f"{action.request} {action_id}"
+        members.append(member(Shelves.due(capability), action.due_us, rest))
+    if action.expires_us:
+        members.append(member(Shelves.EXPIRY, action.expires_us, action_id))
+    if action.status == "awaiting_approval":
+        members.append(Shelves.asking(capability) + tail)
+    elif action.in_attempt:
+        rest = f"{action.worker} {action.quiet_us} {action_id}"
+        members.append(member(Shelves.LEASES, action.dispatched_us, rest))
+    elif action.looked_us > 0:
+        members.append(member(Shelves.looked_up(capability), action.looked_us, action_id))
+    elif action.unsettled_us and not action.looked_us:
+        members.append(member(Shelves.never_looked_up(capability), action.unsettled_us, action_id))
+    return members

@@ -1,0 +1,107 @@
+"""Budgets. A line is one budget's limit on one dimension in one window, with two counters:
+`held:<line>` and `spent:<line>`. Events carry the changes to them, so a rebuild only sums.
+"""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import lru_cache
+from typing import Final, Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from ..ledger.config import Budget
+from ..ledger.units import ONE, SECOND, from_millionths
+from .view import View, Wants
+
+Level = Literal["NORMAL", "SOFT", "HARD", "EMERGENCY"]
+
+_LEVELS: Final[tuple[tuple[int, Level], ...]] = ((100, "EMERGENCY"), (88, "HARD"), (70, "SOFT"))
+# An hour carries its offset, since one local hour happens twice when the clocks go back.
+_WINDOWS: Final = {
+    "minute": "%Y-%m-%dT%H%M%z",
+    "hour": "%Y-%m-%dT%H%z",
+    "day": "%Y-%m-%d",
+    "week": "%G-W%V",
+    "month": "%Y-%m",
+    "year": "%Y",
+}
+
+
+class Line(NamedTuple):
+    budget: str
+    dimension: str
+    limit: int
+    held: str
+    spent: str
+
+
+def window(budget: Budget, now_us: int) -> str:
+    return _window(budget.per, budget.timezone, now_us // SECOND) if budget.per else "all"
+
+
+@lru_cache(maxsize=256)
+def _window(per: str, zone: ZoneInfo, second: int) -> str:
+    return datetime.fromtimestamp(second, zone).strftime(_WINDOWS[per])
+
+
+def lines(budgets: Iterable[Budget], now_us: int) -> list[Line]:
+    return [
+        _line(budget.id, window(budget, now_us), dimension, limit)
+        for budget in budgets
+        for dimension, limit in budget.limits.items()
+    ]
+
+
+@lru_cache(maxsize=4096)
+def _line(budget: str, window: str, dimension: str, limit: int) -> Line:
+    name = f"{budget}:{window}:{dimension}"
+    return Line(budget, dimension, limit, f"held:{name}", f"spent:{name}")
+
+
+def want(wants: Wants, budget_lines: Iterable[Line]) -> None:
+    for line in budget_lines:
+        wants.counter(line.held)
+        wants.counter(line.spent)
+
+
+def _amount(cost: Mapping[str, int], dimension: str) -> int:
+    return cost.get(dimension, ONE if dimension == "actions" else 0)
+
+
+def shortfall(view: View, budget_lines: Iterable[Line], cost: Mapping[str, int]) -> str | None:
+    """Says which limit the cost would exceed, if any. What costs nothing passes at the cap."""
+    for line in budget_lines:
+        amount = _amount(cost, line.dimension)
+        if amount and not view.fits(amount, line.limit, line.held, line.spent):
+            left = max(0, line.limit - view.count(line.held, line.spent))
+            return (
+                f"Budget {line.budget!r} has {from_millionths(left)} {line.dimension} left of "
+                f"{from_millionths(line.limit)}, and this action needs {from_millionths(amount)}. "
+                "Nothing was started. Wait for the next window, or raise the limit."
+            )
+    return None
+
+
+def hold(budget_lines: Iterable[Line], cost: Mapping[str, int]) -> dict[str, int]:
+    """A hold of zero is kept too: it says where the receipt's usage is to be counted."""
+    return {line.held: _amount(cost, line.dimension) for line in budget_lines}
+
+
+def release(holds: Mapping[str, int]) -> dict[str, int]:
+    return {f"held:{line}": -amount for line, amount in holds.items() if amount}
+
+
+def spend(holds: Mapping[str, int], usage: Mapping[str, int]) -> dict[str, int]:
+    counts = release(holds)
+    for line, held in holds.items():
+        dimension = line.rpartition(":")[2]
+        if amount := held if dimension == "actions" else usage.get(dimension, held):
+            counts[f"spent:{line}"] = amount
+    return counts
+
+
+def level(used_and_limits: Iterable[tuple[int, int]]) -> Level:
+    pairs = list(used_and_limits)
+    for percent, name in _LEVELS:
+        if any(used * 100 >= limit * percent for used, limit in pairs):
+            return name
+    return "NORMAL"

@@ -1,0 +1,45 @@
+"""Every kind of state, behind one `evolve`. Live commits and rebuilds both go through here."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import orjson
+
+from ..ledger.events import Fact
+from . import actions, circuits
+
+
+class Kind(NamedTuple):
+    state: Callable[..., Any]  # A NamedTuple of JSON values.
+    evolve: Callable[[Any, Fact], Any]
+    members: Callable[[str, Any], list[str]] = lambda _id, _state: []
+
+
+_KINDS = {
+    "action": Kind(actions.ActionState, actions.evolve, actions.index),
+    "circuit": Kind(circuits.CircuitState, circuits.evolve),
+}
+
+
+def evolve(state: Any, fact: Fact) -> Any:
+    return _KINDS[fact.subject.partition(":")[0]].evolve(state, fact)
+
+
+def encode(state: tuple[Any, ...]) -> str:
+    return orjson.dumps(tuple(state)).decode()
+
+
+def decode(subject: str, payload: bytes) -> Any:
+    return _KINDS[subject.partition(":")[0]].state(*orjson.loads(payload))
+
+
+def reindex(subject: str, before: Any, after: Any, removed: list[str], added: list[str]) -> None:
+    kind, _, id_ = subject.partition(":")
+    index = _KINDS[kind].members
+    new = index(id_, after)
+    if before is None:
+        added += new
+        return
+    old = index(id_, before)
+    removed += [member for member in old if member not in new]
+    added += [member for member in new if member not in old]

@@ -1,0 +1,165 @@
+"""An open store with its config: the handle through which everything reads and writes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Self, TypeVar
+
+from ..ledger.config import Config
+from ..ledger.errors import StoreUnavailable
+from ..ledger.handlers import Builds
+from ..ledger.indexes import Range
+from ..ledger.log import ProjectionsBehind, Snapshot
+from ..ledger.store import Store
+from ..ledger.tokens import Token
+from .actions import ActionState
+from .rebuild import heal
+from .tail import Tail
+from .transitions import slots
+from .view import Command
+from .writer import Decided, Writer
+
+logger = logging.getLogger("counterfoil")
+
+T = TypeVar("T")
+
+_OUTAGE_PAUSE_SECONDS = 0.2
+_MAX_HEALS = 5
+
+
+def raise_first_error(results: Iterable[Decided | Exception]) -> list[Decided]:
+    decided = []
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
+        decided.append(result)
+    return decided
+
+
+class Ledger:
+    """Belongs to one event loop."""
+
+    def __init__(self, store: Store, config: Config, builds: Builds, *, patient: bool) -> None:
+        self.store = store
+        self.config = config
+        self.builds = builds
+        # A worker holds results that exist nowhere else, so it waits an outage out. A client
+        # has a caller to tell.
+        self.patient = patient
+        self._tenants: dict[str, TenantLedger] = {}
+
+    @classmethod
+    async def open(cls, config: Config, url: str | None, builds: Builds | None = None) -> Self:
+        store = await Store.open(config, url)
+        return cls(store, config, builds or Builds(config.folder), patient=False)
+
+    def for_worker(self) -> "Ledger":
+        """A patient ledger on the same store. Close it with `stop_writing`."""
+        return Ledger(self.store, self.config, self.builds, patient=True)
+
+    def tenant(self, name: str) -> "TenantLedger":
+        if (tenant := self._tenants.get(name)) is None:
+            tenant = self._tenants[name] = TenantLedger(self, name)
+        return tenant
+
+    async def stop_writing(self) -> None:
+        for tenant in list(self._tenants.values()):
+            await tenant.close()
+
+    async def close(self) -> None:
+        await self.stop_writing()
+        await self.store.close()
+
+
+class TenantLedger:
+    def __init__(self, ledger: Ledger, name: str) -> None:
+        self.name = name
+        self.ledger = ledger
+        self.log = ledger.store.log(name)
+        self.tail = Tail(self.log)
+        self._healing: asyncio.Task[None] | None = None
+        self._writer = Writer(
+            self.log,
+            persevere=self._persevere,
+            on_first_commit=lambda: ledger.store.add_tenant(name),
+            on_commit=self._issue_tokens,
+        )
+
+    @property
+    def config(self) -> Config:
+        return self.ledger.config
+
+    def run(self, command: Command) -> asyncio.Future[Decided]:
+        return self._writer.run(command)
+
+    async def run_each(self, commands: Iterable[Command]) -> list[Decided | Exception]:
+        """What became of each command, in order."""
+        futures = [self.run(command) for command in commands]
+        results: list[Decided | Exception] = []
+        try:
+            for future in futures:
+                try:
+                    results.append(await future)
+                except Exception as error:
+                    results.append(error)
+        finally:
+            for future in futures[len(results) :]:
+                future.cancel()
+        return results
+
+    async def run_all(self, commands: Iterable[Command]) -> list[Decided]:
+        """Every command is seen to its end before the first error, if any, is raised."""
+        return raise_first_error(await self.run_each(commands))
+
+    async def read(
+        self, fields: Sequence[str] = (), bodies: Sequence[str] = (), ranges: Sequence[Range] = ()
+    ) -> Snapshot:
+        return await self._healed(lambda: self.log.read(fields, bodies, ranges))
+
+    async def sizes(self, ranges: Sequence[Range]) -> list[int]:
+        return await self._healed(lambda: self.log.sizes(ranges))
+
+    async def _healed(self, operation: Callable[[], Awaitable[T]]) -> T:
+        for _ in range(_MAX_HEALS):
+            try:
+                return await operation()
+            except ProjectionsBehind:
+                if self._healing is None or self._healing.done():
+                    logger.warning("Rebuilding the projections of tenant %r.", self.name)
+                    self._healing = asyncio.create_task(heal(self.log))
+                await asyncio.shield(self._healing)
+        return await operation()
+
+    async def _persevere(self, operation: Callable[[], Awaitable[Any]]) -> Any:
+        while True:
+            try:
+                return await self._healed(operation)
+            except StoreUnavailable:
+                if not self.ledger.patient:
+                    raise
+                await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+
+    def _issue_tokens(self, landed: list[Decided]) -> None:
+        """One for each capability of which a commit queued an action or freed a slot."""
+        soonest: dict[str, int] = {}
+        for events, view, _ in landed:
+            for event in events:
+                action = view.states[event.subject]
+                if not isinstance(action, ActionState):
+                    continue
+                if action.due_us:
+                    wait_us = action.due_us - view.now_us
+                elif event.data.get("counts", {}).get(slots(action.capability), 0) < 0:
+                    wait_us = 0
+                else:
+                    continue
+                soonest[action.capability] = min(wait_us, soonest.get(action.capability, wait_us))
+        for capability, wait_us in soonest.items():
+            self.ledger.store.tokens.issue_soon(Token(self.name, capability), wait_us)
+
+    async def close(self) -> None:
+        await self._writer.close()
+        await self.tail.close()
+        if self._healing is not None:
+            self._healing.cancel()
+            await asyncio.wait([self._healing])

@@ -1,0 +1,140 @@
+"""What evidence does to an action. Every rule about success, failure and doubt is here.
+
+- "It happened" settles any dispatched action, whoever says so and however late.
+- An attempt's "it did not happen" speaks for that attempt alone. Earlier doubts stay.
+- Anyone else's "it did not happen" speaks for the whole action. Callers check that it may count.
+- Evidence about a settled action never changes it. It is logged, and flagged if it disagrees.
+"""
+
+from typing import Any
+
+from ..ledger.events import Draft, Type
+from ..ledger.evidence import Evidence
+from . import budgets, transitions
+from .actions import FINAL, ActionState, Origin
+
+
+class Judge:
+    """Turns one piece of evidence about one action into its event."""
+
+    def __init__(
+        self, subject: str, action: ActionState, evidence: Evidence, actor: str, now_us: int
+    ) -> None:
+        self._subject = subject
+        self._action = action
+        self._evidence = evidence
+        self._actor = actor
+        self._now_us = now_us
+        self._source: dict[str, Any] = {}
+
+    def from_attempt(self, attempt: int, *, ended: bool, settle_within_us: int = 0) -> Draft:
+        """`ended` is false when the handler may still be at work: timed out, or its worker lost."""
+        action, says = self._action, self._evidence.says
+        self._source = {"ended" if ended else "attempt": attempt}
+        if action.status in FINAL:
+            # Another attempt may have done what this one did not.
+            return self._after_the_end("attempt", speaks_for_all=action.attempts == 1)
+        if says == "happened":
+            return self._succeeded("attempt")
+        latest = attempt == action.attempts
+        if latest and says == "accepted":
+            return self._pending(settle_within_us)
+        if latest and action.in_attempt:
+            return self._attempt_ended()
+        if says in ("failed", "retry") and attempt in action.doubts:
+            doubts = [other for other in action.doubts if other != attempt]
+            if not doubts and action.status == "unknown":
+                return self._did_not_happen("attempt")
+            return self._noted("attempt", doubts=doubts)
+        return self._noted("attempt")
+
+    def from_outside(self, origin: Origin) -> Draft:
+        if self._action.status in FINAL:
+            return self._after_the_end(origin, speaks_for_all=True)
+        if self._evidence.says == "happened":
+            return self._succeeded(origin)
+        return self._did_not_happen(origin)
+
+    def overdue(self) -> Draft:
+        """A pending result that never came. It was accepted, so sending again would not help."""
+        return self._unknown(self._doubting_latest(), resend=False)
+
+    def _attempt_ended(self) -> Draft:
+        action, evidence = self._action, self._evidence
+        if evidence.says == "unclear" and action.effect != "none":
+            resend = action.effect == "idempotent" and not evidence.final
+            return self._unknown(self._doubting_latest(), resend=resend)
+        if action.doubts:
+            return self._unknown(list(action.doubts), resend=evidence.says == "retry")
+        return self._did_not_happen("attempt")
+
+    def _doubting_latest(self) -> list[int]:
+        return sorted({*self._action.doubts, self._action.attempts})
+
+    def _next_attempt_us(self) -> int | None:
+        if self._action.backoff_us < 0:
+            return None
+        after_us = self._evidence.after_us
+        return self._now_us + (self._action.backoff_us if after_us is None else after_us)
+
+    def _did_not_happen(self, origin: Origin) -> Draft:
+        action, evidence = self._action, self._evidence
+        due_us = self._next_attempt_us()
+        if evidence.says == "failed" or evidence.final or due_us is None:
+            counts = budgets.release(action.holds) | transitions.free_slot(action)
+            return self._event(Type.FAILED, origin=origin, counts=counts)
+        queueing = transitions.queueing(action, due_us)
+        counts = transitions.free_slot(action)
+        return self._event(Type.REQUEUED, origin=origin, counts=counts, **queueing)
+
+    def _unknown(self, doubts: list[int], *, resend: bool) -> Draft:
+        action = self._action
+        due_us = self._next_attempt_us() if resend else None
+        if due_us is not None and due_us >= action.first_dispatch_us + action.key_ttl_us:
+            due_us = None
+        counts = transitions.free_slot(action)
+        return self._event(
+            Type.UNKNOWN, time=self._now_us, doubts=doubts, due=due_us, counts=counts
+        )
+
+    def _pending(self, settle_within_us: int) -> Draft:
+        return self._event(
+            Type.PENDING,
+            time=self._now_us,
+            expires=self._now_us + settle_within_us if settle_within_us else None,
+            counts=transitions.free_slot(self._action),
+        )
+
+    def _succeeded(self, origin: Origin) -> Draft:
+        action, evidence = self._action, self._evidence
+        return self._event(
+            Type.SUCCEEDED,
+            origin=origin,
+            receipt=evidence.receipt_id or action.receipt_id,
+            usage=dict(evidence.usage),
+            counts=budgets.spend(action.holds, evidence.usage) | transitions.free_slot(action),
+        )
+
+    def _after_the_end(self, origin: Origin, *, speaks_for_all: bool) -> Draft:
+        action, evidence = self._action, self._evidence
+        if action.effect == "none":
+            disagrees = False
+        elif action.status != "succeeded":
+            disagrees = evidence.says in ("happened", "accepted")
+        elif evidence.says == "happened":  # Two receipts mean two effects.
+            disagrees = origin == action.origin == "attempt" and (
+                action.effect == "once" or evidence.receipt_id != action.receipt_id
+            )
+        else:
+            disagrees = speaks_for_all and evidence.says in ("failed", "retry")
+        type_ = Type.CONTRADICTED if disagrees else Type.EVIDENCE_NOTED
+        return self._event(type_, origin=origin, says=evidence.says)
+
+    def _noted(self, origin: Origin, **data: Any) -> Draft:
+        return self._event(Type.EVIDENCE_NOTED, origin=origin, says=self._evidence.says, **data)
+
+    def _event(self, type_: str, **data: Any) -> Draft:
+        evidence = self._evidence
+        facts = {**self._source, "reason": evidence.reason, "receipt": evidence.receipt_id, **data}
+        body = {"detail": evidence.detail, "output": evidence.output, "note": evidence.note}
+        return transitions.event(type_, self._subject, self._actor, facts, body)

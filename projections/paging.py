@@ -1,0 +1,97 @@
+"""Pages of states, read through indexes, so that a page costs the same however many there are."""
+
+import base64
+import binascii
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ..ledger.errors import InputError, suggest
+from ..ledger.indexes import Range
+from ..ledger.log import parse_state
+from ..ledger.units import parse_since
+from . import fold
+from .ledger import TenantLedger
+
+T = TypeVar("T")
+
+MAX_PAGE = 1_000
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    next: str | None  # A page may be short, or even empty, and still have a next.
+
+
+class Paging(NamedTuple):
+    limit: int = 100
+    cursor: str | None = None
+    since: Any = None  # A time, or a duration counted back from now.
+    newest_first: bool = False
+
+
+def one_of(name: str, given: str | Sequence[str] | None, known: Sequence[str]) -> list[str]:
+    """The values of a filter, given as a list or with commas. No filter means all of them."""
+    if not given:
+        return list(known)
+    parts = [given] if isinstance(given, str) else given
+    chosen = list(dict.fromkeys(word.strip() for part in parts for word in part.split(",")))
+    for word in chosen:
+        if word not in known:
+            raise InputError(f"{word[:60]!r} is not a {name}. {suggest(word, known)}")
+    return chosen
+
+
+async def load_states(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str, Any]:
+    """The states that exist, in the order asked for."""
+    snapshot = await tenant.read(subjects)
+    return {
+        subject: fold.decode(subject, parse_state(stored)[1])
+        for subject, stored in snapshot.fields.items()
+        if stored is not None
+    }
+
+
+async def count(tenant: TenantLedger, shelves: Sequence[str]) -> list[int]:
+    return await tenant.sizes([Range(shelf) for shelf in shelves])
+
+
+async def page_of_states(
+    tenant: TenantLedger,
+    kind: str,
+    choices: Sequence[Sequence[str]],
+    matches: Callable[[Any], bool],
+    paging: Paging,
+) -> Page[tuple[str, Any]]:
+    """Each choice is a set of shelves that together hold every match. The smallest is read."""
+    shelves = choices[0]
+    if len(choices) > 1:
+        sizes = [sum(await count(tenant, choice)) for choice in choices]
+        shelves = choices[sizes.index(min(sizes))]
+    since_us = 0
+    if paging.since is not None:
+        since_us = parse_since(paging.since, (await tenant.read()).now_us)
+    after, reverse = _decode_cursor(paging.cursor), paging.newest_first
+    ranges = [Range(shelf, paging.limit + 1, since_us, None, after, reverse) for shelf in shelves]
+    found = (await tenant.read(ranges=ranges)).ranges
+    items = sorted((item for items in found for item in items), reverse=reverse)
+    shown = items[: paging.limit]
+    states = await load_states(tenant, [f"{kind}:{item.rest}" for item in shown])
+    return Page(
+        [(subject.partition(":")[2], state) for subject, state in states.items() if matches(state)],
+        _encode_cursor(shown[-1].cursor) if len(items) > len(shown) else None,
+    )
+
+
+def _encode_cursor(position: str) -> str:
+    return base64.urlsafe_b64encode(position.encode()).decode().rstrip("=")
+
+
+def _decode_cursor(cursor: str | None) -> str:
+    if not cursor:
+        return ""
+    try:
+        position = base64.urlsafe_b64decode(cursor + "==").decode()
+        int(position[:14], 16)
+    except (binascii.Error, ValueError):
+        raise InputError("That is not a cursor. Pass the `next` of the page before.") from None
+    return position

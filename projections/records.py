@@ -1,0 +1,113 @@
+"""The records that users read. Their names and shapes are part of the interface."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from .actions import FINAL, Origin, Status
+from .budgets import Level
+from .circuits import Position
+
+_TO_A_MODEL: dict[Status, str] = {
+    "succeeded": "It was done, and there is a receipt. Do not do it again.",
+    "failed": "It did not happen. Do not say that it did.",
+    "refused": "It was refused, and nothing was done by this request. Do not say that it was.",
+    "cancelled": "It was cancelled, and did not happen. Do not say that it did.",
+    "awaiting_approval": (
+        "It has not happened: a person must approve it first. "
+        "Do not repeat it, and do not say that it is done."
+    ),
+    "queued": "It is waiting to start. Do not repeat it, and do not say that it is done.",
+    "running": "It is under way. Do not repeat it, and do not say that it is done.",
+    "unknown": (
+        "The outcome is unknown: it may have happened. Do not repeat it, "
+        "and do not claim that it succeeded or that it failed."
+    ),
+}
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class ActionReceipt(Record):
+    """Evidence that an action happened."""
+
+    id: str
+    origin: Origin
+    output: Any = None
+
+
+class Action(Record):
+    """One request for a capability, as it stands."""
+
+    action_id: str
+    tenant: str
+    capability: str
+    args: dict[str, Any] | None
+    digest: str
+    run: str | None
+    status: Status
+    reason: str | None
+    detail: str | None
+    attempts: int
+    replayed: bool
+    receipt: ActionReceipt | None
+    pending_id: str | None
+    contradicted: bool
+    requested_by: str
+    decided_by: str | None
+    created_at: datetime
+    next_attempt_at: datetime | None
+
+    @property
+    def final(self) -> bool:
+        return self.status in FINAL
+
+    def for_model(self) -> dict[str, Any]:
+        """What to hand back to a model: the truth, and what not to do about it."""
+        message = _TO_A_MODEL[self.status]
+        if self.contradicted:
+            message += " Later evidence disagrees, so a person must check it."
+        if self.detail and self.status != "succeeded":
+            message += f" Cause: {self.detail}"
+        output = self.receipt.output if self.receipt else None
+        return {"status": self.status, "output": output, "message": message}
+
+
+class Budget(Record):
+    """One budget in its current window."""
+
+    id: str
+    tenant: str
+    window: str
+    level: Level
+    limits: dict[str, int | float]
+    spent: dict[str, int | float]
+    held: dict[str, int | float]
+    left: dict[str, int | float]
+
+
+class Circuit(Record):
+    capability: str
+    tenant: str
+    state: Position
+    failures: int
+    until: datetime | None
+
+
+class Event(Record):
+    """One entry of the log. `body` is None if it has none, or if it was not asked for."""
+
+    seq: int
+    at: datetime
+    tenant: str
+    type: str
+    subject: str
+    actor: str
+    data: dict[str, Any]
+    version: int
+    prev: int
+    body_digest: str | None
+    body: dict[str, Any] | None = None

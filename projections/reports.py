@@ -1,0 +1,153 @@
+"""The commands by which workers bring evidence: results, lapses and look-ups."""
+
+from dataclasses import dataclass
+
+from ..ledger.capability import Capability, Reconcile
+from ..ledger.events import Draft, Type
+from ..ledger.evidence import NOT_STARTED, Evidence
+from . import circuits, transitions
+from .actions import FINAL, WAITING, ActionState
+from .outcomes import Judge
+from .view import View, Wants
+
+
+@dataclass(slots=True)
+class Report:
+    """An attempt's own account of itself, on time or late."""
+
+    subject: str
+    capability: Capability
+    attempt: int
+    evidence: Evidence
+    worker: str
+    ended: bool = True
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+        if self.capability.circuit:
+            wants.state(circuits.subject(self.capability.id))
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self.subject)
+        if action is None or action.attempts < self.attempt:
+            return []  # The store has gone back to before this dispatch.
+        judge = Judge(self.subject, action, self.evidence, self.worker, view.now_us)
+        settle_within_us = self.capability.settle_within_us
+        events = [
+            judge.from_attempt(self.attempt, ended=self.ended, settle_within_us=settle_within_us)
+        ]
+        if self.capability.circuit:
+            events += self._circuit_events(view, action)
+        return events
+
+    def _circuit_events(self, view: View, action: ActionState) -> list[Draft]:
+        action_id = self.subject.partition(":")[2]
+        if self.evidence.reason == NOT_STARTED:
+            return circuits.after_lost_attempt(view, action.capability, action_id, self.worker)
+        is_probe = circuits.load(view, action.capability).probe == action_id
+        if self.attempt != action.attempts or not (action.in_attempt or is_probe):
+            return []  # Late: the attempt was counted when it timed out.
+        healthy = self.evidence.says in ("happened", "accepted", "failed")
+        return circuits.after_attempt(
+            view, self.capability, action_id, self.worker, healthy=healthy
+        )
+
+
+@dataclass(slots=True)
+class LoseLease:
+    """A sweeper found an attempt whose worker is gone, or silent past the deadline."""
+
+    subject: str
+    dispatched_us: int
+    sweeper: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self.subject)
+        if action is None or not action.in_attempt or action.dispatched_us != self.dispatched_us:
+            return []
+        detail = f"Worker {action.worker} fell silent during attempt {action.attempts}."
+        evidence = Evidence("unclear", "worker_lost", detail)
+        judge = Judge(self.subject, action, evidence, self.sweeper, view.now_us)
+        action_id = self.subject.partition(":")[2]
+        return [
+            judge.from_attempt(action.attempts, ended=False),
+            *circuits.after_lost_attempt(view, action.capability, action_id, self.sweeper),
+        ]
+
+
+@dataclass(slots=True)
+class Expire:
+    subject: str
+    sweeper: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self.subject)
+        if action is None or not transitions.has_expired(action, view.now_us):
+            return []
+        if action.status in WAITING:
+            return [transitions.expired(self.subject, action, self.sweeper)]
+        detail = "The receiver accepted it, and no result came within settle_within."
+        evidence = Evidence("unclear", "settle_overdue", detail)
+        return [Judge(self.subject, action, evidence, self.sweeper, view.now_us).overdue()]
+
+
+@dataclass(slots=True)
+class BeginLookUp:
+    """Claims the next look-up, so that one worker makes it and not all."""
+
+    subject: str
+    policy: Reconcile
+    worker: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self.subject)
+        if action is None or not action.unsettled_us or action.looked_us < 0:
+            return []
+        if action.looked_us:
+            due_us = action.looked_us + self.policy.every_us
+        else:
+            due_us = action.unsettled_us + self.policy.after_us
+        if view.now_us < due_us:
+            return []
+        view.body(action.request)  # The look-up needs the args.
+        last = view.now_us + self.policy.every_us > action.unsettled_us + self.policy.until_us
+        return [
+            Draft(Type.LOOKED_UP, self.subject, self.worker, {"time": view.now_us, "last": last})
+        ]
+
+
+@dataclass(slots=True)
+class ReportLookUp:
+    subject: str
+    evidence: Evidence
+    worker: str
+    attempts: int  # These three are as they stood when the look-up began.
+    began_us: int
+    handler_at_work: bool
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self.subject)
+        if action is None or (self.evidence.says != "happened" and not self._denial_counts(action)):
+            return []
+        judge = Judge(self.subject, action, self.evidence, self.worker, view.now_us)
+        return [judge.from_outside("reconcile")]
+
+    def _denial_counts(self, action: ActionState) -> bool:
+        """Slow is not dead: "not there" proves nothing while an attempt could still land."""
+        if self.evidence.says not in ("failed", "retry") or action.attempts != self.attempts:
+            return False
+        if action.status in FINAL or not action.unsettled_us or self.handler_at_work:
+            return False
+        return (action.pending and not action.doubts) or self.began_us >= action.quiet_us

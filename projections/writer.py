@@ -1,0 +1,219 @@
+"""The one way to write: load, decide, evolve, commit.
+
+Commands that arrive while a commit is in flight share the next load, commit and fsync. A lone
+command leaves at once. A stale one is decided again, alone.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from ..ledger.bodies import body_key
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.events import VERSION, Draft, Fact
+from ..ledger.log import Change, Log, Paused, Snapshot, counter_field, split_count
+from ..ledger.units import local_clock
+from . import fold
+from .view import Board, Command, NotLoaded, View, Wants
+
+MAX_COMMANDS = 256
+MAX_BODY_BYTES = 8 * 1024 * 1024
+_MAX_STALE_ROUNDS = 500
+_MAX_PAUSE_SECONDS = 30
+_VERSION = str(VERSION)
+
+
+class Decided(NamedTuple):
+    events: Sequence[Draft]
+    view: View
+    started: float  # On `local_clock`, no later than the store's `view.now_us`.
+
+
+class _Request:
+    __slots__ = ("command", "future", "missed", "rounds")
+
+    def __init__(self, command: Command, future: asyncio.Future[Decided]) -> None:
+        self.command = command
+        self.future = future
+        self.missed: list[NotLoaded] = []
+        self.rounds = 0
+
+    def fail(self, error: Exception) -> None:
+        if not self.future.done():
+            self.future.set_exception(error)
+
+    def finish(self, decided: Decided) -> None:
+        if not self.future.done():
+            self.future.set_result(decided)
+
+
+class _Round:
+    """Decides a batch on one snapshot, each command seeing what those before it decided."""
+
+    def __init__(self, snapshot: Snapshot, started: float) -> None:
+        self.changes: list[Change] = []
+        self.bodies: list[bytes] = []
+        self.sent: list[tuple[_Request, Decided]] = []
+        self.again: list[_Request] = []
+        self._board = Board(snapshot)
+        self._started = started
+        self._body_bytes = 0
+
+    def decide(self, request: _Request) -> None:
+        # A microsecond apart, so that times keep the order of a batch.
+        view = View(self._board, self._board.snapshot.now_us + len(self.changes))
+        if self._body_bytes > MAX_BODY_BYTES:
+            self.again.append(request)
+            return
+        try:
+            events = request.command.decide(view)
+            if events:
+                self._stage(view, events)
+                self.sent.append((request, Decided(events, view, self._started)))
+            elif view.provisional:
+                self.again.append(request)
+            else:
+                request.finish(Decided(events, view, self._started))
+        except NotLoaded as missed:
+            request.missed.append(missed)
+            self.again.append(request)
+        except Exception as error:
+            if view.provisional:
+                self.again.append(request)
+            else:
+                request.fail(error)
+
+    def _stage(self, view: View, events: Sequence[Draft]) -> None:
+        before = {event.subject: view.state(event.subject) for event in events}
+        after = before.copy()
+        digests = [event.body.digest() if event.body else "" for event in events]
+        encoded = [orjson.dumps(event.data).decode() for event in events]
+        for (type_, subject, actor, data, _), digest in zip(events, digests, strict=True):
+            after[subject] = fold.evolve(after[subject], Fact(type_, subject, actor, data, digest))
+
+        # Nothing can fail from here on, so a faulty command leaves no trace in its batch.
+        change: Change = (view.versions, view.guards, [], [], [], [], [])
+        self.changes.append(change)
+        for event, digest, data_json in zip(events, digests, encoded, strict=True):
+            self._stage_event(change, event, digest, data_json)
+        for subject, state in after.items():
+            change[3].extend((subject, fold.encode(state)))
+            fold.reindex(subject, before[subject], state, change[5], change[6])
+            self._board.states[subject] = (-len(self.changes), state)
+        view.states.update(after)
+
+    def _stage_event(self, change: Change, event: Draft, digest: str, data_json: str) -> None:
+        key, number = body_key(digest), 0
+        if event.body:
+            self.bodies.append(event.body.pack())
+            self._board.bodies[key] = event.body
+            self._body_bytes += len(event.body.data)
+            number = len(self.bodies)
+        change[2].append(
+            (_VERSION, event.type, event.subject, event.actor, data_json, digest, key, number)
+        )
+        for name, delta in event.data.get("counts", {}).items():
+            field = counter_field(name)
+            change[4].extend((field, *split_count(delta)))
+            self._board.add(field, delta)
+
+
+Patience = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+
+
+class Writer:
+    """One tenant's group commit in this process."""
+
+    def __init__(
+        self,
+        log: Log,
+        *,
+        persevere: Patience,
+        on_first_commit: Callable[[], Awaitable[None]],
+        on_commit: Callable[[list[Decided]], None],
+    ) -> None:
+        self._log = log
+        self._persevere = persevere
+        self._on_first_commit = on_first_commit
+        self._on_commit = on_commit
+        self._waiting: deque[_Request] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def run(self, command: Command) -> asyncio.Future[Decided]:
+        request = _Request(command, asyncio.get_running_loop().create_future())
+        self._waiting.append(request)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._drain())
+        return request.future
+
+    async def close(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            size = min(len(self._waiting), MAX_COMMANDS)
+            requests = [self._waiting.popleft() for _ in range(size)]
+            try:
+                self._waiting.extendleft(reversed(await self._round(requests)))
+            except asyncio.CancelledError:
+                self._fail_all(requests, StoreError("Closed before the commit was acknowledged."))
+                raise
+            except Exception as error:
+                # Those behind would each wait for the same broken store in turn.
+                self._fail_all(requests, error)
+
+    def _fail_all(self, requests: list[_Request], error: Exception) -> None:
+        for request in (*requests, *self._waiting):
+            request.fail(error)
+        self._waiting.clear()
+
+    async def _round(self, requests: list[_Request]) -> list[_Request]:
+        """Returns the requests that must be decided again, in their order of arrival."""
+        round_ = await self._persevere(lambda: self._load(requests))
+        for request in requests:
+            if not request.future.done():
+                round_.decide(request)
+        again = set(round_.again)
+        if round_.changes:
+            landed = await self._commit(round_)
+            self._on_commit([sent[1] for sent, ok in zip(round_.sent, landed, strict=True) if ok])
+            for (request, decided), ok in zip(round_.sent, landed, strict=True):
+                if ok:
+                    request.finish(decided)
+                elif request.rounds >= _MAX_STALE_ROUNDS:
+                    request.fail(StoreUnavailable("Other writers kept getting there first."))
+                else:
+                    request.rounds += 1
+                    again.add(request)
+        return [request for request in requests if request in again] if again else []
+
+    async def _load(self, requests: list[_Request]) -> _Round:
+        wants = Wants()
+        about_now_us = self._log.about_now_us()
+        for request in requests:
+            request.command.wants(wants, about_now_us)
+            for missed in request.missed:
+                (wants.fields if missed.field else wants.bodies).add(missed.field or missed.body)
+        started = local_clock()
+        snapshot = await self._log.read(wants.fields, wants.bodies)
+        if snapshot.head == 0:
+            await self._on_first_commit()
+        return _Round(snapshot, started)
+
+    async def _commit(self, round_: _Round) -> list[bool]:
+        batch = self._log.batch(round_.changes, round_.bodies)
+        give_up = time.monotonic() + _MAX_PAUSE_SECONDS
+        while True:
+            try:
+                landed: list[bool] = await self._persevere(lambda: self._log.commit(batch))
+                return landed
+            except Paused as error:
+                if time.monotonic() > give_up:
+                    raise StoreUnavailable(str(error)) from None
+                await asyncio.sleep(0.005)

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+
+from counterfoil.ops.local_server import LocalServer
+from support.project import Project
+from support.receiver import Receiver
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("COUNTERFOIL_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server(tmp_path):
+    with LocalServer(tmp_path / "redis") as running:
+        yield running
+
+
+@pytest.fixture
+def receiver():
+    running = Receiver()
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def project(tmp_path, server):
+    """A project on a Redis server of its own."""
+    made = Project(tmp_path / "project", server.url)
+    with made.exits:
+        yield made
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A project with no URL: it gets the embedded store, if it needs one."""
+    made = Project(tmp_path / "bare")
+    with made.exits:
+        yield made

@@ -1,0 +1,12 @@
+"""Real parts for the tests: servers, a receiver that keeps its own count, a proxy, processes."""
+
+import time
+
+
+def eventually(check, seconds=40):
+    """Polls until `check` gives something true. The limit only bounds a failing test."""
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "the awaited state never came"
+        time.sleep(0.02)
+    return result

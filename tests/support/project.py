@@ -1,0 +1,126 @@
+"""A user's project in a temporary folder, driven through the command line and the clients."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from counterfoil.producers import Client
+from counterfoil.workers import Worker
+from support import eventually
+
+COUNTERFOIL = str(Path(sys.executable).with_name("counterfoil"))
+HANDLER_IMPORTS = """\
+import asyncio, json, os, sys, time, urllib.request
+from pathlib import Path
+from counterfoil.workers import Context, Failed, Pending, Receipt, Retry
+HERE = Path(__file__).parent
+
+def note(text):
+    with (HERE / "notes").open("a") as notes:
+        notes.write(f"{text}\\n")
+
+def until(name):
+    while not (HERE / name).exists():
+        time.sleep(0.01)
+"""
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+class Project:
+    def __init__(self, folder, url=None):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.url = url
+        self.config = folder / "counterfoil.yaml"
+        self.env = {}
+        self.exits = ExitStack()
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            content if isinstance(content, bytes) else textwrap.dedent(content).encode()
+        )
+        return path
+
+    def configure(self, *capabilities, **sections):
+        sections.setdefault("workers", {"grace": "200ms", "drain": "5s"})
+        self.config.write_text(json.dumps({"capabilities": capabilities, **sections}, indent=1))
+
+    def handlers(self, source):
+        """They can `note(text)` for `notes()` to read, and wait `until(name)` is touched."""
+        self.write("handlers.py", HANDLER_IMPORTS + textwrap.dedent(source))
+
+    def notes(self):
+        path = self.folder / "notes"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def touch(self, name):
+        (self.folder / name).touch()
+
+    def lines(self, records, name="actions.jsonl"):
+        return str(self.write(name, "".join(json.dumps(record) + "\n" for record in records)))
+
+    def _environment(self):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("COUNTERFOIL_")}
+        return inherited | ({"COUNTERFOIL_URL": self.url} if self.url else {}) | self.env
+
+    def cli(self, *arguments, stdin=b""):
+        done = subprocess.run(
+            [COUNTERFOIL, *map(str, arguments)],
+            cwd=self.folder,
+            env=self._environment(),
+            input=stdin,
+            capture_output=True,
+            timeout=120,
+        )
+        result = Result(done.returncode, done.stdout.decode(), done.stderr.decode())
+        assert "Traceback" not in result.err and "error: Unexpected" not in result.err, result.err
+        return result
+
+    def spawn(self, *command, **options):
+        """A process that is killed when the test ends."""
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=self._environment(),
+            text=True,
+            **{"stdout": subprocess.PIPE, **options},
+        )
+        self.exits.enter_context(process)
+        self.exits.callback(process.kill)
+        return process
+
+    def worker_process(self, *arguments):
+        process = self.spawn(COUNTERFOIL, "work", "--json", *arguments)
+        assert json.loads(process.stdout.readline())["pid"] == process.pid
+        return process
+
+    def worker(self):
+        """A worker on threads of this process, for tests that kill nothing."""
+        return self.exits.enter_context(Worker(self.config, self.url))
+
+    def client(self, tenant="default", url=None, **options):
+        return self.exits.enter_context(Client(self.config, url or self.url, tenant, **options))
+
+
+def reaches(client, action_id, status):
+    return eventually(lambda: (found := client.action(action_id)).status == status and found)
+
+
+def story(client, action_id):
+    return [event.type.removeprefix("action.") for event in client.history(action_id)]

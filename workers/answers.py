@@ -1,0 +1,49 @@
+"""What a handler is told, and the ways in which it can answer."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    action_id: str
+    tenant: str
+    capability: str
+    attempt: int
+    run: str | None = None
+    pending_id: str | None = None  # For `reconcile`: the id that came with `Pending`.
+
+    @property
+    def idempotency_key(self) -> str:
+        """ASCII, the same for every attempt, and different between tenants."""
+        return "cf-" + hashlib.sha256(f"{self.tenant}:{self.action_id}".encode()).hexdigest()[:40]
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """It happened. `usage` corrects the cost that was held, dimension by dimension."""
+
+    id: str | int | None = None
+    output: Any = None
+    usage: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """Accepted, and not yet done. A webhook, `reconcile` or an operator settles it."""
+
+    id: str | int | None = None
+
+
+class Failed(Exception):
+    """It did not happen, and will not."""
+
+
+class Retry(Exception):
+    """It did not happen, and may be tried again: in `after` seconds, or else after the backoff."""
+
+    def __init__(self, message: str = "", after: float | None = None) -> None:
+        super().__init__(message)
+        self.after = after

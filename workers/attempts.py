@@ -1,0 +1,112 @@
+"""Sees one dispatched attempt through: runs it, bounds it in time, and records what it proved."""
+
+import asyncio
+
+from ..ledger import paths
+from ..ledger.capability import Capability
+from ..ledger.config import Config
+from ..ledger.errors import describe
+from ..ledger.evidence import NOT_STARTED, Evidence
+from ..ledger.values import storable
+from ..projections import actions
+from ..projections.ledger import TenantLedger
+from ..projections.reports import Report
+from .calling import TIMED_OUT, Task, invalid_output
+from .capacity import Capacity
+from .executors import Executor
+
+_STOP_SECONDS = 0.25
+_INVALID_OUTPUT = {"output_invalid", "required_outputs_missing", "receipt_missing"}
+
+
+async def within(future: asyncio.Future[Evidence], seconds: float) -> bool:
+    """Whether the future is done in time. Unlike `wait_for`, it never cancels it."""
+    loop = asyncio.get_running_loop()
+    waiter = loop.create_future()
+
+    def wake(_: object = None) -> None:
+        if not waiter.done():
+            waiter.set_result(None)
+
+    future.add_done_callback(wake)
+    timer = loop.call_later(max(0, seconds), wake)
+    try:
+        await waiter
+    finally:
+        timer.cancel()
+    return future.done()
+
+
+def evidence_of(future: asyncio.Future[Evidence]) -> Evidence:
+    if future.cancelled():
+        return TIMED_OUT
+    if error := future.exception():
+        return Evidence("unclear", "executor_raised", storable(describe(error)))
+    return future.result()
+
+
+def vetted(evidence: Evidence, capability: Capability, config: Config) -> Evidence:
+    """The evidence as it may be recorded: its output as declared, and no secret in its text."""
+    if evidence.says == "happened":
+        evidence = _output_problem(evidence, capability) or evidence
+    if evidence.detail:
+        evidence = evidence._replace(detail=config.environment.redact(evidence.detail))
+    if capability.effect == "none" and evidence.reason in _INVALID_OUTPUT:
+        evidence = evidence._replace(final=True)
+    return evidence
+
+
+def _output_problem(evidence: Evidence, capability: Capability) -> Evidence | None:
+    output = evidence.output
+    absent = (None, paths.MISSING)
+    if missing := [n for n in capability.required_outputs if paths.look_up(n, output) in absent]:
+        reason, detail = "required_outputs_missing", f"The output lacks {', '.join(missing)}."
+    elif capability.output_schema and (
+        found := capability.output_schema.problems(output, "output")
+    ):
+        reason, detail = "output_invalid", f"The output does not fit: {'; '.join(found)}."
+    else:
+        return None
+    return invalid_output(reason, detail, evidence.receipt_id)._replace(output=output)
+
+
+class Attempt:
+    def __init__(
+        self, tenant: TenantLedger, capability: Capability, task: Task, worker: str
+    ) -> None:
+        self._tenant = tenant
+        self._capability = capability
+        self._task = task
+        self._worker = worker
+
+    async def run(self, executor: Executor, capacity: Capacity) -> None:
+        try:
+            future = executor.start(self._task)
+        except RuntimeError as error:  # No thread to be had.
+            await self._report(Evidence("retry", NOT_STARTED, describe(error)))
+            return
+        try:
+            ended = await within(future, self._task.seconds_left())
+            if not ended and executor.can_stop:
+                future.cancel()
+                ended = await within(future, _STOP_SECONDS)
+        except asyncio.CancelledError:
+            future.cancel()
+            raise
+        if ended:
+            await self._report(evidence_of(future))
+        else:
+            await self._report(TIMED_OUT, ended=False)
+            capacity.spawn(self._report_late(future), overrunning=True)
+
+    async def _report_late(self, future: asyncio.Future[Evidence]) -> None:
+        await asyncio.wait([future])
+        await self._report(evidence_of(future))
+
+    async def _report(self, evidence: Evidence, *, ended: bool = True) -> None:
+        context = self._task.context
+        evidence = vetted(evidence, self._capability, self._tenant.config)
+        subject = actions.subject(context.action_id)
+        await self._tenant.run(
+            Report(subject, self._capability, context.attempt, evidence, self._worker, ended)
+        )

@@ -1,0 +1,170 @@
+"""Calls a handler, and reads whatever it returns or raises as evidence. Nothing here raises."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from ..ledger import values
+from ..ledger.errors import InputError, describe
+from ..ledger.evidence import NOT_STARTED, Evidence
+from ..ledger.handlers import Handler
+from ..ledger.units import MAX_DURATION_US, SECOND, local_clock, to_millionths
+from .answers import Context, Failed, Pending, Receipt, Retry
+
+logger = logging.getLogger("counterfoil")
+
+Bound = Callable[[dict[str, Any], Context], Any]
+
+TOO_LATE = Evidence(
+    "retry", NOT_STARTED, "The attempt's deadline passed before it could start.", after_us=0
+)
+TIMED_OUT = Evidence("unclear", "timeout", "The attempt did not end within its timeout.")
+
+
+class Task(NamedTuple):
+    """One attempt, as an executor gets it. Times are on `local_clock`."""
+
+    args: dict[str, Any]
+    context: Context
+    start_by: float
+    deadline: float
+
+    def too_late(self) -> bool:
+        """Asked at the last moment before acting: by now, others may have given up on it."""
+        return local_clock() >= self.start_by
+
+    def seconds_left(self) -> float:
+        return self.deadline - local_clock()
+
+
+def is_async(handler: Handler) -> bool:
+    return inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(
+        type(handler).__call__
+    )
+
+
+def bind(handler: Handler) -> Bound:
+    """The handler as a function of args and context, whichever of them it takes."""
+    try:
+        parameters = list(inspect.signature(handler).parameters.values())
+    except (TypeError, ValueError):  # Some built-ins have no signature.
+        parameters = []
+    if any(p.name == "ctx" and p.kind is not p.POSITIONAL_ONLY for p in parameters[1:]):
+        return lambda args, context: handler(args, ctx=context)
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if len(positional) > 1 and (
+        positional[1].default is positional[1].empty or positional[1].name in ("ctx", "context")
+    ):
+        return handler
+    if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        return handler
+    return (lambda args, _: handler(args)) if positional else (lambda _, __: handler())
+
+
+def call_sync(handler: Bound, task: Task, *, strict: bool = False) -> Evidence:
+    """With `strict`, only a `Receipt` says that it happened."""
+    if task.too_late():
+        return TOO_LATE
+    try:
+        result = handler(task.args, task.context)
+        if inspect.isawaitable(result):
+            result = asyncio.run(_awaited(result))
+    except BaseException as error:  # Even SystemExit says nothing about the effect.
+        return from_error(error)
+    return from_result(result, strict=strict)
+
+
+async def _awaited(result: Any) -> Any:
+    return await result
+
+
+async def call_async(handler: Bound, task: Task, *, strict: bool = False) -> Evidence:
+    if task.too_late():
+        return TOO_LATE
+    try:
+        result = await handler(task.args, task.context)
+    except asyncio.CancelledError as error:
+        current = asyncio.current_task()
+        return TIMED_OUT if current and current.cancelling() else from_error(error)
+    except BaseException as error:
+        return from_error(error)
+    return from_result(result, strict=strict)
+
+
+def from_error(error: BaseException) -> Evidence:
+    if isinstance(error, Failed):
+        return Evidence("failed", "handler_failed", _message(error))
+    if isinstance(error, Retry):
+        return Evidence("retry", "handler_retry", _message(error), after_us=_delay_us(error.after))
+    logger.debug("A handler raised.", exc_info=error)
+    return Evidence("unclear", "handler_raised", values.storable(describe(error)))
+
+
+def _message(error: Exception) -> str:
+    return values.storable(describe(error).partition(": ")[2]) or "The handler gave no reason."
+
+
+def _delay_us(seconds: object) -> int | None:
+    if isinstance(seconds, timedelta):
+        seconds = seconds.total_seconds()
+    if isinstance(seconds, int | float) and 0 <= seconds * SECOND <= MAX_DURATION_US:
+        return int(seconds * SECOND)
+    return None
+
+
+def invalid_output(reason: str, detail: str, receipt_id: str = "") -> Evidence:
+    return Evidence("unclear", reason, values.storable(detail), receipt_id)
+
+
+def from_result(result: object, *, strict: bool = False) -> Evidence:
+    try:
+        if isinstance(result, Failed | Retry):
+            raise InputError(f"The handler returned {type(result).__name__} and should raise it.")
+        if isinstance(result, Pending):
+            return Evidence("accepted", receipt_id=receipt_text(result.id))
+        if isinstance(result, Receipt):
+            receipt_id = receipt_text(result.id)
+            return Evidence("happened", "", None, receipt_id, _plain(result.output), _usage(result))
+        if strict:
+            return Evidence("unclear")
+        if inspect.isgenerator(result) or inspect.isasyncgen(result) or inspect.isawaitable(result):
+            raise InputError("The handler returned work that was never run. Return its result.")
+        return Evidence("happened", output=_plain(result))
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else describe(error)
+        return invalid_output("output_invalid", f"Its result cannot be recorded. {cause}")
+
+
+def receipt_text(receipt_id: object) -> str:
+    text = "" if receipt_id is None else str(receipt_id)
+    if text and (problem := values.id_problem(text, "The receipt's id")):
+        raise InputError(problem)
+    return text
+
+
+def _plain(output: object) -> Any:
+    """Models, dataclasses, dates and decimals are converted; anything stranger is an error."""
+    try:
+        return None if output is None else values.checked(output, "output")
+    except InputError as error:
+        from pydantic_core import to_jsonable_python
+
+        try:
+            converted = to_jsonable_python(output)
+        except Exception:
+            raise error from None
+        return values.checked(converted, "output")
+
+
+def _usage(receipt: Receipt) -> dict[str, int]:
+    """A figure that makes no sense is left out, and the cost that was held stands."""
+    usage = {}
+    for dimension, amount in (receipt.usage or {}).items():
+        if (millionths := to_millionths(amount)) is None:
+            logger.warning("Ignored the usage of %r: not a number from 0 to 10^12.", dimension)
+        else:
+            usage[values.storable(str(dimension), values.MAX_ID_CHARS)] = millionths
+    return usage

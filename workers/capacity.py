@@ -1,0 +1,77 @@
+"""The work that a worker has in hand, and whether it has room for more."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from ..ledger.errors import CounterfoilError
+
+logger = logging.getLogger("counterfoil")
+
+# Handlers that outlive their timeout give their place up, but not without bound.
+_MAX_OVERRUNNING = 1_000
+
+
+class Capacity:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._overrunning: set[asyncio.Task[None]] = set()
+        self._reserved = 0
+        self._freed = asyncio.Event()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def room(self) -> int:
+        excess = max(0, len(self._overrunning) - _MAX_OVERRUNNING)
+        return max(0, self._size - len(self._tasks) - self._reserved - excess)
+
+    def reserve(self, places: int) -> None:
+        """Holds places while a dispatch is being committed. A negative number gives them back."""
+        self._reserved += places
+        if places < 0:
+            self._freed.set()
+
+    async def wait_for_room(self) -> None:
+        while self._size and not self.room():
+            await self._next_change()
+
+    def take_no_more(self) -> None:
+        self._size = 0
+        self._freed.set()
+
+    async def _next_change(self) -> None:
+        self._freed.clear()
+        await self._freed.wait()
+
+    def spawn(self, work: Coroutine[Any, Any, None], *, overrunning: bool = False) -> None:
+        task = asyncio.create_task(work)
+        (self._overrunning if overrunning else self._tasks).add(task)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._overrunning.discard(task)
+        self._freed.set()
+        if not task.cancelled() and (error := task.exception()):
+            trace = None if isinstance(error, CounterfoilError) else error
+            logger.error("Could not record a result: %s", error, exc_info=trace)
+
+    async def drain(self, seconds: float, *, overrunning_too: bool) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._tasks or self._reserved or (overrunning_too and self._overrunning):
+                    await self._next_change()
+
+    async def abandon(self) -> int:
+        """Gives up on whatever is left, and says how many attempts had no recorded result."""
+        unrecorded = len(self._tasks)
+        for task in (left := self._tasks | self._overrunning):
+            task.cancel()
+        if left:
+            await asyncio.wait(left, timeout=1)
+        return unrecorded

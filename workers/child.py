@@ -1,0 +1,55 @@
+"""The process in which an isolated handler runs: `python -m ...child FOLDER HANDLER`.
+
+It reads one task a line and answers with one line of evidence. It dies with its worker, and at
+each attempt's deadline, so it can never act after others have been told that it cannot.
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from queue import SimpleQueue
+from typing import BinaryIO
+
+from ..ledger import values
+from ..ledger.errors import ConfigError
+from ..ledger.handlers import resolve
+from .answers import Context
+from .calling import Task, bind, call_sync
+
+READY = b"ready\n"
+
+
+def _listen(requests: BinaryIO, lines: SimpleQueue[bytes]) -> None:
+    for line in requests:
+        lines.put(line)
+    os.killpg(0, signal.SIGKILL)
+
+
+def main(folder: str, reference: str) -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # The handler's prints must not reach the replies.
+    lines: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, lines), daemon=True).start()
+    try:
+        handler = bind(resolve(reference, Path(folder)))
+    except ConfigError as error:
+        print(f"Cannot load handler {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    reply = READY
+    while True:
+        replies.write(reply)
+        replies.flush()
+        args, context, start_by, deadline = values.decode(lines.get())
+        task = Task(args, Context(*context), start_by, deadline)
+        signal.setitimer(signal.ITIMER_REAL, max(task.seconds_left(), 0.05))
+        evidence = call_sync(handler, task)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        sys.stdout.flush()
+        reply = values.encode(list(evidence)) + b"\n"
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

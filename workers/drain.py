@@ -1,0 +1,148 @@
+"""A turn: a worker holding a token dispatches as many due actions as it has room for."""
+
+import random
+from collections.abc import Sequence
+
+from ..ledger.capability import Capability
+from ..ledger.events import Type
+from ..ledger.indexes import Item, Range
+from ..ledger.log import Snapshot, counter_field, parse_count, parse_state
+from ..ledger.tokens import Token
+from ..ledger.units import SECOND
+from ..projections import actions, circuits, fold, transitions
+from ..projections.action_queries import content
+from ..projections.actions import ActionState, Shelves
+from ..projections.dispatch import Dispatch
+from ..projections.ledger import Ledger, TenantLedger, raise_first_error
+from ..projections.writer import MAX_COMMANDS, Decided
+from .answers import Context
+from .attempts import Attempt
+from .calling import Task
+from .capacity import Capacity
+from .executors import Executor
+
+_JITTER = 0.25
+
+
+def gate_fields(capability: Capability) -> list[str]:
+    fields = [circuits.subject(capability.id)] if capability.circuit else []
+    if capability.concurrency:
+        fields.append(counter_field(transitions.slots(capability.id)))
+    return fields
+
+
+def startable(capability: Capability, snapshot: Snapshot, due: Sequence[Item]) -> list[Item]:
+    """The due actions that are worth trying. It saves effort only: `Dispatch` has the last word."""
+    most = len(due)
+    if capability.concurrency:
+        slots = snapshot.fields[counter_field(transitions.slots(capability.id))]
+        most = max(0, capability.concurrency - parse_count(slots))
+    if capability.circuit and (stored := snapshot.fields[circuits.subject(capability.id)]):
+        circuit = fold.decode(circuits.subject(capability.id), parse_state(stored)[1])
+        if circuit.position != "CLOSED":
+            most = min(most, 0 if circuit.holds_back(snapshot.now_us) else 1)
+    # A batch's times run a microsecond apart, so its last may be a shade ahead of the clock.
+    return [item for item in due[:most] if item.time_us <= snapshot.now_us + MAX_COMMANDS]
+
+
+def context_of(tenant: str, action_id: str, action: ActionState) -> Context:
+    return Context(
+        action_id,
+        tenant,
+        action.capability,
+        action.attempts,
+        action.run or None,
+        action.receipt_id or None,
+    )
+
+
+class Drain:
+    """One capability's share of a worker."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        capability: Capability,
+        executor: Executor,
+        capacity: Capacity,
+        worker: str,
+    ) -> None:
+        self.capability = capability
+        self.executor = executor
+        self._ledger = ledger
+        self._capacity = capacity
+        self._worker = worker
+        self._running = 0
+
+    def room(self) -> int:
+        room = min(self._capacity.room(), MAX_COMMANDS)
+        most = self.executor.most_at_once
+        return room if most is None else max(0, min(room, most - self._running))
+
+    async def take_turn(self, tenant_name: str) -> None:
+        tenant, tokens = self._ledger.tenant(tenant_name), self._ledger.store.tokens
+        token = Token(tenant_name, self.capability.id)
+        due = await self._startable(tenant, self.room() + 1)
+        room = min(self.room(), len(due))
+        self._capacity.reserve(room)
+        self._running += room
+        try:
+            await self._dispatch(tenant, due[:room])
+        finally:
+            self._capacity.reserve(-room)
+            self._running -= room
+        if len(due) > room:  # To the back of the queue, behind other tenants.
+            await tokens.issue(token, even_if_held=True)
+            return
+        await tokens.retire(token)
+        # Whoever queued an action during this turn saw the token, and issued none.
+        if await self._startable(tenant, 1):
+            await tokens.issue(token)
+
+    async def _startable(self, tenant: TenantLedger, most: int) -> list[Item]:
+        due = Range(Shelves.due(self.capability.id), most)
+        snapshot = await tenant.read(gate_fields(self.capability), ranges=[due])
+        return startable(self.capability, snapshot, snapshot.ranges[0])
+
+    async def _dispatch(self, tenant: TenantLedger, due: Sequence[Item]) -> None:
+        await self.executor.prepare(len(due))
+        grace_us = self._ledger.config.workers.grace_us
+        commands = []
+        for item in due:
+            request, _, action_id = item.rest.partition(" ")
+            jitter = random.uniform(1 - _JITTER, 1 + _JITTER)
+            subject = actions.subject(action_id)
+            commands.append(
+                Dispatch(subject, request, self.capability, self._worker, grace_us, jitter)
+            )
+        results = await tenant.run_each(commands)
+        for decided in results:
+            if isinstance(decided, Decided) and _is_dispatch(decided):
+                self._running += 1
+                self._capacity.spawn(self._attempt(tenant, decided))
+        raise_first_error(results)
+
+    async def _attempt(self, tenant: TenantLedger, decided: Decided) -> None:
+        try:
+            attempt = Attempt(tenant, self.capability, _task(tenant.name, decided), self._worker)
+            await attempt.run(self.executor, self._capacity)
+        finally:
+            self._running -= 1
+
+
+def _is_dispatch(decided: Decided) -> bool:
+    return bool(decided.events) and decided.events[0].type == Type.DISPATCHED
+
+
+def _task(tenant: str, decided: Decided) -> Task:
+    event, view = decided.events[0], decided.view
+    action: ActionState = view.states[event.subject]
+    deadline_us = start_by_us = event.data["deadline"]
+    if action.doubts:  # A second sending is safe only while the receiver remembers the key.
+        start_by_us = min(deadline_us, action.first_dispatch_us + action.key_ttl_us)
+    return Task(
+        content(view.body(action.request))["args"],
+        context_of(tenant, event.subject.partition(":")[2], action),
+        decided.started + (start_by_us - view.now_us) / SECOND,
+        decided.started + (deadline_us - view.now_us) / SECOND,
+    )

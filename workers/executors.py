@@ -1,0 +1,96 @@
+"""One way to start an attempt, whichever kind of executor a capability has."""
+
+import asyncio
+from abc import ABC, abstractmethod
+
+from ..ledger.capability import Capability, Http
+from ..ledger.config import Config
+from ..ledger.environment import Environment
+from ..ledger.errors import InputError
+from ..ledger.evidence import Evidence
+from ..ledger.handlers import Build, Handler
+from .calling import Task, bind, call_async, call_sync, is_async
+from .http_client import HttpClient
+from .http_replies import judge_reply
+from .http_requests import build_request
+from .isolation import IsolatedHandler
+from .threads import Threads
+
+
+class Executor(ABC):
+    most_at_once: int | None = None
+    can_stop = True  # Whether cancelling the future ends the work.
+
+    @abstractmethod
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        """The future never raises, and one that was cancelled still gives evidence."""
+
+    async def prepare(self, attempts: int) -> None:  # noqa: B027
+        """Does any slow set-up before the attempts' clocks start."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Lets go of connections and processes."""
+
+
+class PythonExecutor(Executor):
+    def __init__(self, handler: Handler, threads: Threads, *, strict: bool = False) -> None:
+        self.can_stop = is_async(handler)
+        self._handler = bind(handler)
+        self._threads = threads
+        self._strict = strict
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        if self.can_stop:
+            return asyncio.create_task(call_async(self._handler, task, strict=self._strict))
+        return self._threads.run(lambda: call_sync(self._handler, task, strict=self._strict))
+
+
+class ProcessExecutor(Executor):
+    def __init__(self, reference: str, config: Config) -> None:
+        self.most_at_once = config.workers.processes
+        self._children = IsolatedHandler(reference, config.folder)
+
+    async def prepare(self, attempts: int) -> None:
+        await self._children.warm_up(attempts)
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        return asyncio.create_task(self._children.perform(task))
+
+    async def close(self) -> None:
+        await self._children.close()
+
+
+class HttpExecutor(Executor):
+    def __init__(self, spec: Http, environment: Environment) -> None:
+        self._spec = spec
+        self._environment = environment
+        self._client = HttpClient()
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        return asyncio.create_task(self._perform(task))
+
+    async def _perform(self, task: Task) -> Evidence:
+        try:
+            request = build_request(self._spec, task)
+        except InputError as error:
+            return Evidence("failed", "request_invalid", f"Nothing was sent: {error}.")
+        reply = await self._client.send(request, task)
+        if isinstance(reply, Evidence):
+            return reply
+        text = reply.text and self._environment.redact_secrets(reply.text)
+        return judge_reply(self._spec, reply.status, reply.headers, text)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def executor_for(
+    capability: Capability, build: Build, config: Config, threads: Threads
+) -> Executor:
+    if capability.http:
+        return HttpExecutor(capability.http, config.environment)
+    if capability.isolation and capability.handler:
+        return ProcessExecutor(capability.handler, config)
+    if build.handler is None:
+        raise RuntimeError(f"{capability.id} is not built.")
+    return PythonExecutor(build.handler, threads)

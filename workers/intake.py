@@ -1,0 +1,90 @@
+"""The worker's RQ side: takes tokens off the queues, and keeps `rq info` true.
+
+RQ's calls block, so they run on threads. Its own work loop is not used: that spends some fifty
+commands on the bookkeeping of each job, and the ledger already knows all that they would record.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from redis import RedisError
+from rq import Queue, SimpleWorker, worker_registration
+from rq.exceptions import DequeueTimeout, NoSuchJobError
+from rq.job import Job
+from rq.serializers import JSONSerializer
+from rq.utils import as_text
+from rq.worker import WorkerStatus
+
+from ..ledger.connection import Connection
+from ..ledger.tokens import Token, queue_name
+
+logger = logging.getLogger("counterfoil")
+
+
+class Intake:
+    def __init__(self, connection: Connection, capabilities: Sequence[str], worker: str) -> None:
+        self._redis = connection.blocking_client()
+        self._queues = {
+            name: Queue(queue_name(name), connection=self._redis, serializer=JSONSerializer)
+            for name in capabilities
+        }
+        self._name = worker
+        self._wake_key = f"cf:wake:{worker}"
+        self._presence: SimpleWorker | None = None
+        self._taken = 0
+
+    def take(self, capabilities: Sequence[str], seconds: float) -> Token | RedisError | None:
+        """The next token for one of these capabilities, if one comes in time."""
+        keys = [self._queues[name].key for name in capabilities]
+        first = self._taken % len(keys)  # The first key always wins, so they take turns at it.
+        self._taken += 1
+        try:
+            keys = [self._wake_key, *keys[first:], *keys[:first]]
+            popped = Queue.lpop(keys, seconds, connection=self._redis)  # type: ignore[arg-type]
+            key, job_id = map(as_text, popped)
+            if key == self._wake_key:
+                return None
+            token = Token.of(Job.fetch(job_id, self._redis, serializer=JSONSerializer))
+        except (DequeueTimeout, NoSuchJobError):
+            return None
+        except RedisError as error:
+            return error
+        except Exception:  # RQ raises many things for a job that it cannot read.
+            token = None
+        if token is None or token.capability not in self._queues:
+            logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
+            return None
+        return token
+
+    def interrupt(self) -> None:
+        """Ends a `take` that is waiting."""
+        with suppress(RedisError):
+            self._redis.rpush(self._wake_key, 1)
+            self._redis.expire(self._wake_key, 5)
+
+    def show_alive(self, busy: bool, seconds: int) -> None:
+        with suppress(RedisError):
+            if not self._queues:
+                return
+            queues = list(self._queues.values())
+            presence = self._presence = self._presence or SimpleWorker(
+                queues, self._name, connection=self._redis, serializer=JSONSerializer
+            )
+            if not self._redis.exists(presence.key):  # New, or the queue's keys were lost.
+                presence.register_birth()  # type: ignore[no-untyped-call]
+                for queue in queues:
+                    worker_registration.clean_worker_registry(queue)
+            with self._redis.pipeline() as pipeline:
+                worker_registration.register(presence, pipeline)
+                pipeline.sadd(Queue.redis_queues_keys, *(queue.key for queue in queues))
+                presence.set_state(WorkerStatus.BUSY if busy else WorkerStatus.IDLE, pipeline)
+                presence.heartbeat(seconds, pipeline)
+                pipeline.execute()
+
+    def close(self) -> None:
+        with suppress(RedisError):
+            if self._presence is not None:
+                self._presence.register_death()  # type: ignore[no-untyped-call]
+            self._redis.delete(self._wake_key)
+        self._redis.close()

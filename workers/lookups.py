@@ -1,0 +1,87 @@
+"""`reconcile`: asks the receiver what became of an unknown or pending action."""
+
+import asyncio
+import logging
+
+from ..ledger.capability import Capability, Reconcile
+from ..ledger.evidence import NOT_STARTED, Evidence
+from ..ledger.indexes import Range
+from ..ledger.units import SECOND, local_clock
+from ..projections import actions
+from ..projections.action_queries import content
+from ..projections.actions import ActionState, Shelves
+from ..projections.ledger import TenantLedger
+from ..projections.reports import BeginLookUp, ReportLookUp
+from .attempts import evidence_of, vetted, within
+from .calling import TIMED_OUT, Task
+from .capacity import Capacity
+from .drain import context_of
+from .executors import Executor
+
+logger = logging.getLogger("counterfoil")
+
+_PER_SWEEP = 50
+
+
+class LookUps:
+    def __init__(
+        self,
+        capability: Capability,
+        policy: Reconcile,
+        executor: Executor,
+        capacity: Capacity,
+        worker: str,
+    ) -> None:
+        self._capability = capability
+        self._policy = policy
+        self._executor = executor
+        self._capacity = capacity
+        self._worker = worker
+        self._under_way: set[tuple[str, str]] = set()
+
+    def due(self, now_us: int) -> list[Range]:
+        name, policy = self._capability.id, self._policy
+        return [
+            Range(Shelves.never_looked_up(name), _PER_SWEEP, until_us=now_us - policy.after_us),
+            Range(Shelves.looked_up(name), _PER_SWEEP, until_us=now_us - policy.every_us),
+        ]
+
+    def begin(self, tenant: TenantLedger, action_id: str) -> None:
+        if self._capacity.room() and (tenant.name, action_id) not in self._under_way:
+            self._under_way.add((tenant.name, action_id))
+            self._capacity.spawn(self._look_up(tenant, action_id))
+
+    async def _look_up(self, tenant: TenantLedger, action_id: str) -> None:
+        subject = actions.subject(action_id)
+        try:
+            began = await tenant.run(BeginLookUp(subject, self._policy, self._worker))
+            if not began.events:
+                return
+            action: ActionState = began.view.states[subject]
+            if (request := content(began.view.body(action.request))).get("args") is None:
+                return
+            holder = [action.worker] if action.worker else []
+            at_work = bool(await tenant.ledger.store.alive(holder))
+            deadline = local_clock() + self._capability.timeout_us / SECOND
+            context = context_of(tenant.name, action_id, action)
+            evidence = await self._ask(Task(request["args"], context, deadline, deadline))
+            evidence = vetted(evidence, self._capability, tenant.config)
+            if evidence.says == "unclear" and evidence.reason:
+                logger.warning("The look-up for action %r failed (%s).", action_id, evidence.reason)
+            elif evidence.reason != NOT_STARTED:
+                began_us = began.view.now_us
+                await tenant.run(
+                    ReportLookUp(
+                        subject, evidence, self._worker, action.attempts, began_us, at_work
+                    )
+                )
+        finally:
+            self._under_way.discard((tenant.name, action_id))
+
+    async def _ask(self, task: Task) -> Evidence:
+        future: asyncio.Future[Evidence] = self._executor.start(task)
+        try:
+            await within(future, task.seconds_left())
+            return evidence_of(future) if future.done() else TIMED_OUT
+        finally:
+            future.cancel()

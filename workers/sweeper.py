@@ -1,0 +1,155 @@
+"""Finds what is overdue: lost tokens, dead leases, expired actions and look-ups that are due.
+
+Every worker sweeps, so no process is special. Two that find the same thing race to commit it.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from ..ledger.capability import Capability
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.indexes import Item, Range
+from ..ledger.log import Snapshot
+from ..ledger.tokens import Token
+from ..projections import actions
+from ..projections.actions import Shelves
+from ..projections.dispatch import Dispatch
+from ..projections.ledger import Ledger, TenantLedger
+from ..projections.reports import Expire, LoseLease
+from ..projections.view import Command
+from .drain import gate_fields, startable
+from .lookups import LookUps
+
+logger = logging.getLogger("counterfoil")
+
+_PAUSE_SECONDS = 0.2
+_TENANTS_PER_SWEEP = 50
+_RESCAN_SECONDS = 60
+_PAGE = 500
+_YOUNG_LEASE_US = 200_000  # Most attempts end sooner, and need no look.
+
+
+class Sweeper:
+    def __init__(
+        self,
+        ledger: Ledger,
+        worker: str,
+        performed: Sequence[Capability],
+        look_ups: Sequence[LookUps],
+        leases_are_telling: Callable[[], bool],
+    ) -> None:
+        self.swept_at = time.monotonic()
+        self._ledger = ledger
+        self._worker = worker
+        self._performed = performed
+        self._disabled = [c for c in ledger.config.capabilities if not c.enabled]
+        self._look_ups = look_ups
+        self._leases_are_telling = leases_are_telling
+        self._round: deque[str] = deque()
+        self._rescan_at = time.monotonic() + _RESCAN_SECONDS
+        self._oldest_due: dict[Token, Item] = {}
+        self._sweeping: dict[str, asyncio.Task[None]] = {}
+        self._complaints: dict[str, str] = {}
+
+    async def run(self) -> None:
+        try:
+            while True:
+                with suppress(StoreError):  # The heartbeat reports an outage.
+                    await self._next_tenants()
+                await asyncio.sleep(_PAUSE_SECONDS)
+        finally:
+            for task in self._sweeping.values():
+                task.cancel()
+
+    async def _next_tenants(self) -> None:
+        if not self._round:
+            if rescan := time.monotonic() > self._rescan_at:
+                self._rescan_at = time.monotonic() + _RESCAN_SECONDS
+            self._round.extend(await self._ledger.store.tenants(rescan=rescan))
+        for _ in range(min(len(self._round), _TENANTS_PER_SWEEP)):
+            # Side by side, so that one tenant that is being rebuilt holds up no other.
+            if (name := self._round.popleft()) not in self._sweeping:
+                self._sweeping[name] = asyncio.create_task(self._sweep_safely(name))
+        self.swept_at = time.monotonic()
+
+    async def _sweep_safely(self, name: str) -> None:
+        try:
+            await self.sweep(self._ledger.tenant(name))
+            self._complaints.pop(name, None)
+        except StoreUnavailable:
+            pass
+        except Exception as error:
+            if self._complaints.get(name) != str(error):
+                self._complaints[name] = str(error)
+                trace = None if isinstance(error, StoreError) else error
+                logger.error("Cannot sweep tenant %r: %s", name, error, exc_info=trace)
+        finally:
+            del self._sweeping[name]
+
+    async def sweep(self, tenant: TenantLedger) -> None:
+        now_us = tenant.log.about_now_us()
+        leases = Range(Shelves.LEASES, _PAGE, until_us=now_us - _YOUNG_LEASE_US)
+        expiry = Range(Shelves.EXPIRY, _PAGE, until_us=now_us)
+        due = {c.id: Range(Shelves.due(c.id), 1) for c in self._performed}
+        looks = {look_ups: look_ups.due(now_us) for look_ups in self._look_ups}
+        ranges = [leases, expiry, *due.values(), *(r for pair in looks.values() for r in pair)]
+        snapshot = await tenant.read(
+            [f for c in self._performed for f in gate_fields(c)], (), ranges
+        )
+        found = dict(zip(ranges, snapshot.ranges, strict=True))
+
+        for capability in self._performed:
+            await self._issue_token(tenant, capability, snapshot, found[due[capability.id]])
+        for look_ups, pair in looks.items():
+            for item in (item for range_ in pair for item in found[range_]):
+                look_ups.begin(tenant, item.rest)
+        commands: list[Command] = [
+            Expire(actions.subject(item.rest), self._worker) for item in found[expiry]
+        ]
+        commands += await self._lost_leases(tenant, leases, found[leases], snapshot.now_us)
+        commands += await self._cancellations(tenant)
+        await tenant.run_all(commands)
+
+    async def _issue_token(
+        self, tenant: TenantLedger, capability: Capability, snapshot: Snapshot, due: list[Item]
+    ) -> None:
+        token = Token(tenant.name, capability.id)
+        before = self._oldest_due.pop(token, None)
+        if startable(capability, snapshot, due):
+            self._oldest_due[token] = due[0]
+            # Nothing has moved since the last sweep, so whoever took the token may be dead.
+            await self._ledger.store.tokens.issue(token, even_if_held=due[0] == before)
+
+    async def _lost_leases(
+        self, tenant: TenantLedger, leases: Range, page: list[Item], now_us: int
+    ) -> list[LoseLease]:
+        items = list(page)
+        while len(page) == leases.limit:
+            (page,) = (await tenant.read(ranges=[leases._replace(after=page[-1].cursor)])).ranges
+            items += page
+        held = [(item.time_us, item.rest.split(" ", 2)) for item in items]
+        others = {worker for _, (worker, _, _) in held} - {self._worker}
+        dead = others - await self._ledger.store.alive(list(others))
+        if not self._leases_are_telling():
+            return []
+        return [
+            LoseLease(actions.subject(action_id), dispatched_us, self._worker)
+            for dispatched_us, (worker, quiet_us, action_id) in held
+            if worker in dead or now_us >= int(quiet_us)
+        ]
+
+    async def _cancellations(self, tenant: TenantLedger) -> list[Dispatch]:
+        """Trying to dispatch an action of a disabled capability cancels it."""
+        commands = []
+        for capability in self._disabled:
+            shelves = (Shelves.due(capability.id), Shelves.asking(capability.id))
+            due, asking = (await tenant.read(ranges=[Range(s, _PAGE) for s in shelves])).ranges
+            ids = [item.rest.partition(" ")[2] for item in due] + [item.rest for item in asking]
+            commands += [
+                Dispatch(actions.subject(id_), "", capability, self._worker, 0, 1) for id_ in ids
+            ]
+        return commands

@@ -1,0 +1,57 @@
+"""Threads for synchronous handlers.
+
+Not `ThreadPoolExecutor`: that joins its threads at exit, so one hung handler would keep a
+stopped worker alive for ever.
+"""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Threads:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = (
+            SimpleQueue()
+        )
+        self._results: deque[tuple[asyncio.Future[Any], Any]] = deque()
+        self._delivery_is_due = False
+        self._started = 0
+        self._busy = 0
+
+    def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
+        """Starts a function that does not raise, at once."""
+        if self._busy == self._started:
+            threading.Thread(target=self._serve, name="counterfoil-handler", daemon=True).start()
+            self._started += 1
+        self._busy += 1
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._jobs.put((function, future))
+        return future
+
+    def _serve(self) -> None:
+        while job := self._jobs.get():
+            self._results.append((job[1], job[0]()))
+            if not self._delivery_is_due:  # One wake-up serves all results that come meanwhile.
+                self._delivery_is_due = True
+                with suppress(RuntimeError):  # The worker has stopped.
+                    self._loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._delivery_is_due = False
+        while self._results:
+            future, result = self._results.popleft()
+            self._busy -= 1
+            if not future.done():
+                future.set_result(result)
+
+    def close(self) -> None:
+        for _ in range(self._started):
+            self._jobs.put(None)

@@ -1,0 +1,172 @@
+"""A worker: takes tokens, performs actions, sweeps, and keeps its lease, until told to stop."""
+
+import asyncio
+import logging
+import math
+import time
+import uuid
+from contextlib import suppress
+from functools import partial
+
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.tokens import Token
+from ..ledger.units import SECOND
+from ..projections.ledger import Ledger
+from .capacity import Capacity
+from .drain import Drain
+from .executors import PythonExecutor, executor_for
+from .intake import Intake
+from .lookups import LookUps
+from .sweeper import Sweeper
+from .threads import Threads
+
+logger = logging.getLogger("counterfoil")
+
+_OUTAGE_PAUSE_SECONDS = 0.2
+_FULL_PAUSE_SECONDS = 0.01
+_SLOW_TURN_SECONDS = 0.1
+_MAX_BEAT_SECONDS = 2.0
+
+
+class WorkerLoop:
+    """Made and run on the ledger's event loop."""
+
+    def __init__(self, ledger: Ledger, concurrency: int | None = None) -> None:
+        self.name = f"w-{uuid.uuid4().hex[:12]}"
+        self._ledger = ledger.for_worker()
+        self._settings = ledger.config.workers
+        self._capacity = Capacity(concurrency or self._settings.concurrency)
+        self._threads = Threads()
+        self._stopping = asyncio.Event()
+        self._store_is_down = False
+        self._judge_leases_from = 0.0
+        self._turns: set[asyncio.Task[None]] = set()
+        self.drains: dict[str, Drain] = {}
+        look_ups = self._equip()
+        self._intake = Intake(ledger.store.tokens.connection, list(self.drains), self.name)
+        self._sweeper = Sweeper(
+            self._ledger,
+            self.name,
+            [drain.capability for drain in self.drains.values()],
+            look_ups,
+            lambda: not self._store_is_down and time.monotonic() >= self._judge_leases_from,
+        )
+
+    def _equip(self) -> list[LookUps]:
+        config, look_ups = self._ledger.config, []
+        for capability in config.capabilities:
+            build = self._ledger.builds.of(capability)
+            if build.state == "unresolvable":
+                logger.warning("%s", build.detail)
+            if build.state == "ready" and capability.enabled:
+                executor = executor_for(capability, build, config, self._threads)
+                self.drains[capability.id] = Drain(
+                    self._ledger, capability, executor, self._capacity, self.name
+                )
+            if capability.reconcile and build.reconcile:
+                asker = PythonExecutor(build.reconcile, self._threads, strict=True)
+                look_ups.append(
+                    LookUps(capability, capability.reconcile, asker, self._capacity, self.name)
+                )
+        return look_ups
+
+    def stop(self) -> None:
+        """Takes no more work. `run` returns when what is in hand is recorded, or `drain` is up."""
+        self._stopping.set()
+
+    async def run(self, *, wait_for_late_results: bool = True) -> None:
+        await self._ledger.store.mark_alive(self.name, self._settings.lease_us)
+        beating = asyncio.create_task(self._beat())
+        sweeping = asyncio.create_task(self._sweeper.run())
+        taking = asyncio.create_task(self._take_tokens())
+        stopping = asyncio.create_task(self._stopping.wait())
+        tasks = [beating, sweeping, taking, stopping]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            self._stopping.set()
+            sweeping.cancel()
+            await self._drain(taking, wait_for_late_results)
+            for task in done:
+                task.result()  # A part that died must not leave a worker that only looks alive.
+        finally:
+            for task in (*tasks, *self._turns):
+                task.cancel()
+            await self._close()
+
+    async def _drain(self, taking: asyncio.Task[None], late_results_too: bool) -> None:
+        self._capacity.take_no_more()
+        await self._threads.run(self._intake.interrupt)
+        await asyncio.wait([taking], timeout=2)
+        seconds = self._settings.drain_us / SECOND
+        await self._capacity.drain(seconds, overrunning_too=late_results_too)
+        if self._turns:
+            await asyncio.wait(self._turns, timeout=1)
+
+    async def _close(self) -> None:
+        if unrecorded := await self._capacity.abandon():
+            logger.warning("Stopped with %d attempts unfinished; they become unknown.", unrecorded)
+        await self._ledger.stop_writing()
+        for drain in self.drains.values():
+            await drain.executor.close()
+        await self._threads.run(self._intake.close)
+        self._threads.close()
+        with suppress(StoreError):
+            await self._ledger.store.mark_gone(self.name)
+
+    async def _beat(self) -> None:
+        lease = self._settings.lease_us / SECOND
+        showing: asyncio.Future[None] | None = None
+        while True:
+            pause = min(lease / 4, _MAX_BEAT_SECONDS)
+            try:
+                if not await self._ledger.store.mark_alive(self.name, self._settings.lease_us):
+                    # If this lease lapsed, others' may have too, through no fault of theirs.
+                    self._judge_leases_from = time.monotonic() + lease / 2
+                if self._store_is_down:
+                    self._judge_leases_from = time.monotonic() + lease / 2
+                    logger.warning("The store is back.")
+                self._store_is_down = False
+            except StoreError as error:
+                if not self._store_is_down:
+                    logger.warning("%s This worker keeps its results, and keeps trying.", error)
+                self._store_is_down, pause = True, min(pause, _OUTAGE_PAUSE_SECONDS)
+            if showing is None or showing.done():  # Never awaited: the lease matters more.
+                show = partial(self._intake.show_alive, self._capacity.busy, math.ceil(lease) + 2)
+                showing = self._threads.run(show)
+            await asyncio.sleep(pause)
+
+    async def _take_tokens(self) -> None:
+        while not self._stopping.is_set():
+            if not self.drains:
+                await self._stopping.wait()
+            elif not self._capacity.room():
+                await self._capacity.wait_for_room()
+            elif open_now := [name for name, drain in self.drains.items() if drain.room()]:
+                await self._take_token(open_now)
+            else:
+                await asyncio.sleep(_FULL_PAUSE_SECONDS)
+
+    async def _take_token(self, capabilities: list[str]) -> None:
+        # With a capability left out, look again soon: it may have room by then.
+        seconds = 1.0 if len(capabilities) == len(self.drains) else 0.05
+        token = await self._threads.run(partial(self._intake.take, capabilities, seconds))
+        if isinstance(token, Token) and self._stopping.is_set():
+            with suppress(StoreError):
+                await self._ledger.store.tokens.issue(token, even_if_held=True)
+        elif isinstance(token, Token):
+            turn = asyncio.create_task(self._turn(token))
+            self._turns.add(turn)
+            turn.add_done_callback(self._turns.discard)
+            # One turn at a time makes for large batches; a slow one must not hold up the rest.
+            await asyncio.wait([turn], timeout=_SLOW_TURN_SECONDS)
+        elif token is not None:
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+
+    async def _turn(self, token: Token) -> None:
+        try:
+            await self.drains[token.capability].take_turn(token.tenant)
+        except StoreUnavailable:
+            pass  # The sweeper issues another token.
+        except Exception as error:
+            trace = None if isinstance(error, StoreError) else error
+            logger.error("Cannot work for tenant %r: %s", token.tenant, error, exc_info=trace)

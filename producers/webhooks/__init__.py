@@ -1,1 +1,34 @@
-"""Webhooks from providers."""
+"""Webhooks from providers. `verify` serves programs that receive them in their own web app."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...ledger.errors import InputError, suggest
+from .notices import Delivery
+from .providers import PROVIDERS
+from .signatures import BadSignature
+
+__all__ = ["BadSignature", "verify"]
+
+_ALIASES = {"svix": "standard", "standard_webhooks": "standard", "vapi_hmac": "vapi"}
+
+
+def verify(
+    provider: str,
+    *,
+    secrets: Sequence[str] | str,
+    url: str,
+    headers: Mapping[str, Any],
+    body: bytes,
+    now: float | None = None,
+) -> None:
+    """Raises BadSignature unless the request was signed with one of the secrets.
+
+    `url` is the public URL that the provider called, `body` the raw bytes, `now` Unix seconds.
+    """
+    name = str(provider)
+    found = PROVIDERS.get(_ALIASES.get(name, name))
+    if found is None:
+        raise InputError(f"There is no provider {name[:60]!r}. {suggest(name[:60], PROVIDERS)}")
+    found.verify(Delivery.of(url, headers, body), secrets, time.time() if now is None else now)

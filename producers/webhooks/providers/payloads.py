@@ -1,0 +1,135 @@
+"""Bodies to values and back. A sender cannot fix its payload, so only a broken one is refused."""
+
+import binascii
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import orjson
+
+from ....ledger.errors import InputError
+from ....ledger.paths import as_text
+from ..notices import Delivery
+
+MAX_FORM_FIELDS = 10_000
+
+_UNCHANGED = "Send the provider's body unchanged."
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_PAST_64_BITS = b"0" * 19
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_BAD_ESCAPE = re.compile(rb"%(?![0-9a-fA-F]{2})")
+
+
+def parse_json(body: bytes) -> Any:
+    # orjson rounds integers past 64 bits, so a long run of digits takes the slower, exact way.
+    if _PAST_64_BITS not in body.translate(_DIGITS_AS_ZEROS):
+        try:
+            return orjson.loads(body)
+        except orjson.JSONDecodeError:
+            pass
+    try:
+        value = _EXACT.decode(decode(body).removeprefix("\ufeff"))
+        if _SURROGATE.search(body):  # A sender that cuts text short can split an emoji in two.
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')}, line {error.lineno}, column {error.colno}"
+        raise InputError(f"The body is not valid JSON ({cause}). {_UNCHANGED}") from None
+    except RecursionError:
+        raise InputError("The body's JSON is nested too deeply to read. Flatten it.") from None
+    return value
+
+
+def _integer(literal: str) -> int | str:
+    try:
+        return int(literal)
+    except ValueError:  # Python converts at most 4,300 digits.
+        return literal
+
+
+def _number(literal: str) -> float | str:
+    return value if math.isfinite(value := float(literal)) else literal
+
+
+def _constant(literal: str) -> NoReturn:
+    raise InputError(f"The body is not valid JSON ({literal} is not a number). {_UNCHANGED}")
+
+
+_EXACT = json.JSONDecoder(parse_int=_integer, parse_float=_number, parse_constant=_constant)
+
+
+def decode(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"The body is not UTF-8. {_UNCHANGED}") from None
+
+
+def parse_form(body: bytes) -> list[tuple[bytes, bytes]]:
+    """Names and values, unescaped but not decoded. It runs before the sender is known."""
+    if body.count(b"&") >= MAX_FORM_FIELDS:
+        raise InputError(f"The body has more than {MAX_FORM_FIELDS} form fields. {_UNCHANGED}")
+    fields = [field.partition(b"=") for field in body.replace(b"+", b" ").split(b"&") if field]
+    if _BAD_ESCAPE.search(body) or not all(equals for _, equals, _ in fields):
+        raise InputError(f"The body is not a URL-encoded form. {_UNCHANGED}")
+    return [(_unescape(name), _unescape(value)) for name, _, value in fields]
+
+
+def _unescape(escaped: bytes) -> bytes:
+    if b"%" not in escaped:
+        return escaped
+    # Quoted-printable is the same escape with another sign, and its decoder is written in C.
+    return binascii.a2b_qp(escaped.replace(b"=", b"=3D").replace(b"%", b"="))
+
+
+def at(value: object, *path: str) -> Any:
+    """The value under some keys, or None if the shape is otherwise."""
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def text(value: object, *path: str) -> str:
+    found = at(value, *path)
+    return found if isinstance(found, str) and not found.isspace() else ""
+
+
+def stamp(value: object, *path: str) -> str:
+    """A time or a counter as text, whether it came as a number or as a string."""
+    found = at(value, *path)
+    return as_text(found) if type(found) in (int, float, str) else ""
+
+
+def objects(value: object, *path: str) -> Iterator[dict[str, Any]]:
+    found = at(value, *path)
+    return (item for item in (found if isinstance(found, list) else ()) if isinstance(item, dict))
+
+
+def without(value: object, key: str) -> object:
+    if isinstance(value, dict) and key in value:
+        return {name: item for name, item in value.items() if name != key}
+    return value
+
+
+def as_json(record: object) -> bytes:
+    try:
+        return json.dumps(record, separators=(",", ":")).encode()
+    except (TypeError, ValueError, RecursionError):
+        raise InputError("The record is not plain JSON. Give the provider's payload.") from None
+
+
+def from_payload(record: object) -> Delivery:
+    return Delivery("", {}, as_json(record))
+
+
+def from_payload_or_request(record: object) -> Delivery:
+    """For providers that keep an event's id in a header, which a bare payload has lost."""
+    if not (
+        isinstance(record, dict) and isinstance(record.get("headers"), dict) and "body" in record
+    ):
+        return from_payload(record)
+    body = record["body"]
+    return Delivery.of("", record["headers"], body if isinstance(body, str) else as_json(body))

@@ -1,0 +1,89 @@
+"""Retell: call, transfer and chat events."""
+
+import re
+from collections.abc import Sequence
+
+from .. import signatures
+from ..notices import CallFacts, Delivery, Notice, Phase, Provider, TransferState
+from .identities import attempt_id, content, loggable, notice
+from .payloads import at, from_payload, objects, parse_json, stamp, text, without
+
+_HEADER = "X-Retell-Signature"
+_SIGNATURE = re.compile(r"v=([0-9]{1,20}),d=([0-9a-f]{64})")
+
+_PHASES: dict[str, Phase] = {
+    "call_started": "started",
+    "call_ended": "ended",
+    "call_analyzed": "analyzed",
+}
+_TRANSFERS: dict[str, TransferState] = {
+    "transfer_started": "started",
+    "transfer_ended": "started",
+    "transfer_cancelled": "cancelled",
+    "transfer_bridged": "bridged",
+}
+_DISCONNECTIONS: dict[str, TransferState] = {
+    "call_transfer": "started",
+    "transfer_cancelled": "cancelled",
+    "transfer_bridged": "bridged",
+}
+_CHATS = {"chat_started", "chat_ended", "chat_analyzed"}
+
+
+def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
+    keys = signatures.keys(secrets)
+    match = _SIGNATURE.fullmatch(signatures.header(delivery, _HEADER))
+    if match is None:
+        raise signatures.malformed(_HEADER, "v=<milliseconds>,d=<64 hex digits>")
+    signatures.check_hex(_HEADER, [match[2]], keys, delivery.body, match[1].encode())
+    signatures.check_time(int(match[1]) / 1000, now)
+
+
+def read(delivery: Delivery) -> Notice:
+    payload = parse_json(delivery.body)
+    event = text(payload, "event")
+    if event in _CHATS and (chat_id := text(payload, "chat", "chat_id")):
+        return notice(event, (event, chat_id), payload, known=True)
+    call_id = loggable(text(payload, "call", "call_id"))
+    if not call_id:
+        return notice(event, _content(payload), payload, known=False)
+    if event in _TRANSFERS:
+        return _transfer(event, call_id, payload)
+    if event in _PHASES:
+        state = _DISCONNECTIONS.get(text(payload, "call", "disconnection_reason"))
+        call = CallFacts(call_id, _PHASES[event], (("", state),) if state else ())
+        return notice(event, (event,), payload, known=True, call=call)
+    call = CallFacts(call_id, "pending")
+    return notice(event, _content(payload), payload, known=event == "transcript_updated", call=call)
+
+
+def _transfer(event: str, call_id: str, payload: object) -> Notice:
+    destination = at(payload, "transfer_destination")
+    invocation = _latest_invocation(payload)
+    began = stamp(payload, "start_timestamp")
+    if began == stamp(payload, "call", "start_timestamp"):
+        began = ""
+    # Without a mark of its own, a second attempt at one number differs only in the call around it.
+    key = (event, began, *content(destination)) if invocation or began else _content(payload)
+    attempt = loggable(invocation) or attempt_id(call_id, began, None if began else destination)
+    call = CallFacts(call_id, "pending", ((attempt, _TRANSFERS[event]),))
+    return notice(event, key, payload, known=True, call=call)
+
+
+def _latest_invocation(payload: object) -> str:
+    latest = ""
+    for entry in objects(payload, "call", "transcript_with_tool_calls"):
+        if entry.get("role") == "tool_call_invocation" and "transfer_call" in (
+            entry.get("type"),
+            entry.get("name"),
+        ):
+            latest = text(entry, "tool_call_id")
+    return latest
+
+
+def _content(payload: object) -> tuple[str, ...]:
+    # This field follows the signature's time, so a retry may carry a new one.
+    return content(without(payload, "event_timestamp"))
+
+
+PROVIDER = Provider(verify, read, from_payload)

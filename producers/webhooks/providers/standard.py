@@ -1,0 +1,60 @@
+"""Standard Webhooks, under its own header names or Svix's."""
+
+import base64
+import binascii
+from collections.abc import Sequence
+from contextlib import suppress
+
+from .. import signatures
+from ..notices import Delivery, Notice, Provider
+from ..signatures import BadSignature
+from .identities import content, notice
+from .payloads import from_payload_or_request, parse_json, text
+
+_NAME_FIELDS = ("type", "event_type", "eventType", "event")
+
+
+def _prefix(delivery: Delivery) -> str:
+    """One choice for verifying and reading, so that the id that deduplicates is the signed one."""
+    return "svix" if delivery.headers.get("svix-id") else "webhook"
+
+
+def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
+    keys = _decoded(signatures.keys(secrets))
+    prefix = _prefix(delivery)
+    name, time_name = f"{prefix}-signature", f"{prefix}-timestamp"
+    offered = [item[3:] for item in signatures.header(delivery, name).split() if item[:3] == "v1,"]
+    if not offered:
+        raise signatures.malformed(name, "v1,<base64>")
+    message_id = signatures.header(delivery, f"{prefix}-id")
+    written = signatures.header(delivery, time_name)
+    signed_at = signatures.timestamp(time_name, written)
+    lead = signatures.as_bytes(f"{message_id}.{written}.")
+    expected = (base64.b64encode(signatures.digest(key, lead, delivery.body)) for key in keys)
+    if not signatures.any_match(expected, offered):
+        raise signatures.mismatch(name)
+    signatures.check_time(signed_at, now)
+
+
+def _decoded(secrets: list[bytes]) -> list[bytes]:
+    keys = []
+    for secret in secrets:
+        with suppress(binascii.Error):
+            if key := base64.b64decode(secret.removeprefix(b"whsec_") + b"=="):
+                keys.append(key)
+    if not keys:
+        raise BadSignature(
+            "No secret holds a key in base64. Copy the whole signing secret from the sender."
+        )
+    return keys
+
+
+def read(delivery: Delivery) -> Notice:
+    payload = parse_json(delivery.body)
+    event = next(filter(None, (text(payload, field) for field in _NAME_FIELDS)), "")
+    message_id = delivery.headers.get(f"{_prefix(delivery)}-id")
+    key = (message_id,) if message_id else content(payload)
+    return notice(event, key, payload, known=bool(event))
+
+
+PROVIDER = Provider(verify, read, from_payload_or_request)

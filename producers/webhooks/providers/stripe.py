@@ -1,0 +1,25 @@
+"""Stripe: snapshot and thin events."""
+
+from collections.abc import Sequence
+
+from .. import signatures
+from ..notices import Delivery, Notice, Provider
+from .identities import content, notice
+from .payloads import from_payload, parse_json, text, without
+
+
+def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
+    signatures.check_stamped(
+        delivery, secrets, now, name="Stripe-Signature", label="v1", max_age_seconds=300
+    )
+
+
+def read(delivery: Delivery) -> Notice:
+    payload = parse_json(delivery.body)
+    event, event_id = text(payload, "type"), text(payload, "id")
+    # `pending_webhooks` counts down between retries.
+    key = (event_id,) if event_id else content(without(payload, "pending_webhooks"))
+    return notice(event, key, payload, known=bool(event and event_id))
+
+
+PROVIDER = Provider(verify, read, from_payload)

@@ -1,0 +1,183 @@
+"""Twilio: call status, `<Dial>` results, and message and recording status."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from ....ledger.errors import InputError
+from .. import signatures
+from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, TransferState
+from ..signatures import BadSignature
+from .identities import content, loggable, notice
+from .payloads import as_json, at, decode, parse_form, parse_json, stamp, text, without
+
+_HEADER = "X-Twilio-Signature"
+_SETTINGS_HEADER = "X-Twilio-Webhooks-Signature-Settings"
+_ALGORITHMS = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
+_BODY_HASH = "bodySHA256"
+_URL = re.compile(r"(https?)://([^/?#]*)([^#]*)", re.IGNORECASE)
+
+_NEVER_CONNECTED = ("busy", "no-answer", "failed", "canceled")
+_PHASES: dict[str, Phase] = {
+    "queued": "pending",
+    "initiated": "pending",
+    "ringing": "pending",
+    "in-progress": "started",
+    "answered": "started",
+    "completed": "ended",
+    **dict.fromkeys(_NEVER_CONNECTED, "ended"),
+}
+_BRIDGED: dict[str, TransferState] = {"true": "bridged", "false": "cancelled"}
+
+# A request does not say whether it waits for instructions, and status callbacks ignore them.
+_NO_INSTRUCTIONS = Answer("text/xml", b'<?xml version="1.0" encoding="UTF-8"?><Response/>')
+
+
+def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
+    keys = signatures.keys(secrets)
+    offered = signatures.header(delivery, _HEADER)
+    algorithm = _algorithm(delivery)
+    urls = _signed_urls(delivery.url)
+    fields = _signed_fields(delivery)
+    expected = (
+        base64.b64encode(signatures.digest(key, url, fields, algorithm=algorithm))
+        for key in keys
+        for url in urls
+    )
+    if not signatures.any_match(expected, [offered]):
+        raise signatures.mismatch(
+            _HEADER, "the URL is the one that Twilio called (behind a proxy, set `public_url`)"
+        )
+
+
+def _algorithm(delivery: Delivery) -> str:
+    if not delivery.headers.get(_SETTINGS_HEADER.lower()):
+        return "sha1"
+    named = signatures.items(signatures.header(delivery, _SETTINGS_HEADER), "algorithm")
+    algorithm = _ALGORITHMS.get(next(filter(None, named), "HMAC_SHA1").upper())
+    if algorithm is None:
+        raise signatures.malformed(_SETTINGS_HEADER, "algorithm=HMAC_SHA1 or HMAC_SHA256")
+    return algorithm
+
+
+def _signed_urls(url: str) -> list[bytes]:
+    """Twilio signs without credentials or fragment, and sometimes with the port."""
+    match = _URL.match(url)
+    if match is None:
+        raise BadSignature(
+            "Twilio signs the URL, and this one lacks a scheme or host. "
+            "Pass the full URL that Twilio called, or set `public_url`."
+        )
+    scheme, address, rest = match[1].lower(), match[2].rpartition("@")[2], match[3]
+    host, colon, port = address.rpartition(":")
+    if not (colon and port.isdigit()):
+        host, port = address, "443" if scheme == "https" else "80"
+    return [signatures.as_bytes(f"{scheme}://{each}{rest}") for each in (host, f"{host}:{port}")]
+
+
+def _signed_fields(delivery: Delivery) -> bytes:
+    # The signed URL says which kind of body this is. Content-Type is not signed.
+    if _BODY_HASH in (query := _query(delivery.url)):
+        actual = hashlib.sha256(delivery.body).hexdigest().encode()
+        if not signatures.any_match([actual], [text(query, _BODY_HASH)]):
+            raise BadSignature(
+                f"The body does not match the URL's {_BODY_HASH}. Pass the body as its raw bytes."
+            )
+        return b""
+    try:
+        return b"".join(name + value for name, value in sorted(set(parse_form(delivery.body))))
+    except InputError as error:
+        raise BadSignature(f"The signature cannot be checked. {error}") from None
+
+
+def _query(url: str) -> dict[str, Any]:
+    query = url.partition("#")[0].partition("?")[2].encode(errors="replace").decode()
+    return _grouped(parse_qsl(query, keep_blank_values=True)) if query else {}
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """A repeated name gets a sorted list: the signature covers neither order nor repeats."""
+    groups: dict[str, set[str]] = {}
+    for name, value in pairs:
+        groups.setdefault(name, set()).add(value)
+    return {
+        name: sorted(group) if len(group) > 1 else group.pop() for name, group in groups.items()
+    }
+
+
+def read(delivery: Delivery) -> Notice:
+    query = _query(delivery.url)
+    if _BODY_HASH in query:
+        fields = parse_json(delivery.body)
+    else:
+        fields = _grouped((decode(key), decode(value)) for key, value in parse_form(delivery.body))
+    payload = {**fields, "query": query} if isinstance(fields, dict) else fields
+    event, key, known, call = _interpret(payload)
+    if not key:
+        key = content(without(payload, "Timestamp") if known else payload)
+    return notice(event, key, payload, known=known, call=call, answer=_NO_INSTRUCTIONS)
+
+
+def _interpret(fields: object) -> tuple[str, tuple[str, ...], bool, CallFacts | None]:
+    """The event's name, its key if it has one, whether it is known, and the call's facts."""
+    own_id = loggable(text(fields, "CallSid"))
+    parent_id = loggable(text(fields, "ParentCallSid"))
+    call_id, leg_id = (parent_id, own_id) if parent_id else (own_id, "")
+    status = text(fields, "CallStatus")
+    phase = "pending" if parent_id else _PHASES.get(status, "pending")
+
+    dial_status = text(fields, "DialCallStatus")
+    bridged = "true" if at(fields, "DialBridged") is True else text(fields, "DialBridged").lower()
+    if own_id and (dial_status or bridged):
+        attempt = loggable(text(fields, "DialCallSid")) or leg_id
+        state = _BRIDGED.get(bridged) or _leg_state(dial_status or status)
+        event = f"dial.{dial_status or status}"
+        call = CallFacts(call_id, phase, ((attempt, state),))
+        return event, (event,) if attempt else (), True, call
+
+    if own_id and status:
+        event = f"child.{status}" if parent_id else status
+        number = stamp(fields, "SequenceNumber")
+        call = CallFacts(call_id, phase, ((leg_id, _leg_state(status)),) if parent_id else ())
+        return event, (event, number) if number else (), status in _PHASES, call
+
+    about = CallFacts(call_id, "pending") if call_id else None
+    for kind, id_field, status in (
+        ("recording", "RecordingSid", text(fields, "RecordingStatus")),
+        ("message", "MessageSid", text(fields, "MessageStatus") or text(fields, "SmsStatus")),
+    ):
+        if status and (subject := text(fields, id_field)):
+            return f"{kind}.{status}", (kind, subject, status), True, about
+    return "", (), False, about
+
+
+def _leg_state(status: str) -> TransferState:
+    # A leg can be answered and then turned away by a screening step, so an answer proves nothing.
+    return "cancelled" if status in _NEVER_CONNECTED else "started"
+
+
+def backfill(record: object) -> Delivery:
+    if isinstance(record, str):
+        return Delivery.of("", {}, record)
+    if not isinstance(record, dict):
+        raise InputError("A Twilio record must be an object of form fields, or a form as text.")
+    query = record.get("query")
+    url = f"?{_form(query)}" if isinstance(query, dict) else ""
+    fields = {name: value for name, value in record.items() if name != "query"}
+    return Delivery.of(url, {}, as_json(fields) if _BODY_HASH in _query(url) else _form(fields))
+
+
+def _form(fields: dict[str, Any]) -> str:
+    pairs = [
+        (name, item if isinstance(item, str) else as_json(item))
+        for name, value in fields.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+    return urlencode(pairs, errors="replace")
+
+
+PROVIDER = Provider(verify, read, backfill)

@@ -1,0 +1,168 @@
+"""Vapi: server messages, some of which wait for an answer."""
+
+from collections.abc import Sequence
+
+from ....ledger import values
+from .. import signatures
+from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
+from ..signatures import BadSignature
+from .identities import attempt_id, content, loggable, notice
+from .payloads import at, from_payload, objects, parse_json, stamp, text, without
+
+_SIGNATURE_HEADER = "X-Signature"
+_TIME_HEADER = "X-Timestamp"
+# Vapi does not document the unit. As seconds this is the year 5138; as milliseconds, 1973.
+_MILLISECONDS_FROM = 10**11
+
+_PHASES: dict[str, Phase] = {
+    "scheduled": "pending",
+    "queued": "pending",
+    "ringing": "pending",
+    "in-progress": "started",
+    "forwarding": "pending",
+    "ended": "ended",
+    "not-found": "pending",
+    "deletion-failed": "pending",
+}
+_HANDED_OFF = {
+    "assistant-forwarded-call",
+    "assistant-request-returned-forwarding-phone-number",
+    "call.ringing.hook-executed-transfer",
+    "call.ending.hook-executed-transfer",
+    "customer-ended-call-after-warm-transfer-attempt",
+    "customer-ended-call-during-transfer",
+}
+_TRANSFER_FAILED = (
+    "call.in-progress.error-transfer-failed",
+    "call.in-progress.error-warm-transfer-",
+    "call.forwarding.operator-busy",
+    "call.forwarding.no-answer",
+    "customer-ended-call-before-warm-transfer",
+)
+_INFORMATIONAL = {
+    "assistant.speechStarted",
+    "conversation-update",
+    "hang",
+    "language-change-detected",
+    "model-output",
+    "phone-call-control",
+    "speech-update",
+    "transcript",
+    'transcript[transcriptType="final"]',
+    "transfer-update",
+    "user-interrupted",
+    "voice-input",
+}
+
+_NO_RESULT = "This endpoint only records events and has no result to give."
+
+
+def _json(value: object) -> Answer:
+    return Answer("application/json", values.encode(value))
+
+
+_ANSWERS = {
+    # The caller hears this one.
+    "assistant-request": _json({"error": "Sorry, this call cannot be taken."}),
+    "transfer-destination-request": _json({"error": _NO_RESULT}),
+    "handoff-destination-request": _json({"error": _NO_RESULT}),
+    "knowledge-base-request": _json({"documents": []}),
+    "call.endpointing.request": _json({"timeoutSeconds": 1}),
+    "voice-request": Answer("application/octet-stream", b""),
+}
+
+
+def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
+    keys = signatures.keys(secrets)
+    scheme, _, bearer = delivery.headers.get("authorization", "").partition(" ")
+    offered = (
+        bearer.strip() if scheme.lower() == "bearer" else "",
+        delivery.headers.get("x-vapi-secret", ""),
+    )
+    tokens = [token for token in offered if token]
+    if tokens and signatures.token_matches(keys, tokens):
+        return
+    if delivery.headers.get(_SIGNATURE_HEADER.lower()):
+        _check_hmac(delivery, keys, now)
+    elif tokens:
+        raise BadSignature(
+            "The token does not match any secret. Check that the secret is the token of the "
+            "credential that Vapi uses for this server URL."
+        )
+    else:
+        raise BadSignature(
+            "The credential is missing: no Authorization: Bearer, X-Vapi-Secret or X-Signature "
+            "header has a value. Attach a token or HMAC credential to the server URL in Vapi."
+        )
+
+
+def _check_hmac(delivery: Delivery, keys: list[bytes], now: float) -> None:
+    offered = signatures.header(delivery, _SIGNATURE_HEADER)
+    written = signatures.header(delivery, _TIME_HEADER)
+    signed_at = signatures.timestamp(_TIME_HEADER, written)
+    signatures.check_hex(_SIGNATURE_HEADER, [offered], keys, written.encode(), b".", delivery.body)
+    signatures.check_time(signed_at / 1000 if signed_at >= _MILLISECONDS_FROM else signed_at, now)
+
+
+def read(delivery: Delivery) -> Notice:
+    payload = parse_json(delivery.body)
+    message = at(payload, "message")
+    event = text(message, "type")
+    call_id = loggable(text(message, "call", "id"))
+    if call_id and event == "end-of-call-report":
+        report = CallFacts(call_id, "analyzed", _how_it_ended(message))
+        return notice(event, (event,), payload, known=True, call=report)
+    if call_id and event == "status-update" and text(message, "status") in _PHASES:
+        return _status_update(call_id, payload)
+
+    call = CallFacts(call_id, "pending") if call_id else None
+    if event == "tool-calls":
+        return _tool_calls(call, payload)
+    # These two cannot truly recur unchanged. For the rest, only the time tells "yes" from "yes".
+    timeless = call_id and event in ("assistant-request", "conversation-update")
+    key = content(without(message, "timestamp") if timeless else payload)
+    known = event in _INFORMATIONAL or event in _ANSWERS
+    return notice(event, key, payload, known=known, call=call, answer=_ANSWERS.get(event))
+
+
+def _status_update(call_id: str, payload: object) -> Notice:
+    message = at(payload, "message")
+    status = text(message, "status")
+    key: tuple[str, ...] = ("status-update", status)
+    transfers = _how_it_ended(message)
+    if status == "forwarding":
+        destination = at(message, "destination")
+        key += content(destination)
+        transfers = ((attempt_id(call_id, stamp(message, "timestamp"), destination), "started"),)
+    call = CallFacts(call_id, _PHASES[status], transfers)
+    return notice("status-update", key, payload, known=True, call=call)
+
+
+def _how_it_ended(message: object) -> Transfers:
+    reason = text(message, "endedReason")
+    if reason.startswith(_TRANSFER_FAILED):
+        return (("", "cancelled"),)
+    return (("", "started"),) if reason in _HANDED_OFF else ()
+
+
+def _tool_calls(call: CallFacts | None, payload: object) -> Notice:
+    message = at(payload, "message")
+    requests = [
+        *objects(message, "toolCallList"),
+        *objects(message, "toolCalls"),
+        *(entry.get("toolCall") for entry in objects(message, "toolWithToolCallList")),
+    ]
+    names: dict[str, str] = {}
+    for request in requests:
+        if (request_id := text(request, "id")) and not names.get(request_id):
+            names[request_id] = text(request, "function", "name") or text(request, "name")
+    results = [
+        {"toolCallId": request_id, "name": name, "error": _NO_RESULT}
+        for request_id, name in names.items()
+    ]
+    key = ("tool-calls", *sorted(names)) if names else content(payload)
+    answer = _json({"results": results})
+    return notice("tool-calls", key, payload, known=bool(names), call=call, answer=answer)
+
+
+PROVIDER = Provider(verify, read, from_payload)

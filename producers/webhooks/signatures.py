@@ -1,0 +1,129 @@
+"""The steps that signature schemes share. No message here repeats a secret, digest or header."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable, Sequence
+
+from ...ledger.errors import CounterfoilError
+from .notices import Delivery
+
+MAX_HEADER_CHARS = 8_192
+WINDOW_SECONDS = 300
+
+
+class BadSignature(CounterfoilError):
+    """The request cannot be shown to come from the provider. Nothing was stored."""
+
+
+def as_bytes(text: str) -> bytes:
+    """Any text as bytes: `compare_digest` raises on text that is not ASCII."""
+    return text.encode(errors="surrogatepass")
+
+
+def keys(secrets: Sequence[str]) -> list[bytes]:
+    """The usable secrets. Anyone can sign with an empty one, as an unset variable would give."""
+    # A lone string would otherwise be read as many secrets of one character.
+    listed = [secrets] if isinstance(secrets, str) else secrets or ()
+    usable = [as_bytes(secret) for secret in listed if isinstance(secret, str) and secret.strip()]
+    if not usable:
+        raise BadSignature("No secret is set, so nothing can be verified. Add one to `secrets`.")
+    return usable
+
+
+def header(delivery: Delivery, name: str) -> str:
+    value = delivery.headers.get(name.lower())
+    if not value:
+        raise BadSignature(
+            f"The {name} header is missing or empty. Turn on signing at the provider, "
+            "and check that no proxy drops the header."
+        )
+    if len(value) > MAX_HEADER_CHARS:
+        raise malformed(name, f"at most {MAX_HEADER_CHARS} characters")
+    return value
+
+
+def malformed(name: str, form: str) -> BadSignature:
+    return BadSignature(
+        f"The {name} header is malformed: expected {form}. "
+        "Check that the request is from this provider, and pass the header on unchanged."
+    )
+
+
+def mismatch(name: str, signed: str = "the body is passed as its raw bytes") -> BadSignature:
+    return BadSignature(
+        f"The signature in {name} does not match any secret. "
+        f"Check that the secret is this endpoint's, and that {signed}."
+    )
+
+
+def digest(key: bytes, *parts: bytes, algorithm: str = "sha256") -> bytes:
+    mac = hmac.new(key, digestmod=algorithm)
+    for part in parts:  # Joining them would copy a body of up to 25 MB.
+        mac.update(part)
+    return mac.digest()
+
+
+def any_match(expected: Iterable[bytes], offered: Iterable[str]) -> bool:
+    candidates = [as_bytes(text) for text in offered]
+    return any(hmac.compare_digest(right, given) for right in expected for given in candidates)
+
+
+def token_matches(secrets: Iterable[bytes], tokens: Iterable[str]) -> bool:
+    """Compares hashes, so that timing does not give away even a secret's length."""
+    return any_match(
+        (hashlib.sha256(secret).hexdigest().encode() for secret in secrets),
+        (hashlib.sha256(as_bytes(token)).hexdigest() for token in tokens),
+    )
+
+
+def check_hex(name: str, offered: Iterable[str], secrets: Iterable[bytes], *parts: bytes) -> None:
+    if not any_match((digest(key, *parts).hex().encode() for key in secrets), offered):
+        raise mismatch(name)
+
+
+def timestamp(name: str, text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 20):
+        raise malformed(name, "a timestamp in whole Unix time")
+    return int(text)
+
+
+def check_time(signed_at: float, now: float, max_age_seconds: int = WINDOW_SECONDS) -> None:
+    """Comes after the digest, so that "too old" is only ever said of a genuine request."""
+    age = round(now - signed_at, 3)
+    if -WINDOW_SECONDS <= age <= max_age_seconds:
+        return
+    cause = (
+        f"in the future by more than {WINDOW_SECONDS} s"
+        if age < 0
+        else f"too old: the window is {max_age_seconds} s"
+    )
+    raise BadSignature(
+        f"The signature's timestamp is {cause}. "
+        "Check this machine's clock, or have the provider send the event again."
+    )
+
+
+def items(value: str, label: str) -> list[str]:
+    """The values under one label in a header such as `t=1,v1=a,v1=b`."""
+    pairs = (item.partition("=") for item in value.split(","))
+    return [text.strip() for name, _, text in pairs if name.strip() == label]
+
+
+def check_stamped(
+    delivery: Delivery,
+    secrets: Sequence[str],
+    now: float,
+    *,
+    name: str,
+    label: str,
+    max_age_seconds: int,
+) -> None:
+    """The scheme `t=<seconds>,<label>=<hex>`, signed over the timestamp, a dot and the body."""
+    usable = keys(secrets)
+    value = header(delivery, name)
+    stamps, offered = items(value, "t"), items(value, label)
+    if not stamps or not offered:
+        raise malformed(name, f"t=<seconds>,{label}=<hex>")
+    signed_at = timestamp(name, stamps[0])
+    check_hex(name, offered, usable, stamps[0].encode(), b".", delivery.body)
+    check_time(signed_at, now, max_age_seconds)

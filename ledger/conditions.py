@@ -5,12 +5,13 @@
     cond    = "(" expr ")" | operand [ cmp operand | "in" operand | "not" "in" operand ]
     operand = string | number | "true" | "false" | "null" | "none" | name | "[" operands "]"
 
-A condition is parsed once, into closures.
+A condition is parsed once, into closures. Every admission runs them, so they use plain loops:
+a generator costs more than the comparison that it would feed.
 """
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from .errors import InputError
@@ -22,6 +23,7 @@ MAX_DEPTH = 32
 Truth = bool | None
 _Test = Callable[[object], Truth]
 _Operand = Callable[[object], Any]
+_Compare = Callable[[Any, Any], Truth]
 
 _TOKEN = re.compile(
     r"""("[^"]*"|'[^']*'|[=!<>]=|[<>\[\](),]|-?[0-9]+(?:\.[0-9]+)?|[A-Za-z_][\w.-]*)\s*"""
@@ -35,75 +37,169 @@ class Condition:
         self.source = source.strip()
         parser = _Parser(self.source)
         self.test: _Test = parser.parse()
-        self._names = parser.names
+        self._uses = parser.uses
 
     def __repr__(self) -> str:
         return f"Condition({self.source!r})"
 
     def resolved(self, context: object) -> dict[str, Any]:
-        """Each name in order of appearance, with its value or MISSING."""
-        return {name: operand(context) for name, operand in self._names.items()}
+        """Each name in order of appearance, with its value, or MISSING if any use lacks one."""
+        found: dict[str, Any] = {}
+        for name, operand in self._uses:
+            if found.get(name) is not MISSING:
+                found[name] = operand(context)
+        return found
 
     def missing(self, context: object) -> list[str]:
         return [name for name, value in self.resolved(context).items() if value is MISSING]
 
 
 def _equal(left: Any, right: Any) -> Truth:
-    if left is MISSING or right is MISSING:
+    left_type, right_type = type(left), type(right)
+    if left_type is str:
+        # A flag sent as the text "true" must not pass for "not true".
+        return None if right_type is bool or right is MISSING else left == right
+    if left is MISSING or right is MISSING or (left_type is bool and right_type is str):
         return None
-    if isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
-        return _all(map(_equal, left, right))
-    if {type(left), type(right)} == {bool, str}:
-        return None  # A flag sent as the text "true" must not pass for "not true".
-    return bool(left == right)
-
-
-def _member(item: Any, items: Any) -> Truth:
-    if item is MISSING or not isinstance(items, list):
+    try:
+        if left_type is list and right_type is list:
+            return _equal_lists(left, right)
+        return bool(left == right)
+    except RecursionError:
         return None
-    return _any(_equal(item, other) for other in items)
 
 
-def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Truth]:
-    def ordered(left: Any, right: Any) -> Truth:
-        if isinstance(left, list) and isinstance(right, list) and MISSING in (*left, *right):
-            return None
-        try:
-            return bool(compare(left, right))
-        except TypeError:
-            return None
+def _equal_lists(left: list[Any], right: list[Any]) -> Truth:
+    if len(left) != len(right):
+        return False
+    result: Truth = True
+    for one, other in zip(left, right, strict=True):
+        if (truth := _equal(one, other)) is False:
+            return False
+        if truth is None:
+            result = None
+    return result
 
-    return ordered
 
-
-def _negate(truth: Truth) -> Truth:
+def _unequal(left: Any, right: Any) -> Truth:
+    truth = _equal(left, right)
     return None if truth is None else not truth
 
 
-def _any(truths: Iterable[Truth]) -> Truth:
+def _member(item: Any, items: Any) -> Truth:
+    if item is MISSING or type(items) is not list:
+        return None
     result: Truth = False
-    for truth in truths:
-        if truth:
+    for other in items:
+        if truth := _equal(item, other):
             return True
         if truth is None:
             result = None
     return result
 
 
-def _all(truths: Iterable[Truth]) -> Truth:
-    return _negate(_any(map(_negate, truths)))
+def _not_member(item: Any, items: Any) -> Truth:
+    truth = _member(item, items)
+    return None if truth is None else not truth
 
 
-_COMPARISONS: dict[str, Callable[[Any, Any], Truth]] = {
+def _has_gap(value: object) -> bool:
+    return value is MISSING or (type(value) is list and any(map(_has_gap, value)))
+
+
+def _ordering(compare: _Compare) -> _Compare:
+    def ordered(left: Any, right: Any) -> Truth:
+        try:
+            # Two gaps are the same object, so inside lists they would pass for equal.
+            if type(left) is list and (_has_gap(left) or _has_gap(right)):
+                return None
+            return compare(left, right)
+        except (TypeError, RecursionError):
+            return None
+
+    return ordered
+
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_COMPARISONS: dict[str, _Compare] = {
     "==": _equal,
-    "!=": lambda left, right: _negate(_equal(left, right)),
-    "<": _ordering(operator.lt),
-    "<=": _ordering(operator.le),
-    ">": _ordering(operator.gt),
-    ">=": _ordering(operator.ge),
+    "!=": _unequal,
     "in": _member,
-    "not": lambda item, items: _negate(_member(item, items)),
+    "not": _not_member,
+    **{symbol: _ordering(compare) for symbol, compare in _ORDERINGS.items()},
 }
+
+
+def _joined(parts: list[_Test], *, decisive: bool) -> _Test:
+    """`or` is decided by one true part, and `and` by one false part."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def test(context: object) -> Truth:
+        result: Truth = not decisive
+        for part in parts:
+            if (truth := part(context)) is decisive:
+                return decisive
+            if truth is None:
+                result = None
+        return result
+
+    return test
+
+
+def _compared(compare: _Compare, left: _Operand, right: _Operand, names: set[str]) -> _Test:
+    """The right side is worked out once, unless the context gives one of its `names` a value."""
+    usual = right({})
+    if not names:
+        return lambda context: compare(left(context), usual)
+    if _has_gap(usual):
+        return lambda context: compare(left(context), right(context))
+
+    def test(context: object) -> Truth:
+        as_usual = type(context) is dict and names.isdisjoint(context)
+        return compare(left(context), usual if as_usual else right(context))
+
+    return test
+
+
+def _path(name: str) -> _Operand:
+    steps = name.split(".")
+
+    def value_of(context: object) -> Any:
+        value = context
+        for step in steps:
+            if type(value) is not dict:
+                return look_up(name, context)
+            value = value.get(step, MISSING)
+        return value
+
+    return value_of
+
+
+def _word(name: str, is_text: _Test) -> _Operand:
+    def value_of(context: object) -> Any:
+        if isinstance(context, dict) and name in context:
+            return context[name]
+        return name if is_text(context) else MISSING
+
+    return value_of
+
+
+def _constant(value: Any) -> _Operand:
+    return lambda _context: value
+
+
+_ALWAYS: _Test = _constant(True)
+
+
+def _word_is_text(symbol: str, left: _Operand) -> _Test | None:
+    """When a bare word on the right, which the context lacks, stands for itself.
+
+    Text would leave `n in allowed` and `7 > limit` undecided too, but with no name to blame.
+    """
+    if symbol in _ORDERINGS:
+        return lambda context: type(left(context)) is str
+    return _ALWAYS if symbol in ("==", "!=") else None
 
 
 def _tokenize(source: str) -> list[str]:
@@ -124,7 +220,7 @@ class _Parser:
     def __init__(self, source: str) -> None:
         self._source = source
         self._tokens = _tokenize(source)[::-1]
-        self.names: dict[str, _Operand] = {}
+        self.uses: list[tuple[str, _Operand]] = []
 
     def parse(self) -> _Test:
         test = self._either(0)
@@ -148,37 +244,33 @@ class _Parser:
             raise InputError(f"Expected {word}, got {token!r} in {self._source!r}")
 
     def _either(self, depth: int) -> _Test:
-        return self._joined("or", _any, lambda: self._both(depth))
+        parts = [self._both(depth)]
+        while self._accept("or"):
+            parts.append(self._both(depth))
+        return _joined(parts, decisive=True)
 
     def _both(self, depth: int) -> _Test:
-        return self._joined("and", _all, lambda: self._comparison(depth))
-
-    def _joined(
-        self, word: str, join: Callable[[Iterable[Truth]], Truth], part: Callable[[], _Test]
-    ) -> _Test:
-        parts = [part()]
-        while self._accept(word):
-            parts.append(part())
-        if len(parts) == 1:
-            return parts[0]
-        return lambda context: join(test(context) for test in parts)
+        parts = [self._comparison(depth)]
+        while self._accept("and"):
+            parts.append(self._comparison(depth))
+        return _joined(parts, decisive=False)
 
     def _comparison(self, depth: int) -> _Test:
         if self._accept("("):
             inner = self._either(_deeper(depth))
             self._expect(")")
             return inner
-        left = self._operand(depth, word_is_text=False)
+        left = self._operand(depth, None)
         if self._peek() not in _COMPARISONS:
             return lambda context: None if (value := left(context)) is MISSING else bool(value)
         symbol = self._take().lower()
         if symbol == "not":
             self._expect("in")
-        right = self._operand(depth, word_is_text=True)
-        compare = _COMPARISONS[symbol]
-        return lambda context: compare(left(context), right(context))
+        start = len(self.uses)
+        right = self._operand(depth, _word_is_text(symbol, left))
+        return _compared(_COMPARISONS[symbol], left, right, {name for name, _ in self.uses[start:]})
 
-    def _operand(self, depth: int, *, word_is_text: bool) -> _Operand:
+    def _operand(self, depth: int, word_is_text: _Test | None) -> _Operand:
         token = self._take()
         if token == "[":
             items = self._items(_deeper(depth))
@@ -193,31 +285,20 @@ class _Parser:
             raise InputError(f"Keyword {token!r} is not an operand")
         if not (token[0].isalpha() or token[0] == "_"):
             raise InputError(f"Unexpected token {token!r} in {self._source!r}")
-        return self._name(token, word_is_text=word_is_text and "." not in token)
+        name = _word(token, word_is_text) if word_is_text and "." not in token else _path(token)
+        self.uses.append((token, name))
+        return name
 
     def _items(self, depth: int) -> list[_Operand]:
         items: list[_Operand] = []
         if self._accept("]"):
             return items
         while True:
-            items.append(self._operand(depth, word_is_text=True))
+            items.append(self._operand(depth, _ALWAYS))
             if (token := self._take()) == "]":
                 return items
             if token != ",":
                 raise InputError(f"Expected , or ] in list, got {token!r}")
-
-    def _name(self, name: str, *, word_is_text: bool) -> _Operand:
-        def value_of(context: object) -> Any:
-            value = look_up(name, context)
-            return name if word_is_text and value is MISSING else value
-
-        if name not in self.names or not word_is_text:
-            self.names[name] = value_of
-        return value_of
-
-
-def _constant(value: object) -> _Operand:
-    return lambda _context: value
 
 
 def _deeper(depth: int) -> int:

@@ -4,10 +4,10 @@ The modules here only declare commands. Each imports its work when it runs, so t
 loads neither Redis nor pydantic.
 """
 
-from . import acting, operating, reading
+from . import acting, operating, reading, rule_commands
 from .command import app
 
-__all__ = ["acting", "main", "operating", "reading"]
+__all__ = ["acting", "main", "operating", "reading", "rule_commands"]
 
 
 def main() -> None:

@@ -1,0 +1,183 @@
+"""Context capsules: may this much context go to a model, and to which one?"""
+
+import hashlib
+import json
+import math
+import re
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from ..ledger.schemas import Schema
+
+Status = Literal[
+    "ALLOW",
+    "ALLOW_WITH_LIMITS",
+    "DOWNROUTE",
+    "CACHE_HIT",
+    "REQUIRE_REPAIR",
+    "REQUIRE_HUMAN",
+    "REJECT",
+]
+
+_ADMITTED = frozenset({"ALLOW", "ALLOW_WITH_LIMITS", "DOWNROUTE", "CACHE_HIT"})
+_ESTIMATES = ("fresh_dynamic", "total")
+_NUMBER_AS_TEXT = re.compile(r"\s*\+?([0-9]{1,18})(?:\.[0-9]+)?\s*")
+
+
+class Capsule(NamedTuple):
+    capsule_id: str
+    target_model: str
+    purpose: dict[str, Any]
+    content: dict[str, Any]
+    maximum_fresh_tokens: int
+    maximum_total_tokens: int
+    dependency_hash: str
+    fresh_tokens: int
+    total_tokens: int
+    requires_deep_reasoning: bool
+
+    @property
+    def task_id(self) -> str:
+        return str(self.purpose["task_id"])
+
+    @property
+    def hash(self) -> str:
+        """Of what is asked and under what limits. The estimates are no part of it."""
+        identity = {
+            "capsule_id": self.capsule_id,
+            "target_model": self.target_model,
+            "purpose": self.purpose,
+            "content": self.content,
+            "maximum_fresh_tokens": self.maximum_fresh_tokens,
+            "maximum_total_tokens": self.maximum_total_tokens,
+            "dependency_hash": self.dependency_hash,
+        }
+        text = json.dumps(identity, separators=(",", ":"), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+class CapsuleVerdict(NamedTuple):
+    status: Status
+    model: str | None
+    reason: str
+    detail: str
+    capsule: Capsule | None = None  # None when it needs repair.
+
+    @property
+    def admitted(self) -> bool:
+        return self.status in _ADMITTED
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "model": self.model,
+            "reason": self.reason,
+            "detail": self.detail,
+        }
+
+
+def judge(value: object, *, cache_hit: bool = False) -> CapsuleVerdict:
+    capsule = read_capsule(value)
+    return weigh(capsule, cache_hit=cache_hit) if isinstance(capsule, Capsule) else capsule
+
+
+def read_capsule(value: object) -> Capsule | CapsuleVerdict:
+    """The capsule, or the verdict that asks for its repair."""
+    if not isinstance(value, dict):
+        return _repair("schema invalid", "A capsule is an object, with a capsule_id and more.")
+    if problems := _schema().problems(value, "capsule"):
+        return _repair("schema invalid", f"{'; '.join(problems)}. Correct it and ask again.")
+    if not value.get("acceptance"):
+        return _repair("missing acceptance criteria", "Say in `acceptance` what counts as done.")
+    if not value.get("stop_condition"):
+        return _repair("missing stop condition", "Say in `stop_condition` when to stop.")
+    estimates = _estimates(value.get("token_estimate"))
+    if isinstance(estimates, CapsuleVerdict):
+        return estimates
+    deep = value.get("requires_deep_reasoning")
+    return Capsule(
+        capsule_id=value["capsule_id"],
+        target_model=value["target_model"],
+        purpose=value["purpose"],
+        content=value["content"],
+        maximum_fresh_tokens=int(value["limits"]["maximum_fresh_tokens"]),
+        maximum_total_tokens=int(value["limits"]["maximum_total_tokens"]),
+        dependency_hash=value["dependency_hash"],
+        fresh_tokens=estimates["fresh_dynamic"],
+        total_tokens=estimates["total"],
+        # Capsules are written as YAML 1.1, whose `no` and `off` our reader leaves as text.
+        requires_deep_reasoning=bool(deep) and str(deep).lower() not in ("no", "off"),
+    )
+
+
+def weigh(capsule: Capsule, *, cache_hit: bool = False) -> CapsuleVerdict:
+    if cache_hit:
+        detail = "A validated result is in the cache, so no model is needed."
+        return CapsuleVerdict("CACHE_HIT", None, "validated cache hit", detail, capsule)
+    if capsule.fresh_tokens > capsule.maximum_fresh_tokens:
+        detail = _over("fresh_dynamic", capsule.fresh_tokens, "fresh", capsule.maximum_fresh_tokens)
+        return CapsuleVerdict("REJECT", None, "fresh-token budget exceeded", detail, capsule)
+    if capsule.total_tokens > capsule.maximum_total_tokens:
+        detail = _over("total", capsule.total_tokens, "total", capsule.maximum_total_tokens)
+        return CapsuleVerdict("REJECT", None, "total context budget exceeded", detail, capsule)
+    if capsule.target_model == "primary" and not capsule.requires_deep_reasoning:
+        reason = "primary model not required for bounded implementation"
+        detail = "Use the worker model, or set `requires_deep_reasoning` if the task needs more."
+        return CapsuleVerdict("DOWNROUTE", "worker", reason, detail, capsule)
+    detail = "Both estimates are within the capsule's limits."
+    return CapsuleVerdict("ALLOW", capsule.target_model, "request admitted", detail, capsule)
+
+
+def _over(field: str, tokens: int, kind: str, limit: int) -> str:
+    return (
+        f"token_estimate.{field} is {tokens}, and limits.maximum_{kind}_tokens is {limit}. "
+        "Send less context, or raise the limit."
+    )
+
+
+def _repair(reason: str, detail: str) -> CapsuleVerdict:
+    return CapsuleVerdict("REQUIRE_REPAIR", None, reason, detail)
+
+
+def _estimates(given: object) -> dict[str, int] | CapsuleVerdict:
+    """No estimate counts as zero, or a capsule of any size would pass by leaving it out."""
+    if not isinstance(given, dict):
+        return _repair(
+            "missing token estimate" if given is None else "invalid token estimate",
+            "Give a token_estimate like {fresh_dynamic: 800, total: 5000}.",
+        )
+    estimates = {}
+    for field in _ESTIMATES:
+        if (tokens := _tokens(given.get(field))) is None:
+            return _repair(
+                "missing token estimate" if given.get(field) is None else "invalid token estimate",
+                f"Give token_estimate.{field} as a number of tokens, 0 or more.",
+            )
+        estimates[field] = tokens
+    return estimates
+
+
+def _tokens(value: object) -> int | None:
+    if isinstance(value, str):
+        return int(match[1]) if (match := _NUMBER_AS_TEXT.fullmatch(value)) else None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return int(value) if 0 <= value < math.inf else None
+
+
+@cache
+def _schema() -> Schema:
+    def having(**fields: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "object", "required": list(fields), "properties": fields}
+
+    text, limit = {"type": "string"}, {"type": "integer", "minimum": 1}
+    return Schema(
+        having(
+            capsule_id=text,
+            target_model={"enum": ["primary", "fallback", "worker", "light"]},
+            purpose=having(action=text, task_id=text),
+            content={"type": "object"},
+            limits=having(maximum_fresh_tokens=limit, maximum_total_tokens=limit),
+            dependency_hash=text,
+        )
+    )

@@ -1,0 +1,185 @@
+"""Task packets, which ask for one action of a run, and the result packets that answer them."""
+
+import hashlib
+import re
+import uuid
+from datetime import UTC
+from functools import cache
+from itertools import islice
+from typing import Any, Final, NamedTuple
+
+from ..ledger import values
+from ..ledger.units import to_millionths
+from ..projections.actions import Status
+from ..projections.records import Action
+
+INVALID_REASON: Final = "task_packet_invalid"
+INVALID_DETAIL: Final = "task packet fails task_packet.schema.json"
+
+_TEXT = {"type": "string"}
+_REQUIRED: dict[str, Any] = {
+    "protocol_version": _TEXT,
+    "execution_id": _TEXT,
+    "task_id": _TEXT,
+    "capability": _TEXT,
+    "objective": _TEXT,
+    "stop_condition": _TEXT,
+    "inputs": {"type": "object"},
+    "budget": {"type": "object"},
+    "acceptance": {"type": "array", "minItems": 1, "items": _TEXT},
+}
+_OPTIONAL = {"permitted_outputs": {"type": "array", "items": _TEXT}, "checkpoint_path": _TEXT}
+_PACKET_KEYS = frozenset(_REQUIRED | _OPTIONAL) - {"capability"}
+_ACTION_KEYS = frozenset({"action_id", "args", "run", "about"})
+
+_USUAL_LIMITS = {"fresh_input_tokens", "output_tokens", "turns", "tool_calls", "wall_seconds"}
+_DIMENSION = re.compile(r"[\w./-]{1,255}")
+_MAX_ERRORS = 50
+_MAX_ERROR_CHARS = 300
+_LACKING = re.compile(r"The output lacks (.+?)\.(?: |$)")
+
+_RESULTS: dict[Status, str] = {
+    "succeeded": "passed",
+    "failed": "failed",
+    "refused": "blocked",
+    "cancelled": "blocked",
+    "awaiting_approval": "blocked",
+    "queued": "interrupted",
+    "running": "interrupted",
+    "unknown": "interrupted",
+}
+
+
+class Packet(NamedTuple):
+    """A field that is absent or of the wrong kind is empty here, and named in `errors`."""
+
+    execution_id: str
+    task_id: str
+    capability: str
+    inputs: dict[str, Any]
+    limits: dict[str, int | float]
+    errors: list[str]
+
+
+def is_packet(record: object) -> bool:
+    """Its keys vote, so that a slip in either kind of record is reported in that kind's terms."""
+    if not isinstance(record, dict):
+        return False
+    return len(_PACKET_KEYS & record.keys()) > len(_ACTION_KEYS & record.keys())
+
+
+def read_packet(record: object) -> Packet:
+    fields = record if isinstance(record, dict) else {}
+    inputs, budget = fields.get("inputs"), fields.get("budget")
+    limits, errors = _limits(budget if isinstance(budget, dict) else {})
+    errors = (_schema_errors(record) + errors)[:_MAX_ERRORS]
+    return Packet(
+        _as_text(fields.get("execution_id")),
+        _as_text(fields.get("task_id")),
+        _as_text(fields.get("capability")),
+        inputs if isinstance(inputs, dict) else {},
+        limits,
+        sorted(values.storable(error, _MAX_ERROR_CHARS) for error in errors),
+    )
+
+
+def _as_text(value: object) -> str:
+    return str(value) if value and not isinstance(value, dict | list) else ""
+
+
+def _limits(budget: dict[str, Any]) -> tuple[dict[str, int | float], list[str]]:
+    """A budget may hold notes too. But what reads as a limit is enforced or refused, never lost."""
+    limits: dict[str, int | float] = {}
+    errors = []
+    for key, limit in budget.items():
+        dimension = key.removeprefix("max_")
+        is_limit = key != dimension or key in _USUAL_LIMITS or type(limit) in (int, float)
+        if limit is None or not is_limit:
+            continue
+        if not _DIMENSION.fullmatch(dimension):
+            errors.append(f"budget/{key[:60]}: a limit is named with letters, digits and _ . / -")
+        elif to_millionths(limit) is None:
+            errors.append(f"budget/{key[:60]}: a limit must be a number from 0 to 10^12")
+        else:
+            limits[dimension] = min(limit, limits.get(dimension, limit))
+    return limits, errors
+
+
+@cache
+def _validator() -> Any:
+    import jsonschema  # A tenth of a second, which files of plain actions need not pay.
+
+    schema = {"type": "object", "required": list(_REQUIRED), "properties": _REQUIRED | _OPTIONAL}
+    return jsonschema.Draft202012Validator(schema)
+
+
+def _schema_errors(record: object) -> list[str]:
+    try:
+        found = list(islice(_validator().iter_errors(record), _MAX_ERRORS))
+    except RecursionError:
+        return [f"<root>: nested deeper than the limit of {values.MAX_DEPTH} levels"]
+    return [f"{'/'.join(map(str, e.absolute_path)) or '<root>'}: {e.message}" for e in found]
+
+
+def result_packet(packet: Packet, action: Action) -> dict[str, Any]:
+    """The action as it stands. It reads no clock, so a replay gives the same packet."""
+    status = _RESULTS[action.status]
+    artifacts, unresolved = [], []
+    validation: dict[str, Any]
+    if receipt := action.receipt if status == "passed" else None:
+        artifacts = _artifacts(receipt.output)
+        validation = {"passed": True, "receipt": receipt.id, "origin": receipt.origin}
+        kind, evidence = "capability_completed", {"capability": action.capability}
+    else:
+        reason = action.reason or action.status
+        validation = {"passed": False, "reason": reason}
+        unresolved.append(_unresolved(packet, action, reason))
+        kind = "dispatch_interrupted" if status == "interrupted" else "dispatch_refused"
+        evidence = {"reason": reason}
+    if action.contradicted:
+        detail = "Later evidence disagrees with this outcome, so a person must check it."
+        unresolved.append({"reason": "contradicted", "detail": detail})
+    execution_id, task_id = values.storable(packet.execution_id), values.storable(packet.task_id)
+    proof = {
+        "event_id": _event_id(action),
+        "timestamp": action.created_at.astimezone(UTC).isoformat(timespec="microseconds"),
+        "run_id": execution_id,
+        "task_id": task_id,
+        "event_type": kind,
+        "status": status,
+        "progress_weight": 1 if receipt else 0,
+        "evidence": evidence,
+    }
+    return {
+        "execution_id": execution_id,
+        "task_id": task_id,
+        "status": status,
+        "artifacts": artifacts,
+        "validation": validation,
+        "unresolved": unresolved,
+        "progress_proofs": [proof],
+    }
+
+
+def _artifacts(output: object) -> list[dict[str, Any]]:
+    if not isinstance(output, dict):
+        return [] if output is None else [{"name": "output", "value": output}]
+    return [{"name": name, "value": value} for name, value in output.items()]
+
+
+def _unresolved(packet: Packet, action: Action, reason: str) -> dict[str, Any]:
+    # While the outcome is open, the cause alone would not tell an agent to hold off.
+    detail = action.detail if action.final and action.detail else action.for_model()["message"]
+    entry: dict[str, Any] = {"reason": reason, "detail": detail}
+    if packet.errors:
+        entry["errors"] = packet.errors
+    elif reason == "required_outputs_missing" and (lacking := _LACKING.search(detail)):
+        entry["errors"] = sorted(lacking[1].split(", "))
+    return entry
+
+
+def _event_id(action: Action) -> str:
+    created = action.created_at.timestamp()
+    facts = [action.tenant, action.action_id, created, action.status, action.reason]
+    digest = hashlib.sha256(values.encode(facts)).digest()
+    return f"evt-{uuid.UUID(bytes=digest[:16], version=4).hex}"

@@ -55,6 +55,8 @@ class WorkerSettings(Section):
 class StoreSettings(Section):
     durability: Literal["strict", "relaxed"] = "strict"
     queue_url: str | None = None
+    seal_key: str | None = None
+    archive: str | None = None
 
 
 class Config(Section):

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+import hiredis
 import redis
 import redis.asyncio
 from redis import exceptions
@@ -59,6 +60,7 @@ class Connection:
         self._memory = _memory_server(url) if url.startswith("memory://") else None
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._pool = self._new_pool()
+        self._idle: list[Any] = []
 
     @property
     def in_memory(self) -> bool:
@@ -116,13 +118,23 @@ class Connection:
                     raise self._unavailable(str(error).rstrip(".")) from None
             await asyncio.sleep(pause)
 
-    async def _send(self, command: tuple[object, ...]) -> Any:
-        link = await self._pool.get_connection()  # type: ignore[no-untyped-call]
+    async def _send(self, command: tuple[Any, ...]) -> Any:
+        # Links are kept here, since the pool's bookkeeping costs as much as the call itself.
+        link = self._idle.pop() if self._idle else await self._pool.get_connection()  # type: ignore[no-untyped-call]
         try:
-            await link.send_command(*command)
+            if self._memory is None:
+                await link.send_packed_command(hiredis.pack_command(command), check_health=False)
+            else:
+                await link.send_command(*command)
             return await link.read_response()
+        except (exceptions.ConnectionError, OSError):
+            others, self._idle = self._idle, []  # They are likely to be as dead as this one.
+            for other in others:
+                await other.disconnect(nowait=True)
+                await self._pool.release(other)
+            raise
         finally:
-            await self._pool.release(link)
+            self._idle.append(link)
 
     async def run(self, lua: Script, keys: Sequence[str], *arguments: object) -> Any:
         try:

@@ -32,6 +32,8 @@ class Type:
     EVIDENCE_NOTED: Final = "action.evidence_noted"
     CONTRADICTED: Final = "action.contradicted"
 
+    ERASED: Final = "body.erased"  # For any subject: the bodies of its earlier events are gone.
+
     CIRCUIT_FAILURE_COUNTED: Final = "circuit.failure_counted"
     CIRCUIT_OPENED: Final = "circuit.opened"
     CIRCUIT_PROBED: Final = "circuit.probed"

@@ -23,6 +23,8 @@ from .keys import checked_tenant
 
 _FUNCTION = "counterfoil.drain"  # A label for people. No worker imports or calls it.
 _LEAVE_TO_SWEEPER_US = 5_000_000
+# The first token leaves at once. A steady trickle of actions then shares tokens, and so turns.
+_GATHER_SECONDS = 0.008
 
 
 def queue_name(capability: str) -> str:
@@ -101,7 +103,10 @@ class Tokens:
     async def _issue_wanted(self) -> None:
         with suppress(StoreError):
             while self._wanted:
-                await self.issue(self._wanted.pop())
+                wanted, self._wanted = self._wanted, set()
+                for token in wanted:
+                    await self.issue(token)
+                await asyncio.sleep(_GATHER_SECONDS)
         self._wanted.clear()
 
     async def close(self) -> None:

@@ -31,7 +31,7 @@ class Submit:
         self._salt = os.urandom(SALT_BYTES)
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
+        wants.likely_new(self.subject)
         budgets.want(wants, budgets.lines(self._budgets, about_now_us))
 
     def decide(self, view: View) -> list[Draft]:

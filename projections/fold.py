@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..ledger.events import Fact
+from ..ledger.events import Fact, Type
 from . import actions, circuits
 
 
@@ -22,6 +22,8 @@ _KINDS = {
 
 
 def evolve(state: Any, fact: Fact) -> Any:
+    if fact.type == Type.ERASED:
+        return state
     return _KINDS[fact.subject.partition(":")[0]].evolve(state, fact)
 
 

@@ -15,12 +15,17 @@ class Wants:
     def __init__(self) -> None:
         self.fields: set[str] = set()
         self.bodies: set[str] = set()
+        self.new_subjects: set[str] = set()
+        self.counters: set[str] = set()
 
     def state(self, subject: str) -> None:
         self.fields.add(subject)
 
+    def likely_new(self, subject: str) -> None:
+        self.new_subjects.add(subject)
+
     def counter(self, name: str) -> None:
-        self.fields.add(counter_field(name))
+        self.counters.add(counter_field(name))
 
 
 class NotLoaded(Exception):
@@ -41,8 +46,9 @@ class Command(Protocol):
 class Board:
     """One snapshot, with the changes of the commands decided on it so far laid over it."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, *, guessed: bool) -> None:
         self.snapshot = snapshot
+        self.guessed = guessed
         self.states: dict[str, tuple[int, Any]] = {}  # A version below 0: not yet committed.
         self.counts: dict[str, int] = {}
         self.uncommitted_counters: set[str] = set()
@@ -84,7 +90,7 @@ class View:
         self.states: dict[str, Any] = {}  # After the commit: as the command left them.
         self.versions: list[str | int] = []
         self.guards: list[tuple[Sequence[str], int, int, bool]] = []
-        self.provisional = False  # It saw changes of its batch that may yet turn out stale.
+        self.provisional = board.guessed  # Only a commit can show that what it saw is true.
 
     def state(self, subject: str) -> Any:
         if subject not in self.states:
@@ -102,6 +108,8 @@ class View:
 
     def count(self, *counters: str) -> int:
         """The sum of counters, as a figure to report. Decisions rest on `fits`."""
+        if self._board.guessed:
+            raise NotLoaded(field=counter_field(counters[0]))
         return sum(self._board.count(counter_field(name)) for name in counters)
 
     def fits(self, amount: int, limit: int, *counters: str) -> bool:

@@ -2,6 +2,9 @@
 
 Commands that arrive while a commit is in flight share the next load, commit and fsync. A lone
 command leaves at once. A stale one is decided again, alone.
+
+A batch that only needs new subjects and counters skips the load. It is decided on a guess, which
+the commit checks like any other read.
 """
 
 import asyncio
@@ -16,7 +19,7 @@ from ..ledger.bodies import body_key
 from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.events import VERSION, Draft, Fact
 from ..ledger.log import Change, Log, Paused, Snapshot, counter_field, split_count
-from ..ledger.units import local_clock
+from ..ledger.units import SECOND, local_clock
 from . import fold
 from .view import Board, Command, NotLoaded, View, Wants
 
@@ -24,6 +27,7 @@ MAX_COMMANDS = 256
 MAX_BODY_BYTES = 8 * 1024 * 1024
 _MAX_STALE_ROUNDS = 500
 _MAX_PAUSE_SECONDS = 30
+_GUESS_SECONDS = 0.5
 _VERSION = str(VERSION)
 
 
@@ -34,12 +38,13 @@ class Decided(NamedTuple):
 
 
 class _Request:
-    __slots__ = ("command", "future", "missed", "rounds")
+    __slots__ = ("command", "future", "missed", "must_load", "rounds")
 
     def __init__(self, command: Command, future: asyncio.Future[Decided]) -> None:
         self.command = command
         self.future = future
         self.missed: list[NotLoaded] = []
+        self.must_load = False
         self.rounds = 0
 
     def fail(self, error: Exception) -> None:
@@ -54,12 +59,12 @@ class _Request:
 class _Round:
     """Decides a batch on one snapshot, each command seeing what those before it decided."""
 
-    def __init__(self, snapshot: Snapshot, started: float) -> None:
+    def __init__(self, snapshot: Snapshot, started: float, *, guessed: bool = False) -> None:
         self.changes: list[Change] = []
         self.bodies: list[bytes] = []
         self.sent: list[tuple[_Request, Decided]] = []
         self.again: list[_Request] = []
-        self._board = Board(snapshot)
+        self._board = Board(snapshot, guessed=guessed)
         self._started = started
         self._body_bytes = 0
 
@@ -142,6 +147,7 @@ class Writer:
         self._on_commit = on_commit
         self._waiting: deque[_Request] = deque()
         self._task: asyncio.Task[None] | None = None
+        self._last_load: tuple[Snapshot, float] | None = None
 
     def run(self, command: Command) -> asyncio.Future[Decided]:
         request = _Request(command, asyncio.get_running_loop().create_future())
@@ -180,6 +186,8 @@ class Writer:
             if not request.future.done():
                 round_.decide(request)
         again = set(round_.again)
+        for request in again:
+            request.must_load = True
         if round_.changes:
             landed = await self._commit(round_)
             self._on_commit([sent[1] for sent, ok in zip(round_.sent, landed, strict=True) if ok])
@@ -190,6 +198,7 @@ class Writer:
                     request.fail(StoreUnavailable("Other writers kept getting there first."))
                 else:
                     request.rounds += 1
+                    request.must_load = True
                     again.add(request)
         return [request for request in requests if request in again] if again else []
 
@@ -200,11 +209,26 @@ class Writer:
             request.command.wants(wants, about_now_us)
             for missed in request.missed:
                 (wants.fields if missed.field else wants.bodies).add(missed.field or missed.body)
+        if not any(request.must_load for request in requests) and (guess := self._guess(wants)):
+            return guess
         started = local_clock()
-        snapshot = await self._log.read(wants.fields, wants.bodies)
+        fields = wants.fields | wants.new_subjects | wants.counters
+        snapshot = await self._log.read(fields, wants.bodies)
+        counters = {field: snapshot.fields[field] for field in wants.counters}
+        self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
             await self._on_first_commit()
         return _Round(snapshot, started)
+
+    def _guess(self, wants: Wants) -> _Round | None:
+        if self._last_load is None or wants.fields or wants.bodies:
+            return None
+        (last, loaded), now = self._last_load, local_clock()
+        if now - loaded > _GUESS_SECONDS or not wants.counters <= last.fields.keys():
+            return None
+        fields = dict.fromkeys(wants.new_subjects) | last.fields
+        now_us = last.now_us + int((now - loaded) * SECOND)
+        return _Round(Snapshot(now_us, last.head, fields, {}, []), now, guessed=True)
 
     async def _commit(self, round_: _Round) -> list[bool]:
         batch = self._log.batch(round_.changes, round_.bodies)

@@ -12,6 +12,14 @@ if TYPE_CHECKING:
 
 
 @command("Start")
+async def demo(invocation: "Invocation") -> bool:
+    """Take a short tour, with real processes, in a temporary folder."""
+    from ..demo import tour
+
+    return await tour(invocation.out)
+
+
+@command("Start")
 async def init(
     invocation: "Invocation",
     folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),

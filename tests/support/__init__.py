@@ -1,6 +1,8 @@
 """Real parts for the tests: servers, a receiver that keeps its own count, a proxy, processes."""
 
+import os
 import time
+from pathlib import Path
 
 
 def eventually(check, seconds=40):
@@ -10,3 +12,12 @@ def eventually(check, seconds=40):
         assert time.monotonic() < deadline, "the awaited state never came"
         time.sleep(0.02)
     return result
+
+
+def has_ended(pid):
+    status = Path(f"/proc/{pid}/stat")
+    try:
+        os.kill(pid, 0)
+        return status.exists() and status.read_text().rpartition(") ")[2].startswith("Z")
+    except OSError:
+        return True

@@ -105,8 +105,8 @@ class Project:
         self.exits.callback(process.kill)
         return process
 
-    def worker_process(self, *arguments):
-        process = self.spawn(COUNTERFOIL, "work", "--json", *arguments)
+    def worker_process(self, *arguments, **options):
+        process = self.spawn(COUNTERFOIL, "work", "--json", *arguments, **options)
         assert json.loads(process.stdout.readline())["pid"] == process.pid
         return process
 

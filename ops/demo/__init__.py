@@ -1,0 +1,20 @@
+"""`demo`: a tour in which every statement is checked against real processes."""
+
+from ..terminal import Output
+from . import receipts
+from .stage import Stage
+
+PARTS = {"receipts": receipts.play}
+
+
+async def tour(out: Output, part: str | None = None) -> bool:
+    async with Stage.set_up(out) as stage:
+        for name, play in PARTS.items():
+            if part in (None, name):
+                stage.part = name
+                await play(stage)
+    if stage.failures:
+        out.say(f"\n{stage.failures} checks failed.", "bold red")
+    else:
+        out.say("\nEvery check passed. Start your own project with `counterfoil init`.", "bold")
+    return not stage.failures

@@ -1,0 +1,10 @@
+capabilities:
+  - id: refund.issue
+    http: {url: "${COUNTERFOIL_DEMO_PROVIDER}/refunds", receipt: id}
+    action_id: "refund-{args.order}"
+    approval: args.amount > 100
+    cost: {usd: args.amount}
+    reconcile: {handler: "counterfoil.ops.demo.provider:find_refund", every: 200ms}
+budgets:
+  - {id: refunds, limits: {usd: 500}}
+workers: {lease: 1s, drain: 1s}

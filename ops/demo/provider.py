@@ -1,0 +1,57 @@
+"""The demo's payment provider. It knows no idempotency key: each request is one more refund."""
+
+import json
+import os
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+import httpx
+
+from ...workers import Receipt
+
+ADDRESS_VARIABLE = "COUNTERFOIL_DEMO_PROVIDER"
+
+
+def find_refund(args: dict[str, Any]) -> Receipt | None:
+    reply = httpx.get(f"{os.environ[ADDRESS_VARIABLE]}/refunds/{args['order']}")
+    return Receipt(id=reply.json()["id"]) if reply.is_success else None
+
+
+class Provider(ThreadingHTTPServer):
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.refunds: Counter[int] = Counter()
+        self.silent_about: set[int] = set()  # Orders that it refunds without ever saying so.
+        self.hang_up = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def stop(self) -> None:
+        self.hang_up.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Provider
+
+    def do_POST(self) -> None:
+        order = json.loads(self.rfile.read(int(self.headers["content-length"])))["order"]
+        self.server.refunds[order] += 1
+        if order in self.server.silent_about:
+            self.server.hang_up.wait()
+        else:
+            self._answer(order)
+
+    def do_GET(self) -> None:
+        self._answer(int(self.path.rpartition("/")[2]))
+
+    def _answer(self, order: int) -> None:
+        self.send_response(200 if order in self.server.refunds else 404)
+        self.end_headers()
+        self.wfile.write(json.dumps({"id": f"re_{order}"}).encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,93 @@
+"""The demo's temporary project: a store, a provider, a worker and a client."""
+
+import asyncio
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Self
+
+from ...ledger.embedded import find_server
+from ...producers import AsyncClient
+from ...projections.ledger import TenantLedger
+from ...workers.worker import WorkerLoop
+from ..processes import command_line
+from ..terminal import Output, notice
+from .provider import ADDRESS_VARIABLE, Provider
+
+PATIENCE_SECONDS = 30
+
+
+class Stage:
+    client: AsyncClient
+    tenant: TenantLedger
+
+    def __init__(self, out: Output, folder: Path, exits: AsyncExitStack) -> None:
+        self.part = ""
+        self.failures = 0
+        self.has_server = find_server() is not None
+        self.provider = Provider()
+        self.exits = exits
+        self._out = out
+        self._config = folder / "counterfoil.yaml"
+        self._worker: subprocess.Popen[bytes] | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def set_up(cls, out: Output) -> AsyncIterator[Self]:
+        async with AsyncExitStack() as exits:
+            folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="counterfoil-demo-"))
+            stage = cls(out, Path(folder), exits)
+            await stage._open()
+            yield stage
+
+    async def _open(self) -> None:
+        self.exits.callback(self.provider.stop)
+        os.environ.pop("COUNTERFOIL_URL", None)  # The tour never touches a user's own store.
+        os.environ |= {ADDRESS_VARIABLE: self.provider.url, "no_proxy": "*", "NO_PROXY": "*"}
+        self._config.write_bytes((files(__package__) / "counterfoil.yaml").read_bytes())
+        if not self.has_server:
+            notice(
+                "No valkey-server or redis-server is installed, so this tour runs on memory:// "
+                "and skips the kill."
+            )
+        url = None if self.has_server else "memory://"
+        client = AsyncClient(self._config, url, "demo", actor="agent")
+        self.client = await self.exits.enter_async_context(client)
+        self.tenant = await client._open()
+        if self.has_server:
+            self.start_worker()
+            self.exits.callback(self.kill_worker)
+        else:
+            worker = WorkerLoop(self.tenant.ledger)
+            running = asyncio.create_task(worker.run())
+            self.exits.push_async_callback(asyncio.wait_for, running, PATIENCE_SECONDS)
+            self.exits.callback(worker.stop)
+
+    def start_worker(self) -> None:
+        self._worker = subprocess.Popen(
+            command_line("work", "--config", str(self._config)),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def kill_worker(self) -> None:
+        if self._worker is not None:
+            self._worker.kill()
+            self._worker.wait()
+
+    def scene(self, title: str) -> None:
+        self._out.say(f"\n{title}", "bold")
+
+    def check(self, statement: str, seen: object, expected: object) -> None:
+        passed = seen == expected
+        self.failures += not passed
+        record = {"part": self.part, "check": statement, "passed": passed, "seen": str(seen)}
+        if passed:
+            self._out.result(record, f"  ok  {statement}")
+        else:
+            self._out.result(record, f"  FAILED  {statement} (saw {seen})", "red")

@@ -1,0 +1,139 @@
+"""Configs and files of actions: as people save them, and broken."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from counterfoil.ledger import ConfigError, InputError
+from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.files import read_records
+
+RECORDS = [{"capability": "é", "args": {"n": 2**70, "s": "a\u2028b"}}, {"capability": "b"}]
+LINES = "\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS) + "\n"
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.txt"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES.encode("utf-8-sig"),
+        LINES.encode("utf-16"),
+        LINES.encode("utf-16-le"),
+        LINES.encode("utf-16-be"),
+        LINES.replace("\n", "\r\n").encode(),
+        LINES.replace("\n", "\r").encode(),
+        ("\n \n" + LINES.replace("\n", "\n\n\t")).encode(),
+        LINES.rstrip().encode(),
+        json.dumps(RECORDS).encode(),
+        json.dumps(RECORDS, indent="\t").encode(),
+        "".join(json.dumps(record, indent=2) for record in RECORDS).encode(),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert [record.value for record in read_records(tmp_path / name)] == RECORDS
+
+
+def test_yaml_keeps_what_was_typed(tmp_path):
+    path = tmp_path / "a.yaml"
+    path.write_text("- {a: no, b: 0123, c: +15550100, d: 12:30, e: 2026-01-31, f: 1.5, g: true}\n")
+    typed = {"a": "no", "b": "0123", "c": "+15550100", "d": "12:30", "e": "2026-01-31"}
+    assert read_records(path)[0].value == typed | {"f": 1.5, "g": True}
+
+
+BOMB = "a: &a [x]\n" + "".join(
+    f"{new}: &{new} [{', '.join(['*' + old] * 20)}]\n"
+    for old, new in zip("abcdefg", "bcdefgh", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{}\n{"a": 1,}\n{}', "line 2: not valid JSON"),
+        ("a.jsonl", '{}\n{"a": 1\n{}', "line 2: not valid JSON"),
+        ("a.jsonl", '{}\n\n{"a": {"b": 1, "b": 2}}', "line 3: the key 'b' appears twice"),
+        ("a.json", '[{"s": "NaN",\n"n": NaN}]', "line 2: NaN is not a finite"),
+        ("a.json", '[{},\n{"n": 1e999}]', "line 2: 1e999 is not a finite"),
+        ("a.json", "[{},\n{}\n", "line 2: not valid JSON"),
+        ("a.json", "[" * 100_000, "line 1: this is nested deeper"),
+        ("a.json", '{"n": ' + "9" * 5000 + "}", "too many digits"),
+        ("a.jsonl", b'{}\n{"a": "\xe9"}', "line 2: not valid UTF-8"),
+        ("a.yaml", "- a: 1\n  a: 2", "line 2: the key 'a' appears twice"),
+        ("a.yaml", "- a: .nan", "line 1: .nan is not a finite"),
+        ("a.yaml", "a:\n\tb: 1", "line 2: not valid YAML.*not tabs"),
+        ("a.yaml", "a: !!python/object:os.getcwd {}", "tag .* is not supported"),
+        ("a.yaml", "[" * 100_000, "line 1: .*nest"),
+        ("a.yaml", BOMB, "aliases expand"),
+    ],
+    ids=range(15),
+)
+def test_a_broken_file_names_its_line_and_cause(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError, match=message):
+        read_records(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("timout: 3s", "unknown key 'timout'. Did you mean 'timeout'"),
+        ("timeout: soon", "'soon' is not a duration"),
+        ("timeout: -1", "not a duration"),
+        ("effect: twice", "must be 'none', 'idempotent' or 'once'"),
+        ("approval: args.a >", "Unexpected end of expression"),
+        ("cost: {usd: -1}", "not a number from 0"),
+        ("cost: {usd: amount}", "path such as args.amount"),
+        ("action_id: 'r-{arg.order}'", "Did you mean 'args'"),
+        ("action_id: {args.order}", "Put quotes around it"),
+        ("required_outputs: abc", "must be a list"),
+        ("concurrency: 0", "greater than or equal to 1"),
+        ("input_schema: {type: objet}", "not a valid JSON Schema"),
+        ("input_schema: absent.json", "Cannot read"),
+        ("http: {url: 'ftp://x'}", "starts with http"),
+        ("http: {url: 'http://{args.host}/'}", "host must not come from args"),
+        ("http: {url: '${NOT_SET_ANYWHERE}'}", r"\$\{NOT_SET_ANYWHERE\} is not set"),
+        ("id: again", "appears twice"),
+    ],
+)
+def test_a_broken_config_names_its_line_and_cause(tmp_path, line, message):
+    path = tmp_path / "c.yaml"
+    path.write_text(f"capabilities:\n  - id: a\n    {line}\n")
+    with pytest.raises(ConfigError, match=f"c.yaml, line 3: .*{message}"):
+        load_config(path)
+
+
+def test_variables_come_from_the_environment_then_dotenv_and_cannot_add_keys(tmp_path, monkeypatch):
+    (tmp_path / ".env").write_bytes("A=file\r\nB=2m\r\n".encode("utf-8-sig"))
+    (tmp_path / "c.yaml").write_text(
+        "capabilities:\n- id: a\n  description: ${A} $${A} ${C:-else}\n  timeout: ${B}\n"
+    )
+    monkeypatch.setenv("A", "x\n  enabled: false")
+    (capability,) = load_config(tmp_path / "c.yaml").capabilities
+    assert capability.description == "x\n  enabled: false ${A} else"
+    assert (capability.timeout_us, capability.enabled) == (120_000_000, True)
+
+
+def test_a_broken_file_exits_2_and_submits_none_of_itself(project, server):
+    project.configure({"id": "a"})
+    for content, cause in [
+        ('{"capability": "a"}\n{"capability": "a", "arg": 1}', "line 2: unknown key 'arg'"),
+        ('{"capability": "a"}\n"text"', "line 2: an action is an object"),
+        ("\n", "line 1: there is no action"),
+    ]:
+        result = project.cli("execute", "-", "--json", stdin=content.encode())
+        assert (result.code, result.out, server.redis.keys()) == (2, "", [])
+        assert f"standard input, {cause}" in result.err
+    assert project.cli("capabilities", "--config", "mistyped.yaml").code == 2
+
+
+def test_help_starts_without_the_heavy_parts():
+    script = (
+        "import atexit, sys; from counterfoil.ops.cli import main; sys.argv[1:] = ['--help'];"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "execute" in done.stdout
+    assert not {"redis", "rq", "pydantic", "httpx", "yaml", "fastapi"} & set(done.stderr.split())

@@ -1,0 +1,52 @@
+"""The demo, and the package as users install it."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from support.project import COUNTERFOIL
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_demo_passes_every_check_and_leaves_the_users_store_alone(project, server):
+    result = project.cli("demo", "--json")
+    assert (result.code, server.redis.keys("*")) == (0, [])
+    assert len(result.records) >= 10 and all(record["passed"] for record in result.records)
+
+
+def test_with_no_server_the_demo_runs_in_memory_and_says_so(bare):
+    bare.env["PATH"] = os.path.dirname(COUNTERFOIL)
+    result = bare.cli("demo")
+    assert result.code == 0
+    assert "memory://" in result.err and "SIGKILL" not in result.out
+
+
+def test_a_built_wheel_works_beside_a_users_own_workers_and_ops(tmp_path):
+    def run(*command, cwd=tmp_path):
+        done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    source, environment, work = tmp_path / "source", tmp_path / "env", tmp_path / "work"
+    source.mkdir()
+    parts = ("ledger", "projections", "producers", "workers", "ops", "pyproject.toml", "README.md")
+    run("cp", "-R", *(ROOT / part for part in parts), source)
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    pip = (sys.executable, "-m", "pip", "-q")
+    run(*pip, "wheel", "--no-deps", "--no-build-isolation", source)
+    python = environment / "bin/python"
+    run(*pip, "--python", python, "install", "--no-deps", *tmp_path.glob("*.whl"))
+    # The dependencies are borrowed. A path file does not run the editable install found there.
+    (site,) = environment.glob("lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    counterfoil = environment / "bin/counterfoil"
+    run(counterfoil, "init", work)
+    for name in ("workers", "ops"):
+        (work / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    assert "3 succeeded" in run(counterfoil, "execute", "actions.jsonl", cwd=work)
+    assert "Every check passed" in run(counterfoil, "demo", cwd=work)
+    assert str(site) in run(python, "-c", "import counterfoil.ledger as m; print(m.__file__)")
+    assert len(list(site.glob("counterfoil/*/py.typed"))) == 5

@@ -1,0 +1,205 @@
+"""Random histories on a real server: the promises hold, and live state equals rebuilt state."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+import pytest
+
+from counterfoil.ledger import Conflict, NotFound
+from counterfoil.ledger.config import Config
+from counterfoil.ledger.events import TYPES
+from counterfoil.ledger.evidence import Evidence
+from counterfoil.ledger.log import Log, parse_count
+from counterfoil.producers import admission, decisions
+from counterfoil.producers.requests import Request
+from counterfoil.producers.screening import screen
+from counterfoil.projections import reports
+from counterfoil.projections.actions import FINAL
+from counterfoil.projections.dispatch import Dispatch
+from counterfoil.projections.ledger import Ledger
+from counterfoil.projections.paging import load_states
+from counterfoil.projections.rebuild import rebuild
+
+TERMS = {
+    "handler": "builtins:dict",
+    "cost": {"usd": "args.amount"},
+    "approval": "args.amount == 7",
+    "approval_ttl": "1h",
+    "start_within": "2h",
+    "settle_within": "1h",
+    "concurrency": 2,
+    "circuit": {"failures": 2},
+    "retry": {"backoff": 0},
+    "reconcile": {"handler": "builtins:dict"},
+}
+CONFIG = Config.model_validate(
+    {
+        "capabilities": [{"id": e, "effect": e, **TERMS} for e in ("none", "idempotent", "once")],
+        "budgets": [{"id": "b", "limits": {"usd": 25}, "per": "hour"}],
+    }
+)
+NEXT = {
+    None: {"refused", "awaiting_approval", "queued"},
+    "refused": {"awaiting_approval", "queued"},
+    "awaiting_approval": {"queued", "cancelled"},
+    "queued": {"running", "cancelled", "succeeded"},
+    "running": {"succeeded", "failed", "unknown", "queued"},
+    "unknown": {"succeeded", "failed", "running", "queued"},
+    "failed": {"queued"},
+}
+IDS = [f"{effect}-{n}" for effect in CONFIG.by_id for n in (1, 2, 3)]
+SAYS = ["unclear", "unclear", "retry", "failed", "accepted", "happened"]
+
+
+class History:
+    def __init__(self, run, ledger, server, clock, seed):
+        self.random = random.Random(seed)
+        self.run, self.server, self.clock = run, server, clock
+        self.tenant = ledger.tenant(f"t{seed}")
+        self.states = {}
+        self.unreported = []  # Attempts whose workers may yet speak.
+        self.in_doubt = set()  # Attempts that may have happened, as far as anyone has said.
+
+    def commit(self, *commands):
+        return self.run(self.tenant.run_all(commands))
+
+    def step(self):
+        weights = {
+            self.submit: 2,
+            self.two_workers_dispatch: 4,
+            self.an_attempt_reports: 4,
+            self.a_lease_is_lost: 1,
+            self.reconcile_looks: 2,
+            self.a_person_decides: 4,
+            self.time_passes_and_sweeps_run: 2,
+        }
+        self.random.choices(list(weights), weights.values())[0]()
+
+    def pick(self, wanted):
+        found = [(name, state) for name, state in self.states.items() if wanted(state)]
+        return self.random.choice(found) if found else (None, None)
+
+    def cleared(self, subject):
+        self.in_doubt = {attempt for attempt in self.in_doubt if attempt[0] != subject}
+
+    def submit(self):
+        batch = [(id_, self.random.choice([5, 7, 10])) for id_ in self.random.choices(IDS, k=4)]
+        requests = [Request(id_.partition("-")[0], {"amount": usd}, id_) for id_, usd in batch]
+        screened = [
+            screen(r, self.tenant.name, CONFIG, self.tenant.ledger.builds) for r in requests
+        ]
+        self.run(admission.submit(self.tenant, screened, "agent"))
+
+    def two_workers_dispatch(self):
+        commands = [
+            Dispatch(subject, "", CONFIG.by_id[state.capability], worker, 1_000, 1)
+            for subject, state in self.states.items()
+            for worker in ("w1", "w2")
+        ]
+        for decided in self.commit(*commands):
+            for event in (e for e in decided.events if e.type == "action.dispatched"):
+                if event.subject.startswith("action:once"):
+                    assert not [a for a in self.in_doubt if a[0] == event.subject]
+                self.unreported.append((event.subject, event.data["attempt"]))
+                self.in_doubt.add(self.unreported[-1])
+
+    def an_attempt_reports(self):
+        says = self.random.choice(SAYS)
+        if self.unreported:
+            subject, attempt = self.unreported.pop(self.random.randrange(len(self.unreported)))
+            capability = CONFIG.by_id[self.states[subject].capability]
+            self.commit(reports.Report(subject, capability, attempt, Evidence(says), "w1"))
+            if says in ("failed", "retry"):
+                self.in_doubt.discard((subject, attempt))
+
+    def a_lease_is_lost(self):
+        subject, state = self.pick(lambda state: state.in_attempt)
+        if subject:
+            self.commit(reports.LoseLease(subject, state.dispatched_us, "w2"))
+
+    def reconcile_looks(self):
+        says = self.random.choice(SAYS)
+        subject, state = self.pick(lambda state: state.unsettled_us)
+        if subject:
+            policy = CONFIG.by_id[state.capability].reconcile
+            (began,) = self.commit(reports.BeginLookUp(subject, policy, "w2"))
+            now_us = began.view.now_us
+            report = reports.ReportLookUp(
+                subject, Evidence(says), "w2", state.attempts, now_us, False
+            )
+            if self.commit(report)[0].events and says != "happened":
+                self.cleared(subject)
+
+    def a_person_decides(self):
+        verb = self.random.choice(["approve", "deny", "cancel", "retry", "succeeded", "failed"])
+        subject, _ = self.pick(lambda state: state.status != "succeeded")
+        more = {"outcome": verb, "note": "n"} if verb in FINAL else {}
+        action_id = (subject or "").removeprefix("action:")
+        decision = decisions.Decision("resolve" if more else verb, action_id, "ops", **more)
+        with suppress(Conflict, NotFound):
+            self.run(decisions.apply(self.tenant, decision))
+            if verb == "failed":
+                self.cleared(subject)
+
+    def time_passes_and_sweeps_run(self):
+        minutes = self.random.choice([1, 1, 1, 61])
+        self.clock[0] += minutes * 60_000_000
+        self.commit(*(reports.Expire(subject, "w2") for subject in self.states))
+
+    def check_the_promises(self):
+        before = self.states
+        self.states = self.run(load_states(self.tenant, [f"action:{id_}" for id_ in IDS]))
+        for subject, state in self.states.items():
+            old = before[subject].status if subject in before else None
+            assert state.status == old or state.status in NEXT.get(old, ())
+            if state.status in ("failed", "cancelled") and state.effect != "none":
+                assert not [attempt for attempt in self.in_doubt if attempt[0] == subject]
+        stored = self.server.redis.hgetall(self.tenant.log.keys.state).items()
+        counts = {k.decode()[1:]: parse_count(v) for k, v in stored if k.startswith(b"+")}
+        for name, count in counts.items():
+            kind, _, line = name.partition(":")
+            if kind == "held":
+                assert count == sum(state.holds.get(line, 0) for state in self.states.values())
+                assert count + counts.get(f"spent:{line}", 0) <= 25_000_000
+            elif kind == "running":
+                assert count == sum(
+                    s.in_attempt and s.capability == line for s in self.states.values()
+                )
+        spent = sum(count for name, count in counts.items() if name.startswith("spent"))
+        assert bool(spent) == any(state.status == "succeeded" for state in self.states.values())
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """How far ahead of the server's time the rules are told it is."""
+    ahead_us, read = [0], Log.read
+
+    async def shifted(*arguments):
+        snapshot = await read(*arguments)
+        return snapshot._replace(now_us=snapshot.now_us + ahead_us[0])
+
+    monkeypatch.setattr(Log, "read", shifted)
+    return ahead_us
+
+
+def test_live_state_equals_rebuilt_state_after_any_history(server, clock, monkeypatch):
+    monkeypatch.setattr("counterfoil.projections.rebuild._STEP", 7)
+    with asyncio.Runner() as runner:
+        ledger = runner.run(Ledger.open(CONFIG, server.url))
+        for seed in range(30):
+            history = History(runner.run, ledger, server, clock, seed)
+            for _ in range(120):
+                history.step()
+                history.check_the_promises()
+            rebuilt = runner.run(rebuild(history.tenant.log, check=True))
+            assert rebuilt.differences == [], f"seed {seed}"
+        runner.run(ledger.close())
+    seen = {
+        fields[b"type"].decode()
+        for key in server.redis.keys("cf:*:log")
+        for _, fields in server.redis.xrange(key)
+    }
+    assert seen >= {name for name in TYPES if name.startswith(("action.", "circuit."))} - {
+        "action.contradicted"
+    }

@@ -1,0 +1,181 @@
+"""Budgets, circuits, concurrency limits and fairness."""
+
+import pytest
+
+from counterfoil.ledger import Conflict
+from counterfoil.ledger.config import Budget
+from counterfoil.ledger.units import parse_time
+from counterfoil.projections.budgets import window
+from support import eventually
+from support.project import reaches
+from support.receiver import Reply
+
+
+def pay(action_id, amount=0, **more):
+    return {"action_id": str(action_id), "capability": "pay", "args": {"amount": amount, **more}}
+
+
+def budgeted(project, *budgets, **keys):
+    project.handlers("""
+        def do(args):
+            if args.get("then") == "fail": raise Failed("no")
+            if args.get("then") == "crash": 1 / 0
+            return Receipt(usage=args.get("usage"))
+    """)
+    capability = {"id": "pay", "handler": "handlers:do", "cost": {"usd": "args.amount"}, **keys}
+    project.configure(capability, budgets=budgets)
+    return project.client()
+
+
+def test_levels_follow_the_fullest_limit_and_a_free_action_passes_at_the_cap(project):
+    client = budgeted(project, {"id": "b", "limits": {"usd": 1, "actions": 100}})
+    steps = [(0.1, "NORMAL"), (0.2, "NORMAL"), (0.4, "SOFT"), (0.18, "HARD"), (0.12, "EMERGENCY")]
+    for number, (amount, level) in enumerate(steps):
+        assert client.submit_many([pay(number, amount)])[0].status == "queued"
+        assert client.budget("b").level == level
+    free, tiny = client.submit_many([pay("free"), pay("tiny", 1e-9)])
+    assert (free.status, tiny.reason) == ("queued", "budget_exceeded")
+    assert client.budget("b").left == {"usd": 0, "actions": 94}
+
+
+def test_amounts_stay_exact_past_what_a_double_can_hold(project):
+    client = budgeted(project, {"id": "b", "limits": {"usd": 10**12}})
+    amounts = [10**12 - 1, 0.999999, 0.000002, 0.000001]
+    statuses = [client.submit_many([pay(n, a)])[0].status for n, a in enumerate(amounts)]
+    assert statuses == ["queued", "queued", "refused", "queued"]
+
+
+def test_a_refusal_by_one_budget_holds_nothing_in_another(project):
+    client = budgeted(
+        project,
+        {"id": "wide", "limits": {"usd": 100}, "capabilities": "p*"},
+        {"id": "narrow", "limits": {"usd": 5}, "tenant": "default"},
+        {"id": "unrelated", "limits": {"usd": 0}, "capabilities": ["mail.*"]},
+    )
+    assert "'narrow'" in client.submit_many([pay(1, 10)])[0].detail
+    assert client.budget("wide").held == {"usd": 0}
+    assert project.client("other").submit_many([pay(1, 10)])[0].status == "queued"
+
+
+def test_every_ending_settles_its_hold_and_a_replay_agrees(project):
+    client = budgeted(project, {"id": "b", "limits": {"usd": 1000}}, approval="args.amount == 7")
+    client.submit_many(
+        [
+            pay("plain", 10),
+            pay("corrected", 10, usage={"usd": 12.5}),
+            pay("bad usage", 10, usage={"usd": -1}),
+            pay("failed", 10, then="fail"),
+            pay("found", 10, then="crash"),
+            pay("not found", 10, then="crash"),
+            pay("denied", 7),
+            pay("cancelled", 10),
+        ]
+    )
+    client.deny("denied")
+    client.cancel("cancelled")
+    project.worker()
+    client.wait_many([action.action_id for action in client.actions()], stop_for_person=True)
+    assert client.budget("b").held == {"usd": 20}
+    client.resolve("found", "succeeded", note="seen")
+    client.resolve("not found", "failed", note="checked")
+    budget = client.budget("b")
+    assert (budget.held, budget.spent, budget.left) == ({"usd": 0}, {"usd": 42.5}, {"usd": 957.5})
+    assert project.cli("rebuild", "--check").code == 0
+
+
+def test_a_retry_holds_its_cost_again_and_attempts_never_reset(project):
+    client = budgeted(project, {"id": "b", "limits": {"usd": 10}}, approval="args.amount == 7")
+    project.worker()
+    client.submit_many([pay("a", 10, then="fail")])
+    client.wait("a")
+    client.submit_many([pay("in the way", 7)])
+    with pytest.raises(Conflict, match="has 3 usd left"):
+        client.retry("a")
+    client.deny("in the way")
+    client.retry("a")
+    assert client.wait("a").attempts == 2
+
+
+@pytest.mark.parametrize(
+    ("per", "zone", "before", "after"),
+    [
+        ("day", "America/New_York", "2026-03-09T03:59:59Z", "2026-03-09T04:00:00Z"),
+        ("hour", "Europe/Paris", "2026-10-25T00:59:59Z", "2026-10-25T01:00:00Z"),
+        ("week", "UTC", "2027-01-03T23:59:59Z", "2027-01-04T00:00:00Z"),
+        ("month", "Asia/Kolkata", "2026-01-31T18:29:59Z", "2026-01-31T18:30:00Z"),
+    ],
+)
+def test_a_window_turns_at_the_local_boundary(per, zone, before, after):
+    budget = Budget.model_validate({"id": "b", "limits": {"usd": 1}, "per": per, "timezone": zone})
+    earlier = parse_time(before) - 3_000_000_000
+    assert window(budget, earlier) == window(budget, parse_time(before))
+    assert window(budget, parse_time(before)) != window(budget, parse_time(after))
+
+
+def test_a_concurrency_limit_holds_across_workers(project, receiver):
+    project.configure({"id": "pay", "http": {"url": receiver.url}, "concurrency": 3})
+    receiver.default = Reply(hold=True)
+    for _ in range(3):
+        project.worker()
+    client = project.client()
+    client.submit_many(map(pay, range(60)))
+    eventually(lambda: len(receiver.seen) == 3)
+    assert client.wait("59", timeout=0.7).status == "queued"
+    receiver.release()
+    assert {action.status for action in client.wait_many(map(str, range(60)))} == {"succeeded"}
+    assert receiver.most_at_once == 3
+
+
+def with_circuit(project, receiver, cooldown):
+    circuit = {"failures": 2, "cooldown": cooldown}
+    capability = {"id": "pay", "http": {"url": receiver.url}, "circuit": circuit, "timeout": "2m"}
+    project.configure(capability, workers={"lease": "2s"})
+    return project.client()
+
+
+def one_by_one(client, names):
+    for name in names:
+        client.submit_many([pay(name)])
+        client.wait(name, stop_for_person=True)
+
+
+def test_only_consecutive_faults_open_a_circuit_and_then_actions_wait_for_free(project, receiver):
+    client = with_circuit(project, receiver, "1h")
+    project.worker()
+    receiver.script = [Reply(200), Reply(402), Reply(500), Reply(402), Reply(500), Reply(500)]
+    one_by_one(client, "ab")
+    assert not [event for event in client.events() if event.type.startswith("circuit")]
+    one_by_one(client, "cde")
+    assert client.circuit("pay").state == "CLOSED"
+    one_by_one(client, "f")
+    client.submit_many([pay("held")])
+    held = client.wait("held", timeout=0.7)
+    assert (client.circuit("pay").state, held.status, held.attempts) == ("OPEN", "queued", 0)
+
+
+def test_one_probe_goes_and_when_its_worker_dies_another_action_probes(project, receiver):
+    client = with_circuit(project, receiver, "500ms")
+    worker = project.worker_process()
+    receiver.script = [Reply(500), Reply(500), Reply(hold=True), Reply(500)]
+    one_by_one(client, "ab")
+    client.submit_many(map(pay, range(20)))
+    eventually(lambda: len(receiver.seen) == 3)
+    project.worker(), project.worker()
+    client.wait("19", timeout=1)
+    assert (len(receiver.seen), client.circuit("pay").state) == (3, "HALF_OPEN")
+    worker.kill()
+    ended = client.wait_many(map(str, range(20)), stop_for_person=True)
+    assert [action.status for action in ended] == ["unknown"] * 2 + ["succeeded"] * 18
+    assert (len(receiver.seen), client.circuit("pay").state) == (22, "CLOSED")
+
+
+def test_one_tenants_backlog_is_one_token_and_does_not_starve_another(project, server):
+    project.handlers("async def do(args, ctx): note(ctx.tenant)")
+    project.configure({"id": "pay", "handler": "handlers:do"}, workers={"concurrency": 10})
+    for tenant, count in (("big", 600), ("small", 1)):
+        with project.client(tenant) as client:
+            client.submit_many(map(pay, range(count)))
+    assert server.redis.llen("rq:queue:counterfoil.pay") == 2
+    project.worker()
+    reaches(project.client("small"), "0", "succeeded")
+    assert project.notes().index("small") <= 50

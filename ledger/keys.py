@@ -26,7 +26,7 @@ def liveness(worker: str) -> str:
 
 
 class Keys(NamedTuple):
-    """One tenant's keys. `log` and `bodies` are the record; the rest can be rebuilt or lost."""
+    """One tenant's keys. Those that start with `log` are the record; the rest can be lost."""
 
     prefix: str
     log: str
@@ -41,6 +41,10 @@ class Keys(NamedTuple):
         prefix = f"cf:{{{checked_tenant(tenant)}}}:"
         names = ("log", "log:bodies", "state", "index", "pause", "rebuilding")
         return cls(prefix, *(prefix + name for name in names))
+
+    @property
+    def people_key(self) -> str:
+        return f"{self.log}:people-key"
 
     def last_commit(self, writer: str) -> str:
         return f"{self.prefix}commit:{writer}"

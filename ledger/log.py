@@ -1,6 +1,7 @@
 """One tenant's log, with the states, counters and indexes that are committed along with it."""
 
 import itertools
+import os
 import time
 import uuid
 from collections.abc import Iterable, Sequence
@@ -89,6 +90,7 @@ class Log:
         self._writer = uuid.uuid4().hex
         self._batch_numbers = itertools.count(1)
         self._clock_offset_us = 0
+        self._people_key: bytes | None = None
 
     def about_now_us(self) -> int:
         """The store's time as of the last read, carried forward. Good for guessing what to load."""
@@ -159,6 +161,14 @@ class Log:
         if reply[0] != b"ok":
             raise Paused(f"Tenant {self.tenant!r} is being rebuilt. Try again in a moment.")
         return [mark == "1" for mark in reply[1].decode()]
+
+    async def people_key(self) -> bytes:
+        """The tenant's secret, under which `about` is hashed. The first caller makes it."""
+        while self._people_key is None:
+            self._people_key = await self.connection.call("GET", self.keys.people_key)
+            if self._people_key is None:
+                await self.connection.call("SET", self.keys.people_key, os.urandom(32), "NX")
+        return self._people_key
 
     async def head(self) -> int:
         last = await self.connection.call("XREVRANGE", self.keys.log, "+", "-", "COUNT", 1)

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from . import paths
+from .models import ModelOptions
 from .settings import (
     Count,
     DottedPath,
@@ -98,9 +99,17 @@ class Reconcile(Section):
     until_us: PositiveDuration = Field(86_400 * SECOND, alias="until")
 
 
-class Capability(Section):
+class CachePolicy(Section):
+    ttl_us: PositiveDuration = Field(3_600 * SECOND, alias="ttl")
+    dependencies: Annotated[dict[str, Any], AfterValidator(_in_admission)] = Field(
+        default_factory=dict
+    )
+
+
+class Capability(ModelOptions):
     id: Name
     description: str = ""
+    executor: str = ""  # For people: what is meant to perform it.
     handler: str | None = None
     http: Http | None = None
     effect: Effect = "once"
@@ -120,7 +129,13 @@ class Capability(Section):
     circuit: CircuitPolicy | None = None
     reconcile: Reconcile | None = None
     isolation: Literal["process"] | None = None
+    cache: CachePolicy | None = None
     enabled: bool = True
+
+    @field_validator("cache", mode="before")
+    @classmethod
+    def _cache_as_a_flag(cls, cache: object) -> object:
+        return ({} if cache else None) if isinstance(cache, bool) else cache
 
     @field_validator("handler")
     @classmethod
@@ -137,6 +152,12 @@ class Capability(Section):
     def _one_executor(self) -> Self:
         if self.handler and self.http:
             raise Misplaced(("http",), "a capability has either `handler` or `http`. Remove one.")
-        if self.isolation and self.http:
+        if self.models and (self.handler or self.http):
+            raise Misplaced(
+                ("models",), "`models` takes the place of `handler` or `http`. Remove one."
+            )
+        if self.cache and self.effect != "none":
+            raise Misplaced(("cache",), "only results of `effect: none` can be reused.")
+        if self.isolation and not self.handler:
             raise Misplaced(("isolation",), "only a `handler` can be isolated. Remove this key.")
         return self

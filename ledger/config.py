@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, model_validator
@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, model_
 from .capability import Capability
 from .environment import Environment
 from .errors import suggest
+from .models import ModelSettings
 from .settings import (
     Amount,
     Count,
@@ -59,13 +60,16 @@ class StoreSettings(Section):
     archive: str | None = None
 
 
-class Config(Section):
+class Config(ModelSettings):
+    version: str = ""  # For people.
     capabilities: tuple[Capability, ...] = ()
     budgets: tuple[Budget, ...] = ()
     workers: WorkerSettings = Field(default_factory=lambda: WorkerSettings.model_validate({}))
     store: StoreSettings = Field(default_factory=StoreSettings)
 
     _path: Path | None = PrivateAttr(None)
+    _document: dict[str, Any] | None = PrivateAttr(None)
+    _folder: Path | None = PrivateAttr(None)
     _environment: Environment = PrivateAttr(default_factory=Environment)
 
     @model_validator(mode="after")
@@ -74,18 +78,25 @@ class Config(Section):
         require_unique("budgets", (budget.id for budget in self.budgets))
         return self
 
-    def loaded_from(self, path: Path, environment: Environment) -> Self:
-        self._path, self._environment = path, environment
+    def loaded_from(
+        self, document: dict[str, Any], folder: Path, environment: Environment, path: Path | None
+    ) -> Self:
+        self._document, self._folder = document, folder
+        self._environment, self._path = environment, path
         return self
 
     @cached_property
+    def document(self) -> dict[str, Any] | None:
+        """As it was written, before `${}` was filled in. None when there is no config."""
+        return self._document
+
+    @cached_property
     def path(self) -> Path | None:
-        """The file, or None when there is no config."""
         return self._path
 
     @cached_property
     def folder(self) -> Path:
-        return self.path.parent if self.path else Path.cwd()
+        return self._folder or Path.cwd()
 
     @cached_property
     def environment(self) -> Environment:
@@ -96,7 +107,7 @@ class Config(Section):
         return {capability.id: capability for capability in self.capabilities}
 
     def undeclared(self, capability: str) -> str:
-        if self.path is None:
+        if self.document is None:
             return f"{capability!r} is not declared: there is no counterfoil.yaml. Pass a config."
         return f"{capability!r} is not declared in the config. {suggest(capability, self.by_id)}"
 

@@ -1,8 +1,9 @@
 """Finds and loads the config, and turns each fault into its file, line and cause."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -39,26 +40,57 @@ def load_config(file: str | os.PathLike[str] | None = None, *, required: bool = 
                 "Name one with --config, or start one with `counterfoil init`."
             )
         return Config()
-    try:
-        environment = Environment(path.parent / ".env")
-    except InputError as error:
-        raise ConfigError(str(error)) from None
-    return load_section(Config, path, environment).loaded_from(path.absolute(), environment)
+    environment, document = _environment_of(path.parent), _read(path)
+    config = _validated(Config, document.value, path.parent, environment, _in_file(path, document))
+    path = path.absolute()
+    return config.loaded_from(document.value or {}, path.parent, environment, path)
+
+
+def config_from(document: dict[str, Any], folder: Path) -> Config:
+    """A config that has no file. `folder` is where its paths, `.env` and embedded store are."""
+    environment = _environment_of(folder)
+    config = _validated(Config, document, folder, environment, lambda _: "")
+    return config.loaded_from(document, folder.absolute(), environment, None)
 
 
 def load_section(model: type[S], path: Path, environment: Environment) -> S:
+    document = _read(path)
+    return _validated(model, document.value, path.parent, environment, _in_file(path, document))
+
+
+def _environment_of(folder: Path) -> Environment:
     try:
-        document = files.read_document(path)
+        return Environment(folder / ".env")
     except InputError as error:
         raise ConfigError(str(error)) from None
+
+
+def _read(path: Path) -> Located:
     try:
-        expanded = environment.expand({} if document.value is None else document.value)
-        return model.model_validate(expanded, context={"folder": path.parent})
+        return files.read_document(path)
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _in_file(path: Path, document: Located) -> Callable[[Location], str]:
+    return lambda location: f"{path}, line {document.line_of(location)}: "
+
+
+def _validated(
+    model: type[S],
+    value: object,
+    folder: Path,
+    environment: Environment,
+    where: Callable[[Location], str],
+) -> S:
+    try:
+        expanded = environment.expand({} if value is None else value)
+        return model.model_validate(expanded, context={"folder": folder})
     except Misplaced as error:
         faults = [(error.location, str(error))]
     except ValidationError as error:
         faults = [_fault(details) for details in error.errors()[:_MAX_FAULTS]]
-    lines = [_sentence(path, document, location, cause) for location, cause in faults]
+    lines = [where(location) + _sentence(location, cause) for location, cause in faults]
     raise ConfigError(environment.redact("\n".join(lines)))
 
 
@@ -71,7 +103,7 @@ def _fault(details: ErrorDetails) -> tuple[Location, str]:
     return location, str(cause) if cause else _PLAINER.get(details["type"], plain)
 
 
-def _sentence(path: Path, document: Located, location: Location, cause: str) -> str:
+def _sentence(location: Location, cause: str) -> str:
     steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
     stop = "" if cause.endswith((".", "?")) else "."
-    return f"{path}, line {document.line_of(location)}: {steps[1:] or 'the file'}: {cause}{stop}"
+    return f"{steps[1:] or 'the file'}: {cause}{stop}"

@@ -39,6 +39,23 @@ class Type:
     CIRCUIT_PROBED: Final = "circuit.probed"
     CIRCUIT_CLOSED: Final = "circuit.closed"
 
+    WEBHOOK_RECEIVED: Final = "webhook.received"
+    CALL_REPORTED: Final = "call.reported"
+
+    RUN_STARTED: Final = "run.started"
+    RUN_LIMITED: Final = "run.limited"
+    RUN_CHECKPOINTED: Final = "run.checkpointed"
+    RUN_FELL_BACK: Final = "run.fell_back"
+    USAGE_REPORTED: Final = "usage.reported"
+    CAPSULE_JUDGED: Final = "capsule.judged"
+
+    CACHE_STORED: Final = "cache.stored"
+    CACHE_INVALIDATED: Final = "cache.invalidated"
+
+    KEY_CREATED: Final = "key.created"
+    KEY_REVOKED: Final = "key.revoked"
+    CONFIG_LOADED: Final = "config.loaded"
+
 
 TYPES: Final = frozenset(value for name, value in vars(Type).items() if name.isupper())
 

@@ -15,7 +15,8 @@ from ..projections.ledger import TenantLedger
 from ..projections.records import Action
 from ..projections.view import View, Wants
 from ..projections.writer import MAX_COMMANDS, Decided
-from .screening import Refusal, Screened
+from .refusals import Refusal
+from .screening import Screened
 
 _STEP = 8 * MAX_COMMANDS
 

@@ -7,7 +7,7 @@ group commit.
 import hashlib
 import uuid
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..ledger import paths, values
 from ..ledger.capability import Capability
@@ -15,12 +15,9 @@ from ..ledger.config import Config
 from ..ledger.errors import InputError
 from ..ledger.handlers import Builds
 from ..ledger.units import to_millionths
+from .model_screening import model_cost
+from .refusals import Refusal, Refused
 from .requests import Request
-
-
-class Refusal(NamedTuple):
-    reason: str
-    detail: str
 
 
 @dataclass(slots=True)
@@ -36,10 +33,6 @@ class Screened:
     asks: str | None = None  # Why a person must approve it.
 
 
-class _Refused(Exception):
-    pass
-
-
 def screen(request: Request, tenant: str, config: Config, builds: Builds) -> Screened:
     screened = Screened(values.storable(request.capability, values.MAX_ID_CHARS))
     try:
@@ -53,10 +46,12 @@ def screen(request: Request, tenant: str, config: Config, builds: Builds) -> Scr
             screened.action_id = screened.action_id or _derive_id(capability, context)
         finally:  # The id is worth having even for a refusal, but its absence is the lesser fault.
             if problem:
-                raise _Refused(*problem)
+                raise Refused(*problem)
         screened.cost = _cost(capability, context)
+        if capability.models:
+            screened.cost = model_cost(capability, screened.args or {}, config) | screened.cost
         screened.asks = _asks(capability, context)
-    except _Refused as refused:
+    except Refused as refused:
         screened.refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
         screened.action_id = screened.action_id or f"refused-{uuid.uuid4().hex}"
     return screened
@@ -68,26 +63,26 @@ def _take_in(request: Request, screened: Screened) -> None:
     if request.run:
         screened.run = _valid_id(request.run, "run")
     if len(request.about) > 100:
-        raise _Refused("id_invalid", "about names more than the limit of 100 people.")
+        raise Refused("id_invalid", "about names more than the limit of 100 people.")
     screened.about = tuple(_valid_id(person, "about") for person in request.about)
     try:
         args = values.checked(request.args, "args")
     except InputError as error:
-        raise _Refused("arguments_invalid", str(error)) from None
+        raise Refused("arguments_invalid", str(error)) from None
     if not isinstance(args, dict):
-        raise _Refused("arguments_invalid", 'args must be an object, such as {"order": 7}.')
+        raise Refused("arguments_invalid", 'args must be an object, such as {"order": 7}.')
     screened.args = args
 
 
 def _valid_id(text: str, name: str) -> str:
     if problem := values.id_problem(text, name):
-        raise _Refused("id_invalid", problem)
+        raise Refused("id_invalid", problem)
     return text
 
 
 def _declared(capability_id: str, config: Config) -> Capability:
     if (capability := config.by_id.get(capability_id)) is None:
-        raise _Refused("capability_undeclared", config.undeclared(capability_id))
+        raise Refused("capability_undeclared", config.undeclared(capability_id))
     return capability
 
 
@@ -112,7 +107,7 @@ def _derive_id(capability: Capability, context: dict[str, Any]) -> str:
         try:
             return _valid_id(paths.fill(capability.action_id, context), "action_id")
         except paths.Unresolved as error:
-            raise _Refused(
+            raise Refused(
                 "arguments_invalid",
                 f"The action id is made from {error.path}, which is missing. "
                 "Supply it, or give an action_id.",
@@ -120,7 +115,7 @@ def _derive_id(capability: Capability, context: dict[str, Any]) -> str:
     if capability.effect == "none":
         return uuid.uuid4().hex
     if "run" not in context:
-        raise _Refused(
+        raise Refused(
             "action_id_missing",
             f"{capability.id!r} has an effect, and a repeat could not be told from a new request. "
             "Give an action_id or a run, or an `action_id` template in the config.",
@@ -135,7 +130,7 @@ def _cost(capability: Capability, context: dict[str, Any]) -> dict[str, int]:
         fixed = isinstance(declared, int)
         amount = int(declared) if fixed else to_millionths(paths.look_up(str(declared), context))
         if amount is None:
-            raise _Refused(
+            raise Refused(
                 "arguments_invalid",
                 f"Its cost in {dimension} is {declared}, which must be a number from 0 to 10^12.",
             )

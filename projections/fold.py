@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..ledger.events import Fact, Type
-from . import actions, circuits
+from . import actions, circuits, keys
 
 
 class Kind(NamedTuple):
@@ -18,6 +18,7 @@ class Kind(NamedTuple):
 _KINDS = {
     "action": Kind(actions.ActionState, actions.evolve, actions.index),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
+    "key": Kind(keys.KeyState, keys.evolve, keys.index),
 }
 
 

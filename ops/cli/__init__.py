@@ -4,10 +4,20 @@ The modules here only declare commands. Each imports its work when it runs, so t
 loads neither Redis nor pydantic.
 """
 
-from . import acting, operating, reading, rule_commands
+from . import acting, advising, auditing, governing, integrating, operating, reading, serving
 from .command import app
 
-__all__ = ["acting", "main", "operating", "reading", "rule_commands"]
+__all__ = [
+    "acting",
+    "advising",
+    "auditing",
+    "governing",
+    "integrating",
+    "main",
+    "operating",
+    "reading",
+    "serving",
+]
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Commands that serve the HTTP API, and its keys."""

@@ -5,8 +5,9 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.machinery import PathFinder
+from inspect import isfunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -17,10 +18,20 @@ if TYPE_CHECKING:
 
 Handler = Callable[..., Any]
 
+# `tool:MODULE:NAME` stands for a function in a Toolbox. Only the program that holds it can call it.
+TOOL_PREFIX = "tool:"
+# Calling a tool submits an action. This attribute of it is the handler that performs one.
+TOOL_HANDLER = "_counterfoil_handler"
+
 _REFERENCE = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)|(\w+(?:\.\w+)*)\.(\w+)")
 _RECHECK_SECONDS = 5.0
 _lock = threading.RLock()
 _folder_of_package: dict[str, Path] = {}
+
+
+def is_tool(reference: object) -> bool:
+    """Two colons, so that a handler in a module named `tool` is not taken for one."""
+    return str(reference).startswith(TOOL_PREFIX) and str(reference).count(":") > 1
 
 
 def resolve(reference: str, folder: Path) -> Handler:
@@ -43,7 +54,7 @@ def resolve(reference: str, folder: Path) -> Handler:
         found = getattr(found, name)
     if not callable(found):
         raise ConfigError(f"{reference!r}, which is a {type(found).__name__} and not callable")
-    handler: Handler = found
+    handler: Handler = vars(found).get(TOOL_HANDLER, found) if isfunction(found) else found
     return handler
 
 
@@ -66,13 +77,18 @@ class Build(NamedTuple):
     detail: str
     handler: Handler | None = None
     reconcile: Handler | None = None
+    elsewhere: bool = False  # A tool of another program: it can be submitted here, not performed.
 
 
 class Builds:
-    """Looks each capability up once, on first use. A failed look-up is tried again later."""
+    """Looks each capability up once, on first use. A failed look-up is tried again later.
 
-    def __init__(self, folder: Path) -> None:
+    `tools` holds the functions of this process's Toolbox, by their references.
+    """
+
+    def __init__(self, folder: Path, tools: Mapping[str, Handler] | None = None) -> None:
         self._folder = folder
+        self._tools = tools or {}
         self._known: dict[str, tuple[Build, float]] = {}
 
     def of(self, capability: "Capability") -> Build:
@@ -86,14 +102,24 @@ class Builds:
 
     def _look_up(self, capability: "Capability") -> Build:
         declares = f"Capability {capability.id!r} declares"
-        if not capability.handler and not capability.http:
-            return Build("unbuilt", f"{declares} no handler. Give it a `handler` or `http`.")
+        if not (capability.handler or capability.http or capability.models):
+            return Build(
+                "unbuilt",
+                f"{declares} no handler (intended executor: {capability.executor or 'unset'}). "
+                "Give it a `handler`, `http` or `models`.",
+            )
+        detail = capability.handler or ("http" if capability.http else "models")
+        if is_tool(detail) and detail not in self._tools:
+            return Build("ready", detail, elsewhere=True)
         handler = reconcile = None
         try:
             if capability.handler:
-                handler = resolve(capability.handler, self._folder)
+                handler = self._find(capability.handler)
             if capability.reconcile:
-                reconcile = resolve(capability.reconcile.handler, self._folder)
+                reconcile = self._find(capability.reconcile.handler)
         except ConfigError as error:
             return Build("unresolvable", f"{declares} handler {error}")
-        return Build("ready", capability.handler or "http", handler, reconcile)
+        return Build("ready", detail, handler, reconcile)
+
+    def _find(self, reference: str) -> Handler:
+        return self._tools.get(reference) or resolve(reference, self._folder)

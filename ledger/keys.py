@@ -38,13 +38,35 @@ class Keys(NamedTuple):
 
     @classmethod
     def of(cls, tenant: str) -> Self:
-        prefix = f"cf:{{{checked_tenant(tenant)}}}:"
+        return cls.under(f"cf:{{{checked_tenant(tenant)}}}:")
+
+    @classmethod
+    def under(cls, prefix: str) -> Self:
         names = ("log", "log:bodies", "state", "index", "pause", "rebuilding")
         return cls(prefix, *(prefix + name for name in names))
 
     @property
     def people_key(self) -> str:
         return f"{self.log}:people-key"
+
+    @property
+    def seals(self) -> str:
+        """A list of signed checkpoints, oldest first."""
+        return f"{self.log}:seals"
+
+    @property
+    def leftovers(self) -> str:
+        """A hash of the files that may still hold bodies which the store has let go."""
+        return f"{self.log}:leftovers"
+
+    @property
+    def tree(self) -> str:
+        """A hash: enough of the sealed Merkle tree to extend it and to make proofs."""
+        return f"{self.prefix}tree"
+
+    @property
+    def sealing(self) -> str:
+        return f"{self.prefix}sealing"
 
     def last_commit(self, writer: str) -> str:
         return f"{self.prefix}commit:{writer}"

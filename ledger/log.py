@@ -1,14 +1,16 @@
 """One tenant's log, with the states, counters and indexes that are committed along with it."""
 
+import asyncio
 import itertools
 import os
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
+from .archive import POINTER, Archive
 from .bodies import Body
 from .connection import Connection, script
 from .errors import LogDamaged, StoreError
@@ -82,10 +84,30 @@ class Batch(NamedTuple):
     bodies: Sequence[bytes]
 
 
+class Bodies(dict[str, Body | None]):
+    """None for a body that is gone. An unreadable one fails only whoever looks it up."""
+
+    def __init__(self) -> None:
+        self.faults: dict[str, StoreError] = {}
+
+    def __missing__(self, key: str) -> Body | None:
+        raise self.faults.get(key) or KeyError(key)
+
+
 class Log:
-    def __init__(self, connection: Connection, tenant: str) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        tenant: str,
+        *,
+        keys: Keys | None = None,
+        archive: Archive | None = None,
+        on_append: Callable[[str], None] = lambda _tenant: None,
+    ) -> None:
         self.tenant = tenant
-        self.keys = Keys.of(tenant)
+        self.keys = keys or Keys.of(tenant)
+        self.archive = archive or Archive(None, tenant)
+        self._on_append = on_append
         self.connection = connection
         self._writer = uuid.uuid4().hex
         self._batch_numbers = itertools.count(1)
@@ -136,10 +158,7 @@ class Log:
             int(now),
             head,
             dict(zip(field_names, found, strict=True)),
-            {
-                key: Body.unpack(stored) if stored else None
-                for key, stored in zip(body_keys, packed, strict=True)
-            },
+            await self.unpack(body_keys, packed),
             [list(map(parse_member, stored)) for stored in members],
         )
 
@@ -154,12 +173,13 @@ class Log:
 
     async def commit(self, batch: Batch) -> list[bool]:
         """Whether each change landed. One batch at a time: the server remembers only the last."""
-        more_keys = (self.keys.last_commit(self._writer), self.keys.pause)
+        more_keys = (self.keys.last_commit(self._writer), self.keys.pause, self.keys.leftovers)
         reply = await self.run(
             "commit", self.keys, more_keys, batch.number, batch.changes, *batch.bodies
         )
         if reply[0] != b"ok":
             raise Paused(f"Tenant {self.tenant!r} is being rebuilt. Try again in a moment.")
+        self._on_append(self.tenant)
         return [mark == "1" for mark in reply[1].decode()]
 
     async def people_key(self) -> bytes:
@@ -167,8 +187,11 @@ class Log:
         while self._people_key is None:
             self._people_key = await self.connection.call("GET", self.keys.people_key)
             if self._people_key is None:
-                await self.connection.call("SET", self.keys.people_key, os.urandom(32), "NX")
+                await self.make_people_key()
         return self._people_key
+
+    async def make_people_key(self) -> None:
+        await self.connection.call("SET", self.keys.people_key, os.urandom(32), "NX")
 
     async def head(self) -> int:
         last = await self.connection.call("XREVRANGE", self.keys.log, "+", "-", "COUNT", 1)
@@ -208,7 +231,40 @@ class Log:
 
     async def bodies(self, keys: Sequence[str]) -> dict[str, Body | None]:
         packed = await self.connection.call("HMGET", self.keys.bodies, *keys) if keys else []
-        return {
-            key: Body.unpack(stored) if stored else None
-            for key, stored in zip(keys, packed, strict=True)
-        }
+        found = await self.unpack(keys, packed)
+        for fault in found.faults.values():
+            raise fault
+        return found
+
+    async def unpack(self, keys: Sequence[str], packed: Sequence[bytes | None]) -> Bodies:
+        """Stored bodies, with those that were archived fetched from their files."""
+        found = Bodies()
+        archived: dict[bytes, list[str]] = {}
+        for key, stored in zip(keys, packed, strict=True):
+            if stored and stored.startswith(POINTER):
+                archived.setdefault(stored, []).append(key)
+                continue
+            try:
+                found[key] = Body.unpack(stored) if stored else None
+            except LogDamaged as fault:
+                found.faults[key] = fault
+        for pointer, wanted in archived.items():
+            await self._fetch(pointer[1:].decode(errors="replace"), wanted, found)
+        return found
+
+    async def _fetch(self, name: str, keys: list[str], found: Bodies) -> None:
+        fault: StoreError | None = None
+        try:
+            held = await asyncio.to_thread(self.archive.read, name)
+        except StoreError as error:
+            held, fault = {}, error
+        found.update((key, held[key]) for key in keys if key in held)
+        if lacking := [key for key in keys if key not in held]:
+            pointers = await self.connection.call("HMGET", self.keys.bodies, *lacking)
+            for key, pointer in zip(lacking, pointers, strict=True):
+                if pointer is None:  # Erased a moment ago.
+                    found[key] = None
+                else:
+                    found.faults[key] = fault or LogDamaged(
+                        f"The archive file {self.archive.path(name)} has lost a body. Restore it."
+                    )

@@ -5,13 +5,15 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Self
 
 from . import keys
+from .archive import Archive
 from .config import Config
 from .connection import Connection
 from .embedded import EmbeddedServer
-from .errors import StoreError
+from .errors import StoreError, StoreUnavailable
 from .log import Log
 from .server_checks import inspect_server
 from .tokens import Tokens
@@ -22,18 +24,35 @@ _COMPLETE = "#"  # In the set of tenants once it has been filled from the logs t
 
 
 class Store:
-    def __init__(self, connection: Connection, queue: Connection, exits: AsyncExitStack) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        queue: Connection,
+        exits: AsyncExitStack,
+        config: Config,
+        own_folder: Path | None,
+    ) -> None:
+        def place(setting: str | None, default: str) -> Path | None:
+            if setting:
+                return (config.folder / os.path.expanduser(setting)).resolve()
+            return own_folder and own_folder.resolve() / default
+
         self.connection = connection
         self.tokens = Tokens(queue)
+        self.embedded = own_folder is not None
+        self.seal_key = place(config.store.seal_key, "seal.key")
+        self._archive = place(config.store.archive, "archive")
         self._exits = exits
+        self._written: set[str] = set()
 
     @classmethod
     async def open(cls, config: Config, url: str | None, *, check: bool = True) -> Self:
         """The store at `url`, else at `COUNTERFOIL_URL`, else the embedded one."""
         url = url or os.environ.get("COUNTERFOIL_URL", "").strip()
         async with AsyncExitStack() as exits:
+            own_folder = None
             if not url:
-                server = EmbeddedServer(config.folder / ".counterfoil")
+                server = EmbeddedServer(own_folder := config.folder / ".counterfoil")
                 exits.push_async_callback(asyncio.to_thread, server.leave)
                 url = await asyncio.to_thread(server.join)
             queue = connection = Connection(url)
@@ -43,14 +62,27 @@ class Store:
                 exits.push_async_callback(queue.close)
             if check:
                 await _require_safe(connection, config)
-            return cls(connection, queue, exits.pop_all())
+            return cls(connection, queue, exits.pop_all(), config, own_folder)
 
     async def close(self) -> None:
-        await self.tokens.close()
-        await self._exits.aclose()
+        async with self._exits:
+            await self.tokens.close()
+            await self._seal_what_was_written()
+
+    async def _seal_what_was_written(self) -> None:
+        while self.seal_key and self._written:
+            from .audit.sealing import seal
+
+            try:
+                await seal(self.log(self._written.pop()), self.seal_key)
+            except StoreUnavailable:
+                return  # Whoever writes next seals it.
+            except StoreError as error:
+                logger.warning("%s", error)
 
     def log(self, tenant: str) -> Log:
-        return Log(self.connection, tenant)
+        archive = Archive(self._archive, tenant)
+        return Log(self.connection, tenant, archive=archive, on_append=self._written.add)
 
     async def now_us(self) -> int:
         seconds, microseconds = await self.connection.call("TIME")

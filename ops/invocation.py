@@ -20,6 +20,7 @@ class Invocation:
         self.config_file = config
         self.url = url
         self.tenant = default_tenant(tenant)
+        self.tenant_was_named = bool(tenant or os.environ.get("COUNTERFOIL_TENANT", "").strip())
         self._config: Config | None = None
 
     def config(self, *, required: bool = False) -> Config:

@@ -23,6 +23,7 @@ from ..projections.reports import Expire, LoseLease
 from ..projections.view import Command
 from .drain import gate_fields, startable
 from .lookups import LookUps
+from .sealer import Sealer
 
 logger = logging.getLogger("counterfoil")
 
@@ -49,6 +50,7 @@ class Sweeper:
         self._disabled = [c for c in ledger.config.capabilities if not c.enabled]
         self._look_ups = look_ups
         self._leases_are_telling = leases_are_telling
+        self._sealer = Sealer(ledger.store)
         self._round: deque[str] = deque()
         self._rescan_at = time.monotonic() + _RESCAN_SECONDS
         self._oldest_due: dict[Token, Item] = {}
@@ -62,6 +64,7 @@ class Sweeper:
                     await self._next_tenants()
                 await asyncio.sleep(_PAUSE_SECONDS)
         finally:
+            self._sealer.stop()
             for task in self._sweeping.values():
                 task.cancel()
 
@@ -100,6 +103,7 @@ class Sweeper:
         snapshot = await tenant.read(
             [f for c in self._performed for f in gate_fields(c)], (), ranges
         )
+        self._sealer.saw(tenant.log, snapshot.head)
         found = dict(zip(ranges, snapshot.ranges, strict=True))
 
         for capability in self._performed:

@@ -10,7 +10,7 @@ from functools import partial
 
 from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.tokens import Token
-from ..ledger.units import SECOND
+from ..ledger.units import MAX_DURATION_US, SECOND
 from ..projections.ledger import Ledger
 from .capacity import Capacity
 from .drain import Drain
@@ -38,6 +38,7 @@ class WorkerLoop:
         self._capacity = Capacity(concurrency or self._settings.concurrency)
         self._threads = Threads()
         self._stopping = asyncio.Event()
+        self._handing_over = False
         self._store_is_down = False
         self._judge_leases_from = 0.0
         self._turns: set[asyncio.Task[None]] = set()
@@ -58,7 +59,7 @@ class WorkerLoop:
             build = self._ledger.builds.of(capability)
             if build.state == "unresolvable":
                 logger.warning("%s", build.detail)
-            if build.state == "ready" and capability.enabled:
+            if build.state == "ready" and capability.enabled and not build.elsewhere:
                 executor = executor_for(capability, build, config, self._threads)
                 self.drains[capability.id] = Drain(
                     self._ledger, capability, executor, self._capacity, self.name
@@ -70,8 +71,12 @@ class WorkerLoop:
                 )
         return look_ups
 
-    def stop(self) -> None:
-        """Takes no more work. `run` returns when what is in hand is recorded, or `drain` is up."""
+    def stop(self, *, hand_over: bool = False) -> None:
+        """Takes no more work. `run` returns when what is in hand is recorded, or `drain` is up.
+
+        With `hand_over` another worker in this process goes on, so `drain` sets no limit.
+        """
+        self._handing_over = hand_over
         self._stopping.set()
 
     async def run(self, *, wait_for_late_results: bool = True) -> None:
@@ -97,7 +102,7 @@ class WorkerLoop:
         self._capacity.take_no_more()
         await self._threads.run(self._intake.interrupt)
         await asyncio.wait([taking], timeout=2)
-        seconds = self._settings.drain_us / SECOND
+        seconds = (MAX_DURATION_US if self._handing_over else self._settings.drain_us) / SECOND
         await self._capacity.drain(seconds, overrunning_too=late_results_too)
         if self._turns:
             await asyncio.wait(self._turns, timeout=1)

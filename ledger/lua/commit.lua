@@ -1,5 +1,5 @@
 -- Commits a batch of commands. Each lands whole or is stale; the reply has a 1 or a 0 for each.
--- KEYS[5] this writer's last commit, KEYS[6] the pause key.
+-- KEYS[5] this writer's last commit, KEYS[6] the pause key, KEYS[7] the leftovers.
 -- ARGV[2] the batch's number, ARGV[3] the commands as JSON (see `Change`), ARGV[4...] bodies.
 --
 -- Lua never rolls back, so nothing is written until everything has been checked.
@@ -72,6 +72,17 @@ local function is_fresh(reads, guards)
   return true
 end
 
+-- An erasure's bodies go in the commit that logs it, so that a crash cannot part the two.
+local erased = {}
+
+local function note_erased(data)
+  redis.call('HLEN', KEYS[7])
+  for _, seq in ipairs(cjson.decode(data).events) do
+    local entry = redis.call('XRANGE', LOG, digits(seq), digits(seq))[1]
+    if entry then erased[#erased + 1] = string.sub(entry[2][16], 1, 16) end
+  end
+end
+
 local landed, appends, fields, members = {}, {}, {}, {}
 for k, command in ipairs(cjson.decode(ARGV[3])) do
   local reads, guards, events, states, counts, removed, added = unpack(command)
@@ -80,6 +91,7 @@ for k, command in ipairs(cjson.decode(ARGV[3])) do
     for _, event in ipairs(events) do
       local subject = event[3]
       appends[#appends + 1] = event
+      if event[2] == 'body.erased' then note_erased(event[5]) end
       event[9] = digits(version(subject))
       versions[subject], written_by[subject] = head + #appends, k
     end
@@ -108,6 +120,14 @@ for i, event in ipairs(appends) do
   end
 end
 in_chunks('HSET', BODIES, bodies)
+
+-- Files are cleaned afterwards. Until then they are listed: '#' stands for the server's own.
+for _, key in ipairs(erased) do
+  local file = string.match(redis.call('HGET', BODIES, key) or '', '^a(.+)')
+  if file then redis.call('HSET', KEYS[7], file, digits(head)) end
+  redis.call('HSET', KEYS[7], '#', digits(head))
+  redis.call('HDEL', BODIES, key)
+end
 
 for field in pairs(counted) do
   fields[#fields + 1] = field

@@ -1,0 +1,62 @@
+"""One tenant's archived bodies: gzipped JSON Lines files, to which pointers in the store lead."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Final
+
+from . import disk
+from .bodies import Body
+from .errors import LogDamaged, StoreError
+
+POINTER: Final = b"a"  # A stored body that starts with it is the name of a file.
+
+_NAME = re.compile(r"[0-9]+-[0-9a-f]+")
+_LINE = re.compile(rb'\{"key":"([\w-]+)","salt":"([0-9a-f]{32})","body":(.*)\}')
+
+
+class Archive:
+    def __init__(self, root: Path | None, tenant: str) -> None:
+        self._root = root
+        self._tenant = tenant
+
+    @property
+    def folder(self) -> Path:
+        if self._root is None:
+            raise StoreError(
+                "This needs the archive, and the config names none. "
+                "Set `store: {archive: FOLDER}`, to the same folder for every process."
+            )
+        return self._root / self._tenant
+
+    def path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise LogDamaged("A stored body points to no archive file. Restore a backup.")
+        return self.folder / f"{name}.jsonl.gz"
+
+    def read(self, name: str) -> dict[str, Body]:
+        path = self.path(name)
+        try:
+            lines = gzip.decompress(path.read_bytes()).split(b"\n")
+        except FileNotFoundError:
+            raise LogDamaged(
+                f"The archive file {path} is missing. Check `store.archive`, or restore the file."
+            ) from None
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise LogDamaged(f"The archive file {path} is damaged ({error}). Restore it.") from None
+        except OSError as error:
+            raise StoreError(f"Cannot read the archive file {path}: {error.strerror}.") from None
+        return {
+            match[1].decode(): Body(bytes.fromhex(match[2].decode()), match[3])
+            for line in lines
+            if (match := _LINE.fullmatch(line))
+        }
+
+    def write(self, name: str, bodies: Mapping[str, Body]) -> None:
+        lines = b"".join(
+            b'{"key":"%b","salt":"%b","body":%b}\n' % (key.encode(), salt.hex().encode(), data)
+            for key, (salt, data) in bodies.items()
+        )
+        disk.replace(self.path(name), gzip.compress(lines, 6))

@@ -1,0 +1,211 @@
+"""An export's folder: reading it, and verifying it with no store."""
+
+import asyncio
+import codecs
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Final, NamedTuple, Self
+
+import orjson
+
+from ..bodies import Body
+from ..errors import InputError
+from ..keys import checked_tenant
+from .checker import Checker, Page
+from .findings import Expected, Findings, span
+from .lines import Row, as_written, exported_row, parse_body_line
+from .notes import Checkpoint, Seal, from_base64, origin_of, to_base64
+from .sealing import STEP, Progress
+
+MANIFEST: Final = "manifest.json"
+EVENTS: Final = "events.jsonl"
+BODIES: Final = "bodies.jsonl"
+CHECKPOINTS: Final = "checkpoints.jsonl"
+CHECKPOINT: Final = "checkpoint.txt"
+
+_FORMAT, _VERSION = "counterfoil-export", 1
+_PAGE_BYTES = 8 * 1024 * 1024
+_MAX_LINE_BYTES = 256 * 1024 * 1024
+
+
+class Manifest(NamedTuple):
+    tenant: str
+    events: int
+    checkpoints: int
+    people_key: bytes
+
+    def encode(self) -> bytes:
+        fields = {"format": _FORMAT, "version": _VERSION, **self._asdict()}
+        fields["people_key"] = to_base64(self.people_key)
+        return orjson.dumps(fields, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        fields = parse_versioned(content, _FORMAT, _VERSION)
+        match fields:
+            case {
+                "tenant": str(tenant),
+                "events": int(events),
+                "checkpoints": int(checkpoints),
+                "people_key": str(key),
+            } if len(fields) == 6:
+                return cls(checked_tenant(tenant), events, checkpoints, from_base64(key))
+        raise ValueError("a field is missing, unknown or of the wrong type")
+
+
+def parse_versioned(content: bytes, format_: str, version: int) -> dict[str, object]:
+    try:
+        fields = orjson.loads(content.removeprefix(codecs.BOM_UTF8))
+    except ValueError:
+        raise ValueError("it is empty, cut short or not JSON in UTF-8") from None
+    if not isinstance(fields, dict) or fields.get("format") != format_:
+        raise ValueError(f"it is not a {format_}")
+    if fields.get("version") != version:
+        raise ValueError(f"its version is not {version}, so it needs a newer Counterfoil")
+    return fields
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_lines(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            if file.peek(3).startswith(codecs.BOM_UTF8):
+                file.read(3)
+            while line := file.readline(_MAX_LINE_BYTES):
+                if not line.isspace():
+                    yield line
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """From a signed note, from the JSON that `seal` or `verify` prints, or from an export."""
+    content = read_bytes(path / CHECKPOINT if path.is_dir() else path)
+    try:
+        note = content.decode("utf-8-sig").replace("\r\n", "\n").strip()
+        if note.startswith("{"):
+            note = orjson.loads(note)["checkpoint"].strip()
+        return Checkpoint.parse(note + "\n")
+    except (ValueError, LookupError, AttributeError):
+        raise InputError(
+            f"{path} holds no checkpoint. Save one with `counterfoil seal > FILE`, "
+            "or name an earlier export."
+        ) from None
+
+
+def _pages(folder: Path, findings: Findings) -> Iterator[Page]:
+    body_lines = enumerate(map(parse_body_line, map(as_written, read_lines(folder / BODIES))), 1)
+
+    def next_body() -> tuple[int, Body] | None:
+        for number, found in body_lines:
+            if found:
+                return found
+            findings.fault(None, f"Line {number} of {BODIES} is not a body.")
+        return None
+
+    def stray(seq: int) -> None:
+        findings.fault(None, f"{BODIES} holds a body for event {seq} that does not belong there.")
+
+    waiting, room = next_body(), _PAGE_BYTES
+    rows: list[Row] = []
+    bodies: dict[int, Body] = {}
+    for line in read_lines(folder / EVENTS):
+        rows.append(row := exported_row(as_written(line)))
+        room -= len(line)
+        while waiting and waiting[0] <= row.seq:
+            if waiting[0] == row.seq and row.body_digest and row.seq not in bodies:
+                bodies[row.seq] = waiting[1]
+                room -= len(waiting[1].data)
+            else:
+                stray(waiting[0])
+            waiting = next_body()
+        if room < 0 or len(rows) == STEP:
+            yield Page(rows, bodies)
+            rows, bodies, room = [], {}, _PAGE_BYTES
+    yield Page(rows, bodies)
+    if waiting:
+        stray(waiting[0])
+
+
+async def _seal_lines(folder: Path) -> AsyncIterator[bytes]:
+    for line in read_lines(folder / CHECKPOINTS):
+        yield line
+
+
+def read_manifest(folder: Path, findings: Findings) -> Manifest | None:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Name one that `counterfoil export` wrote.")
+    names = (MANIFEST, EVENTS, BODIES, CHECKPOINTS, CHECKPOINT)
+    if lacking := [name for name in names if not (folder / name).is_file()]:
+        what = "not a Counterfoil export" if MANIFEST in lacking else "an incomplete export"
+        findings.fault(None, f"{folder} is {what}: it lacks {', '.join(lacking)}.")
+        return None
+    try:
+        manifest = Manifest.parse(read_bytes(folder / MANIFEST))
+    except ValueError as error:
+        findings.fault(None, f"{MANIFEST} cannot be used: {str(error).rstrip('.')}.")
+        return None
+    findings.tenant = manifest.tenant
+    return manifest
+
+
+async def verify_export(
+    folder: Path,
+    expected: Expected,
+    progress: Progress | None = None,
+    keep: Callable[[Page, list[Seal]], Awaitable[None]] | None = None,
+) -> Findings:
+    """`keep` gets each page, and the seals that end in it, for as long as all is well."""
+    findings = Findings()
+    if (manifest := read_manifest(folder, findings)) is None:
+        return findings
+    seals: list[Seal] = []
+    origin = origin_of(manifest.tenant, manifest.people_key)
+    checker = Checker(findings, origin, expected, _seal_lines(folder), seals.append)
+    last: Seal | None = None
+    for page in _pages(folder, findings):
+        await checker.check(page)
+        if checker.lost_the_thread:
+            return findings
+        if keep and not findings.problems:
+            await keep(page, seals)
+        for seal in seals:
+            last = seal if seal.key or not (last and last.key) else last
+        seals.clear()
+        if progress:
+            progress(checker.position, manifest.events)
+        await asyncio.sleep(0)  # Lets Ctrl-C in.
+    checker.finish(manifest.events)
+    if not findings.events:
+        findings.fault(1, f"{EVENTS} is empty.")
+    if not findings.problems:
+        _check_ends(folder, manifest, checker, last, findings)
+    return findings
+
+
+def _check_ends(
+    folder: Path, manifest: Manifest, checker: Checker, last: Seal | None, findings: Findings
+) -> None:
+    if (first := min(checker.covered, manifest.events) + 1) <= checker.position:
+        text = (
+            f"{span(first, checker.position)} beyond the last checkpoint, or the manifest's count."
+        )
+        findings.fault(first, text)
+    if checker.seal_count != manifest.checkpoints:
+        findings.fault(
+            None,
+            f"{CHECKPOINTS} holds {checker.seal_count} checkpoints, "
+            f"and the manifest counts {manifest.checkpoints}.",
+        )
+    try:
+        copy = read_checkpoint(folder / CHECKPOINT)
+    except InputError:
+        copy = None
+    if last is None or copy != last.checkpoint:
+        findings.fault(None, f"{CHECKPOINT} is not the last checkpoint in {CHECKPOINTS}.")

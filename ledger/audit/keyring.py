@@ -1,0 +1,84 @@
+"""The file of private seal keys: Ed25519 in PEM, the one in use last."""
+
+import re
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from .. import disk
+from ..errors import InputError, StoreError
+from .notes import PublicKey
+
+Keyring = dict[PublicKey, Ed25519PrivateKey]
+
+_PEM = re.compile(rb"-----BEGIN .*?-----END [A-Z ]+-----", re.DOTALL)
+_NOT_PEM = (ValueError, TypeError, UnsupportedAlgorithm)
+
+
+def read_keyring(path: Path) -> Keyring:
+    """Empty if there is no such file."""
+    try:
+        blocks = _PEM.findall(path.read_bytes())
+        keys = [serialization.load_pem_private_key(block, None) for block in blocks]
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise StoreError(f"Cannot read the seal key {path}: {error.strerror}.") from None
+    except _NOT_PEM:
+        keys = []
+    usable = [key for key in keys if isinstance(key, Ed25519PrivateKey)]
+    if not usable or len(usable) < len(keys):
+        raise StoreError(
+            f"The seal key {path} is not an unencrypted Ed25519 private key in PEM. "
+            "Restore it, or name a file that does not exist yet and one will be made."
+        )
+    return {PublicKey.of(key): key for key in usable}
+
+
+async def add_key(path: Path, *, only_if_none: bool = False) -> Keyring:
+    try:
+        async with disk.locked(path.parent):
+            keys = list(read_keyring(path).values())
+            if not (keys and only_if_none):
+                disk.replace(path, b"".join(map(_pem, [*keys, Ed25519PrivateKey.generate()])))
+    except OSError as error:
+        raise StoreError(f"Cannot write the seal key {path}: {error.strerror}.") from None
+    return read_keyring(path)
+
+
+def _pem(key: Ed25519PrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def public_keys(given: str) -> list[PublicKey]:
+    """A key as `verify` prints it, or the name of a file that holds such keys, or PEM."""
+    try:
+        content = Path(given).read_bytes()
+    except (OSError, ValueError):
+        content = given.encode(errors="replace")
+    try:
+        keys = list(map(_public_half, _PEM.findall(content))) or list(
+            map(PublicKey.parse, content.decode("utf-8-sig").split())
+        )
+    except _NOT_PEM:
+        keys = []
+    if not keys:
+        raise InputError(
+            f"{given[:100]!r} is not a public key, nor a file with one. "
+            "`counterfoil seal` prints the key, which starts with `counterfoil+`."
+        )
+    return keys
+
+
+def _public_half(block: bytes) -> PublicKey:
+    if b"PRIVATE KEY-----" in block:
+        key: object = serialization.load_pem_private_key(block, None).public_key()
+    else:
+        key = serialization.load_pem_public_key(block)
+    if not isinstance(key, Ed25519PublicKey):
+        raise ValueError("it is not Ed25519")
+    return PublicKey(key.public_bytes_raw())

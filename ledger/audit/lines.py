@@ -1,0 +1,153 @@
+"""An event as one line of JSON: what an export holds, and what a leaf of the tree hashes."""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import orjson
+
+from .. import values
+from ..bodies import Body
+from ..errors import LogDamaged, StoreError
+from ..events import VERSION, Type
+from ..log import Log
+from ..units import parse_time, to_datetime
+
+Stored = tuple[bytes, list[bytes]]  # A stream entry: its id, then its fields and values.
+
+_FIELDS = [b"v", b"at", b"prev", b"type", b"subject", b"actor", b"data", b"body"]
+_EVENT = (
+    b'{"seq":%d,"at":"%b","type":%b,"subject":%b,"actor":%b,"data":%b,'
+    b'"version":%d,"prev":%d,"body_digest":%b,"nonce":"%b"}'
+)
+_BODY = re.compile(rb'\{"seq":([1-9][0-9]{0,17}),"salt":"([0-9a-f]{32})","body":(\{.*\})\}')
+_ERASED = Type.ERASED.encode()
+_VERSION = b"%d" % VERSION
+
+
+class Row(NamedTuple):
+    seq: int  # 0 when it cannot be told.
+    line: bytes  # Empty for something that is not an event.
+    body_digest: str = ""
+    erases: Sequence[int] = ()
+
+
+@lru_cache(maxsize=16)  # A commit's events share their time.
+def _time(at_us: bytes) -> bytes:
+    return to_datetime(int(at_us)).isoformat(timespec="microseconds")[:-6].encode() + b"Z"
+
+
+def _erased_events(data: Any) -> list[int]:
+    if not all(type(seq) is int for seq in data["events"]):
+        raise ValueError("it names no events")
+    return list(data["events"])
+
+
+def _require_known(seq: int, version: int) -> None:
+    if version > VERSION:
+        raise StoreError(
+            f"Event {seq} has version {version}, which this release does not know. "
+            "Upgrade Counterfoil here."
+        )
+
+
+def stored_row(entry: Stored, people_key: bytes) -> Row:
+    """The nonce keeps the hashes in a proof from confirming a guess about a neighbour."""
+    entry_id, fields = entry
+    seq, quoted = int(entry_id[: entry_id.index(b"-")]), orjson.dumps
+    try:
+        if fields[0] == b"v" and fields[1] != _VERSION:
+            _require_known(seq, int(fields[1]))
+        version, at, prev, type_, subject, actor, data, body = fields[1::2]
+        if fields[::2] != _FIELDS or entry_id[-2:] != b"-0":
+            return Row(seq, b"")
+        digest = body.decode()
+        line = _EVENT % (
+            seq,
+            _time(at),
+            quoted(type_.decode()),
+            quoted(subject.decode()),
+            quoted(actor.decode()),
+            data,
+            int(version),
+            int(prev),
+            quoted(digest or None),
+            sha256(b"%bnonce %d" % (people_key, seq)).hexdigest()[:32].encode(),
+        )
+        return Row(
+            seq, line, digest, _erased_events(orjson.loads(data)) if type_ == _ERASED else ()
+        )
+    except (ValueError, OverflowError, LookupError, TypeError):
+        return Row(seq, b"")
+
+
+async def stored_rows(log: Log, people_key: bytes, after: int, until: int) -> list[Row]:
+    """Exactly these events. Anything else there is damage."""
+    entries = await log.connection.call("XRANGE", log.keys.log, after + 1, until)
+    rows = [stored_row(entry, people_key) for entry in entries]
+    if len(rows) != until - after or not all(row.line for row in rows):
+        raise LogDamaged(
+            f"The log of tenant {log.tenant!r} is damaged between events {after + 1} and {until}. "
+            "`counterfoil verify` says where."
+        )
+    return rows
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
+
+
+def as_written(line: bytes) -> bytes:
+    """Undoes what an editor or a JSON tool does in passing: line ends, spaces and escapes."""
+    line = line.strip()
+    if line.startswith(b'{"seq":') and line[7:8].isdigit() and b"\\u" not in line:
+        return line
+    try:
+        return values.encode(json.loads(line, object_pairs_hook=_without_repeats))
+    except (ValueError, RecursionError):
+        return line
+
+
+def exported_row(line: bytes) -> Row:
+    try:
+        event = orjson.loads(line)
+        seq, digest = event["seq"], event["body_digest"] or ""
+        if type(seq) is not int or seq < 1 or type(digest) is not str:
+            return Row(0, b"")
+        erases = _erased_events(event["data"]) if event["type"] == Type.ERASED else ()
+        return Row(seq, line, digest, erases)
+    except (ValueError, LookupError, TypeError):
+        return Row(0, b"")
+
+
+def to_stored(row: Row, people_key: bytes) -> list[str]:
+    """An exported event's seq and field values, such that the store gives the same line again."""
+    try:
+        event = orjson.loads(row.line)
+        _require_known(row.seq, event["version"])
+        # Sliced and not encoded again, so that no library's way of writing a number matters.
+        data = row.line[row.line.index(b',"data":') + 8 : row.line.rindex(b',"version":')]
+        texts = [str(event["version"]), str(parse_time(event["at"])), str(event["prev"])]
+        texts += (event["type"], event["subject"], event["actor"], data.decode(), row.body_digest)
+        fields = [
+            part for pair in zip(_FIELDS, map(str.encode, texts), strict=True) for part in pair
+        ]
+        if stored_row((b"%d-0" % row.seq, fields), people_key).line == row.line:
+            return [str(row.seq), *texts]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass
+    raise LogDamaged(f"Event {row.seq} is not as Counterfoil writes one, so it cannot be imported.")
+
+
+def body_line(seq: int, body: Body) -> bytes:
+    return b'{"seq":%d,"salt":"%b","body":%b}' % (seq, body.salt.hex().encode(), body.data)
+
+
+def parse_body_line(line: bytes) -> tuple[int, Body] | None:
+    match = _BODY.fullmatch(line)
+    return (int(match[1]), Body(bytes.fromhex(match[2].decode()), match[3])) if match else None

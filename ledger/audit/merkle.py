@@ -1,0 +1,73 @@
+"""The Merkle tree of RFC 9162, section 2.1, with SHA-256."""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import Final
+
+HASH_BYTES: Final = 32
+BLOCK: Final = 256  # The store keeps one hash for this many leaves; a proof recomputes the rest.
+
+
+def leaf_hash(line: bytes) -> bytes:
+    return sha256(b"\0" + line).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\1" + left + right).digest()
+
+
+class Tree:
+    """Only the right edge: the roots of the full subtrees, largest first."""
+
+    def __init__(self, size: int = 0, edge: Iterable[bytes] = ()) -> None:
+        self.size = size
+        self.edge = list(edge)
+
+    def add(self, leaf: bytes) -> bytes | None:
+        """Returns the root of a block, when this leaf completes one."""
+        self.size = size = self.size + 1
+        width, block = 1, None
+        while not size & width:
+            leaf = sha256(b"\1" + self.edge.pop() + leaf).digest()
+            width <<= 1
+            if width == BLOCK:
+                block = leaf
+        self.edge.append(leaf)
+        return block
+
+    def root(self) -> bytes:
+        if not self.edge:
+            return sha256().digest()
+        root = self.edge[-1]
+        for left in reversed(self.edge[:-1]):
+            root = node_hash(left, root)
+        return root
+
+
+class Levels:
+    """A whole tree in memory. The last node of an odd level moves up as it is."""
+
+    def __init__(self, hashes: Sequence[bytes]) -> None:
+        self._levels = [level := list(hashes)]
+        while len(level) > 1:
+            paired = list(map(node_hash, level[::2], level[1::2]))
+            self._levels.append(level := paired + level[2 * len(paired) :])
+        self.root = level[0]
+
+    def path(self, index: int) -> list[bytes]:
+        siblings = ((level, (index >> height) ^ 1) for height, level in enumerate(self._levels))
+        return [level[sibling] for level, sibling in siblings if sibling < len(level)]
+
+
+def root_from_path(leaf: bytes, index: int, size: int, path: Sequence[bytes]) -> bytes | None:
+    """The root that an inclusion proof leads to, or None if it does not fit that place."""
+    if not 0 <= index < size:
+        return None
+    steps, last = list(reversed(path)), size - 1
+    while last:
+        if index ^ 1 <= last:
+            if not steps:
+                return None
+            leaf = node_hash(steps.pop(), leaf) if index & 1 else node_hash(leaf, steps.pop())
+        index, last = index >> 1, last >> 1
+    return None if steps else leaf

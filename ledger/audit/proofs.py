@@ -1,0 +1,157 @@
+"""One subject's events with their inclusion proofs: a file that verifies with no store."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from ..bodies import SALT_BYTES, Body, body_key
+from ..errors import Conflict, InputError, LogDamaged
+from ..log import Log
+from .exports import parse_versioned, read_bytes
+from .findings import Expected, Findings, Trust
+from .lines import Row, exported_row, stored_rows
+from .merkle import BLOCK, Levels, leaf_hash, root_from_path
+from .notes import Checkpoint, PublicKey, Seal, from_base64, to_base64
+from .sealing import STEP, Standing
+
+_FORMAT, _VERSION = "counterfoil-proof", 1
+
+
+async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
+    """`seqs` are all of the subject's events, in order."""
+    standing = await Standing.of(log)
+    last = standing.last(log)
+    if last is None or last.checkpoint.size < seqs[-1]:
+        raise Conflict(
+            f"Event {seqs[-1]} is not sealed, so nothing can prove it. "
+            "Set `store: {seal_key: FILE}`, or let a worker that has the key seal it."
+        )
+    size, people_key = last.checkpoint.size, standing.people_key or b""
+
+    async def block(number: int) -> tuple[list[Row], Levels]:
+        rows = await stored_rows(log, people_key, number * BLOCK, min(size, (number + 1) * BLOCK))
+        return rows, Levels([leaf_hash(row.line) for row in rows])
+
+    roots = []
+    for start in range(0, size // BLOCK, STEP):
+        numbers = range(start, min(start + STEP, size // BLOCK))
+        stored = await log.connection.call("HMGET", log.keys.tree, *numbers)
+        roots += [root or (await block(n))[1].root for n, root in zip(numbers, stored, strict=True)]
+    upper = Levels([*roots, (await block(size // BLOCK))[1].root] if size % BLOCK else roots)
+
+    events = []
+    blocks = {number: await block(number) for number in {(seq - 1) // BLOCK for seq in seqs}}
+    for number, place in (divmod(seq - 1, BLOCK) for seq in seqs):
+        rows, lower = blocks[number]
+        path = [*lower.path(place), *upper.path(number)]
+        events.append(await _with_body(log, rows[place], path))
+    proof = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "subject": subject,
+        "checkpoint": last.checkpoint.note,
+        "key": str(last.key),
+        "handovers": await _handovers(log, standing.seal_count, last),
+        "events": events,
+    }
+    if problems := check_proof(proof, Expected()).problems:
+        raise LogDamaged(f"{problems[0].text} Run `counterfoil verify`.")
+    return proof
+
+
+async def _with_body(log: Log, row: Row, path: list[bytes]) -> dict[str, Any]:
+    key = body_key(row.body_digest)
+    body = (await log.bodies([key]))[key] if key else None
+    return {
+        "line": row.line.decode(),
+        "salt": body.salt.hex() if body else None,
+        "body": body.data.decode(errors="replace") if body else None,
+        "path": list(map(to_base64, path)),
+    }
+
+
+async def _handovers(log: Log, count: int, last: Seal) -> list[dict[str, str]]:
+    """The unbroken chain of them that leads to the last key. Each is found by bisection."""
+
+    async def seal_at(index: int) -> Seal:
+        try:
+            return Seal.parse(await log.connection.call("LINDEX", log.keys.seals, index) or b"")
+        except ValueError:
+            raise LogDamaged("A checkpoint cannot be read. Run `counterfoil verify`.") from None
+
+    chain: list[dict[str, str]] = []
+    key, high = last.key, count - 1
+    while True:
+        low = 0
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if (await seal_at(middle)).key == key else (middle + 1, high)
+        if low == 0 or (before := await seal_at(low - 1)).checkpoint.successor != key:
+            return chain[::-1]
+        chain.append({"checkpoint": before.checkpoint.note, "key": str(before.key)})
+        key, high = before.key, low - 1
+
+
+def verify_proof(path: Path, expected: Expected) -> Findings:
+    if expected.since:
+        raise InputError("A proof cannot show that history was only appended to. Use an export.")
+    content = read_bytes(path)
+    try:
+        proof = parse_versioned(content, _FORMAT, _VERSION)
+    except ValueError as error:
+        findings = Findings()
+        findings.fault(None, f"{path} is neither a proof nor an export's folder: {error}.")
+        return findings
+    return check_proof(proof, expected)
+
+
+def check_proof(proof: dict[str, Any], expected: Expected) -> Findings:
+    findings = Findings()
+    try:
+        *handovers, last = (
+            Seal(Checkpoint.parse(signed["checkpoint"]), PublicKey.parse(signed["key"]), b"")
+            for signed in (*proof["handovers"], proof)
+        )
+        findings.tenant, findings.subject = last.checkpoint.origin.split("/")[1], proof["subject"]
+        trust = Trust(findings, expected.keys)
+        for handover in handovers:
+            trust.follow(handover)
+        if trust.follow(last):
+            findings.last = last
+        trust.conclude(0)
+        _check_events(proof["events"], last.checkpoint, findings)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        findings.fault(None, "The proof is damaged: a field is missing or cannot be read.")
+    return findings
+
+
+def _check_events(events: list[Any], checkpoint: Checkpoint, findings: Findings) -> None:
+    before, absent = 0, set()
+    for item in events:
+        line = item["line"].encode()
+        event, (seq, _, digest, erases) = orjson.loads(line), exported_row(line)
+        path = list(map(from_base64, item["path"]))
+        if root_from_path(leaf_hash(line), seq - 1, checkpoint.size, path) != checkpoint.root:
+            findings.fault(
+                seq, f"Event {seq} is not the one that was sealed, or its path is wrong."
+            )
+        elif (event["subject"], event["prev"]) != (findings.subject, before):
+            findings.fault(seq, f"Event {seq} is not the next event of {findings.subject}.")
+        if (item["salt"], item["body"]) == (None, None):
+            absent |= {seq} if digest else set()
+        elif not _is_body_of(digest, bytes.fromhex(item["salt"]), item["body"].encode()):
+            findings.fault(seq, f"The body of event {seq} was altered.")
+        absent -= set(erases)
+        findings.events += 1
+        findings.erased += len(erases)
+        before = seq
+    for seq in absent:
+        findings.fault(seq, f"The body of event {seq} is gone, and no erasure is logged.")
+    if not events:
+        findings.fault(None, "The proof holds no event.")
+
+
+def _is_body_of(digest: str, salt: bytes, data: bytes) -> bool:
+    return len(salt) == SALT_BYTES and Body(salt, data).digest() == digest

@@ -1,0 +1,120 @@
+"""Moves bodies to the archive, and clears erased ones out of files.
+
+A file is listed among the log's leftovers before it can hold a body that the store does not point
+to, and stays listed until it is clean. So a crash leaves work to finish, and never a secret.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+
+from .. import disk
+from ..archive import POINTER
+from ..bodies import Body
+from ..connection import CommandRefused, script
+from ..errors import LogDamaged, StoreError
+from ..log import Log
+
+_SERVER = "#"
+_DRAFT = b"draft"
+_POLL_SECONDS = 0.02
+
+
+async def move(log: Log, first_seq: int, bodies: Mapping[str, Body]) -> int:
+    """Puts bodies in a new file and, once that is on disk, lets go of them in the store."""
+    name = f"{first_seq:012}-{secrets.token_hex(4)}"
+    try:
+        async with disk.locked(log.archive.folder):
+            await _remark(log, name, b"", _DRAFT)
+            log.archive.write(name, bodies)
+            keys = (log.keys.bodies, log.keys.leftovers)
+            moved: int = await log.connection.run(script("archive"), keys, name, *bodies)
+    except OSError as error:
+        raise _unwritable(log, error) from None
+    return moved
+
+
+async def unfinished(log: Log) -> bool:
+    return any(mark != _DRAFT for mark in await log.connection.call("HVALS", log.keys.leftovers))
+
+
+async def finish(log: Log, *, embedded: bool) -> None:
+    """Cleans every file that is listed, whoever listed it."""
+    names = [name.decode() for name in await log.connection.call("HKEYS", log.keys.leftovers)]
+    if _SERVER in names:
+        names.remove(_SERVER)
+        mark = await log.connection.call("HGET", log.keys.leftovers, _SERVER)
+        if embedded:
+            await _rewrite_server_files(log)
+        await _remark(log, _SERVER, mark or b"", b"")
+    try:
+        for name in names:
+            async with disk.locked(log.archive.folder):
+                await _clean(log, name)
+    except OSError as error:
+        raise _unwritable(log, error) from None
+
+
+def _unwritable(log: Log, error: OSError) -> StoreError:
+    return StoreError(
+        f"Cannot write to the archive {log.archive.folder}: {error.strerror}. "
+        "Nothing was lost. Put that right, and run the command again."
+    )
+
+
+async def _remark(log: Log, name: str, before: bytes, after: bytes) -> None:
+    await log.connection.run(script("leftover"), [log.keys.leftovers], name, before, after)
+
+
+async def _clean(log: Log, name: str) -> None:
+    if (mark := await log.connection.call("HGET", log.keys.leftovers, name)) is None:
+        return
+    path = log.archive.path(name)
+    disk.draft_of(path).unlink(missing_ok=True)
+    if mark == _DRAFT:
+        # Its writer died. Should that writer's last command still arrive, it must not land.
+        await _remark(log, name, _DRAFT, b"dropped")
+        await _clean(log, name)
+        return
+    kept: dict[str, Body] = {}
+    if mark != b"dropped":
+        try:
+            held = log.archive.read(name)
+        except LogDamaged as error:
+            raise StoreError(
+                f"{error} Until then it may hold erased bodies. "
+                "If it is gone for good, put an empty file in its place."
+            ) from None
+        pointers = await log.connection.call("HMGET", log.keys.bodies, *held) if held else []
+        own = POINTER + name.encode()
+        kept = {key: held[key] for key, to in zip(held, pointers, strict=True) if to == own}
+    log.archive.write(name, kept)
+    await _remark(log, name, mark, b"")
+    if not kept and not await log.connection.call("HEXISTS", log.keys.leftovers, name):
+        path.unlink()
+
+
+async def _rewrite_server_files(log: Log) -> None:
+    """A rewrite that is under way began before the deletion, so it does not count."""
+    while True:
+        await _persistence_at_rest(log)
+        try:
+            await log.connection.call("BGREWRITEAOF")
+            break
+        except CommandRefused as error:
+            if "in progress" not in str(error):
+                raise
+    if (await _persistence_at_rest(log))["aof_last_bgrewrite_status"] != "ok":
+        raise StoreError(
+            "The embedded store could not rewrite its files, which still hold erased bodies. "
+            "Free some disk space, and run the command again."
+        )
+
+
+async def _persistence_at_rest(log: Log) -> dict[str, str]:
+    while True:
+        text = (await log.connection.call("INFO", "persistence")).decode()
+        info = dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
+        if info["aof_rewrite_in_progress"] == info["aof_rewrite_scheduled"] == "0":
+            return info
+        await asyncio.sleep(_POLL_SECONDS)

@@ -1,0 +1,84 @@
+"""An import under way: a whole ledger beside the live keys, unseen until it is complete."""
+
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import orjson
+
+from ..bodies import body_key
+from ..connection import script
+from ..errors import Conflict, StoreError, StoreUnavailable
+from ..keys import Keys
+from ..log import Log
+from .checker import Page
+from .lines import to_stored
+from .notes import Seal
+
+_LIFE_SECONDS = 21_600  # As in `lua/load.lua`.
+
+
+def _moved(keys: Keys) -> list[str]:
+    """In the order that `lua/publish.lua` expects."""
+    record = [keys.log, keys.people_key, keys.bodies, keys.seals, keys.leftovers]
+    return [*record, keys.state, keys.ordered, keys.tree]
+
+
+class Staging:
+    def __init__(self, live: Log, people_key: bytes) -> None:
+        keys = Keys.under(f"{live.keys.prefix}import:{uuid.uuid4().hex}:")
+        self.log = Log(live.connection, live.tenant, keys=keys)
+        self._live = live
+        self._people_key = people_key
+        self._call = live.connection.call
+        self._seal_count = 0
+
+    @classmethod
+    @asynccontextmanager
+    async def beside(cls, live: Log, people_key: bytes) -> AsyncIterator["Staging"]:
+        staging = cls(live, people_key)
+        if await live.head():
+            raise staging._taken()
+        try:
+            yield staging
+        finally:
+            with suppress(StoreError):  # They expire in any case.
+                await staging._call("UNLINK", *_moved(staging.log.keys))
+
+    def _taken(self) -> Conflict:
+        return Conflict(
+            f"Tenant {self._live.tenant!r} already has events in this store, and an import needs "
+            "it empty. Nothing was changed. Use a new store, with nothing else running on it."
+        )
+
+    async def keep(self, page: Page, seals: list[Seal]) -> None:
+        if page.rows:
+            events = [to_stored(row, self._people_key) for row in page.rows]
+            bodies: list[str | bytes] = []
+            for row in page.rows:
+                if (body := page.bodies.get(row.seq)) and not isinstance(body, str):
+                    bodies += (body_key(row.body_digest), body.pack())
+            await self.log.run("load", self.log.keys, (), orjson.dumps(events), *bodies)
+        if lines := [seal.line() for seal in seals if seal.key]:
+            self._seal_count += len(lines)
+            if await self._call("RPUSH", self.log.keys.seals, *lines) != self._seal_count:
+                raise _interrupted()
+            await self._call("EXPIRE", self.log.keys.seals, _LIFE_SECONDS)
+
+    async def renew(self) -> None:
+        for key in _moved(self.log.keys):
+            await self._call("EXPIRE", key, _LIFE_SECONDS)
+
+    async def publish(self) -> None:
+        keys = self.log.keys
+        await self._call("SET", keys.people_key, self._people_key, "EX", _LIFE_SECONDS)
+        pairs = [
+            key for pair in zip(_moved(keys), _moved(self._live.keys), strict=True) for key in pair
+        ]
+        answer = await self.log.connection.run(script("publish"), pairs, self._people_key)
+        if answer != b"ok":
+            raise self._taken() if answer == b"taken" else _interrupted()
+
+
+def _interrupted() -> StoreUnavailable:
+    return StoreUnavailable("The store interrupted the import. Nothing was changed; run it again.")

@@ -1,0 +1,57 @@
+"""Seals each tenant's log about once a second, off the write path."""
+
+import asyncio
+import logging
+import time
+
+from ..ledger.audit.sealing import seal
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.log import Log
+from ..ledger.store import Store
+
+logger = logging.getLogger("counterfoil")
+
+_EVERY_SECONDS = 1.0
+_CLAIM_MS = 900
+_AFTER_A_FAULT_SECONDS = 10.0
+
+
+class Sealer:
+    """The sweeper tells it each head that it reads, so an idle log costs nothing."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._sealed: dict[str, int] = {}
+        self._not_before: dict[str, float] = {}
+        self._sealing: dict[str, asyncio.Task[None]] = {}
+        self._complaints: dict[str, str] = {}
+
+    def saw(self, log: Log, head: int) -> None:
+        name = log.tenant
+        if self._store.seal_key is None or head == self._sealed.get(name) or name in self._sealing:
+            return
+        if (now := time.monotonic()) >= self._not_before.get(name, 0.0):
+            self._not_before[name] = now + _EVERY_SECONDS
+            self._sealing[name] = asyncio.create_task(self._seal(log))
+
+    def stop(self) -> None:
+        for task in self._sealing.values():
+            task.cancel()
+
+    async def _seal(self, log: Log) -> None:
+        name = log.tenant
+        try:
+            # The claim only saves work: of two sealers, one lands and the other reads again.
+            if await log.connection.call("SET", log.keys.sealing, 1, "PX", _CLAIM_MS, "NX"):
+                last = await seal(log, self._store.seal_key)
+                self._sealed[name] = last.checkpoint.size if last else 0
+                self._complaints.pop(name, None)
+        except StoreUnavailable:
+            pass
+        except StoreError as error:
+            self._not_before[name] = time.monotonic() + _AFTER_A_FAULT_SECONDS
+            if self._complaints.get(name) != str(error):
+                self._complaints[name] = str(error)
+                logger.error("%s", error)
+        finally:
+            del self._sealing[name]

@@ -1,6 +1,18 @@
 """Whatever turns a request into events. Programs start from `Client` or `AsyncClient`."""
 
-from .async_client import AsyncClient
-from .client import Client
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .async_client import AsyncClient
+    from .client import Client
 
 __all__ = ["AsyncClient", "Client"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand: the loop hook imports `fingerprints` from here before every tool call.
+    if name in __all__:
+        from . import client
+
+        return getattr(client, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,10 +1,13 @@
 """`${NAME}` in a config: filled from the environment, then `.env`, and kept out of the log."""
 
 import io
+import json
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote_plus
 
 from dotenv import dotenv_values
 
@@ -53,13 +56,23 @@ class Environment:
 
     def redact(self, text: str) -> str:
         """Error text with every value from the environment put back as `${NAME}`."""
-        for value, name in self._used.items():
-            text = text.replace(value, f"${{{name}}}")
-        return text
+        return _without(self._used, text)
 
     def redact_secrets(self, text: str) -> str:
         """A receiver's reply without the credentials that it may echo; other values stay."""
-        for value, name in self._used.items():
-            if _SECRET_NAME.search(name):
-                text = text.replace(value, f"${{{name}}}")
-        return text
+        return _without({v: n for v, n in self._used.items() if _SECRET_NAME.search(n)}, text)
+
+
+def _without(names: dict[str, str], text: str) -> str:
+    # Longest first, or a value that holds another would keep the rest of itself.
+    for value in sorted(names, key=len, reverse=True):
+        for spelling in _spellings(value):
+            text = text.replace(spelling, f"${{{names[value]}}}")
+    return text
+
+
+@cache
+def _spellings(value: str) -> tuple[str, ...]:
+    """As a receiver may echo it: inside JSON, from a URL or a form, or as it is."""
+    in_json = json.dumps(value)[1:-1]
+    return tuple(dict.fromkeys([in_json.replace("/", r"\/"), in_json, quote_plus(value), value]))

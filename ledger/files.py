@@ -115,7 +115,7 @@ def _json_records(text: str) -> Iterator[tuple[Any, int]]:
             yield cursor.value()
             while not cursor.accept("]"):
                 if not cursor.accept(","):
-                    raise ParseError(cursor.line, "not valid JSON (Expecting ',' or ']').")
+                    raise cursor.expecting("',' or ']'")
                 yield cursor.value()
 
 
@@ -138,6 +138,10 @@ class _Cursor:
         if found := self.peek() == mark:
             self._offset += 1
         return found
+
+    def expecting(self, marks: str) -> ParseError:
+        cause = strict_json.syntax_cause(self._text, self._offset, f"Expecting {marks}")
+        return ParseError(self.line, cause)
 
     def value(self) -> tuple[Any, int]:
         self.peek()

@@ -18,9 +18,14 @@ async def inspect_server(connection: Connection) -> list[Finding]:
     info = await _info(connection)
     store = f"The store at {connection.name}"
     return [
-        _version(store, info.get("redis_version")),
+        _version(store, info.get("redis_version"), info.get("valkey_version")),
         _eviction(store, info.get("maxmemory_policy")),
-        _durability(store, info.get("aof_enabled"), await _setting(connection, "appendfsync")),
+        _durability(
+            store,
+            info.get("aof_enabled"),
+            await _setting(connection, "appendfsync"),
+            await _setting(connection, "no-appendfsync-on-rewrite"),
+        ),
     ]
 
 
@@ -40,7 +45,9 @@ async def _setting(connection: Connection, name: str) -> str | None:
     return reply[1].decode() if reply else None
 
 
-def _version(store: str, version: str | None) -> Finding:
+def _version(store: str, version: str | None, valkey: str | None) -> Finding:
+    if valkey is not None:  # Every Valkey also calls itself Redis 7.2.4.
+        return Finding("ok", f"{store} is Valkey {valkey}.")
     if version is None:
         return Finding("ok", "The server does not tell its version.")
     if int(version.partition(".")[0]) < 7:
@@ -64,13 +71,21 @@ def _eviction(store: str, policy: str | None) -> Finding:
     return Finding("ok", "maxmemory-policy is noeviction.")
 
 
-def _durability(store: str, append_only: str | None, fsync: str | None) -> Finding:
+def _durability(
+    store: str, append_only: str | None, fsync: str | None, lapses: str | None
+) -> Finding:
     if append_only == "0":
         cause = "has appendonly no, so a crash can lose acknowledged actions"
     elif append_only is None or fsync is None:
         cause = "hides its settings, so Counterfoil could not check appendfsync"
     elif fsync != "always":
         cause = f"has appendfsync {fsync}, so a crash can lose acknowledged actions"
+    elif lapses == "yes":
+        return Finding(
+            "warning",
+            f"{store} has no-appendfsync-on-rewrite yes, so a crash during a rewrite can lose "
+            f"acknowledged actions. Set it to no, {_ACCEPT}",
+        )
     else:
         return Finding("ok", "appendonly is on, with appendfsync always.")
     return Finding(

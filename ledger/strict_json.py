@@ -39,6 +39,23 @@ def not_finite(literal: str) -> str:
 
 TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 TOO_MANY_DIGITS = "a number has too many digits. Write it as text."
+NO_BREAK_SPACE = "There is a no-break space here. Type a plain one."
+FENCE = "Remove the lines of backticks around the content."
+# What pasting and editing by hand leave behind, by how the text goes on where parsing stops.
+_HINTS = (
+    (("```",), FENCE),
+    (("//", "/*", "#"), "JSON has no comments. Remove this one."),
+    (("'", "\u201c", "\u201d", "\u2018"), 'Use straight double quotes (").'),
+    (("\xa0",), NO_BREAK_SPACE),
+    (("True", "False", "None"), "JSON spells these true, false and null."),
+)
+
+
+def syntax_cause(text: str, offset: int, problem: str) -> str:
+    hints = [hint for starts, hint in _HINTS if text.startswith(starts, offset)]
+    if text[:offset].rstrip()[-1:] + text[offset : offset + 1] in (",]", ",}"):
+        hints = ["Remove the comma before the closing bracket."]
+    return " ".join([f"not valid JSON ({problem}).", *hints])
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -63,7 +80,7 @@ def parse_at(text: str, start: int) -> tuple[Any, int]:
         return _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
         offset = min(error.pos, len(text.rstrip()))
-        cause = f"not valid JSON ({error.msg.removesuffix(' at')}, column {error.colno})."
+        cause = syntax_cause(text, offset, f"{error.msg.removesuffix(' at')}, column {error.colno}")
     except _RepeatedKey as error:
         offset, cause = _find_repeated_key(text, start), repeated_key(error.args[0])
     except _NotFinite as error:
@@ -81,8 +98,10 @@ def parse_at(text: str, start: int) -> tuple[Any, int]:
 def parse(text: str) -> Any:
     """A text that is exactly one value."""
     value, end = parse_at(text, len(text) - len(text.lstrip()))
-    if text[end:].strip():
-        raise ParseError(text.count("\n", 0, end) + 1, "not valid JSON (text after the value).")
+    if rest := text[end:].lstrip():
+        offset = len(text) - len(rest)
+        cause = syntax_cause(text, offset, "text after the value")
+        raise ParseError(text.count("\n", 0, offset) + 1, cause)
     return value
 
 

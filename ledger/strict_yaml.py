@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from .strict_json import TOO_DEEP, TOO_MANY_DIGITS, ParseError, not_finite, repeated_key
+from .strict_json import (
+    FENCE,
+    NO_BREAK_SPACE,
+    TOO_DEEP,
+    TOO_MANY_DIGITS,
+    ParseError,
+    not_finite,
+    repeated_key,
+)
 
 Location = tuple[str | int, ...]
 
@@ -59,7 +67,12 @@ def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> ParseError:
     if error.context_mark and error.context_mark.line + 1 < line:
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
     hint = ""
-    if re.match(r" *\t", lines[line - 1]):
+    # A key that a no-break space follows is only noticed on a later line.
+    if pasted := re.search(r"^[ -]*(?:[\w.-]+:)?\xa0", "\n".join(lines[:line]), re.MULTILINE):
+        return ParseError(text.count("\n", 0, pasted.end()) + 1, f"{cause}). {NO_BREAK_SPACE}")
+    if lines[line - 1].startswith("```"):
+        hint = f" {FENCE}"
+    elif re.match(r" *\t", lines[line - 1]):
         hint = " Indent with spaces, not tabs."
     elif re.search(r"""(?<!["'])\$\{|: \{[\w.]+\}""", lines[line - 1]):
         hint = " Put quotes around a value that holds braces."
@@ -125,6 +138,8 @@ class _Builder:
                 raise ParseError(_line(key), repeated_key(key.value))
             self._lines[(*location, key.value)] = _line(key)
             value = self._value(next(self._events), (*location, key.value))
+            if not key.style:
+                _require_spaced(key, value)
             if key.value != "<<" or key.style:
                 own[key.value] = value
                 continue
@@ -133,6 +148,18 @@ class _Builder:
                     raise ParseError(_line(key), "<< merges mappings only.")
                 merged = source | merged
         return merged | own
+
+
+def _require_spaced(key: yaml.ScalarEvent, value: object) -> None:
+    """YAML reads `{order:7}` as one key with no value, and a no-break space as part of a key."""
+    if key.value.startswith("\xa0") or ":\xa0" in key.value:
+        raise ParseError(_line(key), f"the key {key.value[:60]!r} is misread. {NO_BREAK_SPACE}")
+    if ":" in key.value and value is None:
+        raise ParseError(
+            _line(key),
+            f"{key.value[:60]!r} reads as a key with no value. "
+            "Put a space after the colon, or quotes around the key.",
+        )
 
 
 def _plain(text: str, line: int) -> Any:

@@ -8,7 +8,9 @@ import pytest
 
 from counterfoil.ledger import ConfigError, InputError
 from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.environment import Environment
 from counterfoil.ledger.files import read_records
+from counterfoil.ledger.schemas import Schema
 
 RECORDS = [{"capability": "é", "args": {"n": 2**70, "s": "a\u2028b"}}, {"capability": "b"}]
 LINES = "\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS) + "\n"
@@ -58,6 +60,16 @@ BOMB = "a: &a [x]\n" + "".join(
         ("a.json", '[{"s": "NaN",\n"n": NaN}]', "line 2: NaN is not a finite"),
         ("a.json", '[{},\n{"n": 1e999}]', "line 2: 1e999 is not a finite"),
         ("a.json", "[{},\n{}\n", "line 2: not valid JSON"),
+        ("a.json", "```json\n{}\n```", "line 1: .* Remove the lines of backticks"),
+        ("a.yaml", "```yaml\na: 1\n```", "line 1: .* Remove the lines of backticks"),
+        ("a.json", "[{}\n// more\n]", "line 2: .* JSON has no comments"),
+        ("a.json", "[{},\n]", "Remove the comma|trailing comma"),
+        ("a.jsonl", "{}\n{'a': 1}", "line 2: .* straight double quotes"),
+        ("a.jsonl", '{"a": None}', "line 1: .* true, false and null"),
+        ("a.yaml", "- a:\xa01\n  b: 2", "line 1: .* no-break space"),
+        ("a.yaml", "args:\n\xa0\xa0order: 7", "line 2: .* no-break space"),
+        ("a.yaml", "args: {order:\xa07}", "line 1: .* no-break space"),
+        ("a.yaml", "\nargs: {order:7}", "line 2: 'order:7' reads as a key with no value"),
         ("a.json", "[" * 100_000, "line 1: this is nested deeper"),
         ("a.json", '{"n": ' + "9" * 5000 + "}", "too many digits"),
         ("a.jsonl", b'{}\n{"a": "\xe9"}', "line 2: not valid UTF-8"),
@@ -68,7 +80,7 @@ BOMB = "a: &a [x]\n" + "".join(
         ("a.yaml", "[" * 100_000, "line 1: .*nest"),
         ("a.yaml", BOMB, "aliases expand"),
     ],
-    ids=range(15),
+    ids=lambda value: ascii(value)[:30],
 )
 def test_a_broken_file_names_its_line_and_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -114,6 +126,31 @@ def test_variables_come_from_the_environment_then_dotenv_and_cannot_add_keys(tmp
     (capability,) = load_config(tmp_path / "c.yaml").capabilities
     assert capability.description == "x\n  enabled: false ${A} else"
     assert (capability.timeout_us, capability.enabled) == (120_000_000, True)
+
+
+def test_a_secret_is_redacted_whole_however_it_is_spelt(monkeypatch):
+    monkeypatch.setenv("SHORT_KEY", "abcdefgh")
+    monkeypatch.setenv("LONG_KEY", "abcdefgh/tail+=")
+    environment = Environment()
+    environment.expand("${SHORT_KEY} ${LONG_KEY}")
+    echo = r"abcdefgh/tail+= abcdefgh\/tail+= abcdefgh%2Ftail%2B%3D abcdefgh"
+    expected = "${LONG_KEY} " * 3 + "${SHORT_KEY}"
+    assert environment.redact(echo) == environment.redact_secrets(echo) == expected
+
+
+@pytest.mark.parametrize("ref", ["#/$defs/mistyped", "order.json", "https://pay.example/s.json"])
+def test_a_ref_that_leads_nowhere_is_a_fault_of_the_config(ref):
+    with pytest.raises(InputError, match="leads nowhere"):
+        Schema({"properties": {"order": {"$ref": ref}}})
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+def test_a_ref_within_the_schema_is_followed(dialect):
+    properties = {"order": {"$ref": "#/definitions/id"}, "$ref": {"const": {"$ref": "data"}}}
+    schema = Schema(
+        {**dialect, "definitions": {"id": {"type": "integer"}}, "properties": properties}
+    )
+    assert schema.problems({"order": "7"}, "args") == ["args.order must meet type: 'integer'"]
 
 
 def test_a_broken_file_exits_2_and_submits_none_of_itself(project, server):

@@ -118,6 +118,22 @@ def test_templates_fill_the_url_and_body_and_keep_types(project, receiver):
     assert len(receiver.seen) == 1
 
 
+def test_an_empty_value_is_refused_in_the_path_and_sent_in_the_query(project, receiver):
+    url = receiver.url + "/orders/{args.id}?q={args.q}#top"
+    client = client_for(project, {"url": url, "method": "get", "body": {"page": 2}})
+    assert outcome(client, {"id": "", "q": "a"}, "none").reason == "request_invalid"
+    for query in ("", ".."):
+        outcome(client, {"id": 7, "q": query}, f"with{query}")
+    assert [seen.path for seen in receiver.seen] == ["/orders/7?q=&page=2", "/orders/7?q=..&page=2"]
+
+
+def test_a_reply_that_is_not_strict_json_says_why_its_receipt_was_not_found(project, receiver):
+    receiver.default = Reply(200, b'{"id": "r1", "fee": NaN}')
+    action = outcome(client_for(project, {"url": receiver.url, "receipt": "id"}))
+    assert (action.status, action.reason) == ("unknown", "receipt_missing")
+    assert "It was read as text: NaN is not a finite number" in action.detail
+
+
 def test_a_form_body_nests_with_brackets(project, receiver):
     client = client_for(project, {"url": receiver.url, "encoding": "form"})
     outcome(client, {"To": "+1 5", "metadata": {"ok": True}, "Event": ["a", "b"], "skip": None})

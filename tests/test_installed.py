@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import version
 from pathlib import Path
 
 from support.project import COUNTERFOIL
@@ -22,6 +23,25 @@ def test_with_no_server_the_demo_runs_in_memory_and_says_so(bare):
     result = bare.cli("demo")
     assert result.code == 0
     assert "memory://" in result.err and "SIGKILL" not in result.out
+
+
+def test_init_prints_a_next_step_that_a_shell_can_run(bare):
+    assert "cd 'my shop' && counterfoil execute" in bare.cli("init", "my shop").out
+
+
+def test_the_version_is_the_installed_one(bare):
+    assert bare.cli("--version") == (0, f"counterfoil {version('counterfoil')}\n", "")
+
+
+def test_doctor_names_the_server_and_warns_of_an_fsync_that_lapses(project, server):
+    project.configure()
+    server.redis.config_set("no-appendfsync-on-rewrite", "yes")
+    found = {
+        record["detail"]: record["level"] for record in project.cli("doctor", "--json").records
+    }
+    info = server.redis.info()
+    assert any(info.get("valkey_version", info["redis_version"]) in detail for detail in found)
+    assert [level for detail, level in found.items() if "on-rewrite" in detail] == ["warning"]
 
 
 def test_a_built_wheel_works_beside_a_users_own_workers_and_ops(tmp_path):

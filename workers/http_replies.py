@@ -36,25 +36,28 @@ def judge_reply(spec: Http, status: int, headers: Mapping[str, str], text: str |
 def _accepted(spec: Http, status: int, text: str | None) -> Evidence:
     if text is None:
         return invalid_output("output_invalid", f"The HTTP {status} reply is larger than 1 MiB.")
+    parsed, fault = _parsed(text)
     try:
-        output = values.checked(_parsed(text), "The reply")
+        output = values.checked(parsed, "The reply")
         receipt_id = _receipt_id(spec, output)
     except InputError as error:
         return invalid_output("output_invalid", f"HTTP {status}. {error}")
     if spec.receipt and not receipt_id:
-        return invalid_output("receipt_missing", f"The HTTP {status} reply has no {spec.receipt}.")
+        detail = f"The HTTP {status} reply has no {spec.receipt}.{fault}"
+        return invalid_output("receipt_missing", detail)
     pending = spec.pending.test(output) if spec.pending else False
     if spec.pending and pending is None:
-        detail = f"The HTTP {status} reply does not tell whether {spec.pending.source}."
+        detail = f"The HTTP {status} reply does not tell whether {spec.pending.source}.{fault}"
         return invalid_output("output_invalid", detail, receipt_id)
     return Evidence("accepted" if pending else "happened", receipt_id=receipt_id, output=output)
 
 
-def _parsed(text: str) -> Any:
+def _parsed(text: str) -> tuple[Any, str]:
+    """Its JSON value; or else its text, and a sentence that says why."""
     try:
-        return strict_json.parse(text) if text.strip() else None
-    except InputError:
-        return text
+        return strict_json.parse(text) if text.strip() else None, ""
+    except strict_json.ParseError as error:
+        return text, f" It was read as text: {error.cause.partition('. ')[0].rstrip('.')}."
 
 
 def _receipt_id(spec: Http, output: object) -> str:

@@ -27,7 +27,8 @@ def build_request(spec: Http, task: Task) -> httpx.Request:
         "run": about.run,
         "idempotency_key": key,
     }
-    url = paths.fill(spec.url, context, _url_part)
+    path, mark, query = spec.url.partition("#")[0].partition("?")
+    url = paths.fill(path, context, _path_part) + mark + paths.fill(query, context, _escaped)
     payload = task.args if spec.body is None else paths.render(spec.body, context)
     headers = {"idempotency-key": key, "user-agent": "counterfoil", "accept": _JSON}
     content = None
@@ -48,9 +49,13 @@ def build_request(spec: Http, task: Task) -> httpx.Request:
         raise InputError("the URL would not be valid") from None
 
 
-def _url_part(text: str) -> str:
-    if text in (".", ".."):  # These would be resolved, and lead to another resource.
-        raise InputError("a value in the URL would be a dot segment")
+def _path_part(text: str) -> str:
+    if text in ("", ".", ".."):  # DELETE /orders/{args.id} must not become DELETE /orders/.
+        raise InputError(f"a value in the URL's path is {text!r}, which leads to another resource")
+    return _escaped(text)
+
+
+def _escaped(text: str) -> str:
     return quote(text, safe="")
 
 

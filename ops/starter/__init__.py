@@ -1,5 +1,6 @@
 """`init`: copies the files beside this one into a new project."""
 
+import shlex
 from importlib.resources import files
 from pathlib import Path
 
@@ -26,5 +27,5 @@ def write_project(out: Output, folder: Path) -> None:
             out.result({"file": str(folder / name)}, f"Wrote {folder / name}")
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    change = "" if folder.resolve() == Path.cwd() else f"cd {folder} && "
+    change = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     out.say(f"\nNext: {change}counterfoil execute actions.jsonl")

@@ -4,7 +4,6 @@ It runs before every tool call, so it uses no ledger and imports next to nothing
 reads exit status 2 as "block the call", so every fault here ends in status 0.
 """
 
-import argparse
 import fcntl
 import json
 import os
@@ -35,22 +34,22 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _options(arguments: Sequence[str]) -> tuple[int, float]:
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--limit", type=int, default=LIMIT)
-    parser.add_argument("--window")
-    parser.add_argument("--json", action="store_true")
-    for shared in ("--config", "--url", "--tenant"):
-        parser.add_argument(shared)
-    given, unknown = parser.parse_known_args(arguments)
-    if unknown:
-        print(f"warning: Ignored {unknown[0]!r}. See `counterfoil {NAME} --help`.", file=sys.stderr)
-    if given.limit < 1:
-        raise ValueError("--limit must be 1 or more.")
-    if given.window is None:
-        return given.limit, WINDOW_SECONDS
+    """By hand: importing argparse would take a third of the hook's time."""
+    given, rest = {}, iter(arguments)
+    for argument in rest:
+        name, equals, value = argument.partition("=")
+        if name in ("--limit", "--window", "--config", "--url", "--tenant"):
+            given[name] = value if equals else next(rest, "")
+        elif name != "--json":
+            print(f"warning: Ignored {name!r}. See `counterfoil {NAME} --help`.", file=sys.stderr)
+    limit = given.get("--limit", str(LIMIT))
+    if not limit.isdecimal() or int(limit) < 1:
+        raise ValueError("--limit must be a whole number, 1 or more.")
+    if "--window" not in given:
+        return int(limit), WINDOW_SECONDS
     from ..ledger.units import SECOND, parse_duration
 
-    return given.limit, parse_duration(given.window) / SECOND
+    return int(limit), parse_duration(given["--window"]) / SECOND
 
 
 def _read_call() -> dict[str, object]:

@@ -1,6 +1,6 @@
 """Whatever turns a request into events. Programs start from `Client` or `AsyncClient`."""
 
-from typing import TYPE_CHECKING, Any
+TYPE_CHECKING = False  # Not from `typing`, which the loop hook would then have to import.
 
 if TYPE_CHECKING:
     from .async_client import AsyncClient
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 __all__ = ["AsyncClient", "Client"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # On demand: the loop hook imports `fingerprints` from here before every tool call.
     if name in __all__:
         from . import client

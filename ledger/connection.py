@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import hiredis
 import redis
@@ -19,13 +18,14 @@ from redis.retry import Retry
 
 from .errors import InputError, StoreError, StoreUnavailable
 
+if TYPE_CHECKING:
+    from .memory import MemoryServer
+
 CONNECT_SECONDS = 3
 REPLY_SECONDS = 10
 _CALLS_AT_ONCE = 32
 _PAUSES_SECONDS = (0.0, 0.05, 0.25)
 _PASSING = ("MISCONF", "BUSY", "LOADING", "READONLY", "MASTERDOWN", "NOREPLICAS", "TRYAGAIN")
-
-_memory_servers: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 class CommandRefused(StoreError):
@@ -65,6 +65,11 @@ class Connection:
     @property
     def in_memory(self) -> bool:
         return self._memory is not None
+
+    def advance_clock(self, by_us: int) -> None:
+        if self._memory is None:
+            raise StoreError("Only the clock of a memory:// store can be moved.")
+        self._memory.ahead_us += by_us
 
     def _options(self) -> dict[str, Any]:
         return {"protocol": 2, "socket_connect_timeout": CONNECT_SECONDS, "max_connections": 2**16}
@@ -124,9 +129,10 @@ class Connection:
         try:
             if self._memory is None:
                 await link.send_packed_command(hiredis.pack_command(command), check_health=False)
-            else:
-                await link.send_command(*command)
-            return await link.read_response()
+                return await link.read_response()
+            await link.send_command(*command)
+            reply = await link.read_response()
+            return self._memory.shifted(reply) if command == ("TIME",) else reply
         except (exceptions.ConnectionError, OSError):
             others, self._idle = self._idle, []  # They are likely to be as dead as this one.
             for other in others:
@@ -137,6 +143,9 @@ class Connection:
             self._idle.append(link)
 
     async def run(self, lua: Script, keys: Sequence[str], *arguments: object) -> Any:
+        if self._memory is not None and self._memory.ahead_us:
+            source = self._memory.prelude() + lua.source
+            return await self.call("EVAL", source, len(keys), *keys, *arguments)
         try:
             return await self.call("EVALSHA", lua.sha, len(keys), *keys, *arguments)
         except _ScriptNotCached:
@@ -168,10 +177,7 @@ class Connection:
         await self._pool.disconnect()
 
 
-def _memory_server(url: str) -> Any:
-    """`memory://` is a store of its own; all users of `memory://name` in a process share one."""
-    from fakeredis import FakeServer
+def _memory_server(url: str) -> "MemoryServer":
+    from .memory import memory_server  # On demand: fakeredis is slow to import.
 
-    if url == "memory://":
-        return FakeServer()
-    return _memory_servers.setdefault(url, FakeServer())
+    return memory_server(url)

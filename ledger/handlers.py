@@ -35,7 +35,15 @@ def is_tool(reference: object) -> bool:
 
 
 def resolve(reference: str, folder: Path) -> Handler:
-    """Imports `module:function` or `module.function`, looking beside the config first."""
+    found = find(reference, folder)
+    if not callable(found):
+        raise ConfigError(f"{reference!r}, which is a {type(found).__name__} and not callable")
+    handler: Handler = vars(found).get(TOOL_HANDLER, found) if isfunction(found) else found
+    return handler
+
+
+def find(reference: str, folder: Path) -> Any:
+    """Imports `module:name` or `module.name`, looking beside the config first."""
     if (match := _REFERENCE.fullmatch(reference)) is None:
         raise ConfigError(f"{reference!r}, which is not a 'module:attr' or 'module.attr' path")
     module_name, attribute = match[1] or match[3], match[2] or match[4]
@@ -52,10 +60,7 @@ def resolve(reference: str, folder: Path) -> Handler:
                 f"{reference!r}: module '{module_name}' defines no '{attribute}'{clash or ''}"
             )
         found = getattr(found, name)
-    if not callable(found):
-        raise ConfigError(f"{reference!r}, which is a {type(found).__name__} and not callable")
-    handler: Handler = vars(found).get(TOOL_HANDLER, found) if isfunction(found) else found
-    return handler
+    return found
 
 
 def _prefer(folder: Path, package: str) -> None:

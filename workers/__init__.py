@@ -1,19 +1,25 @@
-"""Performs actions. Handlers need `Context` and the four answers; `Worker` runs them."""
+"""Performs actions. Handlers need `Context` and the four answers; `Worker` runs them.
 
+`Toolbox` makes capabilities of existing functions, and `Sandbox` runs a project in its own tests.
+"""
+
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .answers import Context, Failed, Pending, Receipt, Retry
 
 if TYPE_CHECKING:
     from .in_process import Worker
+    from .toolbox.box import Toolbox
+    from .toolbox.sandbox import Sandbox
 
-__all__ = ["Context", "Failed", "Pending", "Receipt", "Retry", "Worker"]
+__all__ = ["Context", "Failed", "Pending", "Receipt", "Retry", "Sandbox", "Toolbox", "Worker"]
+
+# On demand: every handler's module imports this one, and so does every isolated child.
+_HEAVY = {"Worker": ".in_process", "Toolbox": ".toolbox.box", "Sandbox": ".toolbox.sandbox"}
 
 
 def __getattr__(name: str) -> Any:
-    # On demand: every handler's module imports this one, and so does every isolated child.
-    if name == "Worker":
-        from .in_process import Worker
-
-        return Worker
+    if name in _HEAVY:
+        return getattr(import_module(_HEAVY[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,9 +14,10 @@ from typing import BinaryIO
 
 from ..ledger import values
 from ..ledger.errors import ConfigError
-from ..ledger.handlers import resolve
+from ..ledger.handlers import is_tool, resolve
 from .answers import Context
 from .calling import Task, bind, call_sync
+from .toolbox.loading import load_tool
 
 READY = b"ready\n"
 
@@ -34,7 +35,7 @@ def main(folder: str, reference: str) -> None:
     lines: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests, lines), daemon=True).start()
     try:
-        handler = bind(resolve(reference, Path(folder)))
+        handler = bind((load_tool if is_tool(reference) else resolve)(reference, Path(folder)))
     except ConfigError as error:
         print(f"Cannot load handler {error}", file=sys.stderr, flush=True)
         os._exit(1)

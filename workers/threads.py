@@ -28,13 +28,22 @@ class Threads:
 
     def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
         """Starts a function that does not raise, at once."""
-        if self._busy == self._started:
-            threading.Thread(target=self._serve, name="counterfoil-handler", daemon=True).start()
-            self._started += 1
+        if self._busy >= self._started:
+            self._add_thread()
         self._busy += 1
         future: asyncio.Future[T] = self._loop.create_future()
         self._jobs.put((function, future))
         return future
+
+    def _add_thread(self) -> None:
+        try:
+            threading.Thread(target=self._serve, name="counterfoil-handler", daemon=True).start()
+        except RuntimeError:
+            # From Python 3.12, a worker that drains at exit must make do with the threads it has.
+            if threading.main_thread().is_alive() or not self._started:
+                raise
+        else:
+            self._started += 1
 
     def _serve(self) -> None:
         while job := self._jobs.get():

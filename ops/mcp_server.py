@@ -1,0 +1,95 @@
+"""`mcp`: serves the capabilities over standard input and output, with the official SDK."""
+
+import asyncio
+import os
+import uuid
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult
+
+from ..ledger import values
+from ..ledger.errors import ConfigError, InputError
+from ..ledger.handlers import find
+from ..ledger.units import SECOND, parse_duration
+from ..workers.toolbox.box import Toolbox
+from ..workers.toolbox.engine import Engine
+from ..workers.toolbox.plan import Plan
+from .invocation import Invocation, on_stop_signal
+from .mcp_tools import INSTRUCTIONS, McpTools
+from .terminal import notice
+
+
+async def serve(
+    invocation: Invocation,
+    *,
+    toolbox: str | None,
+    only: Sequence[str],
+    run: str | None,
+    wait: str,
+    worker: bool,
+) -> None:
+    seconds = parse_duration(wait) / SECOND
+    run = f"mcp-{uuid.uuid4().hex[:16]}" if run is None else run
+    if problem := values.id_problem(run, "--run"):
+        raise InputError(problem)
+    engine = _toolbox_engine(invocation, toolbox) if toolbox else await _engine(invocation)
+    engine.performs = worker
+    try:
+        tools = McpTools(engine, only, run, seconds)
+        await engine._loop().run_async(engine.working())
+        notice(f"Serving over MCP, in run {run}: {', '.join(tools.served)}.")
+        on_stop_signal(lambda: _stop(engine))
+        await _speak(invocation, tools)
+    finally:
+        await asyncio.to_thread(engine.close)
+
+
+async def _engine(invocation: Invocation) -> Engine:
+    config = invocation.config(required=True)
+    plan = Plan(config.document or {}, config.folder, {})
+    return Engine(plan, invocation.url, invocation.tenant, "mcp")
+
+
+def _toolbox_engine(invocation: Invocation, reference: str) -> Engine:
+    # The module makes its own Toolbox, which takes its defaults from these.
+    options = {"CONFIG": invocation.config_file, "URL": invocation.url, "TENANT": invocation.tenant}
+    os.environ.update({f"COUNTERFOIL_{name}": value for name, value in options.items() if value})
+    try:
+        found = find(reference, invocation.config().folder)
+    except ConfigError as error:
+        raise ConfigError(f"Cannot load --tools {error}.") from None
+    if not isinstance(found, Toolbox):
+        raise ConfigError(f"--tools names a {type(found).__name__}. Name a Toolbox, as shop:tools.")
+    return found._current()
+
+
+def _stop(engine: Engine) -> None:
+    """The SDK's read of standard input cannot be interrupted, so the process must end under it."""
+    closing = asyncio.get_running_loop().run_in_executor(None, engine.close)
+    closing.add_done_callback(lambda _: os._exit(0))
+
+
+async def _speak(invocation: Invocation, tools: McpTools) -> None:
+    async def list_tools(_context: Any, _params: Any) -> ListToolsResult:
+        return ListToolsResult(tools=tools.listing())
+
+    async def call_tool(_context: Any, params: CallToolRequestParams) -> CallToolResult:
+        return await tools.call(params.name, params.arguments or {}, dict(params.meta or {}))
+
+    server = Server(
+        "counterfoil",
+        version=version("counterfoil"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+    # `Output` has already pointed descriptor 1 at standard error, and holds the real one.
+    wire = os.fdopen(os.dup(invocation.out.stream.fileno()), "w", encoding="utf-8", newline="\n")
+    with wire:
+        async with stdio_server(stdout=anyio.wrap_file(wire)) as (requests, replies):
+            await server.run(requests, replies, server.create_initialization_options())

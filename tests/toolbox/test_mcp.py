@@ -1,0 +1,137 @@
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from support import eventually
+from support.project import COUNTERFOIL
+
+HANDLERS = """
+print("noise at import")
+
+def act(args):
+    print("noise")
+    note(json.dumps(args))
+    if args.get("crash"):
+        raise OSError
+    if args.get("hold"):
+        until("go")
+    return {"said": "é\\n"}
+"""
+SCHEMA = {"type": "object", "required": ["amount"]}
+
+
+@pytest.fixture
+def shop(project):
+    project.handlers(HANDLERS)
+    act = {"handler": "handlers:act"}
+    project.configure(
+        {"id": "refund.issue", **act, "input_schema": SCHEMA, "approval": "args.amount > 100"},
+        {"id": "look", **act, "effect": "none", "description": "Look it up"},
+        {"id": "crm/put", **act, "effect": "idempotent"},
+        {"id": "off", **act, "enabled": False},
+        {"id": "unbuilt"},
+    )
+    return project
+
+
+def talk(project, conversation, *options, mode="auto"):
+    async def connected():
+        arguments = ["mcp", "--url", project.url, *options]
+        server = StdioServerParameters(command=COUNTERFOIL, args=arguments, cwd=project.folder)
+        async with Client(server, read_timeout_seconds=60, mode=mode) as client:
+            await conversation(client)
+
+    asyncio.run(connected())
+
+
+def test_a_model_can_ask_and_look_but_not_approve(shop):
+    async def conversation(client):
+        async def call(name, args, **more):
+            result = await client.call_tool(name, args, **more)
+            assert json.loads(result.content[0].text) == result.structured_content
+            return result.structured_content | {"is_error": result.is_error}
+
+        refund, look, put, status = (await client.list_tools()).tools
+        assert [refund.name, look.name, status.name] == [
+            "refund.issue",
+            "look",
+            "counterfoil_status",
+        ]
+        assert put.name.startswith("crm_put_")
+        assert (refund.input_schema, look.description) == (SCHEMA, "Look it up")
+        hints = [
+            (a.read_only_hint, a.destructive_hint, a.idempotent_hint)
+            for a in (refund.annotations, look.annotations, put.annotations)
+        ]
+        assert hints == [(False, True, False), (True, False, True), (False, True, True)]
+
+        done = await call("refund.issue", {"amount": 20})
+        assert (done["status"], done["output"]) == ("succeeded", {"said": "é\n"})
+        assert await call("refund.issue", {"amount": 20}) == done and len(shop.notes()) == 1
+        refused = await call("refund.issue", {})
+        assert (refused["status"], refused["is_error"]) == ("refused", True)
+        unknown = await call("refund.issue", {"amount": 1, "crash": True})
+        assert (unknown["status"], unknown["is_error"]) == ("unknown", False)
+
+        meta = {"counterfoil/action_id": "big", "counterfoil/run": "ticket-42"}
+        big = await call("refund.issue", {"amount": 500, "approved": True}, meta=meta)
+        assert (big["status"], big["action_id"]) == ("awaiting_approval", "big")
+        for name, args in (("approve", big), (status.name, {}), (status.name, {"action_id": "x"})):
+            assert (await client.call_tool(name, args)).is_error
+        assert await call(status.name, {"action_id": "big"}) == big and len(shop.notes()) == 2
+
+        operator = shop.client()
+        assert operator.approve("big", by="manager").run == "ticket-42"
+        operator.wait("big")
+        assert (await call(status.name, {"action_id": "big"}))["status"] == "succeeded"
+
+    talk(shop, conversation)
+
+
+def test_a_toolbox_is_served_to_a_client_of_the_older_protocol(project):
+    source = """
+        from counterfoil.workers import Toolbox
+        tools = Toolbox()
+
+        @tools.tool
+        async def add(a: int, b: int = 1):
+            return a + b
+
+        @tools.tool
+        def hidden(): ...
+    """
+    project.write("sums.py", source)
+
+    async def conversation(client):
+        add, _ = (await client.list_tools()).tools
+        assert add.input_schema["required"] == ["a"]
+        assert (await client.call_tool("add", {"a": 2})).structured_content["output"] == 3
+        assert (await client.call_tool("hidden", {})).is_error
+
+    options = ("--tools", "sums:tools", "--only", "a*", "--run", "r1", "--tenant", "acme")
+    talk(project, conversation, *options, mode="legacy")
+    project.configure()
+    assert [action.run for action in project.client("acme").actions()] == ["r1"]
+
+
+def test_sigterm_records_the_attempt_in_hand_and_ends_it(shop):
+    server = shop.spawn(COUNTERFOIL, "mcp", stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    eventually(lambda: "Serving over MCP" in server.stderr.readline())
+    client = shop.client()
+    client.submit("look", {"hold": True}, action_id="a")
+    eventually(shop.notes)
+    server.terminate()
+    shop.touch("go")
+    assert server.wait() == 0 and server.stdout.read() == ""
+    assert client.action("a").status == "succeeded"
+
+
+def test_without_the_sdk_it_says_what_to_install(bare):
+    source = "import sys; sys.modules['mcp'] = None; from counterfoil.ops.cli import main; main()"
+    process = bare.spawn(sys.executable, "-c", source, "mcp", stderr=subprocess.PIPE)
+    assert "pip install 'counterfoil[mcp]'" in process.communicate()[1]
+    assert process.returncode == 2

@@ -1,0 +1,140 @@
+"""Whole programs: restarts, the command line, exits, forks and isolated children."""
+
+import subprocess
+import sys
+
+from support import eventually
+
+PREAMBLE = """\
+import multiprocessing, os, sys, time
+from counterfoil.workers import Failed, Toolbox
+
+tools = Toolbox(budgets=[{"id": "daily", "limits": {"usd": 900}, "per": "year"}])
+
+def note(text):
+    with open("notes", "a") as notes:
+        print(text, file=notes)
+
+@tools.tool(action_id="refund-{args.order}", approval="args.amount > 100",
+            cost={"usd": "args.amount"})
+def refund(order: int, amount: float):
+    "Refund an order."
+    if order == 13 and not os.path.exists("mended"):
+        raise Failed("Declined.")
+    note(f"{order} {amount}")
+"""
+
+
+def run(project, source):
+    project.write("agent.py", PREAMBLE + source)
+    process = project.spawn(sys.executable, "agent.py", stderr=subprocess.PIPE)
+    out, err = process.communicate()
+    assert (process.returncode, err) == (0, "")
+    return out.split()
+
+
+def test_the_command_line_operates_a_project_that_has_no_yaml(bare):
+    calls = "for call in (7, 500), (7, 600), (13, 1): print(refund(*call)['status'])"
+    assert run(bare, calls) == ["awaiting_approval", "refused", "failed"]
+
+    (capability,) = bare.cli("capabilities", "--json").records
+    assert (capability["id"], capability["state"]) == ("refund", "ready")
+    assert capability["description"] == "Refund an order."
+    assert bare.cli("get", "budgets", "--json").records[0]["held"]["usd"] == 500
+    assert bare.cli("approve", "refund-7", "--by", "manager").code == 0
+    assert bare.cli("retry", "refund-13").code == 0
+    doctor = bare.cli("doctor")
+    assert doctor.code == 0 and "program that holds" in doctor.out
+    assert bare.notes() == []
+
+    bare.touch("mended")
+    run(bare, "tools.start()")
+    assert sorted(bare.notes()) == ["13 1.0", "7 500.0"]
+    assert run(bare, calls) == ["succeeded", "refused", "succeeded"]
+    assert len(bare.notes()) == 2
+
+
+def test_the_command_line_knows_the_tools_beside_a_yaml_file(project):
+    project.configure({"id": "other", "http": {"url": "http://127.0.0.1:1"}})
+    assert run(project, "print(refund(13, 1)['status'])") == ["failed"]
+    assert project.cli("retry", "refund-13").code == 0
+    assert [c["id"] for c in project.cli("capabilities", "--json").records] == ["other", "refund"]
+
+
+def test_importing_tools_starts_nothing(bare):
+    assert run(bare, "import threading; print(threading.active_count())") == ["1"]
+    assert not (bare.folder / ".counterfoil").exists()
+
+
+def test_a_program_that_just_ends_records_the_attempt_in_hand(project):
+    source = """
+import atexit, threading
+began, ending = threading.Event(), threading.Event()
+
+@tools.tool(action_id="slow", wait=0)
+def slow():
+    began.set()
+    ending.wait()
+    return "done"
+
+slow()
+began.wait()
+atexit.register(ending.set)
+"""
+    run(project, source)
+    project.configure()
+    assert project.client().action("slow").receipt.output == "done"
+
+
+def test_a_program_killed_after_the_effect_does_not_repeat_it(project):
+    project.configure(workers={"lease": "500ms"})
+    source = """
+@tools.tool(action_id="pay")
+def pay():
+    note("paid")
+    time.sleep(600)
+
+print(pay()["status"])
+"""
+    project.write("agent.py", PREAMBLE + source)
+    process = project.spawn(sys.executable, "agent.py")
+    eventually(project.notes)
+    process.kill()
+    assert run(project, source) == ["unknown"]
+    assert project.notes() == ["paid"]
+
+
+def test_forked_children_get_workers_of_their_own(project):
+    source = """
+def child(order):
+    assert refund(order, 1)["status"] == refund(1, 1)["status"] == "succeeded"
+
+refund(1, 1)
+children = [multiprocessing.get_context("fork").Process(target=child, args=(n,)) for n in (2, 3)]
+for process in children: process.start()
+for process in children: process.join()
+print(*(process.exitcode for process in children), refund(4, 1)["status"])
+"""
+    project.env["PYTHONWARNINGS"] = "ignore::DeprecationWarning"
+    assert run(project, source) == ["0", "0", "succeeded"]
+    assert sorted(project.notes()) == ["1 1.0", "2 1.0", "3 1.0", "4 1.0"]
+
+
+def test_an_isolated_tool_of_a_script_runs_in_a_child(project):
+    source = """
+@tools.tool(effect="none", isolation="process")
+def where(plus: int = 0):
+    return os.getppid() + plus
+
+if __name__ == "__main__":
+    print(where(plus=1)["output"] == os.getpid() + 1)
+"""
+    assert run(project, source) == ["True"]
+
+
+def test_a_config_can_name_a_tool_as_its_handler(project):
+    project.write("shop.py", PREAMBLE)
+    project.configure({"id": "pay", "handler": "shop:refund"})
+    action = {"capability": "pay", "action_id": "a", "args": {"order": 7, "amount": 500}}
+    assert project.cli("execute", project.lines([action])).code == 0
+    assert project.notes() == ["7 500.0"]

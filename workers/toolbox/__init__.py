@@ -1,0 +1,1 @@
+"""Existing functions as capabilities, and a sandbox for testing them."""

@@ -1,0 +1,200 @@
+"""What a Toolbox runs on: a client, and an ordinary worker on that client's loop."""
+
+import asyncio
+import logging
+import multiprocessing.util
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ...ledger.capability import Capability
+from ...ledger.errors import StoreError
+from ...ledger.indexes import Range
+from ...ledger.units import SECOND
+from ...producers.client import Client
+from ...producers.screening import Screened
+from ...projections.action_queries import get_action, wait_for
+from ...projections.actions import Shelves
+from ...projections.ledger import Ledger, TenantLedger
+from ...projections.records import Action
+from ..drain import gate_fields, startable
+from ..worker import WorkerLoop
+from .plan import Plan
+
+logger = logging.getLogger("counterfoil")
+
+_SPARE_SECONDS = 30
+_CATCH_UP_SECONDS = 2.0
+_CATCH_UP_PAUSE_SECONDS = 0.01
+
+
+class _Shift:
+    """All that belongs to one process. A forked child begins another."""
+
+    def __init__(self) -> None:
+        self.pid = os.getpid()
+        self.changing = asyncio.Lock()
+        self.workers: dict[WorkerLoop, asyncio.Task[None]] = {}
+        self.newest: WorkerLoop | None = None
+        self.earlier_ledgers: list[Ledger] = []
+        self.waits: set[asyncio.Task[Action]] = set()
+        self.calls: set[asyncio.Task[Any] | None] = set()
+        self.closing = False
+
+
+class Engine(Client):
+    """`plan` may be replaced at any time. The next call brings a worker that follows it."""
+
+    def __init__(self, plan: Plan, url: str | None, tenant: str | None, actor: str) -> None:
+        super().__init__(plan.config, url, tenant, actor=actor)
+        self.plan = plan
+        self.performs = True  # False leaves the work to others.
+        self._shifts = [_Shift()]  # A parent's are kept: finalising them would disturb it.
+        self._close_with_child_process()
+
+    @property
+    def closed(self) -> bool:
+        return self._client._closed
+
+    @property
+    def _shift(self) -> _Shift:
+        return self._shifts[-1]
+
+    def follow(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def _notice_fork(self) -> None:
+        if self._shift.pid != os.getpid():
+            self._shifts.append(_Shift())
+            self._close_with_child_process()
+        super()._notice_fork()
+
+    def _close_with_child_process(self) -> None:
+        if multiprocessing.parent_process():  # Such a child may end without running atexit.
+            multiprocessing.util.Finalize(None, self.close, exitpriority=100)
+
+    async def working(self) -> TenantLedger:
+        async with self._shift.changing:
+            client, plan = self._client, self.plan
+            client._config, client._builds = plan.config, plan.builds
+            ledger = (await client._open()).ledger
+            if changed := ledger.config is not plan.config:
+                self._shift.earlier_ledgers.append(ledger)  # Calls may still be waiting on it.
+                ledger = Ledger(ledger.store, plan.config, plan.builds, patient=False)
+                client._ledger = ledger
+            tenant = ledger.tenant(self.tenant)
+            if not self._shift.closing and (
+                changed or self._shift.newest not in self._shift.workers
+            ):
+                await self._hire(tenant)
+            return tenant
+
+    async def _hire(self, tenant: TenantLedger) -> None:
+        if not self.performs:
+            return
+        shift, worker = self._shift, WorkerLoop(tenant.ledger)
+        if shift.newest is not None:
+            shift.newest.stop(hand_over=True)
+        shift.newest = worker
+        shift.workers[worker] = asyncio.create_task(self._work(worker))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                await _catch_up(tenant, worker)
+
+    async def _work(self, worker: WorkerLoop) -> None:
+        try:
+            await worker.run()
+        except Exception as error:
+            logger.error("The Toolbox's worker stopped (%s). The next call starts another.", error)
+        finally:
+            del self._shift.workers[worker]
+
+    async def act(self, screened: Screened, seconds: float | None) -> dict[str, Any]:
+        """Raises only while it is sure that nothing was submitted."""
+        tenant, call = await self.working(), asyncio.current_task()
+        self._shift.calls.add(call)
+        try:
+            (action,) = await self._client._admit([screened])
+            if not action.final and not self._shift.closing:
+                action = await self._wait(tenant, action.action_id, _patience(screened, seconds))
+            return action.for_model()
+        except StoreError as error:
+            if screened.refusal:
+                raise
+            return unconfirmed(screened.action_id, error)
+        finally:
+            self._shift.calls.discard(call)
+
+    async def _wait(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
+        wait = asyncio.create_task(self._outcome(tenant, action_id, seconds))
+        self._shift.waits.add(wait)
+        try:
+            await asyncio.wait([wait])
+            return await get_action(tenant, action_id) if wait.cancelled() else wait.result()
+        finally:
+            wait.cancel()
+            self._shift.waits.discard(wait)
+
+    async def _outcome(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
+        return (await wait_for(tenant, [action_id], seconds, stop_for_person=True))[0]
+
+    def close(self) -> None:
+        self._notice_fork()
+        try:
+            if self._background is not None:
+                self._background.run(self._wind_down())
+        finally:
+            super().close()
+
+    async def _wind_down(self) -> None:
+        shift = self._shift
+        shift.closing = True
+        async with shift.changing:
+            tasks = dict(shift.workers)
+        if shift.newest is not None:
+            shift.newest.stop()
+        if earlier := [task for worker, task in tasks.items() if worker is not shift.newest]:
+            seconds = self.plan.config.workers.drain_us / SECOND
+            for task in (await asyncio.wait(earlier, timeout=seconds))[1]:
+                task.cancel()
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for wait in shift.waits:
+            wait.cancel()
+        await asyncio.gather(*filter(None, shift.calls), return_exceptions=True)
+        for ledger in shift.earlier_ledgers:
+            await ledger.stop_writing()
+
+
+async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
+    """Until what was already due has begun, so that even a brief program performs its approvals."""
+    capabilities = [drain.capability for drain in worker.drains.values()]
+    now_us = await tenant.ledger.store.now_us()
+    while await with_due_work(tenant, capabilities, now_us):
+        await asyncio.sleep(_CATCH_UP_PAUSE_SECONDS)
+
+
+async def with_due_work(
+    tenant: TenantLedger, capabilities: Sequence[Capability], until_us: int | None = None
+) -> list[Capability]:
+    due = [Range(Shelves.due(capability.id), 1, until_us=until_us) for capability in capabilities]
+    fields = [field for capability in capabilities for field in gate_fields(capability)]
+    snapshot = await tenant.read(fields, ranges=due)
+    pairs = zip(capabilities, snapshot.ranges, strict=True)
+    return [capability for capability, items in pairs if startable(capability, snapshot, items)]
+
+
+def _patience(screened: Screened, seconds: float | None) -> float:
+    if seconds is not None or (capability := screened.capability) is None:
+        return seconds or 0
+    return capability.retry.attempts * capability.timeout_us / SECOND + _SPARE_SECONDS
+
+
+def unconfirmed(action_id: str, error: StoreError) -> dict[str, Any]:
+    """For a model, when the store fails on the way. An error would read as "it did not happen"."""
+    logger.warning("The outcome of action %r cannot be read. %s", action_id, error)
+    message = (
+        "The outcome is unknown, since the ledger cannot be reached: it may have happened. "
+        "Do not claim that it succeeded or that it failed."
+    )
+    return {"status": "unknown", "output": None, "message": message}

@@ -1,0 +1,93 @@
+"""Where async tools run. Their sessions and pools belong to the program's own loop."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from ...ledger.background import BackgroundLoop
+from ..answers import Context, Retry
+
+Work = Callable[[], Awaitable[Any]]
+_Outcome = tuple[Any, BaseException | None]
+
+
+class Loops:
+    """The loop of a caller who is waiting, else that of `async with tools`, else a spare one."""
+
+    def __init__(self) -> None:
+        self.home: asyncio.AbstractEventLoop | None = None
+        self._pid = os.getpid()
+        self._callers: dict[object, tuple[str, asyncio.AbstractEventLoop]] = {}
+
+    def _notice_fork(self) -> None:
+        if self._pid != os.getpid():
+            self.home, self._pid, self._callers = None, os.getpid(), {}
+
+    def settle_on(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._notice_fork()
+        self.home = loop
+
+    @contextmanager
+    def waiting_for(self, action_id: str) -> Iterator[None]:
+        self._notice_fork()
+        self._callers[key := object()] = (action_id, asyncio.get_running_loop())
+        try:
+            yield
+        finally:
+            self._callers.pop(key, None)
+
+    async def run(self, ctx: Context, work: Work) -> Any:
+        self._notice_fork()
+        waiting = [loop for id_, loop in list(self._callers.values()) if id_ == ctx.action_id]
+        usable = (loop for loop in (*waiting, self.home) if loop and loop.is_running())
+        result, error = await _Errand(next(usable, None) or _spare(self._pid).loop, work).outcome()
+        if error is not None:
+            raise error
+        return result
+
+
+@cache
+def _spare(_pid: int) -> BackgroundLoop:
+    return BackgroundLoop("counterfoil-tools")
+
+
+class _Errand:
+    """Unlike `run_coroutine_threadsafe`, it tells whether the work began, and when it has ended."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, work: Work) -> None:
+        self._loop = loop
+        self._work = work
+        self._future: concurrent.futures.Future[_Outcome] = concurrent.futures.Future()
+        self._task: asyncio.Task[None] | None = None
+
+    async def outcome(self) -> _Outcome:
+        not_begun = Retry("The program's event loop did not start the tool.", after=0)
+        try:
+            self._loop.call_soon_threadsafe(self._begin, context=contextvars.Context())
+        except RuntimeError:  # Closed this very moment.
+            return None, not_begun
+        ended = asyncio.wrap_future(self._future)
+        try:
+            return await asyncio.shield(ended)
+        except asyncio.CancelledError:
+            if self._future.cancel() or self._future.cancelled():
+                return None, not_begun
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+            return await ended
+
+    def _begin(self) -> None:
+        self._task = self._loop.create_task(self._perform())
+        self._task.add_done_callback(lambda _: self._future.cancel())
+
+    async def _perform(self) -> None:
+        if self._future.set_running_or_notify_cancel():
+            try:
+                self._future.set_result((await self._work(), None))
+            except BaseException as error:  # Even SystemExit must not end the program's loop.
+                self._future.set_result((None, error))

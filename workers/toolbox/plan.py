@@ -1,0 +1,59 @@
+"""The config that a Toolbox runs on: the file, the sections given in Python, and the tools."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...ledger.config_file import config_from
+from ...ledger.errors import ConfigError
+from ...ledger.handlers import Builds, Handler
+from .tool import EXECUTORS, Tool
+
+
+class Plan:
+    def __init__(
+        self, document: dict[str, Any], folder: Path, handlers: Mapping[str, Handler]
+    ) -> None:
+        self.document = document
+        self.handlers = handlers
+        self.config = config_from(document, folder)
+        self.builds = Builds(folder, handlers)
+
+    def look_up_handlers(self) -> None:
+        """On the caller's thread, which may hold the import lock of a handler's module."""
+        for capability in self.config.capabilities:
+            self.builds.of(capability)
+
+
+def joined(from_file: Mapping[str, Any], from_code: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists add up. Where both set one thing, the file wins: it is the operator's."""
+    document = dict(from_code)
+    for key, value in from_file.items():
+        ours = document.get(key)
+        if isinstance(value, list) and isinstance(ours, list):
+            replaced = {item["id"] for item in value if isinstance(item, dict) and "id" in item}
+            kept = [i for i in ours if not (isinstance(i, dict) and i.get("id") in replaced)]
+            document[key] = value + kept
+        elif isinstance(value, dict) and isinstance(ours, dict):
+            document[key] = joined(value, ours)
+        elif value is not None:
+            document[key] = value
+    return document
+
+
+def with_tools(document: Mapping[str, Any], tools: Iterable[Tool]) -> dict[str, Any]:
+    """An entry that has a tool's id, and no executor, overrides that tool's options."""
+    entries = list(document.get("capabilities") or ())
+    places = {str(entry["id"]): place for place, entry in enumerate(entries)}
+    for tool in tools:
+        if tool.id not in places:
+            entries.append(tool.entry)
+            continue
+        entry = entries[places[tool.id]]
+        if taken := [key for key in EXECUTORS if entry.get(key)]:
+            raise ConfigError(
+                f"The config declares {tool.id!r} too, with its own `{taken[0]}`. "
+                "Remove that key to let the tool perform it, or give the tool another id."
+            )
+        entries[places[tool.id]] = tool.entry | entry | {"handler": tool.reference}
+    return {**document, "capabilities": entries}

@@ -1,0 +1,126 @@
+"""`Sandbox`: a project on a throw-away store, for its own tests."""
+
+import os
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from ...ledger.config_file import load_config
+from ...ledger.errors import ConfigError, InputError
+from ...ledger.handlers import TOOL_HANDLER
+from ...ledger.units import parse_duration, to_datetime
+from ...producers.client import Client
+from .box import Toolbox
+from .engine import Engine
+from .plan import Plan
+from .stepping import SteppedEngine
+
+Named = str | Callable[..., Any]
+
+
+class Sandbox:
+    """`with Sandbox(...) as box:` runs a config file or a Toolbox on `memory://`.
+
+    Nothing happens in the background: work is done by `drain`, or by calling a tool. `http` and
+    `models` capabilities need a stand-in, unless `network` is true.
+    """
+
+    def __init__(
+        self,
+        project: Toolbox | str | os.PathLike[str] | None = None,
+        tenant: str | None = None,
+        *,
+        network: bool = False,
+    ) -> None:
+        self._project = project
+        self._tools = project if isinstance(project, Toolbox) else None
+        self._tenant = tenant or (self._tools.tenant if self._tools else None)
+        self._network = network
+        self._entered: SteppedEngine | None = None
+        self._set_aside: Engine | None = None
+
+    def __enter__(self) -> Self:
+        if isinstance(self._project, Toolbox):
+            plan = self._project._planned()
+        else:
+            config = load_config(self._project, required=True)
+            plan = Plan(config.document or {}, config.folder, {})
+        self._entered = SteppedEngine(plan, self._tenant, network=self._network)
+        if self._tools:
+            self._set_aside, self._tools._engine = self._tools._engine, self._entered
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        engine, self._entered = self._entered, None
+        try:
+            if engine is not None:
+                engine.dispose()
+        finally:
+            if self._tools:
+                self._tools._engine = self._set_aside
+
+    def _engine(self) -> SteppedEngine:
+        if self._entered is None:
+            raise InputError("This sandbox is not open. Use `with Sandbox(...) as box:`.")
+        if self._tools:
+            self._entered.follow(self._tools._planned())
+        return self._entered
+
+    @property
+    def client(self) -> Client:
+        """For submitting, deciding and reading."""
+        engine = self._engine()
+        engine._loop().run(engine.working())
+        return engine
+
+    def _capability(self, named: Named) -> str:
+        tools = self._tools._tools.values() if self._tools else ()
+        handler = getattr(named, TOOL_HANDLER, None)
+        name = next((t.id for t in tools if t.handlers[t.reference] is handler), str(named))
+        config = self._engine().plan.config
+        if name not in config.by_id:
+            raise ConfigError(config.undeclared(name))
+        return name
+
+    def replace(
+        self,
+        capability: Named,
+        handler: Callable[..., Any] | None = None,
+        *,
+        reconcile: Callable[..., Any] | None = None,
+    ) -> None:
+        """Puts a function in place of the executor, or of the look-up. All other terms stay."""
+        engine, name = self._engine(), self._capability(capability)
+        roles = {"handler": handler, "reconcile": reconcile}
+        given = {role: function for role, function in roles.items() if function is not None}
+        if not given or not all(map(callable, given.values())):
+            raise InputError("replace takes a function, such as `lambda args: {'id': 1}`.")
+        tool = self._tools._tools.get(name) if self._tools else None
+        for role, function in given.items():
+            engine.stand_ins[name, role] = tool.stand_in(function) if tool else function
+        engine.follow(engine.original, again=True)
+        engine._loop().run(engine.working())
+
+    def lose_reply(self, capability: Named, times: int = 1) -> None:
+        """The next attempts run, and have their effect, but the ledger never hears the result."""
+        if type(times) is not int or times < 1:
+            raise InputError("times must be a whole number, 1 or more.")
+        self._engine().replies_to_lose[self._capability(capability)] += times
+
+    def drain(self) -> None:
+        """Does all that is due by the sandbox's clock: attempts, look-ups and expiries."""
+        engine = self._engine()
+        engine.plan.look_up_handlers()
+        engine._loop().run(engine.drain())
+
+    def advance(self, duration: str | float | timedelta) -> None:
+        """Moves this store's clock on, by `"24h"` for one. `drain` then does what has come due."""
+        seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+        engine, by_us = self._engine(), parse_duration(seconds)
+        engine._loop().run(engine.advance(by_us))
+
+    @property
+    def now(self) -> datetime:
+        engine = self._engine()
+        tenant = engine._loop().run(engine.working())
+        return to_datetime(engine._loop().run(tenant.ledger.store.now_us()))

@@ -1,0 +1,169 @@
+"""What a sandbox runs on: a memory store, and a worker that moves only when it is told to."""
+
+import asyncio
+from collections import Counter
+
+from ...ledger.errors import ConfigError
+from ...ledger.evidence import Evidence
+from ...ledger.handlers import TOOL_PREFIX, Handler
+from ...ledger.models import ModelOptions
+from ...ledger.units import MAX_DURATION_US, SECOND
+from ...projections import actions
+from ...projections.action_queries import get_action, needs_person
+from ...projections.actions import FINAL, ActionState
+from ...projections.ledger import Ledger, TenantLedger
+from ...projections.paging import load_states
+from ...projections.records import Action
+from ...projections.reports import Expire
+from ..calling import Task
+from ..executors import Executor
+from ..worker import WorkerLoop
+from .engine import Engine, with_due_work
+from .plan import Plan
+from .tool import EXECUTORS
+
+_LOST = Evidence("unclear", "reply_lost", "The sandbox lost the reply.")
+
+
+class SteppedEngine(Engine):
+    def __init__(self, plan: Plan, tenant: str | None, *, network: bool) -> None:
+        self.replies_to_lose: Counter[str] = Counter()
+        self.stand_ins: dict[tuple[str, str], Handler] = {}
+        self.original = plan
+        self._network = network
+        super().__init__(self._sandboxed(), "memory://", tenant, "client")
+        self.performs = False  # Nothing happens in the background.
+
+    def follow(self, plan: Plan, *, again: bool = False) -> None:
+        if again or plan is not self.original:
+            self.original = plan
+            self.plan = self._sandboxed()
+
+    def _sandboxed(self) -> Plan:
+        document = {key: v for key, v in self.original.document.items() if key != "store"}
+        entries = {str(entry["id"]): dict(entry) for entry in document.get("capabilities") or ()}
+        handlers = dict(self.original.handlers)
+        for (capability, role), handler in self.stand_ins.items():
+            entry, reference = entries[capability], f"{TOOL_PREFIX}sandbox:{capability}:{role}"
+            handlers[reference] = handler
+            if role == "reconcile":
+                entry["reconcile"] = (entry.get("reconcile") or {}) | {"handler": reference}
+            else:
+                for key in (*EXECUTORS, "isolation", *ModelOptions.model_fields):
+                    entry.pop(key, None)
+                entry["handler"] = reference
+        document["capabilities"] = list(entries.values())
+        return Plan(document, self.original.config.folder, handlers)
+
+    def close(self) -> None:
+        """Code under test may close its Toolbox. It must not go on to open the real store."""
+
+    def dispose(self) -> None:
+        super().close()
+
+    async def drain(self) -> None:
+        ledger = (await self.working()).ledger
+        await _SteppedWorker(ledger, self.replies_to_lose).drain(network=self._network)
+
+    async def advance(self, by_us: int) -> None:
+        ledger = (await self.working()).ledger
+        ledger.store.connection.advance_clock(by_us)
+        # A writer carries the time of its last read forward. This command makes it read again.
+        await ledger.tenant(self.tenant).run(Expire(actions.subject(" "), "sandbox"))
+
+    async def _outcome(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
+        """As a real call would wait, but the clock jumps over each backoff."""
+        subject, store = actions.subject(action_id), tenant.ledger.store
+        give_up_us = await store.now_us() + int(seconds * SECOND)
+        while True:
+            await self.drain()
+            action: ActionState = (await load_states(tenant, [subject]))[subject]
+            now_us = await store.now_us()
+            if action.status in FINAL or needs_person(action, tenant.config):
+                break
+            if action.in_attempt:  # Another thread's drain has it.
+                await _attempt_ended(tenant, subject)
+            elif (next_us := _next_step_us(action, tenant)) and now_us < next_us <= give_up_us:
+                await self.advance(next_us - now_us)
+            else:
+                break
+        return await get_action(tenant, action_id)
+
+
+def _next_step_us(action: ActionState, tenant: TenantLedger) -> int:
+    moments = [action.due_us]
+    policy = tenant.config.by_id[action.capability].reconcile
+    if policy and action.unsettled_us and action.looked_us >= 0:
+        looked_us = action.looked_us
+        moments += [
+            looked_us + policy.every_us if looked_us else action.unsettled_us + policy.after_us
+        ]
+    return min(filter(None, moments), default=0)
+
+
+async def _attempt_ended(tenant: TenantLedger, subject: str) -> None:
+    async with tenant.tail.watch([subject]) as watch:
+        while (await load_states(tenant, [subject]))[subject].in_attempt:
+            await watch.changes()
+
+
+class _SteppedWorker(WorkerLoop):
+    """The ordinary worker's turns and sweeps, taken in order until the log stands still."""
+
+    def __init__(self, ledger: Ledger, replies_to_lose: Counter[str]) -> None:
+        super().__init__(ledger)
+        for drain in self.drains.values():
+            drain.executor = _Forgetful(drain.executor, replies_to_lose)
+
+    async def drain(self, *, network: bool) -> None:
+        store = self._ledger.store
+        await store.mark_alive(self.name, MAX_DURATION_US)
+        try:
+            for name in await store.tenants():
+                await self._drain_tenant(self._ledger.tenant(name), network)
+        finally:
+            await self._close()
+
+    async def _drain_tenant(self, tenant: TenantLedger, network: bool) -> None:
+        await tenant.read()  # The sweep goes by the time of the last read.
+        capabilities = [drain.capability for drain in self.drains.values()]
+        head = None
+        while head != (head := await tenant.log.head()):
+            await self._sweeper.sweep(tenant)
+            for capability in await with_due_work(tenant, capabilities):
+                if not network and not capability.handler:
+                    raise ConfigError(
+                        f"{capability.id!r} would reach the network from a sandbox. Give it a "
+                        "stand-in with `replace`, or allow that with `network=True`."
+                    )
+                await self.drains[capability.id].take_turn(tenant.name)
+                await self._finish_attempts()
+            await self._finish_attempts()
+
+    async def _finish_attempts(self) -> None:
+        await self._capacity.drain(MAX_DURATION_US / SECOND, overrunning_too=False)
+
+
+class _Forgetful(Executor):
+    def __init__(self, executor: Executor, replies_to_lose: Counter[str]) -> None:
+        self.most_at_once, self.can_stop = executor.most_at_once, executor.can_stop
+        self._executor = executor
+        self._replies_to_lose = replies_to_lose
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        reply = self._executor.start(task)
+        if not self._replies_to_lose[task.context.capability]:
+            return reply
+        self._replies_to_lose[task.context.capability] -= 1
+        return asyncio.create_task(_lose(reply))
+
+    async def prepare(self, attempts: int) -> None:
+        await self._executor.prepare(attempts)
+
+    async def close(self) -> None:
+        await self._executor.close()
+
+
+async def _lose(reply: asyncio.Future[Evidence]) -> Evidence:
+    await reply
+    return _LOST

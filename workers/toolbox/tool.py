@@ -1,0 +1,183 @@
+"""One decorated function: its entry in the config, and the handlers that call it."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from decimal import Decimal
+from functools import partial
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from ...ledger import paths, values
+from ...ledger.config_file import config_from
+from ...ledger.errors import ConfigError, InputError, suggest
+from ...ledger.handlers import TOOL_PREFIX, Handler
+from ..answers import Context, Failed
+from ..calling import bind, is_async
+from .arguments import Arguments
+from .loops import Loops
+from .parameters import is_context, open_parameters
+
+EXECUTORS = ("handler", "http", "models")
+current_run: ContextVar[str | None] = ContextVar("counterfoil_run", default=None)
+
+_VARIABLE = re.compile(r"\$(?=\{[A-Za-z_]\w*(:-[^}]*)?\})")
+
+
+@contextmanager
+def in_run(run: str | None) -> Iterator[None]:
+    token = current_run.set(run)
+    try:
+        yield
+    finally:
+        current_run.reset(token)
+
+
+class Tool:
+    def __init__(self, function: Callable[..., Any], id_: str, origin: str, loops: Loops) -> None:
+        inner = inspect.unwrap(function)
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise ConfigError("a generator has no one result to record. Return a list.")
+        self.id = id_
+        self.function = function
+        self.arguments = Arguments(function)
+        self.reference = f"{TOOL_PREFIX}{origin}:{id_}"
+        self._loops = loops
+        self.handlers = {self.reference: self._handler(function, self._by_name(function))}
+        self.entry: dict[str, Any] = {}
+
+    def declare(self, options: Mapping[str, Any], folder: Path) -> None:
+        """Makes its entry in `capabilities`, and checks it now, where the traceback helps."""
+        options = dict(options)
+        if taken := [key for key in EXECUTORS if key in options]:
+            raise ConfigError(f"the function itself is the executor. Remove `{taken[0]}`.")
+        if reconcile := options.get("reconcile"):
+            options["reconcile"] = self._reconcile(reconcile)
+        function = getattr(self.function, "func", self.function)
+        summary = (inspect.getdoc(function) or "").partition("\n\n")[0]
+        found = {"description": " ".join(summary.split()), "input_schema": self.arguments.schema}
+        self.entry = {"id": self.id, **_literal(found), **plain(options), "handler": self.reference}
+        try:
+            (capability,) = config_from({"capabilities": [self.entry]}, folder).capabilities
+        except ConfigError as error:
+            raise ConfigError(re.sub(r"capabilities\[0\][.:] ?", "", str(error))) from None
+        read = [*paths.paths_in(capability.action_id), *capability.cost.values()]
+        self._require_parameters(
+            read + list(capability.approval.missing({}) if capability.approval else ())
+        )
+
+    def _require_parameters(self, read: list[str | int]) -> None:
+        schema = self.arguments.schema
+        for path in read:
+            root, _, rest = str(path).partition(".")
+            name = rest.partition(".")[0]
+            unknown = root == "args" and name and name not in schema["properties"]
+            if unknown and not schema["additionalProperties"]:
+                raise ConfigError(
+                    f"{path} is not a parameter. {suggest(name, schema['properties'])}"
+                )
+
+    def _reconcile(self, given: Any) -> Any:
+        policy = dict(given) if isinstance(given, Mapping) else {"handler": given}
+        if callable(look_up := policy.get("handler")):
+            policy["handler"] = f"{self.reference}:reconcile"
+            self.handlers[policy["handler"]] = self.stand_in(look_up)
+        return policy
+
+    def stand_in(self, function: Callable[..., Any]) -> Handler:
+        """A handler from a function of some of this tool's parameters, or of `args` and `ctx`."""
+        parameters = open_parameters(function)
+        own = self.arguments.signature.parameters
+        if list(parameters)[:1] == ["args"] and "args" not in own:
+            return self._handler(function, partial(partial, bind(function)))
+        for name, parameter in parameters.items():
+            needed = (
+                parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+            )
+            if needed and name not in own and not self._takes_context(parameter):
+                raise ConfigError(f"{name!r} is not a parameter of the tool. {suggest(name, own)}")
+        return self._handler(function, self._by_name(function))
+
+    def _takes_context(self, parameter: inspect.Parameter) -> bool:
+        if parameter.name in self.arguments.signature.parameters:
+            return False
+        return parameter.name in self.arguments.context_names or is_context(parameter)
+
+    def _by_name(self, function: Callable[..., Any]) -> Handler:
+        parameters = open_parameters(function)
+        is_open = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        contexts = [name for name, p in parameters.items() if self._takes_context(p)]
+        leading = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_ONLY]
+
+        def prepare(args: dict[str, Any], ctx: Context) -> Callable[[], Any]:
+            try:
+                named = self.arguments.decode(args) | dict.fromkeys(contexts, ctx)
+            except InputError as error:
+                if function is not self.function:  # From a look-up, Failed would be a verdict.
+                    raise
+                raise Failed(f"The tool was not called: its args do not fit. {error}") from None
+            named = {
+                name: value
+                for name, value in named.items()
+                if name in parameters or (is_open and name not in getattr(function, "keywords", ()))
+            }
+            return partial(function, *(named.pop(name) for name in leading), **named)
+
+        return prepare
+
+    def _handler(self, function: Callable[..., Any], prepare: Handler) -> Handler:
+        """Tools that the function calls in turn belong to the same run."""
+
+        def perform(args: dict[str, Any], ctx: Context) -> Any:
+            with in_run(ctx.run):
+                return prepare(args, ctx)()
+
+        async def perform_async(args: dict[str, Any], ctx: Context) -> Any:
+            async def work() -> Any:
+                with in_run(ctx.run):
+                    return await prepare(args, ctx)()
+
+            return await self._loops.run(ctx, work)
+
+        return perform_async if is_async(function) else perform
+
+
+def plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options as YAML would give them, since the config is logged as JSON."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: convert(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(convert, value))
+        if isinstance(value, timedelta):
+            return value.total_seconds()
+        if isinstance(value, Decimal):
+            return float(value)
+        return fspath(value) if isinstance(value, PathLike) else value
+
+    converted = {}
+    for key, value in options.items():
+        if callable(value):
+            raise ConfigError(
+                f"`{key}` cannot be a function, since it is logged. Write it as in YAML, "
+                'such as approval="args.amount > 100" or action_id="refund-{args.order}".'
+            )
+        try:
+            converted[key] = values.checked(convert(value), f"`{key}`")
+        except InputError as error:
+            raise ConfigError(str(error)) from None
+    return converted
+
+
+def _literal(value: Any) -> Any:
+    """A docstring's `${amount}` is prose, and no variable."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_literal, value))
+    return _VARIABLE.sub("$$", value) if isinstance(value, str) else value

@@ -1,11 +1,77 @@
-"""What admission checks of a model call, before any state is read."""
+"""What admission checks of a model call, before any state is read. Workers check it again."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..ledger.capability import Capability
 from ..ledger.config import Config
+from ..ledger.errors import InputError, suggest
+from ..ledger.models import Model
+from .model_calls import Call, dearest, read_call
+from .privacy import privacy_refusal
+from .refusals import Refusal, Refused
 
 
-def model_cost(capability: Capability, args: dict[str, Any], config: Config) -> dict[str, int]:
-    """The millionths to hold, by dimension. Raises `refusals.Refused` to turn the request down."""
-    return {}
+def unfit(model: Model, call: Call, config: Config) -> Refusal | None:
+    """Why this model must not take this call, as far as the config can tell."""
+    if not config.pool.enabled:
+        return Refusal("model_not_permitted", "Model calls are off (pool.enabled).")
+    if not model.in_use:
+        state = model.lifecycle if model.enabled else "disabled"
+        return Refusal("model_not_permitted", f"Model {model.id!r} is {state}.")
+    if refusal := privacy_refusal(model, call.work, config.pool):
+        return refusal
+    if call.role is not None and not takes_role(model, call.role, call.privacy, config):
+        detail = f"Model {model.id!r} does not take the role {call.role!r} for {call.privacy} work."
+        return Refusal("model_not_permitted", detail)
+    if call.output_limit(model) <= 0:
+        return Refusal(
+            "context_overflow",
+            f"The prompt has about {call.likely_tokens} tokens, and the context window of "
+            f"{model.id!r} holds {model.context_window}. Shorten it.",
+        )
+    return None
+
+
+def takes_role(model: Model, role: str, privacy: str, config: Config) -> bool:
+    declared = (config.roles or {}).get(role)
+    return role in model.roles and (declared is None or privacy in declared.privacy_classes)
+
+
+def candidates(capability: Capability, call: Call, config: Config) -> list[Model]:
+    """The capability's models that may take the call, in order. Raises Refused if none may."""
+    names = list(dict.fromkeys(capability.models))
+    if call.model is not None:
+        if call.model not in names:
+            detail = f"args.model is no candidate of {capability.id!r}. "
+            raise Refused("arguments_invalid", detail + suggest(call.model, names))
+        names = [call.model]
+    verdicts = [(model, unfit(model, call, config)) for model in map(config.model, names)]
+    if fit := [model for model, refusal in verdicts if refusal is None]:
+        return fit
+    refusals = [refusal for _, refusal in verdicts if refusal]
+    details = " ".join(dict.fromkeys(refusal.detail for refusal in refusals))
+    raise Refused(refusals[0].reason, f"{details} Nothing was sent.")
+
+
+def checked_call(capability: Capability, args: Mapping[str, Any]) -> Call:
+    try:
+        return read_call(capability, args)
+    except InputError as error:
+        raise Refused("arguments_invalid", str(error)) from None
+
+
+def model_holds(
+    capability: Capability, context: dict[str, Any], config: Config, declared: Mapping[str, int]
+) -> list[dict[str, int]]:
+    """What to hold for all candidates, then for all but the dearest, and so on.
+
+    Admission takes the first that fits, so a spent budget rules out dear models and not free ones.
+    """
+    call = checked_call(capability, context["args"])
+    models = candidates(capability, call, config)
+    if "run" in context and (pair := config.runs.models) and config.model(pair.primary) in models:
+        stand_in = config.model(pair.fallback)
+        models += [] if unfit(stand_in, call, config) else [stand_in]
+    costs = sorted(map(call.most_cost, models), key=lambda c: (c.get("usd", 0), c["tokens"]))
+    return [dearest([declared, *costs[:count]]) for count in range(len(costs), 0, -1)]

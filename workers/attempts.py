@@ -67,7 +67,8 @@ def _output_problem(evidence: Evidence, capability: Capability) -> Evidence | No
         reason, detail = "output_invalid", f"The output does not fit: {'; '.join(found)}."
     else:
         return None
-    return invalid_output(reason, detail, evidence.receipt_id)._replace(output=output)
+    invalid = invalid_output(reason, detail, evidence.receipt_id)
+    return invalid._replace(output=output, usage=evidence.usage)
 
 
 class Attempt:

@@ -5,7 +5,7 @@ import inspect
 import logging
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..ledger import values
 from ..ledger.errors import InputError, describe
@@ -13,6 +13,10 @@ from ..ledger.evidence import NOT_STARTED, Evidence
 from ..ledger.handlers import Handler
 from ..ledger.units import MAX_DURATION_US, SECOND, local_clock, to_millionths
 from .answers import Context, Failed, Pending, Receipt, Retry
+
+if TYPE_CHECKING:
+    from ..projections.actions import ActionState
+    from ..projections.ledger import TenantLedger
 
 logger = logging.getLogger("counterfoil")
 
@@ -31,10 +35,18 @@ class Task(NamedTuple):
     context: Context
     start_by: float
     deadline: float
+    # For an executor that consults the ledger. Neither reaches a handler.
+    tenant: "TenantLedger | None" = None
+    action: "ActionState | None" = None
 
     def too_late(self) -> bool:
         """Asked at the last moment before acting: by now, others may have given up on it."""
         return local_clock() >= self.start_by
+
+    def ledger(self) -> "tuple[TenantLedger, ActionState]":
+        if self.tenant is None or self.action is None:
+            raise RuntimeError("This task was not dispatched.")
+        return self.tenant, self.action
 
     def seconds_left(self) -> float:
         return self.deadline - local_clock()

@@ -117,24 +117,24 @@ class Drain:
             )
         results = await tenant.run_each(commands)
         for decided in results:
-            if isinstance(decided, Decided) and _is_dispatch(decided):
+            if isinstance(decided, Decided) and is_dispatch(decided):
                 self._running += 1
                 self._capacity.spawn(self._attempt(tenant, decided))
         raise_first_error(results)
 
     async def _attempt(self, tenant: TenantLedger, decided: Decided) -> None:
         try:
-            attempt = Attempt(tenant, self.capability, _task(tenant.name, decided), self._worker)
+            attempt = Attempt(tenant, self.capability, task_of(tenant, decided), self._worker)
             await attempt.run(self.executor, self._capacity)
         finally:
             self._running -= 1
 
 
-def _is_dispatch(decided: Decided) -> bool:
+def is_dispatch(decided: Decided) -> bool:
     return bool(decided.events) and decided.events[0].type == Type.DISPATCHED
 
 
-def _task(tenant: str, decided: Decided) -> Task:
+def task_of(tenant: TenantLedger, decided: Decided) -> Task:
     event, view = decided.events[0], decided.view
     action: ActionState = view.states[event.subject]
     deadline_us = start_by_us = event.data["deadline"]
@@ -142,7 +142,9 @@ def _task(tenant: str, decided: Decided) -> Task:
         start_by_us = min(deadline_us, action.first_dispatch_us + action.key_ttl_us)
     return Task(
         content(view.body(action.request))["args"],
-        context_of(tenant, event.subject.partition(":")[2], action),
+        context_of(tenant.name, event.subject.partition(":")[2], action),
         decided.started + (start_by_us - view.now_us) / SECOND,
         decided.started + (deadline_us - view.now_us) / SECOND,
+        tenant,
+        action,
     )

@@ -74,7 +74,7 @@ class HttpExecutor(Executor):
             request = build_request(self._spec, task)
         except InputError as error:
             return Evidence("failed", "request_invalid", f"Nothing was sent: {error}.")
-        reply = await self._client.send(request, task)
+        reply = await self._client.send(request, task.too_late)
         if isinstance(reply, Evidence):
             return reply
         text = reply.text and self._environment.redact_secrets(reply.text)
@@ -87,6 +87,10 @@ class HttpExecutor(Executor):
 def executor_for(
     capability: Capability, build: Build, config: Config, threads: Threads
 ) -> Executor:
+    if capability.models:
+        from .models.executor import ModelExecutor  # It builds on this module.
+
+        return ModelExecutor(capability)
     if capability.http:
         return HttpExecutor(capability.http, config.environment)
     if capability.isolation and capability.handler:

@@ -1,6 +1,7 @@
 """Sends one HTTP request, once, and knows whether any of it left."""
 
 import asyncio
+from collections.abc import Callable
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from ssl import SSLContext
@@ -11,7 +12,7 @@ import httpx
 from ..ledger.errors import describe
 from ..ledger.evidence import Evidence
 from ..ledger.values import MAX_BYTES, storable
-from .calling import TIMED_OUT, TOO_LATE, Task
+from .calling import TIMED_OUT, TOO_LATE
 
 # A server that closes an idle connection just as it is reused looks like one that crashed after
 # acting. Few close sooner than this.
@@ -37,7 +38,8 @@ class HttpClient:
     """One httpx client for each request in flight: a shared pool rescans all its connections
     for every request, and is several times slower."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, proxies: bool = True) -> None:
+        self._proxies = proxies  # Whether the environment's are used.
         self._idle: list[httpx.AsyncClient] = []
 
     def _take(self) -> httpx.AsyncClient:
@@ -45,12 +47,13 @@ class HttpClient:
             return self._idle.pop()
         return httpx.AsyncClient(
             verify=_tls(),
+            trust_env=self._proxies,
             follow_redirects=False,
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             limits=httpx.Limits(max_connections=1, keepalive_expiry=_KEEP_ALIVE_SECONDS),
         )
 
-    async def send(self, request: httpx.Request, task: Task) -> Reply | Evidence:
+    async def send(self, request: httpx.Request, too_late: Callable[[], bool]) -> Reply | Evidence:
         """The reply, or what its absence proves."""
         left = False
 
@@ -59,7 +62,7 @@ class HttpClient:
             if step.endswith("send_request_headers.started") and (
                 info["request"].method != b"CONNECT"
             ):
-                if task.too_late():
+                if too_late():
                     raise _TooLate
                 left = True
 

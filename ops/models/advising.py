@@ -1,0 +1,95 @@
+"""`advise`: a user's file of tasks."""
+
+from pathlib import Path
+from typing import Any
+
+from ...ledger import files, paths, values
+from ...ledger.config import Config
+from ...ledger.config_file import config_from
+from ...ledger.errors import InputError
+from ...ledger.pool_files import POOL_FILE
+from ...producers.advice.agents import find_agent
+from ...producers.advice.contract import Overrides
+from ...producers.advice.envelope import LISTS
+from ...projections.ledger import Ledger
+from ...workers.models.advising import advise
+from ..invocation import Invocation
+from ..terminal import Output, notice
+from .leasing import leased
+
+_YES = ("completed", "partial")
+
+
+def config_with_pool(invocation: Invocation, pool: str | None, roles: str | None) -> Config:
+    """With no `models`, an `agent-pool.yaml` beside the config, or here, takes their place."""
+    config = invocation.config()
+    named = {"models": pool, "roles": roles}
+    if not pool and not config.models and (config.folder / POOL_FILE).is_file():
+        named["models"] = str(config.folder / POOL_FILE)
+    found = {key: str(Path(file).absolute()) for key, file in named.items() if file}
+    for file in found.values():
+        files.read_text(file)  # A wrong path is the command line's fault, not the config's.
+    if not found:
+        return config
+    return config_from((config.document or {}) | found, config.folder)
+
+
+async def advise_file(
+    invocation: Invocation,
+    config: Config,
+    file: str,
+    overrides: Overrides,
+    agent: tuple[str, Path] | None,
+    run: str | None,
+) -> bool:
+    tasks = _read_tasks(file)
+    if run is not None and (problem := values.id_problem(run, "--run")):
+        raise InputError(problem)
+    if agent and overrides.names_model:
+        raise InputError("An agent names its own model. Leave out --model or --agent.")
+    if not config.models:
+        notice(f"No model is declared. Add `models` to the config, or write an {POOL_FILE}.")
+    ledger, statuses = await Ledger.open(config, invocation.url), []
+    try:
+        async with leased(ledger) as worker:
+            tenant = ledger.tenant(invocation.tenant)
+            for task in tasks:
+                envelope = await advise(
+                    tenant, task, overrides, lambda: agent and find_agent(*agent), run, worker
+                )
+                statuses.append(envelope["status"])
+                _show(invocation.out, envelope)
+    finally:
+        await ledger.close()
+    return all(status in _YES for status in statuses)
+
+
+def _read_tasks(file: str) -> list[dict[str, Any]]:
+    records = files.read_records(file) or [files.FileRecord(None, files.display_name(file))]
+    for value, where in records:
+        if not isinstance(value, dict):
+            raise InputError(
+                f"{where}: a task is a mapping with task_id, orchestrator, mode, agent_role "
+                "and objective."
+            )
+    return [record.value for record in records]
+
+
+def _show(out: Output, envelope: dict[str, Any]) -> None:
+    metrics, advised = envelope["metrics"], envelope["receipt"] is not None
+    cause = f" ({metrics['error_category']})" if "error_category" in metrics else ""
+    out.result(envelope, f"{envelope['task_id'] or 'task'}: {envelope['status']}{cause}", "bold")
+    out.say(envelope["summary"])
+    for name in LISTS:
+        if envelope[name]:
+            out.say(f"\n{name.replace('_', ' ').capitalize()}:", "bold")
+            for item in envelope[name]:
+                out.say(f"- {paths.as_text(item)}")
+    if envelope.get("result") is not None:
+        out.say(paths.as_text(envelope["result"]))
+    if advised:
+        out.say(
+            f"\nAdvice from {envelope['model_tag']}, which requires review. "
+            f"Its confidence: {envelope['confidence']:g}."
+        )
+    out.say(f"Logged as {envelope['action_id']}.\n", "dim")

@@ -1,0 +1,111 @@
+"""`route`: where a model call would go. It calls the decider, and none of the models."""
+
+from typing import Any
+
+from ...ledger import files, values
+from ...ledger.capability import Capability
+from ...ledger.config import Config
+from ...ledger.errors import InputError
+from ...ledger.models import ADVISE
+from ...producers.decisions import login_name
+from ...producers.requests import Request, parse_request
+from ...projections.fallback import ELIGIBLE, FallBack
+from ...workers.models.in_place import built_in
+from ...workers.models.previews import preview
+from ...workers.models.wire import Wire
+from ..invocation import Invocation
+from ..terminal import Output
+from .leasing import leased
+
+
+async def route_calls(
+    invocation: Invocation,
+    file: str | None,
+    capability: str | None,
+    args: dict[str, Any],
+    run: str | None,
+) -> bool:
+    """The options fill in, or override, each record of the file."""
+    config = invocation.config(required=True)
+    if not config.models:
+        raise InputError("No model is declared. Add `models` to the config.")
+    if file is None and "prompt" not in args:
+        raise InputError("There is nothing to route. Give a file of actions, or --prompt.")
+    records = files.read_records(file) if file else [files.FileRecord({}, "--prompt")]
+    if not records:
+        raise InputError(f"{files.display_name(str(file))}: there is no action in it.")
+    requests = [_request(value, where, capability, args, run) for value, where in records]
+    capabilities = [_capability(request.capability, config) for request in requests]
+    wire, routed = Wire(), []
+    try:
+        async with invocation.ledger() as ledger, leased(ledger) as worker:
+            for request, declared in zip(requests, capabilities, strict=True):
+                tenant = ledger.tenant(invocation.tenant)
+                routed.append(await preview(tenant, wire, declared, request, worker))
+                _show(invocation.out, routed[-1])
+    finally:
+        await wire.close()
+    return all(record["model"] for record in routed)
+
+
+def _request(
+    value: object, where: str, capability: str | None, args: dict[str, Any], run: str | None
+) -> Request:
+    if isinstance(value, dict):
+        is_action = "capability" in value or "args" in value
+        value = {"capability": ADVISE} | (value if is_action else {"args": value})
+    request = parse_request(value, where)
+    if not isinstance(request.args, dict):
+        raise InputError(f'{where}: args must be an object, such as {{"prompt": "..."}}.')
+    if (run := run or request.run) and (problem := values.id_problem(run, "run")):
+        raise InputError(f"{where}: {problem}")
+    merged = values.checked(request.args | args, "args")
+    return request._replace(capability=capability or request.capability, args=merged, run=run)
+
+
+def _capability(name: str, config: Config) -> Capability:
+    if name == ADVISE:
+        return built_in(ADVISE, models=[model.id for model in config.models], privacy="public")
+    if (capability := config.by_id.get(name)) is None:
+        raise InputError(config.undeclared(name))
+    if not capability.models:
+        raise InputError(f"{name!r} lists no `models`, so there is nothing to route.")
+    return capability
+
+
+def _show(out: Output, record: dict[str, Any]) -> None:
+    effort = f", effort {record['effort']}" if record["effort"] else ""
+    how = f"configured order: {record['reason']}" if record["reason"] else "the decider's choice"
+    line = f"{record['model']}{effort} ({how})" if record["model"] else "No model may take it."
+    out.result(record, line, "bold")
+    if len(record["order"]) > 1:
+        out.say(f"Then: {', '.join(record['order'][1:])}")
+    for model in record["passed_over"]:
+        out.say(f"Not offered: {model['detail']}")
+    if record["detail"]:
+        out.say(record["detail"])
+
+
+async def show_standing(invocation: Invocation, run: str, failure: str | None) -> bool:
+    """Which model a run is on, after the failure if one is given."""
+    if (pair := invocation.config(required=True).runs.models) is None:
+        raise InputError("Runs have no fallback. Add `runs: {models: {primary: A, fallback: B}}`.")
+    if problem := values.id_problem(run, "--run"):
+        raise InputError(problem)
+    async with invocation.tenant_ledger() as tenant:
+        standing = await FallBack(run, pair, failure, login_name()).standing(tenant)
+    moved = standing.slot == "fallback"
+    model = pair.fallback if moved else pair.primary
+    record = {
+        "run": run,
+        "model": model,
+        "slot": standing.slot,
+        "reason": standing.reason,
+        "fallback_activated": moved,
+    }
+    invocation.out.result(record, f"{model} ({standing.slot}): {standing.reason}")
+    if standing.blocked:
+        invocation.out.say(f"Write a checkpoint for run {run!r}, then ask again.")
+    elif failure is not None and not moved:
+        invocation.out.say(f"Eligible: {', '.join(ELIGIBLE)}.")
+    return moved or failure is None

@@ -1,0 +1,154 @@
+"""What an action asks of a model, how large that is, and what it can cost."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+
+from ..ledger import paths, values
+from ..ledger.capability import Capability
+from ..ledger.errors import InputError
+from ..ledger.models import Effort, Model, Price, Privacy
+from ..ledger.schemas import Schema
+from ..ledger.sections import explain
+from ..ledger.settings import Count, Section
+from ..ledger.units import ONE
+from .privacy import Work, stricter
+
+_BYTES_PER_TOKEN = 4
+_TEMPLATE_TOKENS = 16  # What a chat template may put around one message.
+_MILLION = 1_000_000
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def valid_schema(document: dict[str, Any]) -> dict[str, Any]:
+    Schema(document)
+    return document
+
+
+class Message(Section):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class Call(Section):
+    """The args of a capability with `models`."""
+
+    prompt: Annotated[str, AfterValidator(_not_blank)] | None = None
+    messages: tuple[Message, ...] = ()
+    system: str = ""
+    reply_schema: Annotated[dict[str, Any], AfterValidator(valid_schema)] | None = Field(
+        None, alias="schema"
+    )
+    strict: bool = True
+    max_output_tokens: Count | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    effort: Effort | None = None
+    privacy: Privacy = "public"
+    local_only: bool = False
+    role: str | None = None
+    model: str | None = None
+
+    @model_validator(mode="after")
+    def _one_input(self) -> Self:
+        if (self.prompt is None) == (not self.messages):
+            raise ValueError("give either `prompt` or `messages`")
+        return self
+
+    @property
+    def work(self) -> Work:
+        return Work(self.privacy, self.local_only)
+
+    @cached_property
+    def turns(self) -> list[dict[str, str]]:
+        turns = [{"role": "system", "content": self.system}] if self.system else []
+        turns += [{"role": "user", "content": self.prompt}] if self.prompt else []
+        return turns + [{"role": turn.role, "content": turn.content} for turn in self.messages]
+
+    @cached_property
+    def _bytes(self) -> int:
+        return sum(len(turn["content"].encode()) for turn in self.turns)
+
+    @property
+    def likely_tokens(self) -> int:
+        return -(-self._bytes // _BYTES_PER_TOKEN)
+
+    @property
+    def most_tokens(self) -> int:
+        """A token is at least a byte, whatever the tokenizer."""
+        schema = len(values.encode(self.reply_schema)) if self.reply_schema else 0
+        return self._bytes + schema + _TEMPLATE_TOKENS * (len(self.turns) + 1)
+
+    def output_limit(self, model: Model) -> int:
+        """Zero or less if the prompt leaves no room for a reply."""
+        limits = [model.max_output_tokens, self.max_output_tokens or model.max_output_tokens]
+        if model.context_window:
+            limits.append(model.context_window - self.likely_tokens)
+        return min(limits)
+
+    def most_cost(self, model: Model) -> dict[str, int]:
+        return Tokens(self.most_tokens, self.output_limit(model)).cost(model.price)
+
+
+def read_call(capability: Capability, args: Mapping[str, Any]) -> Call:
+    """Raises InputError. The call's class is the capability's, unless the caller raised it."""
+    given = dict(args)
+    try:
+        if capability.prompt:  # The args are then the template's, and only one is ours.
+            given = {"privacy": args.get("privacy")}
+            given["prompt"] = paths.fill(capability.prompt, {"args": args})
+        if capability.system:
+            if given.get("system") is not None:
+                raise InputError("args.system: the capability sets this. Leave it out.")
+            given["system"] = paths.fill(capability.system, {"args": args})
+        call = Call.model_validate(given)
+    except paths.Unresolved as error:
+        raise InputError(f"The prompt is made from {error.path}, which is missing.") from None
+    except ValidationError as error:
+        raise InputError(explain(error, "args")) from None
+    return call.model_copy(update={"privacy": stricter(capability.privacy, call.privacy)})
+
+
+class Tokens(NamedTuple):
+    input: int
+    output: int
+    cached: int = 0  # The part of the input that came from the provider's cache.
+    usd: int | None = None  # In millionths, if the provider said.
+
+    def cost(self, price: Price | None) -> dict[str, int]:
+        """In millionths, by the dimensions that budgets and runs count."""
+        fresh = self.input - self.cached
+        counts = {
+            "tokens": self.input + self.output,
+            "input_tokens": self.input,
+            "fresh_input_tokens": fresh,
+            "cache_read_tokens": self.cached,
+            "output_tokens": self.output,
+            "turns": 1,
+        }
+        cost = {dimension: count * ONE for dimension, count in counts.items()}
+        if self.usd is not None:
+            cost["usd"] = self.usd
+        elif price:
+            cached_price = price.input if price.cached_input is None else price.cached_input
+            total = fresh * price.input + self.cached * cached_price + self.output * price.output
+            cost["usd"] = -(-total // _MILLION)
+        return cost
+
+
+def dearest(costs: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """The least that covers each of the costs."""
+    most: dict[str, int] = {}
+    for cost in costs:
+        most |= {name: max(amount, most.get(name, 0)) for name, amount in cost.items()}
+    return most
+
+
+def covers(held: Mapping[str, int], cost: Mapping[str, int]) -> bool:
+    return all(amount <= held.get(dimension, 0) for dimension, amount in cost.items())

@@ -1,0 +1,78 @@
+"""A run moves from its primary model to its fallback once, from a checkpoint, and never back."""
+
+from dataclasses import dataclass
+from typing import Final, Literal, NamedTuple
+
+from ..ledger.events import Draft, Type
+from ..ledger.models import Model, RunModels
+from . import runs
+from .ledger import TenantLedger
+from .view import View, Wants
+
+ELIGIBLE: Final = (
+    "primary_rate_limit",
+    "primary_unavailable",
+    "primary_budget_exhausted",
+    "primary_orchestration_failure",
+    "operator_takeover",
+)
+
+
+class Standing(NamedTuple):
+    """Which of its two models a run is on, and why."""
+
+    slot: Literal["primary", "fallback"]
+    reason: str
+    blocked: bool = False
+
+
+@dataclass(slots=True)
+class FallBack:
+    """With no `failure` it only asks."""
+
+    run: str
+    models: RunModels
+    failure: str | None
+    actor: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(runs.subject(self.run))
+
+    def decide(self, view: View) -> list[Draft]:
+        if self._judge(view).reason not in ELIGIBLE:
+            return []
+        data = {
+            "reason": self.failure,
+            "from": self.models.primary,
+            "to": self.models.fallback,
+            "time": view.now_us,
+        }
+        return [Draft(Type.RUN_FELL_BACK, runs.subject(self.run), self.actor, data)]
+
+    def _judge(self, view: View) -> Standing:
+        run: runs.RunState | None = view.state(runs.subject(self.run))
+        if run and run.fallback_reason:
+            return Standing("fallback", "one-way fallback lock")
+        if self.failure is None:
+            return Standing("primary", "continue current orchestrator")
+        if self.failure not in ELIGIBLE:
+            return Standing("primary", "failure is not fallback eligible")
+        if run is None or not run.checkpoint:
+            return Standing("primary", "Fallback blocked because no checkpoint exists", True)
+        return Standing("fallback", self.failure)
+
+    async def standing(self, tenant: TenantLedger) -> Standing:
+        decided = await tenant.run(self)
+        if decided.events:
+            return Standing("fallback", str(self.failure))
+        return self._judge(decided.view)
+
+
+async def lined_up(tenant: TenantLedger, run: str | None, models: list[Model]) -> list[Model]:
+    """A run's candidates: once it is locked, the fallback has the primary's place."""
+    pair, names = tenant.config.runs.models, [model.id for model in models]
+    if not run or pair is None or pair.primary not in names:
+        return models
+    if (await FallBack(run, pair, None, "").standing(tenant)).slot == "fallback":
+        names[names.index(pair.primary)] = pair.fallback
+    return list(map(tenant.config.model, dict.fromkeys(names)))

@@ -1,0 +1,1 @@
+"""The executor for capabilities with `models`, and the clients that it uses."""

@@ -1,0 +1,208 @@
+"""One attempt of a capability with `models`: its candidates in order, until one answers.
+
+Each model is called at most once in an attempt, and the outcome names every one passed over.
+"""
+
+import asyncio
+from collections import Counter
+from typing import Any, Final
+
+from ...ledger import values
+from ...ledger.capability import Capability
+from ...ledger.errors import InputError
+from ...ledger.evidence import NOT_STARTED, Evidence
+from ...ledger.models import Model
+from ...ledger.units import SECOND, local_clock
+from ...producers.model_calls import Call, covers
+from ...producers.model_screening import candidates, checked_call, unfit
+from ...producers.refusals import Refused
+from ...projections.fallback import FallBack, lined_up
+from ...projections.model_circuits import Approach, NoteHealth, held_back
+from ..calling import TOO_LATE, Task, invalid_output
+from ..executors import Executor
+from .chat import Answer, ask
+from .routing import Route, choose
+from .wire import Deadline, Fault, Wire
+
+_FALLBACK_REASONS: Final = {
+    "rate_limit": "primary_rate_limit",
+    "credit_exhausted": "primary_budget_exhausted",
+    "budget_exceeded": "primary_budget_exhausted",
+    "model_not_found": "primary_unavailable",
+    "malformed_response": "primary_orchestration_failure",
+}
+_ROUTING_SHARE = 1 / 3
+
+
+class ModelExecutor(Executor):
+    def __init__(self, capability: Capability) -> None:
+        self._capability = capability
+        self._wire = Wire()
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        return asyncio.create_task(self._perform(task))
+
+    async def _perform(self, task: Task) -> Evidence:
+        if task.too_late():
+            return TOO_LATE
+        try:  # Again, since this worker's config may be stricter than the one that admitted it.
+            call = checked_call(self._capability, task.args)
+            models = candidates(self._capability, call, task.ledger()[0].config)
+        except Refused as refused:
+            return Evidence("failed", *refused.args)
+        return await _Walk(self._wire, self._capability, task, call).through(models)
+
+    async def close(self) -> None:
+        await self._wire.close()
+
+
+def _fallback_reason(evidence: Evidence) -> str | None:
+    if reason := _FALLBACK_REASONS.get(evidence.reason):
+        return reason
+    passing = evidence.says != "failed" and not evidence.final and evidence.reason != NOT_STARTED
+    return "primary_unavailable" if passing else None
+
+
+class _Walk:
+    def __init__(self, wire: Wire, capability: Capability, task: Task, call: Call) -> None:
+        self._wire = wire
+        self._capability = capability
+        self._task = task
+        self._call = call
+        self._tenant, self._action = task.ledger()
+        self._config = self._tenant.config
+        self._pair = self._config.runs.models if task.context.run else None
+        self._route: Route | None = None
+        self._failures: dict[str, Evidence] = {}
+        self._usage: Counter[str] = Counter()
+
+    async def through(self, models: list[Model]) -> Evidence:
+        queue = await self._routed(await lined_up(self._tenant, self._action.run, models))
+        while queue:
+            model = queue.pop(0)
+            primary = self._pair is not None and model.id == self._pair.primary
+            started = local_clock()
+            try:
+                answer = await self._answer(model, 1 if primary else len(queue))
+            except Fault as fault:
+                self._usage.update(fault.cost(model.price, self._call.most_cost(model)))
+                self._failures[model.id] = fault.evidence
+                if primary:
+                    queue = await self._after_primary(fault.evidence)
+            else:
+                return self._happened(model, answer, local_clock() - started)
+        return self._no_answer()
+
+    async def _after_primary(self, failure: Evidence) -> list[Model]:
+        """In a run, nothing follows the primary but the fallback, and only through the lock."""
+        pair, run = self._pair, self._action.run
+        if pair is None or (reason := _fallback_reason(failure)) is None:
+            return []
+        stand_in = self._config.model(pair.fallback)
+        if stand_in.id in self._failures:
+            return []
+        if self._barred(stand_in):
+            return [stand_in]  # To be turned away, on the record. The run stays where it is.
+        standing = await FallBack(run, pair, reason, self._action.worker).standing(self._tenant)
+        if not standing.blocked:
+            return [stand_in]
+        detail = f"{standing.reason}. Write one for run {run!r}, then retry."
+        self._failures[stand_in.id] = Evidence("failed", "fallback_blocked", detail)
+        return []
+
+    async def _routed(self, models: list[Model]) -> list[Model]:
+        if not self._capability.route:
+            return models
+        resting = await held_back(self._tenant, models)
+        offered = [m for m in models if m.id not in resting and not self._barred(m)]
+        seconds = self._task.seconds_left() * _ROUTING_SHARE
+        self._route = await choose(
+            self._tenant, self._wire, self._call, offered, self._action.worker, seconds
+        )
+        if self._route.effort:
+            self._call = self._call.model_copy(update={"effort": self._route.effort})
+        return self._route.order(models)
+
+    def _barred(self, model: Model) -> Evidence | None:
+        if refusal := unfit(model, self._call, self._config):
+            return Evidence("failed", *refusal)
+        if not covers(self._action.cost, self._call.most_cost(model)):
+            detail = "It could cost more than there was room to hold at admission."
+            return Evidence("failed", "budget_exceeded", detail)
+        return None
+
+    async def _answer(self, model: Model, after_it: int) -> Answer:
+        """Raises Fault. A model with no timeout of its own leaves time for those after it."""
+        if barred := self._barred(model):
+            raise Fault(barred)
+        seconds = model.timeout_us / SECOND or self._task.seconds_left() / (after_it + 1)
+        who = (model, self._task.context.action_id, self._action.worker)
+        if model.circuit:
+            within_us = int(seconds * SECOND) + self._config.workers.grace_us
+            if wait_us := await Approach(*who, within_us).wait_us(self._tenant):
+                open_ = Evidence("retry", "circuit_open", "Its circuit is open.", after_us=wait_us)
+                raise Fault(open_)
+        outcome: Answer | Fault
+        try:
+            deadline = Deadline.of(self._task, seconds)
+            outcome = await ask(self._wire, model, self._call, self._config.pool, deadline)
+        except Fault as fault:
+            outcome = fault
+        if model.circuit:
+            unwell = isinstance(outcome, Fault) and _fallback_reason(outcome.evidence)
+            await self._tenant.run(NoteHealth(*who, healthy=not unwell))
+        if isinstance(outcome, Fault):
+            raise outcome
+        return outcome
+
+    def _happened(self, model: Model, answer: Answer, seconds: float) -> Evidence:
+        tokens = answer.tokens
+        self._usage.update(tokens.cost(model.price) if tokens else self._call.most_cost(model))
+        usage = dict(self._usage)
+        if isinstance(flat := self._capability.cost.get("usd", 0), int):
+            usage.setdefault("usd", flat)  # Else what was held for a dearer model would stand.
+        output: dict[str, Any] = {
+            "text": answer.text,
+            "json": answer.json,
+            "model": model.id,
+            "model_tag": model.model_tag,
+            "finish_reason": answer.finish_reason,
+            "input_tokens": tokens and tokens.input,
+            "output_tokens": tokens and tokens.output,
+            "latency_ms": round(seconds * 1_000),
+            "passed_over": [
+                {"model": name, "reason": failure.reason, "detail": failure.detail}
+                for name, failure in self._failures.items()
+            ],
+            "routing": self._route and self._route._asdict(),
+        }
+        try:
+            output = values.checked(output, "The answer")
+        except InputError as error:
+            return invalid_output("output_invalid", str(error))._replace(usage=usage)
+        return Evidence("happened", "", None, answer.reply_id, output, usage)
+
+    def _no_answer(self) -> Evidence:
+        """The failure that says most about what to do next speaks for the attempt."""
+        failures = list(self._failures.values())
+        leading = min(failures, key=_rank)
+        if leading.says == "retry":
+            waits = [failure.after_us for failure in failures if failure.says == "retry"]
+            leading = leading._replace(
+                after_us=None if None in waits else min(w or 0 for w in waits)
+            )
+        detail = " ".join(
+            f"{name}: {failure.detail}"
+            if f"{name!r}" not in str(failure.detail)
+            else str(failure.detail)
+            for name, failure in self._failures.items()
+        )
+        return leading._replace(detail=values.storable(detail), usage=dict(self._usage))
+
+
+def _rank(failure: Evidence) -> int:
+    if failure.reason in ("privacy_breached", "fallback_blocked"):
+        return 0
+    if failure.says != "failed" and not failure.final:
+        return 1 if failure.says == "unclear" else 2
+    return 4 if failure.reason == "budget_exceeded" else 3

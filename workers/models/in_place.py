@@ -1,0 +1,76 @@
+"""Advice and routing are actions that their caller performs itself, at once.
+
+They are in no config, so that no agent can ask for them, and they wait for no token: a routing
+call queued behind the action that needs it would never start.
+"""
+
+import asyncio
+from typing import Any
+
+from ...ledger.capability import Capability
+from ...ledger.units import SECOND
+from ...producers import admission, decisions
+from ...producers.refusals import Refusal
+from ...producers.requests import Request
+from ...producers.screening import screen
+from ...projections import actions
+from ...projections.action_queries import get_action
+from ...projections.dispatch import Dispatch
+from ...projections.ledger import TenantLedger
+from ...projections.records import Action
+from ...projections.writer import Decided
+from ..attempts import Attempt
+from ..capacity import Capacity
+from ..drain import is_dispatch, task_of
+from ..executors import Executor
+
+_MAX_EARLY_TRIES = 3
+
+
+def built_in(capability_id: str, **keys: Any) -> Capability:
+    """One attempt. If its caller dies before that, any worker's sweep cancels it."""
+    terms = {"effect": "none", "retry": {"attempts": 1}, "start_within": "1m"}
+    return Capability.model_validate({"id": capability_id, **terms, **keys})
+
+
+async def refuse(tenant: TenantLedger, request: Request, refusal: Refusal, actor: str) -> Action:
+    refused = request._replace(refusal=refusal)
+    screened = screen(refused, tenant.name, tenant.config, tenant.ledger.builds)
+    return (await admission.submit(tenant, [screened], actor))[0]
+
+
+async def perform(
+    tenant: TenantLedger, capability: Capability, request: Request, executor: Executor, worker: str
+) -> Action:
+    """The action, final. `worker` names a live lease, under which the attempt is held."""
+    screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds, capability)
+    (action,) = await admission.submit(tenant, [screened], worker)
+    if action.final:
+        return action
+    if action.status == "queued" and (
+        decided := await _dispatch(tenant, capability, action, worker)
+    ):
+        await Attempt(tenant, capability, task_of(tenant, decided), worker).run(
+            executor, Capacity(1)
+        )
+    if (action := await get_action(tenant, action.action_id)).status not in actions.WAITING:
+        return action
+    why = "Its circuit is open." if action.status == "queued" else "It cannot wait for approval."
+    return await decisions.apply(
+        tenant, decisions.Decision("cancel", action.action_id, worker, why)
+    )
+
+
+async def _dispatch(
+    tenant: TenantLedger, capability: Capability, action: Action, worker: str
+) -> Decided | None:
+    subject, grace_us = actions.subject(action.action_id), tenant.config.workers.grace_us
+    for _ in range(_MAX_EARLY_TRIES):
+        decided = await tenant.run(Dispatch(subject, "", capability, worker, grace_us, 1.0))
+        if is_dispatch(decided):
+            return decided
+        # An admission's time can be a shade ahead of the store's clock.
+        if (early_us := decided.view.states[subject].due_us - decided.view.now_us) <= 0:
+            break
+        await asyncio.sleep(early_us / SECOND)
+    return None

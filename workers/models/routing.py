@@ -1,0 +1,151 @@
+"""Asks for a route as a budgeted action of its own. Whatever goes wrong, the order stands."""
+
+import asyncio
+import uuid
+from collections.abc import Sequence
+from typing import Any, Final, NamedTuple
+from urllib.parse import urlsplit
+
+from ...ledger.evidence import Evidence
+from ...ledger.models import ROUTE, Effort, Model, Routing, is_loopback
+from ...ledger.units import SECOND, from_millionths
+from ...ledger.values import encode
+from ...producers.model_calls import Call, Tokens
+from ...producers.privacy import Work, privacy_refusal
+from ...producers.refusals import Refusal
+from ...producers.requests import Request
+from ...projections.ledger import TenantLedger
+from ..calling import Task
+from ..executors import Executor
+from . import decisions
+from .in_place import built_in, perform, refuse
+from .locality import locate
+from .wire import Deadline, Fault, Wire
+
+_REASONS: Final = {
+    "timeout": "timeout",
+    "connection_failure": "unreachable",
+    "malformed_response": "invalid_response",
+}
+_TOKENS_PER_ANSWER = 64
+_METADATA = Work("public")  # Counts and the list of models hold nothing of the work itself.
+
+
+class Route(NamedTuple):
+    """`reason` is None if the decider chose the model, and else why the configured order stands."""
+
+    model: str | None = None
+    effort: Effort | None = None
+    reason: str | None = None
+    effort_reason: str | None = None
+    confidence: float | None = None
+    action_id: str | None = None  # Of the routing call.
+    detail: str | None = None
+
+    def order(self, models: Sequence[Model]) -> list[Model]:
+        return sorted(models, key=lambda model: model.id != self.model)
+
+
+async def choose(
+    tenant: TenantLedger,
+    wire: Wire,
+    call: Call,
+    offered: Sequence[Model],
+    worker: str,
+    seconds: float = float("inf"),
+) -> Route:
+    """`offered` are the models that have passed the checks of privacy, budget and circuit."""
+    routing, pool = tenant.config.routing, tenant.config.pool
+    effort = call.effort is None and (len(offered) > 1 or any(m.effort for m in offered))
+    if len(offered) < 2 and not effort:
+        return Route(reason="single_option" if offered else "no_option")
+    if routing is None:
+        return Route(reason="routing_off")
+    text = privacy_refusal(routing.decider(routing.text_classes), call.work, pool) is None
+    request = decisions.build_request(routing, call, offered, text=text, effort=effort)
+    # The text is left out of the record, so that erasing the action that it came from erases it.
+    args = {"offered": [model.id for model in offered], "privacy": call.privacy, "text_sent": text}
+    asked = Request(ROUTE, args | decisions.shape_of(call), f"route-{uuid.uuid4().hex}")
+    if refusal := _refusal(routing, tenant):
+        action = await refuse(tenant, asked, refusal, worker)
+    else:
+        executor = _Decide(wire, routing, request, offered, call.work if text else _METADATA)
+        capability = built_in(
+            ROUTE,
+            http={"url": routing.endpoint},
+            timeout=max(0.001, min(routing.timeout_us / SECOND, seconds)),
+            cost={name: from_millionths(amount) for name, amount in executor.most_cost.items()},
+        ).model_copy(update={"circuit": routing.circuit})
+        action = await perform(tenant, capability, asked, executor, worker)
+    if action.receipt:
+        decided = {
+            name: value for name, value in action.receipt.output.items() if name in Route._fields
+        }
+        return Route(**decided, action_id=action.action_id)
+    reason = "decider_unavailable" if action.status == "cancelled" else action.reason
+    return Route(reason=reason or action.status, action_id=action.action_id, detail=action.detail)
+
+
+def _refusal(routing: Routing, tenant: TenantLedger) -> Refusal | None:
+    if refusal := privacy_refusal(routing.decider(("public",)), _METADATA, tenant.config.pool):
+        return refusal
+    hosted = not is_loopback(urlsplit(routing.endpoint).hostname or "")
+    if hosted and routing.execution == "cloud" and not routing.api_key:
+        return Refusal("credential_missing", "The Decisions API needs a key. Set routing.api_key.")
+    return None
+
+
+class _Decide(Executor):
+    def __init__(
+        self,
+        wire: Wire,
+        routing: Routing,
+        request: dict[str, Any],
+        offered: Sequence[Model],
+        work: Work,
+    ) -> None:
+        self._wire = wire
+        self._routing = routing
+        self._request = request
+        self._options = decisions.option_ids(offered)
+        self._work = work
+        most = Tokens(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
+        self.most_cost = most.cost(routing.price)
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        return asyncio.create_task(self._perform(task))
+
+    async def _perform(self, task: Task) -> Evidence:
+        routing, deadline = self._routing, Deadline.of(task)
+        try:
+            decider, pool = routing.decider((self._work.privacy,)), task.ledger()[0].config.pool
+            place = await locate(self._wire, decider, self._work, pool, deadline)
+            request = self._request | {"model": place.name}
+            reply = await decisions.send(self._wire, routing, request, deadline)
+            decision = decisions.read(reply, request)
+        except Fault as fault:
+            reason = fault.evidence.reason
+            reason = "http_error" if fault.status else _REASONS.get(reason, reason)
+            usage = fault.cost(routing.price, self.most_cost)
+            return fault.evidence._replace(reason=reason, usage=usage)
+        route = self._vetted(decision)
+        output = route._asdict() | {"decided_by": decision.decided_by}
+        del output["action_id"], output["detail"]
+        usage = decision.tokens.cost(routing.price) if decision.tokens else self.most_cost
+        return Evidence("happened", route.reason or "", None, decision.reply_id, output, usage)
+
+    def _vetted(self, decision: decisions.Decision) -> Route:
+        route = Route(reason="single_option")
+        if answer := decision.choices.get("route"):
+            problem = self._problem(answer).replace("outside_options", "outside_pool")
+            model = None if problem else self._options[str(answer.choice)].id
+            route = Route(model, reason=problem or None, confidence=answer.confidence)
+        if answer := decision.choices.get("effort"):
+            problem = self._problem(answer)
+            effort: Any = None if problem else answer.choice
+            route = route._replace(effort=effort, effort_reason=problem or None)
+        return route
+
+    def _problem(self, answer: decisions.Choice) -> str:
+        unsure = answer.confidence is not None and answer.confidence < self._routing.min_confidence
+        return answer.problem or ("low_confidence" if unsure else "")

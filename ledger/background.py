@@ -18,7 +18,7 @@ class _ExecutorForExit(ThreadPoolExecutor):
         try:
             return super().submit(function, *args, **kwargs)
         except RuntimeError as error:
-            if "after interpreter shutdown" not in str(error):
+            if "shutdown" not in str(error):
                 raise
         future: Future[T] = Future()
         try:

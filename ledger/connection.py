@@ -56,7 +56,7 @@ class Connection:
 
     def __init__(self, url: str) -> None:
         self.name = without_credentials(url)
-        self._url = url
+        self._url = re.sub(r"^valkey(s?)://", r"redis\1://", url)
         self._memory = _memory_server(url) if url.startswith("memory://") else None
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._pool = self._new_pool()
@@ -152,6 +152,11 @@ class Connection:
             return await self.call("EVAL", lua.source, len(keys), *keys, *arguments)
 
     def _unavailable(self, cause: str) -> StoreUnavailable:
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return StoreUnavailable(
+                f"The store at {self.name} is not trusted ({cause}). Nothing was acknowledged. "
+                "Name your authority's certificate: rediss://host?ssl_ca_certs=FILE."
+            )
         return StoreUnavailable(
             f"The store at {self.name} is unavailable ({cause}). Nothing was acknowledged. "
             "Check the server, then try again with the same action ids."

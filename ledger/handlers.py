@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from importlib.machinery import PathFinder
-from inspect import isfunction
+from inspect import isfunction, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -39,7 +39,35 @@ def resolve(reference: str, folder: Path) -> Handler:
     if not callable(found):
         raise ConfigError(f"{reference!r}, which is a {type(found).__name__} and not callable")
     handler: Handler = vars(found).get(TOOL_HANDLER, found) if isfunction(found) else found
+    if not _takes_args_and_context(handler):
+        raise ConfigError(
+            f"{reference!r}, which must take (args) or (args, ctx). "
+            "Read the fields from args, or use a Toolbox."
+        )
     return handler
+
+
+def _takes_args_and_context(handler: Handler) -> bool:
+    """`def refund(order, amount)` could be called, and would get the context as its amount."""
+    try:
+        parameters = list(signature(handler).parameters.values())
+    except (TypeError, ValueError):  # Some built-ins have no signature.
+        return True
+    required = [
+        (place, p)
+        for place, p in enumerate(parameters)
+        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    for place, p in required:
+        is_context = p.name.lstrip("_") in ("ctx", "context", "c", "") or bool(
+            re.search(r"\bContext\b", str(p.annotation))
+        )
+        if p.kind is p.KEYWORD_ONLY:
+            if p.name != "ctx" or place == 0:
+                return False
+        elif place > 1 or (place == 1 and not is_context):
+            return False
+    return True
 
 
 def find(reference: str, folder: Path) -> Any:

@@ -1,14 +1,51 @@
 """`capabilities`: what is declared, and what of it is built."""
 
+import os
 from collections import Counter
 
+from ..ledger.config import Config
+from ..ledger.config_file import load_config
+from ..ledger.errors import StoreError
 from ..ledger.handlers import Builds
+from ..ledger.store import Store
+from ..projections.config_queries import with_logged_tools
+from ..projections.ledger import Ledger
 from .invocation import Invocation
-from .terminal import notice
+from .terminal import Output, notice
+
+
+async def config_with_tools(invocation: Invocation) -> Config:
+    """The file, and the tools that a Toolbox has logged. No handler comes from the store."""
+    config = invocation.config()
+    named = invocation.url or os.environ.get("COUNTERFOIL_URL", "").strip()
+    if named or (config.folder / ".counterfoil").is_dir():  # Looking must not create a store.
+        try:
+            config = await _with_logged_tools(invocation, config)
+        except StoreError as error:
+            if config.document is None:
+                raise
+            notice(f"warning: Tools of a Toolbox, if any, are left out. {error}")
+    return load_config(required=True) if config.document is None else config
+
+
+async def _with_logged_tools(invocation: Invocation, config: Config) -> Config:
+    store = await Store.open(config, invocation.url, check=False)
+    ledger = Ledger(store, config, Builds(config.folder), patient=False)
+    try:
+        return await with_logged_tools(ledger.tenant(invocation.tenant), config)
+    finally:
+        await ledger.close()
+
+
+async def list_capabilities(invocation: Invocation) -> bool:
+    return _show(await config_with_tools(invocation), invocation.out)
 
 
 def show_capabilities(invocation: Invocation) -> bool:
-    config, out = invocation.config(required=True), invocation.out
+    return _show(invocation.config(required=True), invocation.out)
+
+
+def _show(config: Config, out: Output) -> bool:
     builds = Builds(config.folder)
     rows = []
     for capability in sorted(config.capabilities, key=lambda capability: capability.id):

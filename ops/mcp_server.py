@@ -37,7 +37,7 @@ async def serve(
     run = f"mcp-{uuid.uuid4().hex[:16]}" if run is None else run
     if problem := values.id_problem(run, "--run"):
         raise InputError(problem)
-    engine = _toolbox_engine(invocation, toolbox) if toolbox else await _engine(invocation)
+    engine = _toolbox_engine(invocation, toolbox) if toolbox else _engine(invocation)
     engine.performs = worker
     try:
         tools = McpTools(engine, only, run, seconds)
@@ -49,9 +49,12 @@ async def serve(
         await asyncio.to_thread(engine.close)
 
 
-async def _engine(invocation: Invocation) -> Engine:
-    config = invocation.config(required=True)
-    plan = Plan(config.document or {}, config.folder, {})
+def _engine(invocation: Invocation) -> Engine:
+    if (config := invocation.config()).document is None:
+        raise ConfigError(
+            "There is no counterfoil.yaml here. Name one with --config, or a Toolbox with --tools."
+        )
+    plan = Plan(config.document, config.folder, {})
     return Engine(plan, invocation.url, invocation.tenant, "mcp")
 
 

@@ -59,6 +59,7 @@ def test_the_command_line_knows_the_tools_beside_a_yaml_file(project):
     assert run(project, "print(refund(13, 1)['status'])") == ["failed"]
     assert project.cli("retry", "refund-13").code == 0
     assert [c["id"] for c in project.cli("capabilities", "--json").records] == ["other", "refund"]
+    assert project.client().budget("daily").held["usd"] == 1
 
 
 def test_importing_tools_starts_nothing(bare):
@@ -138,3 +139,12 @@ def test_a_config_can_name_a_tool_as_its_handler(project):
     action = {"capability": "pay", "action_id": "a", "args": {"order": 7, "amount": 500}}
     assert project.cli("execute", project.lines([action])).code == 0
     assert project.notes() == ["7 500.0"]
+
+
+def test_a_handler_that_only_the_store_names_is_never_imported(project):
+    project.handlers("note('imported')\ndef act(args): ...")
+    project.configure({"id": "act", "handler": "handlers:act"})
+    run(project, "refund(1, 1)")
+    project.config.unlink()
+    assert [c["id"] for c in project.cli("capabilities", "--json").records] == ["refund"]
+    assert project.notes() == ["imported", "1 1.0"]

@@ -218,3 +218,17 @@ def test_a_file_and_tools_work_together_and_the_file_wins(make_tools, bare):
     assert tools.client.wait("e").receipt.output == {"a": 1}
     with pytest.raises(ConfigError, match="with its own `handler`"):
         tools.tool(lambda: 1, id="echo")
+
+
+def test_run_limits_and_rules_need_no_yaml(make_tools):
+    rules = [
+        {"id": "large", "priority": 1, "when": "args.n > 5", "action": "REJECT"},
+        {"id": "rest", "priority": 2, "when": True, "action": "ACCEPT"},
+    ]
+    pack = {"rulepack": {"id": "PAY", "version": 1, "rules": rules}}
+    tools = make_tools(runs={"limits": {"tool_calls": 2}}, rules=[pack])
+    pay = tools.tool(lambda n: n, id="pay")
+    with tools.run("r"):
+        answers = [pay(n) for n in (9, 1, 2, 3)]
+    assert [a["status"] for a in answers] == ["refused", "succeeded", "succeeded", "refused"]
+    assert "large" in answers[0]["message"] and "tool_calls" in answers[3]["message"]

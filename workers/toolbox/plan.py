@@ -7,6 +7,7 @@ from typing import Any
 from ...ledger.config_file import config_from
 from ...ledger.errors import ConfigError
 from ...ledger.handlers import Builds, Handler
+from ...ledger.settings import one_or_many
 from .tool import EXECUTORS, Tool
 
 
@@ -30,6 +31,8 @@ def joined(from_file: Mapping[str, Any], from_code: Mapping[str, Any]) -> dict[s
     document = dict(from_code)
     for key, value in from_file.items():
         ours = document.get(key)
+        if key == "rules" and value and ours:
+            value, ours = one_or_many(value), one_or_many(ours)
         if isinstance(value, list) and isinstance(ours, list):
             replaced = {item["id"] for item in value if isinstance(item, dict) and "id" in item}
             kept = [i for i in ours if not (isinstance(i, dict) and i.get("id") in replaced)]

@@ -1,0 +1,91 @@
+"""Reading the logged config, which also serves readers who have no config of their own."""
+
+from typing import Any
+
+from ..ledger.config import Config
+from ..ledger.config_file import config_from
+from ..ledger.errors import ConfigError, NotFound
+from ..ledger.handlers import is_tool
+from ..ledger.units import to_datetime
+from . import configs
+from .config_logging import TOOLS_SUBJECT
+from .ledger import TenantLedger
+from .paging import load_states
+from .records import LoggedConfig
+
+_FOR_READING = {
+    "capabilities": ("id", "description", "effect", "cost", "circuit", "reconcile", "enabled"),
+    "sources": ("id", "provider", "stale_after"),
+}
+
+
+async def list_configs(tenant: TenantLedger) -> list[LoggedConfig]:
+    return await _logged(tenant, configs.SUBJECT)
+
+
+async def _logged(tenant: TenantLedger, subject: str) -> list[LoggedConfig]:
+    state = (await load_states(tenant, [subject])).get(subject)
+    if state is None or not (body := (await tenant.log.bodies([state.document]))[state.document]):
+        return []
+    loaded_at, config = to_datetime(state.loaded_us), body.content()["config"]
+    return [
+        LoggedConfig(tenant=tenant.name, digest=state.digest, loaded_at=loaded_at, config=config)
+    ]
+
+
+async def get_config(tenant: TenantLedger, _id: str = "") -> LoggedConfig:
+    if not (found := await list_configs(tenant)):
+        raise NotFound("No config has been logged. One is, with a tenant's first event.")
+    return found[0]
+
+
+async def logged_config(tenant: TenantLedger) -> Config | None:
+    """For reading only: nothing may be performed on the word of the store."""
+    if not (found := await list_configs(tenant)):
+        return None
+    document, folder = found[0].config, tenant.config.folder
+    try:
+        return config_from(document, folder)
+    except ConfigError:  # Such as a `${KEY}` that only workers have.
+        return config_from(_for_reading(document), folder)
+
+
+def _for_reading(document: dict[str, Any]) -> dict[str, Any]:
+    runs = {key: value for key, value in document.get("runs", {}).items() if key != "models"}
+    return {"budgets": document.get("budgets", []), "runs": runs} | {
+        section: [{key: item[key] for key in keys if key in item} for item in document[section]]
+        for section, keys in _FOR_READING.items()
+        if section in document
+    }
+
+
+async def config_of(tenant: TenantLedger) -> Config:
+    """For reading: this process's config or, if it has none, the logged one; and the tools."""
+    config = tenant.config
+    if config.document is None:
+        config = await logged_config(tenant) or config
+    return await with_logged_tools(tenant, config)
+
+
+async def with_logged_tools(tenant: TenantLedger, config: Config) -> Config:
+    """For reading: the config, with the tools that a Toolbox last logged, and their limits."""
+    if any(is_tool(capability.handler) for capability in config.capabilities):
+        return config
+    if not (found := await _logged(tenant, TOOLS_SUBJECT)):
+        return config
+    try:
+        logged = config_from(found[0].config, config.folder)
+    except ConfigError:  # Such as a `${KEY}` that only the program has.
+        return config
+    built = {c.id for c in config.capabilities if c.handler or c.http or c.models}
+    tools = {tool.id: tool for tool in logged.capabilities if tool.id not in built}
+    own_budgets = {budget.id for budget in config.budgets}
+    budgets = [b for b in logged.budgets if b.id not in own_budgets and any(map(b.covers, tools))]
+    fields: dict[str, Any] = {name: getattr(config, name) for name in Config.model_fields} | {
+        "capabilities": tuple((config.by_id | tools).values()),
+        "budgets": (*config.budgets, *budgets),
+        "runs": config.runs if "runs" in config.model_fields_set else logged.runs,
+    }
+    return Config.model_construct(**fields).loaded_from(
+        config.document or {}, config.folder, config.environment, config.path
+    )

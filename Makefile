@@ -4,13 +4,16 @@ BIN := $(CURDIR)/.venv/bin
 FOLDERS := ledger projections producers workers ops
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test lint bench server
+.PHONY: demo test test-live lint bench server
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
 
 test: lint server
 	$(BIN)/pytest -q -n 4
+
+test-live: .venv/dev server
+	sh ops/models/live-test.sh $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -16,8 +16,9 @@ from pydantic import (
 from . import paths
 from .models import ModelOptions
 from .settings import (
+    BracedPath,
+    CircuitPolicy,
     Count,
-    DottedPath,
     Duration,
     JsonSchema,
     Misplaced,
@@ -61,10 +62,6 @@ def _header_value(value: str) -> str:
     return value
 
 
-def _no_braces(path: object) -> object:
-    return path.strip("{} ") if isinstance(path, str) else path
-
-
 class Http(Section):
     url: Annotated[str, AfterValidator(_url), AfterValidator(_in_request)]
     method: Annotated[
@@ -77,7 +74,7 @@ class Http(Section):
     ] = Field(default_factory=dict)
     body: Annotated[Any, AfterValidator(_in_request)] = None
     encoding: Literal["json", "form"] = "json"
-    receipt: Annotated[DottedPath | None, BeforeValidator(_no_braces)] = None
+    receipt: BracedPath | None = None
     pending: When | None = None
 
 
@@ -85,11 +82,6 @@ class RetryPolicy(Section):
     attempts: Count = 3
     backoff_us: Duration = Field(SECOND, alias="backoff")
     max_backoff_us: Duration = Field(3_600 * SECOND, alias="max_backoff")
-
-
-class CircuitPolicy(Section):
-    failures: Count = 5
-    cooldown_us: PositiveDuration = Field(30 * SECOND, alias="cooldown")
 
 
 class Reconcile(Section):

@@ -1,48 +1,50 @@
 """The model of `counterfoil.yaml`. Durations are microseconds, amounts millionths."""
 
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
+from .budget import Budget as Budget
 from .capability import Capability
 from .environment import Environment
 from .errors import suggest
 from .models import ModelSettings
+from .rule_packs import RulePack, load_pack, pack_from
+from .run_settings import RunSettings
 from .settings import (
-    Amount,
     Count,
     Duration,
-    Name,
+    Misplaced,
     PositiveDuration,
     Section,
-    Tenant,
     one_or_many,
     require_unique,
 )
+from .sources import Source
+from .tenant_file import NO_SETTINGS, TenantFile, TenantSettings
 from .units import SECOND
 
 
-def _zone(name: object) -> ZoneInfo:
-    try:
-        return ZoneInfo(str(name))
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone. Use one like Europe/Paris.") from None
+def _rule_pack(given: object, info: ValidationInfo) -> RulePack:
+    if isinstance(given, str):
+        return load_pack((info.context or {})["folder"] / given)
+    return pack_from(given)
 
 
-class Budget(Section):
-    id: Name
-    limits: dict[Name, Amount] = Field(min_length=1)
-    per: Literal["minute", "hour", "day", "week", "month", "year"] | None = None
-    timezone: Annotated[ZoneInfo, PlainValidator(_zone)] = ZoneInfo("UTC")
-    capabilities: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ("*",)
-    tenant: Tenant | None = None
-
-    def covers(self, capability: str) -> bool:
-        return any(fnmatchcase(capability, pattern) for pattern in self.capabilities)
+def _tenant_file(name: object, info: ValidationInfo) -> TenantFile:
+    if not isinstance(name, str):
+        raise ValueError("must be the name of a file, such as tenants.yaml")
+    folder = (info.context or {})["folder"].absolute()
+    return TenantFile(folder / name, folder)
 
 
 class WorkerSettings(Section):
@@ -64,6 +66,12 @@ class Config(ModelSettings):
     version: str = ""  # For people.
     capabilities: tuple[Capability, ...] = ()
     budgets: tuple[Budget, ...] = ()
+    sources: tuple[Source, ...] = ()
+    rules: Annotated[
+        tuple[Annotated[RulePack, PlainValidator(_rule_pack)], ...], BeforeValidator(one_or_many)
+    ] = ()
+    runs: RunSettings = Field(default_factory=RunSettings)
+    tenants: Annotated[TenantFile | None, PlainValidator(_tenant_file)] = None
     workers: WorkerSettings = Field(default_factory=lambda: WorkerSettings.model_validate({}))
     store: StoreSettings = Field(default_factory=StoreSettings)
 
@@ -76,10 +84,25 @@ class Config(ModelSettings):
     def _consistent(self) -> Self:
         require_unique("capabilities", (capability.id for capability in self.capabilities))
         require_unique("budgets", (budget.id for budget in self.budgets))
+        require_unique("sources", (source.id for source in self.sources))
+        for number, source in enumerate(self.sources):
+            self._check_source(source, ("sources", number))
         return self
 
+    def _check_source(self, source: Source, at: tuple[str | int, ...]) -> None:
+        declared = [capability.id for capability in self.capabilities]
+        for key, reactions in (("triggers", source.triggers), ("settles", source.settles)):
+            for number, reaction in enumerate(reactions):
+                if (name := reaction.capability) not in declared:
+                    cause = f"{name!r} is not declared. {suggest(name, declared)}"
+                    raise Misplaced((*at, key, number, "capability"), cause)
+
     def loaded_from(
-        self, document: dict[str, Any], folder: Path, environment: Environment, path: Path | None
+        self,
+        document: dict[str, Any] | None,
+        folder: Path,
+        environment: Environment,
+        path: Path | None,
     ) -> Self:
         self._document, self._folder = document, folder
         self._environment, self._path = environment, path
@@ -112,10 +135,22 @@ class Config(ModelSettings):
         return f"{capability!r} is not declared in the config. {suggest(capability, self.by_id)}"
 
     def budgets_of(self, tenant: str) -> list[Budget]:
-        return [budget for budget in self.budgets if budget.tenant in (None, tenant)]
+        """A tenant's own budget takes the place of a general one with the same id."""
+        general = [budget for budget in self.budgets if budget.tenant in (None, tenant)]
+        own = self.settings_of(tenant).budgets
+        return list({budget.id: budget for budget in (*general, *own)}.values())
+
+    def settings_of(self, tenant: str) -> TenantSettings:
+        return self.tenants.of(tenant) if self.tenants else NO_SETTINGS
+
+    @cached_property
+    def sources_by_id(self) -> dict[str, Source]:
+        return {source.id: source for source in self.sources}
 
     def budgets_over(self, tenant: str, capability: str) -> list[Budget]:
-        covering = self._covering.get(capability, ())
+        covering = self._covering.get(capability)
+        if covering is None or self.settings_of(tenant).budgets:
+            return [budget for budget in self.budgets_of(tenant) if budget.covers(capability)]
         return [budget for budget in covering if budget.tenant in (None, tenant)]
 
     @cached_property

@@ -63,6 +63,14 @@ def load_pack(path: Path) -> RulePack:
         raise InputError(f"{files.display_name(path)}, line {line}: {fault.cause}") from None
 
 
+def pack_from(document: object) -> RulePack:
+    """A pack that is written into the config itself."""
+    try:
+        return _pack(document)
+    except _Fault as fault:
+        raise InputError(fault.cause) from None
+
+
 def _pack(document: object) -> RulePack:
     at = ("rulepack",)
     if not isinstance(document, dict) or not isinstance(pack := document.get("rulepack"), dict):

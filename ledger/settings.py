@@ -106,6 +106,10 @@ def one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _no_braces(path: object) -> object:
+    return path.strip("{} ") if isinstance(path, str) else path
+
+
 def _not_a_flag(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a whole number")
@@ -120,4 +124,13 @@ When = Annotated[Condition, PlainValidator(_condition)]
 JsonSchema = Annotated[Schema, PlainValidator(_schema)]
 Name = Annotated[str, matching(r"[\w./-]{1,255}", "a name. Use letters, digits and _ . / -")]
 DottedPath = Annotated[str, matching(paths.PATH, "a dotted path such as data.id")]
+BracedPath = Annotated[DottedPath, BeforeValidator(_no_braces)]  # Also as "{path}".
+Texts = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 Tenant = Annotated[str, matching(TENANT_PATTERN, "a tenant. Use 1 to 64 of a-z, 0-9, _ and -")]
+
+
+class CircuitPolicy(Section):
+    """Of a capability, or of a model."""
+
+    failures: Count = 5
+    cooldown_us: PositiveDuration = Field(30 * units.SECOND, alias="cooldown")

@@ -69,8 +69,12 @@ def parse_time(value: str | datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
-def parse_since(value: str | datetime, now_us: int) -> int:
+def parse_since(value: str | datetime | timedelta | float, now_us: int) -> int:
     """A time, or a duration counted back from now."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if not isinstance(value, str | datetime):
+        return max(0, now_us - parse_duration(value))
     if isinstance(value, str) and _DURATION.fullmatch(value):
         return max(0, now_us - parse_duration(value))
     try:

@@ -7,7 +7,8 @@ from ..ledger.errors import InputError, NotFound
 from ..projections import event_queries
 from ..projections.kinds import KINDS, kind_named
 from ..projections.ledger import TenantLedger
-from ..projections.paging import MAX_PAGE, Paging
+from ..projections.paging import MAX_PAGE, Paging, load_states
+from ..projections.past import as_of
 from ..projections.records import Event, Record
 from .invocation import Invocation, until_stopped
 from .terminal import Output
@@ -32,14 +33,22 @@ class Query(NamedTuple):
             if name not in KINDS[kind].filters:
                 known = ", ".join(f"--{name}" for name in KINDS[kind].filters) or "none"
                 raise InputError(f"--{name} does not apply to {kind}. Their filters: {known}.")
+        if kind == "config":
+            id_ = "current"
         since = filters.pop("since", None)
         return cls(kind, id_, filters, since, limit)
 
 
-async def show(invocation: Invocation, query: Query, all_tenants: bool, follow: bool) -> None:
+async def show(
+    invocation: Invocation, query: Query, all_tenants: bool, follow: bool, at: str | None
+) -> None:
     out = invocation.out
+    if at is not None and follow:
+        raise InputError("The past does not change. Give either --at or --follow.")
+    if at is not None and at.isdigit() and all_tenants:
+        raise InputError("Each tenant counts its own seq. With --all-tenants, give --at a time.")
     async with invocation.ledger() as ledger:
-        tenants = await invocation.tenants(ledger, all_tenants)
+        tenants = [await as_of(t, at) for t in await invocation.tenants(ledger, all_tenants)]
         heads = [await tenant.log.head() for tenant in tenants] if follow else []
         if query.id is not None:
             await _show_one(out, tenants, query, query.id)
@@ -115,6 +124,12 @@ async def _changed_by(tenant: TenantLedger, query: Query, events: list[Event]) -
             f"{name}:{id_}" for name, id_ in query.filters.items() if name in ("action", "call")
         ]
         return [event for event in events if not wanted or event.subject in wanted]
+    if query.kind == "runs":
+        return [
+            await kind.one(tenant, run)
+            for run in await _runs_of(tenant, events)
+            if query.id in (None, run)
+        ]
     if kind.subject is None and query.id is not None:
         return [await kind.one(tenant, query.id)]
     if kind.subject is None:
@@ -123,6 +138,15 @@ async def _changed_by(tenant: TenantLedger, query: Query, events: list[Event]) -
     ids = [id_ for name, _, id_ in subjects if name == kind.subject and query.id in (None, id_)]
     records = [await kind.one(tenant, id_) for id_ in ids]
     return [record for record in records if _passes(record, query.filters)]
+
+
+async def _runs_of(tenant: TenantLedger, events: list[Event]) -> list[str]:
+    """A run changes with its actions and its reports, which have subjects of their own."""
+    states = await load_states(tenant, list({event.subject: 0 for event in events}))
+    named = [getattr(state, "run", "") for state in states.values()]
+    named += [subject.removeprefix("run:") for subject in states if subject.startswith("run:")]
+    started = await load_states(tenant, [f"run:{run}" for run in named if run])
+    return [subject.removeprefix("run:") for subject in started]
 
 
 def _passes(record: Record, filters: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """`submit` and `execute`: a user's file of actions."""
 
 import asyncio
+import json
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from ..ledger import files
 from ..ledger.errors import InputError
 from ..ledger.units import SECOND, parse_duration
 from ..producers import admission
+from ..producers.packets import Packet, is_packet, read_packet, request_for, result_packet
 from ..producers.requests import Request, parse_request
 from ..producers.screening import screen
 from ..projections.action_queries import await_states, get_actions
@@ -25,14 +27,20 @@ _NEXT_STEPS = {
 }
 
 
-def _read_requests(file: str) -> list[Request]:
-    requests = [parse_request(value, where) for value, where in files.read_records(file)]
+def _read_requests(file: str) -> tuple[list[Request], dict[int, Packet]]:
+    """Also the task packets among them, by their place in the file."""
+    records = files.read_records(file)
+    packets = {n: read_packet(value) for n, (value, _) in enumerate(records) if is_packet(value)}
+    requests = [
+        request_for(packets[n]) if n in packets else parse_request(value, where)
+        for n, (value, where) in enumerate(records)
+    ]
     if not requests:
         raise InputError(
             f"{files.display_name(file)}, line 1: there is no action in it. "
             'Write one a line, like {"action_id": "...", "capability": "...", "args": {}}.'
         )
-    return requests
+    return requests, packets
 
 
 async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]) -> list[Action]:
@@ -48,7 +56,7 @@ async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]
 
 async def submit_file(invocation: Invocation, file: str) -> bool:
     invocation.config(required=True)
-    requests = _read_requests(file)
+    requests, _ = _read_requests(file)
     async with invocation.tenant_ledger() as tenant:
         answers = await _submit(invocation.out, tenant, requests)
     _show(invocation.out, answers)
@@ -58,14 +66,17 @@ async def submit_file(invocation: Invocation, file: str) -> bool:
 async def execute_file(invocation: Invocation, file: str, timeout: str | None) -> bool:
     invocation.config(required=True)
     seconds = None if timeout is None else parse_duration(timeout) / SECOND
-    requests = _read_requests(file)
+    requests, packets = _read_requests(file)
     async with invocation.tenant_ledger() as tenant:
         answers = await _submit(invocation.out, tenant, requests)
         if open_ids := list({action.action_id: 0 for action in answers if not action.final}):
             await _work(invocation.out, tenant, open_ids, seconds)
             latest = {action.action_id: action for action in await get_actions(tenant, open_ids)}
             answers = [_brought_up_to_date(action, latest) for action in answers]
-    _show(invocation.out, answers)
+    if packets:
+        _show_with_packets(invocation.out, answers, packets)
+    else:
+        _show(invocation.out, answers)
     return all(action.status == "succeeded" for action in answers)
 
 
@@ -92,6 +103,16 @@ async def _work(out: Output, tenant: TenantLedger, ids: list[str], seconds: floa
         await working
         if waiting.done() and not waiting.cancelled():
             waiting.result()
+
+
+def _show_with_packets(out: Output, answers: Sequence[Action], packets: dict[int, Packet]) -> None:
+    """A packet is answered in kind, with or without --json."""
+    for place, action in enumerate(answers):
+        if place in packets:
+            result = result_packet(packets[place], action)
+            out.result(result, json.dumps(result, indent=2))
+        else:
+            out.records([action])
 
 
 def _show(out: Output, answers: Sequence[Action]) -> None:

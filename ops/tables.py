@@ -4,16 +4,16 @@ from datetime import datetime
 from typing import Any
 
 from ..ledger import values
-from ..projections.records import Action, Budget, Circuit, Event, Record
+from ..projections.records import Action, Budget, Call, Circuit, Event, LoggedConfig, Record, Run
 
 _MAX_CELL_CHARS = 400
 
 STYLES = {
     **dict.fromkeys(("succeeded", "NORMAL", "CLOSED", "ready", "ok", "supported"), "green"),
     **dict.fromkeys(("awaiting_approval", "unknown", "SOFT", "HALF_OPEN", "unproven"), "yellow"),
-    **dict.fromkeys(("unbuilt", "warning"), "yellow"),
+    **dict.fromkeys(("unbuilt", "warning", "WARN", "held"), "yellow"),
     **dict.fromkeys(("failed", "refused", "HARD", "EMERGENCY", "OPEN", "contradicted"), "red"),
-    **dict.fromkeys(("unresolvable", "error"), "red"),
+    **dict.fromkeys(("unresolvable", "error", "CHECKPOINT_AND_STOP"), "red"),
 }
 
 
@@ -39,6 +39,7 @@ def _outcome(action: Action) -> str:
     parts = [f"receipt {action.receipt.id}" if action.receipt else "", action.reason, action.detail]
     if action.status == "running" and action.pending_id:
         parts.append(f"pending as {action.pending_id}")
+    parts += action.warnings
     marks = " (replayed)" * action.replayed + " (CONTRADICTED)" * action.contradicted
     return (": ".join(filter(None, parts)) + marks).strip()
 
@@ -57,6 +58,34 @@ def _fields(record: Record) -> dict[str, Any]:
             amounts = ("limits", "spent", "held", "left")
             summary = {"budget": record.id, "window": record.window, "level": record.level}
             return summary | {name: _amounts(getattr(record, name)) for name in amounts}
+        case Call():
+            return {
+                "call": record.call_id,
+                "source": record.source,
+                "phase": record.phase + " (stale)" * record.stale,
+                "transfer": record.transfer,
+                "attempts": ", ".join(attempt.state for attempt in record.transfers),
+                "first heard": record.first_heard_at,
+            }
+        case Run():
+            used = (
+                f"{record.used[name]:g}/{limit} {name}" for name, limit in record.limits.items()
+            )
+            return {
+                "run": record.id,
+                "level": record.level,
+                "watchdog": record.watchdog,
+                "actions": record.actions,
+                "used": ", ".join(used),
+                "checkpoint": record.checkpoint_at,
+                "advice": record.level != "NORMAL" and record.advice,
+            }
+        case LoggedConfig():
+            return {
+                "loaded": record.loaded_at,
+                "digest": record.digest[:12],
+                "config": record.config,
+            }
         case Circuit():
             return record.model_dump(exclude={"tenant"})
         case Event():

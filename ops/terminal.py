@@ -47,11 +47,11 @@ class Output:
         self.json = json
         sys.stdout.flush()
         encoding = "utf-8" if json else sys.stdout.encoding
-        self._stream = os.fdopen(os.dup(1), "w", encoding=encoding, errors="backslashreplace")
+        self.stream = os.fdopen(os.dup(1), "w", encoding=encoding, errors="backslashreplace")
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        width = None if self._stream.isatty() else _PIPE_WIDTH
-        self._console = Console(file=self._stream, width=width, highlight=False)
+        width = None if self.stream.isatty() else _PIPE_WIDTH
+        self._console = Console(file=self.stream, width=width, highlight=False)
         handler = logging.StreamHandler()
         handler.setFormatter(_Plain())
         logger = logging.getLogger("counterfoil")
@@ -59,8 +59,8 @@ class Output:
         logger.setLevel(logging.DEBUG if os.environ.get("COUNTERFOIL_DEBUG") else logging.INFO)
 
     def _write(self, lines: Sequence[str]) -> None:
-        self._stream.write("".join(f"{line}\n" for line in lines))
-        self._stream.flush()
+        self.stream.write("".join(f"{line}\n" for line in lines))
+        self.stream.flush()
 
     def say(self, text: str = "", style: str = "") -> None:
         """A line for people. With --json there is none."""

@@ -1,4 +1,4 @@
-"""The part of admission that needs state: is it a repeat, and does a budget have room?"""
+"""The part of admission that needs state: is it a repeat, is it cached, and is there room?"""
 
 import os
 from collections.abc import Sequence
@@ -6,47 +6,85 @@ from typing import Any
 
 from ..ledger import values
 from ..ledger.bodies import SALT_BYTES, Body, action_digest
-from ..ledger.config import Budget
+from ..ledger.config import Config
 from ..ledger.events import Draft, Fact, Type
-from ..projections import actions, budgets
+from ..projections import actions, budgets, cache, people, transitions
 from ..projections.action_queries import content, record
 from ..projections.actions import ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.records import Action
 from ..projections.view import View, Wants
 from ..projections.writer import MAX_COMMANDS, Decided
+from . import run_checks
 from .refusals import Refusal
+from .run_checks import RunFindings
 from .screening import Screened
 
 _STEP = 8 * MAX_COMMANDS
+_NO_RUN = RunFindings([], None, {}, {}, [])
 
 
 class Submit:
-    __slots__ = ("_actor", "_budgets", "_salt", "_screened", "subject")
+    __slots__ = ("_about", "_actor", "_budgets", "_runs", "_salt", "_screened", "subject")
 
-    def __init__(self, screened: Screened, covering: Sequence[Budget], actor: str) -> None:
+    def __init__(
+        self, screened: Screened, tenant: str, config: Config, actor: str, people_key: bytes
+    ) -> None:
         self.subject = actions.subject(screened.action_id)
         self._screened = screened
-        self._budgets = covering
+        self._budgets = config.budgets_over(tenant, screened.capability_id)
+        self._runs = config.runs
+        self._about = people.hashed(people_key, screened.about) if screened.about else None
         self._actor = actor
         self._salt = os.urandom(SALT_BYTES)
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
+        screened = self._screened
         wants.likely_new(self.subject)
         budgets.want(wants, budgets.lines(self._budgets, about_now_us))
+        if screened.run:
+            run_checks.want(wants, screened, self._runs)
+        if screened.cache_key:
+            cache.want(wants, screened.capability_id, screened.cache_key)
 
     def decide(self, view: View) -> list[Draft]:
         screened = self._screened
         existing: ActionState | None = view.state(self.subject)
         if existing is not None and existing.status != "refused":
             refusal = self._differs_from(view, existing)
-            return [self._refused(view, refusal)] if refusal else []
-        if screened.refusal:
-            return [self._refused(view, screened.refusal)]
-        lines = budgets.lines(self._budgets, view.now_us)
-        if shortfall := budgets.shortfall(view, lines, screened.cost):
-            return [self._refused(view, Refusal("budget_exceeded", shortfall))]
-        return [self._admitted(view, budgets.hold(lines, screened.cost))]
+            return [self._refused(view, refusal, _NO_RUN)] if refusal else []
+        hit = self._cached(view)
+        lines = [] if hit else budgets.lines(self._budgets, view.now_us)
+        for cost in ({},) if hit else (screened.cost, *screened.cheaper):
+            run = _NO_RUN
+            if screened.run:
+                run = run_checks.check(view, screened, cost, self._runs, self._actor)
+            refusal = screened.refusal or run.refusal
+            if not refusal and (shortfall := budgets.shortfall(view, lines, cost)):
+                refusal = Refusal("budget_exceeded", shortfall)
+            if not refusal or refusal.reason != "budget_exceeded":
+                break
+        if refusal:
+            return [*run.events, self._refused(view, refusal, run)]
+        admitted = self._admitted(view, cost, budgets.hold(lines, cost) | run.counts, run)
+        return [*run.events, admitted, *([self._from_cache(view, hit)] if hit else [])]
+
+    def _cached(self, view: View) -> cache.Hit | None:
+        screened, capability = self._screened, self._screened.capability
+        if not (screened.cache_key and capability and capability.cache) or screened.asks:
+            return None
+        return cache.look_up(view, capability.id, screened.cache_key, capability.cache)
+
+    def _from_cache(self, view: View, hit: cache.Hit) -> Draft:
+        data = {
+            "origin": "cache",
+            "receipt": hit.entry.receipt_id,
+            "cached_from": hit.entry.action_id,
+            "time": view.now_us if self._screened.run else None,
+        }
+        return transitions.event(
+            Type.SUCCEEDED, self.subject, self._actor, data, {"output": hit.output}
+        )
 
     def _differs_from(self, view: View, existing: ActionState) -> Refusal | None:
         screened = self._screened
@@ -69,59 +107,69 @@ class Submit:
             "original arguments to read its outcome, or use a new action id for a second action.",
         )
 
-    def _content(self, detail: str | None) -> dict[str, Any]:
-        content: dict[str, Any] = {"args": self._screened.args}
-        if self._screened.about:
-            content["about"] = self._screened.about
-        if detail:
-            content["detail"] = detail
-        return content
-
-    def _draft(self, view: View, type_: str, terms: dict[str, Any], detail: str | None) -> Draft:
-        screened = self._screened
+    def _draft(
+        self, view: View, type_: str, terms: dict[str, Any], detail: str | None, run: RunFindings
+    ) -> Draft:
+        screened, rules = self._screened, self._screened.rules
         data = {
-            "capability": screened.capability_id,
             "digest": action_digest(self._salt, screened.capability_id, screened.args or {}),
             "time": view.now_us,
+            "run": screened.run,
+            "about": self._about,
+            "foregone": not screened.by_config,
+            "rules": rules and rules.rules,
             **terms,
         }
-        if screened.run:
-            data["run"] = screened.run
-        body = Body.of(self._content(detail), self._salt)
-        return Draft(type_, self.subject, self._actor, data, body)
+        notes = {
+            "about": screened.about,
+            "dependencies": screened.dependencies,
+            "detail": detail,
+            "warnings": run.warnings if type_ == Type.ADMITTED else None,
+            "rule_trace": rules and rules.trace,
+        }
+        body = Body.of({"args": screened.args} | {k: v for k, v in notes.items() if v}, self._salt)
+        return Draft(
+            type_,
+            self.subject,
+            self._actor,
+            {"capability": screened.capability_id} | {k: v for k, v in data.items() if v},
+            body,
+        )
 
-    def _refused(self, view: View, refusal: Refusal) -> Draft:
-        return self._draft(view, Type.REFUSED, {"reason": refusal.reason}, refusal.detail)
+    def _refused(self, view: View, refusal: Refusal, run: RunFindings) -> Draft:
+        terms = {"reason": refusal.reason, "watchdog": run.facts.get("watchdog")}
+        return self._draft(view, Type.REFUSED, terms, refusal.detail, run)
 
-    def _admitted(self, view: View, holds: dict[str, int]) -> Draft:
+    def _admitted(
+        self, view: View, cost: dict[str, int], counts: dict[str, int], run: RunFindings
+    ) -> Draft:
         screened, capability = self._screened, self._screened.capability
         if capability is None:
             raise RuntimeError("An undeclared capability passed screening.")
         wait_us = capability.approval_ttl_us if screened.asks else capability.start_within_us
-        optional = {
+        terms = {
+            "effect": capability.effect,
             "key_ttl": capability.effect != "once" and capability.key_ttl_us,
             "start_within": capability.start_within_us,
             "approval": bool(screened.asks),
             "expires": wait_us and view.now_us + wait_us,
-            "cost": screened.cost,
-            "counts": holds,
+            "cost": cost,
+            "cache_key": screened.cache_key,
+            "counts": counts,
+            **run.facts,
         }
-        terms = {"effect": capability.effect} | {k: v for k, v in optional.items() if v}
-        return self._draft(view, Type.ADMITTED, terms, screened.asks)
+        return self._draft(view, Type.ADMITTED, terms, screened.asks, run)
 
     def answer(self, tenant: str, decided: Decided) -> Action:
         view, action_id = decided.view, self._screened.action_id
         action: ActionState = view.states[self.subject]
-        if not decided.events:
-            request = content(view.body(action.request))
-            outcome = content(view.body(action.outcome)) if action.outcome else {}
-            return record(tenant, action_id, action, request, outcome, replayed=True)
-        event = decided.events[0]
-        if event.type == Type.ADMITTED:
-            return record(tenant, action_id, action, self._content(self._screened.asks), {})
-        # A refusal answers for itself, even where the id belongs to an action that goes on.
-        refusal = actions.evolve(None, Fact(event.type, event.subject, event.actor, event.data, ""))
-        return record(tenant, action_id, refusal, content(event.body), {})
+        own = [event for event in decided.events if event.subject == self.subject]
+        if own and own[0].type == Type.REFUSED:
+            # A refusal answers for itself, even where the id belongs to an action that goes on.
+            action = actions.evolve(None, Fact(*own[0][:4], ""))
+        request = content(own[0].body if own else view.body(action.request))
+        outcome = content(view.body(action.outcome)) if action.outcome else {}
+        return record(tenant, action_id, action, request, outcome, replayed=not own)
 
 
 def _changed_fields(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
@@ -134,16 +182,18 @@ def _changed_fields(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     ]
 
 
-def command_for(tenant: TenantLedger, screened: Screened, actor: str) -> Submit:
-    covering = tenant.config.budgets_over(tenant.name, screened.capability_id)
-    return Submit(screened, covering, actor)
+async def commands_for(
+    tenant: TenantLedger, requests: Sequence[Screened], actor: str
+) -> list[Submit]:
+    key = await tenant.log.people_key() if any(item.about for item in requests) else b""
+    return [Submit(item, tenant.name, tenant.config, actor, key) for item in requests]
 
 
 async def submit(tenant: TenantLedger, requests: Sequence[Screened], actor: str) -> list[Action]:
     """One answer for each request, in order. Each is committed before it is answered."""
     answers: list[Action] = []
     for start in range(0, len(requests), _STEP):
-        commands = [command_for(tenant, item, actor) for item in requests[start : start + _STEP]]
+        commands = await commands_for(tenant, requests[start : start + _STEP], actor)
         answers += [
             command.answer(tenant.name, decided)
             for command, decided in zip(commands, await tenant.run_all(commands), strict=True)

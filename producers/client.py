@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Se
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ..ledger.background import BackgroundLoop
+from ..ledger.config import Config
 from ..ledger.errors import StoreError
 from ..projections.records import Action
 from .async_client import AsyncClient
@@ -51,7 +52,7 @@ class Client:
 
     def __init__(
         self,
-        config: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | Config | None = None,
         url: str | None = None,
         tenant: str | None = None,
         *,
@@ -113,10 +114,16 @@ class Client:
         action_id: str | None = None,
         run: str | None = None,
         about: str | Sequence[str] | None = None,
+        dependencies: Mapping[str, Any] | None = None,
     ) -> Action:
         """Asks for an action. A refusal is returned, with status `refused`, and not raised."""
         screened = self._client._screen_one(
-            capability=capability, args=args, action_id=action_id, run=run, about=about
+            capability=capability,
+            args=args,
+            action_id=action_id,
+            run=run,
+            about=about,
+            dependencies=dependencies,
         )
         return self._loop().run(self._client._admit(screened))[0]
 
@@ -134,6 +141,19 @@ class Client:
     resolve = _blocking(AsyncClient.resolve)
     action = _blocking(AsyncClient.action)
     actions = _iterating(AsyncClient.actions)
+    receive = _blocking(AsyncClient.receive)
+    report_usage = _blocking(AsyncClient.report_usage)
+    checkpoint = _blocking(AsyncClient.checkpoint)
+    limit_run = _blocking(AsyncClient.limit_run)
+    admit = _blocking(AsyncClient.admit)
+    invalidate = _blocking(AsyncClient.invalidate)
+    check_claim = _blocking(AsyncClient.check_claim)
+    check_claims = _blocking(AsyncClient.check_claims)
+    logged_config = _blocking(AsyncClient.logged_config)
+    call = _blocking(AsyncClient.call)
+    run = _blocking(AsyncClient.run)
+    calls = _iterating(AsyncClient.calls)
+    runs = _iterating(AsyncClient.runs)
     budget = _blocking(AsyncClient.budget)
     budgets = _iterating(AsyncClient.budgets)
     circuit = _blocking(AsyncClient.circuit)

@@ -3,7 +3,7 @@
 import asyncio
 import getpass
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ..ledger import values
 from ..ledger.config import Config
@@ -11,18 +11,24 @@ from ..ledger.errors import Conflict, InputError
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import Evidence
 from ..ledger.units import SECOND, format_time
-from ..projections import budgets, transitions
+from ..projections import budgets, run_limits, runs, transitions
 from ..projections.action_queries import get_action, no_such_action, subject_of
 from ..projections.actions import WAITING, ActionState
+from ..projections.config_queries import config_of
 from ..projections.ledger import TenantLedger
 from ..projections.outcomes import Judge
 from ..projections.records import Action
 from ..projections.view import View, Wants
+from .requests import text_field
 
 Verb = Literal["approve", "deny", "cancel", "retry", "resolve"]
 
 _MAX_NOTE_CHARS = 10_000
 _WORTH_WAITING_US = 3 * SECOND
+
+
+class OwnAction(Conflict):
+    """An approval by whoever asked."""
 
 
 class _TooEarly(Conflict):
@@ -44,7 +50,8 @@ class Decision:
 
 async def apply(tenant: TenantLedger, decision: Decision) -> Action:
     """The action afterwards. Raises Conflict, saying who decided what, if it does not apply."""
-    command = _Decide(_checked(decision), tenant.name, tenant.config)
+    decision = _checked(decision)
+    command = _Decide(decision, tenant.name, await config_of(tenant))
     try:
         decided = await tenant.run(command)
     except _TooEarly as early:
@@ -58,6 +65,9 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
 
 
 def _checked(decision: Decision) -> Decision:
+    texts: dict[str, Any] = {name: text_field(vars(decision), name) for name in vars(decision)}
+    texts["action_id"] = texts["action_id"] or ""
+    decision = Decision(**texts)
     for name, text in (("by", decision.by), ("receipt", decision.receipt)):
         if text is not None and (problem := values.id_problem(text, name)):
             raise InputError(problem)
@@ -73,7 +83,7 @@ def _checked(decision: Decision) -> Decision:
     return decision
 
 
-def _login_name() -> str:
+def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.
@@ -84,7 +94,7 @@ class _Decide:
     def __init__(self, decision: Decision, tenant: str, config: Config) -> None:
         self._decision = decision
         self._subject = subject_of(decision.action_id)
-        self._by = decision.by or _login_name()
+        self._by = decision.by or login_name()
         self._tenant = tenant
         self._config = config
 
@@ -125,7 +135,9 @@ class _Decide:
                 return []  # The same approval, sent again.
             raise self._conflict(action, "Only an action that awaits approval can be approved.")
         if self._by == action.requester:
-            raise self._conflict(action, "Whoever asked for an action cannot approve it.")
+            raise OwnAction(
+                str(self._conflict(action, "Whoever asked for an action cannot approve it."))
+            )
         if transitions.has_expired(action, view.now_us):
             return [transitions.expired(self._subject, action, self._by)]
         data = {"digest": action.digest} | transitions.queueing(
@@ -166,8 +178,20 @@ class _Decide:
         lines = budgets.lines(covering, view.now_us)
         if shortfall := budgets.shortfall(view, lines, action.cost):
             raise self._conflict(action, shortfall)
+        counts = budgets.hold(lines, action.cost) | self._run_holds(view, action)
         data = transitions.queueing(action, view.now_us)
-        return [self._event(Type.RETRIED, data | {"counts": budgets.hold(lines, action.cost)})]
+        return [self._event(Type.RETRIED, data | {"counts": counts})]
+
+    def _run_holds(self, view: View, action: ActionState) -> dict[str, int]:
+        """Only what the action costs is weighed: a person asks for this, and not the agent."""
+        run = view.state(runs.subject(action.run)) if action.run else None
+        if run is None:
+            return {}
+        limits = run_limits.limits_of(run, self._config.runs.limits)
+        limits = {name: limit for name, limit in limits.items() if action.cost.get(name)}
+        if shortfall := run_limits.shortfall(view, action.run, run, limits, action.cost):
+            raise self._conflict(action, shortfall)
+        return run_limits.hold(action.run, action.cost)
 
     def _resolve(self, view: View, action: ActionState) -> list[Draft]:
         decision = self._decision

@@ -9,9 +9,12 @@ from itertools import islice
 from typing import Any, Final, NamedTuple
 
 from ..ledger import values
+from ..ledger.run_settings import by_dimension
 from ..ledger.units import to_millionths
 from ..projections.actions import Status
 from ..projections.records import Action
+from .refusals import Refusal
+from .requests import Request
 
 INVALID_REASON: Final = "task_packet_invalid"
 INVALID_DETAIL: Final = "task packet fails task_packet.schema.json"
@@ -80,6 +83,19 @@ def read_packet(record: object) -> Packet:
         inputs if isinstance(inputs, dict) else {},
         limits,
         sorted(values.storable(error, _MAX_ERROR_CHARS) for error in errors),
+    )
+
+
+def request_for(packet: Packet) -> Request:
+    """An invalid packet is a request too, so that its refusal is logged."""
+    limits = {name: to_millionths(limit) or 0 for name, limit in packet.limits.items()}
+    return Request(
+        packet.capability,
+        packet.inputs,
+        packet.execution_id or None,
+        packet.task_id or None,
+        run_limits={} if packet.errors else by_dimension(limits),
+        refusal=Refusal(INVALID_REASON, INVALID_DETAIL) if packet.errors else None,
     )
 
 

@@ -6,18 +6,22 @@ group commit.
 
 import hashlib
 import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..ledger import paths, values
-from ..ledger.capability import Capability
+from ..ledger.capability import CachePolicy, Capability
 from ..ledger.config import Config
 from ..ledger.errors import InputError
 from ..ledger.handlers import Builds
 from ..ledger.units import to_millionths
-from .model_screening import model_cost
+from ..projections import cache
+from .fingerprints import fingerprint
+from .model_screening import model_holds
 from .refusals import Refusal, Refused
 from .requests import Request
+from .rules import RuleVerdict, gate
 
 
 @dataclass(slots=True)
@@ -31,13 +35,30 @@ class Screened:
     capability: Capability | None = None
     cost: dict[str, int] = field(default_factory=dict)
     asks: str | None = None  # Why a person must approve it.
+    cheaper: Sequence[dict[str, int]] = ()  # Costs to fall back on, if that one does not fit.
+    by_config: bool = False  # Whether another config could have judged it otherwise.
+    rules: RuleVerdict | None = None
+    dependencies: dict[str, Any] | None = None
+    cache_key: str = ""
+    fingerprint: str = ""
+    run_limits: Mapping[str, int] = field(default_factory=dict)
 
 
-def screen(request: Request, tenant: str, config: Config, builds: Builds) -> Screened:
+def screen(
+    request: Request,
+    tenant: str,
+    config: Config,
+    builds: Builds,
+    built_in: Capability | None = None,
+) -> Screened:
+    """A `built_in` capability stands in for a declared one."""
     screened = Screened(values.storable(request.capability, values.MAX_ID_CHARS))
     try:
         _take_in(request, screened)
-        capability = screened.capability = _declared(screened.capability_id, config)
+        if request.refusal:
+            raise Refused(*request.refusal)
+        screened.by_config = built_in is None
+        capability = screened.capability = built_in or _declared(screened.capability_id, config)
         context = {"args": screened.args, "capability": capability.id, "tenant": tenant}
         if screened.run:
             context["run"] = screened.run
@@ -49,8 +70,15 @@ def screen(request: Request, tenant: str, config: Config, builds: Builds) -> Scr
                 raise Refused(*problem)
         screened.cost = _cost(capability, context)
         if capability.models:
-            screened.cost = model_cost(capability, screened.args or {}, config) | screened.cost
+            screened.cost, *screened.cheaper = model_holds(
+                capability, context, config, screened.cost
+            )
         screened.asks = _asks(capability, context)
+        _apply_rules(config, context, screened)
+        if capability.cache:
+            screened.cache_key = cache_key(capability.cache, context, screened.dependencies)
+        if screened.run and config.runs.loops.then != "ignore":
+            screened.fingerprint = fingerprint(capability.id, screened.args, screened.run)[:16]
     except Refused as refused:
         screened.refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
         screened.action_id = screened.action_id or f"refused-{uuid.uuid4().hex}"
@@ -71,7 +99,37 @@ def _take_in(request: Request, screened: Screened) -> None:
         raise Refused("arguments_invalid", str(error)) from None
     if not isinstance(args, dict):
         raise Refused("arguments_invalid", 'args must be an object, such as {"order": 7}.')
-    screened.args = args
+    screened.args, screened.run_limits = args, request.run_limits
+    if request.dependencies is not None:
+        screened.dependencies = checked_dependencies(request.dependencies)
+
+
+def checked_dependencies(given: object) -> dict[str, Any]:
+    try:
+        dependencies = values.checked(given, "dependencies")
+    except InputError as error:
+        raise Refused("arguments_invalid", str(error)) from None
+    if not isinstance(dependencies, dict):
+        raise Refused(
+            "arguments_invalid", 'dependencies must be an object, such as {"src": "4f2a"}.'
+        )
+    return dependencies
+
+
+def cache_key(policy: CachePolicy, context: dict[str, Any], given: dict[str, Any] | None) -> str:
+    try:
+        declared = paths.render(policy.dependencies, context)
+    except paths.Unresolved:
+        return ""  # With a dependency unknown, no result can be shown to fit.
+    return cache.key_of(context["args"], {"declared": declared, "given": given or {}})
+
+
+def _apply_rules(config: Config, context: dict[str, Any], screened: Screened) -> None:
+    verdict = screened.rules = gate(config.rules, context) if config.rules else None
+    if verdict and verdict.outcome == "block":
+        raise Refused("rule_blocked", verdict.detail)
+    if verdict and verdict.outcome == "ask":
+        screened.asks = f"{screened.asks or ''} {verdict.detail}".strip()
 
 
 def _valid_id(text: str, name: str) -> str:

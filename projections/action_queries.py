@@ -63,6 +63,9 @@ def record(
             "decided_by": action.decided_by or None,
             "created_at": to_datetime(action.created_us),
             "next_attempt_at": to_datetime(action.due_us) if action.due_us else None,
+            "watchdog": action.watchdog or None,
+            "warnings": request.get("warnings", ()),
+            "rule_trace": request.get("rule_trace", ()),
         }
     )
 

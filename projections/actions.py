@@ -18,6 +18,7 @@ from ..ledger.bodies import body_key
 from ..ledger.capability import Effect
 from ..ledger.events import Fact, Type
 from ..ledger.indexes import member, shelf
+from . import people
 
 Status = Literal[
     "awaiting_approval",
@@ -75,6 +76,13 @@ class ActionState(NamedTuple):
     receipt_id: str = ""  # While not succeeded: the id given with `Pending`.
     origin: Origin | Literal[""] = ""
     contradicted: int = 0
+    # Only some actions have these.
+    about: Sequence[str] = ()
+    watchdog: str = ""
+    fingerprint: str = ""
+    proof_us: int = 0  # When its receipt came, if it belongs to a run.
+    cache_key: str = ""
+    cached_from: str = ""
 
     @property
     def in_attempt(self) -> bool:
@@ -92,9 +100,12 @@ def subject(action_id: str) -> str:
 def evolve(action: ActionState | None, fact: Fact) -> ActionState:
     data = fact.data
     if fact.type == Type.ADMITTED:
-        return _admitted(fact)
+        return _remembering(_admitted(fact), action)
     if fact.type == Type.REFUSED:
-        return action if action and action.status != "refused" else _refused(fact)
+        refusal = _refused(fact)
+        if action and action.status != "refused":
+            return _remembering(action, refusal)
+        return _remembering(refusal, action)
     if action is None:
         raise ValueError("no admission comes before it")
     changes = _CHANGES[fact.type](action, fact)
@@ -103,6 +114,13 @@ def evolve(action: ActionState | None, fact: Fact) -> ActionState:
     if data.get("ended") == action.attempts:
         changes["worker"] = ""
     return action._replace(**changes)
+
+
+def _remembering(action: ActionState, other: ActionState | None) -> ActionState:
+    """Erasure must find every request made under an id, the refused ones too."""
+    if other is None or not other.about:
+        return action
+    return action._replace(about=sorted({*action.about, *other.about}))
 
 
 def _requested(fact: Fact, status: Status, **more: Any) -> ActionState:
@@ -115,6 +133,8 @@ def _requested(fact: Fact, status: Status, **more: Any) -> ActionState:
         fact.actor,
         data["time"],
         data.get("run", ""),
+        about=data.get("about", ()),
+        watchdog=data.get("watchdog", ""),
         **more,
     )
 
@@ -137,6 +157,8 @@ def _admitted(fact: Fact) -> ActionState:
         holds=_holds(counts) if counts else {},
         expires_us=data.get("expires", 0),
         due_us=0 if asks else data["time"],
+        fingerprint=data.get("fingerprint", ""),
+        cache_key=data.get("cache_key", ""),
     )
 
 
@@ -231,6 +253,8 @@ def _settled(fact: Fact, status: Status) -> dict[str, Any]:
     }
     if status == "succeeded":  # Nothing follows, and most actions stay like this for good.
         changes |= {"cost": {}, "first_dispatch_us": 0, "dispatched_us": 0, "quiet_us": 0}
+        changes["proof_us"] = data.get("time", 0)
+        changes["cached_from"] = data.get("cached_from", "")
     return changes
 
 
@@ -269,6 +293,19 @@ class Shelves:
     def run(run: str) -> str:
         return shelf("r", run)
 
+    @staticmethod
+    def proofs(run: str) -> str:
+        return shelf("proof", run)
+
+    @staticmethod
+    def alike(fingerprint: str) -> str:
+        return f"alike:{fingerprint}"
+
+    @staticmethod
+    def derived(action_id: str) -> str:
+        """The cache hits that hold a copy of an action's output."""
+        return shelf("derived", action_id)
+
     # The rest hold admitted actions only, whose capability ids need no escaping.
 
     @staticmethod
@@ -295,6 +332,14 @@ def index(action_id: str, action: ActionState) -> list[str]:
     members = [Shelves.status(action.status) + tail, Shelves.capability(capability) + tail]
     if action.run:
         members.append(Shelves.run(action.run) + tail)
+        if action.fingerprint:
+            members.append(Shelves.alike(action.fingerprint) + tail)
+        if action.proof_us:
+            members.append(member(Shelves.proofs(action.run), action.proof_us, action_id))
+    if action.cached_from:
+        members.append(Shelves.derived(action.cached_from) + tail)
+    if action.about:
+        members += people.index(subject(action_id), action.created_us, action.about)
     if action.contradicted:
         members.append(Shelves.CONTRADICTED + tail)
     if action.status in FINAL:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from datetime import datetime
+from typing import Any
 
 from ..ledger.bodies import body_key
 from ..ledger.errors import InputError, NotFound, StoreUnavailable
@@ -49,6 +49,7 @@ async def event_records(
 
 async def history(tenant: TenantLedger, kind: str, id_: str) -> list[Entry]:
     """One subject's events, at the cost of those alone."""
+    id_ = str(id_)
     subject = f"{kind}:{id_}"
     stored = None if id_problem(id_, "id") else (await tenant.read([subject])).fields[subject]
     if stored is None:
@@ -58,7 +59,7 @@ async def history(tenant: TenantLedger, kind: str, id_: str) -> list[Entry]:
 
 async def last_seq_by(tenant: TenantLedger, time_us: int) -> int:
     """The last event committed at or before a time, or 0. Times never decrease, so: bisection."""
-    low, high = 0, await tenant.log.head()
+    low, high = 0, await tenant.head()
     while low < high:
         middle = (low + high + 1) // 2
         (entry,) = await tenant.log.entries(middle - 1, 1)
@@ -88,18 +89,20 @@ async def event_pages(
 
 
 async def get_event(tenant: TenantLedger, seq: str, *, bodies: bool = False) -> Event:
-    is_seq = seq.isascii() and seq.isdigit() and len(seq) < 19 and int(seq) > 0
+    is_seq = (
+        seq.isascii() and seq.isdigit() and len(seq) < 19 and 0 < int(seq) <= await tenant.head()
+    )
     if not is_seq or not (entries := await tenant.log.entries(int(seq) - 1, 1)):
         raise NotFound(f"There is no event {seq[:60]!r}. Check the seq and the tenant.")
     return (await event_records(tenant, entries, bodies=bodies))[0]
 
 
-async def start_of(tenant: TenantLedger, after: int | str | None, since: object) -> int:
+async def start_of(tenant: TenantLedger, after: int | str | None, since: Any) -> int:
     """The position after which a listing begins."""
     position = parse_seq(after or 0)
-    if not isinstance(since, str | datetime):
+    if since is None:
         return position
-    since_us = parse_since(since, await tenant.ledger.store.now_us())
+    since_us = parse_since(since, (await tenant.read()).now_us)
     return max(position, await last_seq_by(tenant, since_us - 1))
 
 
@@ -113,7 +116,7 @@ async def list_events(
     bodies: bool = False,
 ) -> Page[Event]:
     """Here a cursor is a seq."""
-    low, high = await start_of(tenant, after, paging.since), await tenant.log.head()
+    low, high = await start_of(tenant, after, paging.since), await tenant.head()
     if paging.cursor and paging.newest_first:
         high = min(high, parse_seq(paging.cursor) - 1)
     elif paging.cursor:

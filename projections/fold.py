@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..ledger.events import Fact, Type
-from . import actions, circuits, keys
+from . import actions, cache, calls, circuits, configs, keys, runs, webhooks
 
 
 class Kind(NamedTuple):
@@ -18,6 +18,13 @@ class Kind(NamedTuple):
 _KINDS = {
     "action": Kind(actions.ActionState, actions.evolve, actions.index),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
+    "call": Kind(calls.CallState, calls.evolve, calls.index),
+    "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.index),
+    "run": Kind(runs.RunState, runs.evolve, runs.index),
+    "usage": Kind(runs.UsageState, runs.evolve_usage, runs.index_usage),
+    "capsule": Kind(runs.CapsuleState, runs.evolve_capsule),
+    "cache": Kind(cache.CacheState, cache.evolve),
+    "config": Kind(configs.ConfigState, configs.evolve),
     "key": Kind(keys.KeyState, keys.evolve, keys.index),
 }
 

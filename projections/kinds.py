@@ -4,7 +4,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Final, NamedTuple
 
 from ..ledger.errors import InputError, suggest
-from . import action_queries, event_queries, limit_queries
+from . import (
+    action_queries,
+    call_queries,
+    config_queries,
+    event_queries,
+    limit_queries,
+    run_queries,
+)
 from .ledger import TenantLedger
 from .paging import Page, Paging
 from .records import Record
@@ -33,6 +40,14 @@ KINDS: Final = {
         ("status", "capability", "run", "contradicted", "since"),
         "action",
     ),
+    "calls": Readable(
+        call_queries.get_call,
+        call_queries.list_calls,
+        ("phase", "transfer", "stale", "since"),
+        "call",
+    ),
+    "runs": Readable(run_queries.get_run, run_queries.list_runs, ("since",), "run"),
+    "config": Readable(config_queries.get_config, _whole(config_queries.list_configs)),
     "budgets": Readable(limit_queries.get_budget, _whole(limit_queries.list_budgets)),
     "circuits": Readable(limit_queries.get_circuit, _whole(limit_queries.list_circuits)),
     "events": Readable(

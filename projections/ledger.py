@@ -10,9 +10,12 @@ from ..ledger.errors import StoreUnavailable
 from ..ledger.handlers import Builds
 from ..ledger.indexes import Range
 from ..ledger.log import ProjectionsBehind, Snapshot
+from ..ledger.models import ADVISE, ROUTE
 from ..ledger.store import Store
 from ..ledger.tokens import Token
 from .actions import ActionState
+from .config_logging import ConfigLogger
+from .memory import Memory
 from .rebuild import heal
 from .tail import Tail
 from .transitions import slots
@@ -46,6 +49,8 @@ class Ledger:
         # A worker holds results that exist nowhere else, so it waits an outage out. A client
         # has a caller to tell.
         self.patient = patient
+        # Kept for a minute, so that the next page of a past does not replay the log again.
+        self.last_past: dict[tuple[str, int], Memory] = {}
         self._tenants: dict[str, TenantLedger] = {}
 
     @classmethod
@@ -83,6 +88,7 @@ class TenantLedger:
             persevere=self._persevere,
             on_first_commit=lambda: ledger.store.add_tenant(name),
             on_commit=self._issue_tokens,
+            preamble=ConfigLogger(name, lambda: ledger.config).command,
         )
 
     @property
@@ -116,6 +122,9 @@ class TenantLedger:
     ) -> Snapshot:
         return await self._healed(lambda: self.log.read(fields, bodies, ranges))
 
+    async def head(self) -> int:
+        return await self.log.head()
+
     async def sizes(self, ranges: Sequence[Range]) -> list[int]:
         return await self._healed(lambda: self.log.sizes(ranges))
 
@@ -145,7 +154,7 @@ class TenantLedger:
         for events, view, _ in landed:
             for event in events:
                 action = view.states[event.subject]
-                if not isinstance(action, ActionState):
+                if not isinstance(action, ActionState) or action.capability in (ADVISE, ROUTE):
                     continue
                 if action.due_us:
                     wait_us = action.due_us - view.now_us

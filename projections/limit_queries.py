@@ -1,11 +1,12 @@
 """Reading budgets and circuits: the limits that the config declares, as they stand."""
 
-from ..ledger import config as declared
+from ..ledger import budget as declared
 from ..ledger.errors import NotFound, suggest
 from ..ledger.log import counter_field, parse_count
 from ..ledger.units import from_millionths, to_datetime
 from . import budgets, circuits
 from .circuits import CircuitState
+from .config_queries import config_of
 from .ledger import TenantLedger
 from .paging import load_states
 from .records import Budget, Circuit
@@ -13,7 +14,7 @@ from .records import Budget, Circuit
 
 async def list_budgets(tenant: TenantLedger) -> list[Budget]:
     now_us = (await tenant.read()).now_us
-    declared_here = tenant.config.budgets_of(tenant.name)
+    declared_here = (await config_of(tenant)).budgets_of(tenant.name)
     names = [
         name for line in budgets.lines(declared_here, now_us) for name in (line.held, line.spent)
     ]
@@ -45,7 +46,9 @@ def _budget(tenant: str, budget: declared.Budget, counts: dict[str, int], now_us
 
 
 async def list_circuits(tenant: TenantLedger) -> list[Circuit]:
-    guarded = [capability.id for capability in tenant.config.capabilities if capability.circuit]
+    config = await config_of(tenant)
+    guarded = [capability.id for capability in config.capabilities if capability.circuit]
+    guarded += [f"model:{m.id}" for m in config.models if m.circuit]
     states = await load_states(tenant, list(map(circuits.subject, guarded)))
     found = {name: states.get(circuits.subject(name), CircuitState()) for name in guarded}
     return [

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import Evidence
-from . import budgets, transitions
+from . import budgets, run_limits, transitions
 from .actions import FINAL, ActionState, Origin
 
 
@@ -80,12 +80,18 @@ class Judge:
     def _did_not_happen(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
         due_us = self._next_attempt_us()
+        counts = self._spent_all_the_same() | transitions.free_slot(action)
+        facts: dict[str, Any] = {"origin": origin, "usage": dict(evidence.usage)}
         if evidence.says == "failed" or evidence.final or due_us is None:
-            counts = budgets.release(action.holds) | transitions.free_slot(action)
-            return self._event(Type.FAILED, origin=origin, counts=counts)
+            return self._event(Type.FAILED, **facts, counts=budgets.release(action.holds) | counts)
         queueing = transitions.queueing(action, due_us)
-        counts = transitions.free_slot(action)
-        return self._event(Type.REQUEUED, origin=origin, counts=counts, **queueing)
+        return self._event(Type.REQUEUED, **facts, counts=counts, **queueing)
+
+    def _spent_all_the_same(self) -> dict[str, int]:
+        """An attempt can fail and still be billed, as a model's is."""
+        action, usage = self._action, self._evidence.usage
+        counts = budgets.spend(dict.fromkeys(action.holds, 0), usage)  # The usage, and no hold.
+        return counts | (run_limits.unheld(action.run, action.holds, usage) if action.run else {})
 
     def _unknown(self, doubts: list[int], *, resend: bool) -> Draft:
         action = self._action
@@ -107,12 +113,16 @@ class Judge:
 
     def _succeeded(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
+        counts = budgets.spend(action.holds, evidence.usage) | transitions.free_slot(action)
+        if action.run:
+            counts |= run_limits.unheld(action.run, action.holds, evidence.usage)
         return self._event(
             Type.SUCCEEDED,
+            time=self._now_us if action.run else None,
             origin=origin,
             receipt=evidence.receipt_id or action.receipt_id,
             usage=dict(evidence.usage),
-            counts=budgets.spend(action.holds, evidence.usage) | transitions.free_slot(action),
+            counts=counts,
         )
 
     def _after_the_end(self, origin: Origin, *, speaks_for_all: bool) -> Draft:
@@ -120,7 +130,9 @@ class Judge:
         if action.effect == "none":
             disagrees = False
         elif action.status != "succeeded":
-            disagrees = evidence.says in ("happened", "accepted")
+            # A webhook's word on a request can overtake the reply that only accepted it.
+            accepted = evidence.says == "accepted" and action.origin != "webhook"
+            disagrees = accepted or evidence.says == "happened"
         elif evidence.says == "happened":  # Two receipts mean two effects.
             disagrees = origin == action.origin == "attempt" and (
                 action.effect == "once" or evidence.receipt_id != action.receipt_id

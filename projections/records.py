@@ -3,11 +3,13 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .actions import FINAL, Origin, Status
 from .budgets import Level
+from .calls import Phase, Transfer
 from .circuits import Position
+from .watchdog import Verdict
 
 _TO_A_MODEL: dict[Status, str] = {
     "succeeded": "It was done, and there is a receipt. Do not do it again.",
@@ -60,6 +62,9 @@ class Action(Record):
     decided_by: str | None
     created_at: datetime
     next_attempt_at: datetime | None
+    watchdog: Verdict | None = None
+    warnings: list[str] = Field(default_factory=list)
+    rule_trace: list[dict[str, Any]] = Field(default_factory=list)
 
     @property
     def final(self) -> bool:
@@ -72,6 +77,8 @@ class Action(Record):
             message += " Later evidence disagrees, so a person must check it."
         if self.detail and self.status != "succeeded":
             message += f" Cause: {self.detail}"
+        for warning in self.warnings:
+            message += f" {warning}"
         output = self.receipt.output if self.receipt else None
         return {"status": self.status, "output": output, "message": message}
 
@@ -95,6 +102,85 @@ class Circuit(Record):
     state: Position
     failures: int
     until: datetime | None
+
+
+class TransferAttempt(Record):
+    """`id` is None where the provider does not tell attempts apart."""
+
+    id: str | None
+    state: Transfer
+
+
+class Call(Record):
+    """A phone call as its provider reports it."""
+
+    call_id: str
+    tenant: str
+    source: str
+    phase: Phase
+    transfer: Transfer
+    transfers: list[TransferAttempt]
+    stale: bool
+    first_heard_at: datetime
+    last_heard_at: datetime
+
+
+class Webhook(Record):
+    """What became of one delivery. `triggered` and `settled` hold action ids."""
+
+    id: str
+    tenant: str
+    source: str
+    event: str
+    call_id: str | None
+    duplicate: bool
+    unfamiliar: bool
+    held: bool
+    triggered: list[str]
+    settled: list[str]
+
+
+class Run(Record):
+    """One agent task. `used` includes what its unfinished actions hold."""
+
+    id: str
+    tenant: str
+    level: Level
+    advice: str
+    watchdog: Verdict
+    actions: int
+    limits: dict[str, int | float]
+    used: dict[str, int | float]
+    left: dict[str, int | float]
+    checkpoint: dict[str, Any] | None
+    checkpoint_at: datetime | None
+    fallback_reason: str | None
+    started_at: datetime
+    last_receipt_at: datetime | None
+
+
+class Admission(Record):
+    """The verdict on a capsule. `limits` is what its run has left; `output` is a cache hit's."""
+
+    status: str
+    model: str | None
+    reason: str
+    detail: str
+    limits: dict[str, int | float] | None = None
+    output: Any = None
+
+    @property
+    def admitted(self) -> bool:
+        return self.status in ("ALLOW", "ALLOW_WITH_LIMITS", "DOWNROUTE", "CACHE_HIT")
+
+
+class LoggedConfig(Record):
+    """The config that was last put to use, before `${}` was filled in."""
+
+    tenant: str
+    digest: str
+    loaded_at: datetime
+    config: dict[str, Any]
 
 
 class Event(Record):

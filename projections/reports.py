@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..ledger.capability import Capability, Reconcile
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import NOT_STARTED, Evidence
-from . import circuits, transitions
+from . import cache, circuits, transitions
 from .actions import FINAL, WAITING, ActionState
 from .outcomes import Judge
 from .view import View, Wants
@@ -36,6 +36,8 @@ class Report:
         events = [
             judge.from_attempt(self.attempt, ended=self.ended, settle_within_us=settle_within_us)
         ]
+        if action.cache_key and events[0].type == Type.SUCCEEDED:
+            events.append(cache.stored(action, events[0]))
         if self.capability.circuit:
             events += self._circuit_events(view, action)
         return events

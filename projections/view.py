@@ -1,10 +1,11 @@
 """What a command sees while it decides, and the record of what its decision rested on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from ..ledger.bodies import Body
-from ..ledger.events import Draft
+from ..ledger.bodies import Body, body_key
+from ..ledger.events import Draft, Fact
+from ..ledger.indexes import Item, parse_member
 from ..ledger.log import Snapshot, counter_field, parse_count, parse_state, split_count
 from . import fold
 
@@ -17,6 +18,7 @@ class Wants:
         self.bodies: set[str] = set()
         self.new_subjects: set[str] = set()
         self.counters: set[str] = set()
+        self.shelves: dict[str, int] = {}
 
     def state(self, subject: str) -> None:
         self.fields.add(subject)
@@ -27,12 +29,15 @@ class Wants:
     def counter(self, name: str) -> None:
         self.counters.add(counter_field(name))
 
+    def latest(self, shelf: str, most: int) -> None:
+        self.shelves[shelf] = max(most, self.shelves.get(shelf, 0))
+
 
 class NotLoaded(Exception):
     """A command looked at something that was not loaded. It is loaded, and decided again."""
 
-    def __init__(self, *, field: str = "", body: str = "") -> None:
-        self.field, self.body = field, body
+    def __init__(self, want: Callable[[Wants], None]) -> None:
+        self.want = want
 
 
 class Command(Protocol):
@@ -46,19 +51,23 @@ class Command(Protocol):
 class Board:
     """One snapshot, with the changes of the commands decided on it so far laid over it."""
 
-    def __init__(self, snapshot: Snapshot, *, guessed: bool) -> None:
+    def __init__(self, snapshot: Snapshot, shelves: Mapping[str, int], *, guessed: bool) -> None:
         self.snapshot = snapshot
         self.guessed = guessed
         self.states: dict[str, tuple[int, Any]] = {}  # A version below 0: not yet committed.
         self.counts: dict[str, int] = {}
         self.uncommitted_counters: set[str] = set()
         self.bodies = snapshot.bodies
+        self.shelves = {
+            shelf: (most, items)
+            for (shelf, most), items in zip(shelves.items(), snapshot.ranges, strict=True)
+        }
 
     def _field(self, field: str) -> bytes | None:
         try:
             return self.snapshot.fields[field]
         except KeyError:
-            raise NotLoaded(field=field) from None
+            raise NotLoaded(lambda wants: wants.fields.add(field)) from None
 
     def state(self, subject: str) -> tuple[int, Any]:
         if (known := self.states.get(subject)) is None:
@@ -78,14 +87,20 @@ class Board:
             self.counts[field] = self.count(field) + delta
             self.uncommitted_counters.add(field)
 
+    def shelve(self, members: Sequence[str]) -> None:
+        for member in members:
+            if loaded := self.shelves.get(member.partition(" ")[0]):
+                loaded[1].insert(0, parse_member(member.encode()))
+
 
 class View:
     """One command's reads. The commit is refused as stale if any no longer holds."""
 
-    __slots__ = ("_board", "guards", "now_us", "provisional", "states", "versions")
+    __slots__ = ("_assumed", "_board", "guards", "now_us", "provisional", "states", "versions")
 
     def __init__(self, board: Board, now_us: int) -> None:
         self._board = board
+        self._assumed: dict[str, Any] = {}  # States, counters' changes and bodies, by their keys.
         self.now_us = now_us
         self.states: dict[str, Any] = {}  # After the commit: as the command left them.
         self.versions: list[str | int] = []
@@ -97,20 +112,45 @@ class View:
             version, self.states[subject] = self._board.state(subject)
             self.versions += (subject, version)
             self.provisional |= version < 0
+        return self._assumed.get(subject, self.states[subject])
+
+    def assume(self, events: Sequence[Draft]) -> None:
+        """For a command made of several: later reads see these events, which it must return."""
+        for type_, subject, actor, data, body in events:
+            digest = body.digest() if body else ""
+            fact = Fact(type_, subject, actor, data, digest)
+            self._assumed[subject] = fold.evolve(self.state(subject), fact)
+            self._assumed[body_key(digest)] = body
+            for name, delta in data.get("counts", {}).items():
+                field = counter_field(name)
+                self._assumed[field] = self._assumed.get(field, 0) + delta
+
+    def before(self, subject: str) -> Any:
+        """The state as it was loaded, whatever has been assumed."""
+        self.state(subject)
         return self.states[subject]
 
     def body(self, key: str) -> Body | None:
         """None if it has been erased."""
         try:
-            return self._board.bodies[key]
+            body: Body | None = self._assumed.get(key) or self._board.bodies[key]
         except KeyError:
-            raise NotLoaded(body=key) from None
+            raise NotLoaded(lambda wants: wants.bodies.add(key)) from None
+        return body
+
+    def latest(self, shelf: str, most: int) -> list[Item]:
+        """The newest items of a shelf that only grows. The commit does not check this read."""
+        loaded, items = self._board.shelves.get(shelf, (0, []))
+        if loaded < most:
+            raise NotLoaded(lambda wants: wants.latest(shelf, most))
+        return items[:most]
 
     def count(self, *counters: str) -> int:
         """The sum of counters, as a figure to report. Decisions rest on `fits`."""
+        fields = [counter_field(name) for name in counters]
         if self._board.guessed:
-            raise NotLoaded(field=counter_field(counters[0]))
-        return sum(self._board.count(counter_field(name)) for name in counters)
+            raise NotLoaded(lambda wants: wants.fields.update(fields))
+        return sum(self._board.count(field) + self._assumed.get(field, 0) for field in fields)
 
     def fits(self, amount: int, limit: int, *counters: str) -> bool:
         """Whether the counters' sum has room for an amount.
@@ -119,6 +159,8 @@ class View:
         any number of writers can share a counter without making each other stale.
         """
         fields = [counter_field(name) for name in counters]
+        if self._assumed:
+            amount += sum(self._assumed.get(field, 0) for field in fields)
         answer = sum(map(self._board.count, fields)) <= limit - amount
         self.guards.append((fields, *split_count(limit - amount), answer))
         self.provisional |= not self._board.uncommitted_counters.isdisjoint(fields)

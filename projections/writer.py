@@ -18,6 +18,7 @@ import orjson
 from ..ledger.bodies import body_key
 from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.events import VERSION, Draft, Fact
+from ..ledger.indexes import Range
 from ..ledger.log import Change, Log, Paused, Snapshot, counter_field, split_count
 from ..ledger.units import SECOND, local_clock
 from . import fold
@@ -59,12 +60,12 @@ class _Request:
 class _Round:
     """Decides a batch on one snapshot, each command seeing what those before it decided."""
 
-    def __init__(self, snapshot: Snapshot, started: float, *, guessed: bool = False) -> None:
+    def __init__(self, board: Board, started: float) -> None:
         self.changes: list[Change] = []
         self.bodies: list[bytes] = []
         self.sent: list[tuple[_Request, Decided]] = []
         self.again: list[_Request] = []
-        self._board = Board(snapshot, guessed=guessed)
+        self._board = board
         self._started = started
         self._body_bytes = 0
 
@@ -93,7 +94,7 @@ class _Round:
                 request.fail(error)
 
     def _stage(self, view: View, events: Sequence[Draft]) -> None:
-        before = {event.subject: view.state(event.subject) for event in events}
+        before = {event.subject: view.before(event.subject) for event in events}
         after = before.copy()
         digests = [event.body.digest() if event.body else "" for event in events]
         encoded = [orjson.dumps(event.data).decode() for event in events]
@@ -109,6 +110,8 @@ class _Round:
             change[3].extend((subject, fold.encode(state)))
             fold.reindex(subject, before[subject], state, change[5], change[6])
             self._board.states[subject] = (-len(self.changes), state)
+        if self._board.shelves:
+            self._board.shelve(change[6])
         view.states.update(after)
 
     def _stage_event(self, change: Change, event: Draft, digest: str, data_json: str) -> None:
@@ -140,11 +143,15 @@ class Writer:
         persevere: Patience,
         on_first_commit: Callable[[], Awaitable[None]],
         on_commit: Callable[[list[Decided]], None],
+        preamble: Callable[[], Command | None],
     ) -> None:
+        """Each new `preamble` is committed just ahead of the next events, and only then."""
         self._log = log
         self._persevere = persevere
         self._on_first_commit = on_first_commit
         self._on_commit = on_commit
+        self._preamble = preamble
+        self._last_preamble: Command | None = None
         self._waiting: deque[_Request] = deque()
         self._task: asyncio.Task[None] | None = None
         self._last_load: tuple[Snapshot, float] | None = None
@@ -189,6 +196,7 @@ class Writer:
         for request in again:
             request.must_load = True
         if round_.changes:
+            await self._commit_preamble()
             landed = await self._commit(round_)
             self._on_commit([sent[1] for sent, ok in zip(round_.sent, landed, strict=True) if ok])
             for (request, decided), ok in zip(round_.sent, landed, strict=True):
@@ -202,33 +210,47 @@ class Writer:
                     again.add(request)
         return [request for request in requests if request in again] if again else []
 
+    async def _commit_preamble(self) -> None:
+        if (command := self._preamble()) is None or command is self._last_preamble:
+            return
+        self._last_preamble = command
+        request = _Request(command, asyncio.get_running_loop().create_future())
+        try:
+            while not request.future.done():
+                await self._round([request])
+            request.future.result()
+        except BaseException:
+            self._last_preamble = None
+            raise
+
     async def _load(self, requests: list[_Request]) -> _Round:
         wants = Wants()
         about_now_us = self._log.about_now_us()
         for request in requests:
             request.command.wants(wants, about_now_us)
             for missed in request.missed:
-                (wants.fields if missed.field else wants.bodies).add(missed.field or missed.body)
+                missed.want(wants)
         if not any(request.must_load for request in requests) and (guess := self._guess(wants)):
             return guess
         started = local_clock()
         fields = wants.fields | wants.new_subjects | wants.counters
-        snapshot = await self._log.read(fields, wants.bodies)
+        ranges = [Range(shelf, most, reverse=True) for shelf, most in wants.shelves.items()]
+        snapshot = await self._log.read(fields, wants.bodies, ranges)
         counters = {field: snapshot.fields[field] for field in wants.counters}
         self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
             await self._on_first_commit()
-        return _Round(snapshot, started)
+        return _Round(Board(snapshot, wants.shelves, guessed=False), started)
 
     def _guess(self, wants: Wants) -> _Round | None:
-        if self._last_load is None or wants.fields or wants.bodies:
+        if self._last_load is None or wants.fields or wants.bodies or wants.shelves:
             return None
         (last, loaded), now = self._last_load, local_clock()
         if now - loaded > _GUESS_SECONDS or not wants.counters <= last.fields.keys():
             return None
         fields = dict.fromkeys(wants.new_subjects) | last.fields
         now_us = last.now_us + int((now - loaded) * SECOND)
-        return _Round(Snapshot(now_us, last.head, fields, {}, []), now, guessed=True)
+        return _Round(Board(Snapshot(now_us, last.head, fields, {}, []), {}, guessed=True), now)
 
     async def _commit(self, round_: _Round) -> list[bool]:
         batch = self._log.batch(round_.changes, round_.bodies)

@@ -219,7 +219,7 @@ def test_the_async_client_has_the_same_methods(declare, project):
             answers = await asyncio.gather(
                 *(client.submit("pay", {"amount": 1}, action_id="a") for _ in range(50))
             )
-            types = [(await anext(followed)).type for _ in range(3)]
+            types = [(await anext(followed)).type for _ in range(4)][1:]
             return answers, types, [action async for action in client.actions()]
 
     answers, types, (done,) = asyncio.run(use())

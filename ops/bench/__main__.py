@@ -4,10 +4,16 @@ import argparse
 import os
 import platform
 
-from . import actions
+from . import actions, audit, hook, runs, webhooks
 from .measuring import Report
 
-BENCHMARKS = {"actions": actions.run}
+BENCHMARKS = {
+    "actions": actions.run,
+    "runs": runs.run,
+    "hook": hook.run,
+    "webhooks": webhooks.run,
+    "audit": audit.run,
+}
 
 
 def main() -> None:

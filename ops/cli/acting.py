@@ -37,6 +37,22 @@ async def submit(invocation: "Invocation", file: File) -> bool:
     return await submit_file(invocation, file)
 
 
+@command("Act")
+async def ingest(
+    invocation: "Invocation",
+    source: Annotated[str, typer.Argument(help="The id of a source in the config.")],
+    file: File,
+    act: Annotated[
+        bool, typer.Option("--act", help="Apply the source's triggers and settles too.")
+    ] = False,
+) -> bool:
+    """Backfill a provider's payloads. They have no signatures, and are marked as such."""
+    from ..ingesting import ingest_file
+
+    await ingest_file(invocation, source, file, act=act)
+    return True
+
+
 async def _decide(
     invocation: "Invocation",
     verb: Literal["approve", "deny", "cancel", "retry", "resolve"],

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 @command("Read")
 async def get(
     invocation: "Invocation",
-    kind: Annotated[str, typer.Argument(help="actions, budgets, circuits or events.")],
+    kind: Annotated[
+        str, typer.Argument(help="actions, calls, runs, budgets, circuits, events or config.")
+    ],
     record_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Just this one.")] = None,
     status: Annotated[
         list[str] | None, typer.Option(help="Actions: one or more, by commas.")
@@ -23,10 +25,17 @@ async def get(
     contradicted: Annotated[
         bool, typer.Option("--contradicted", help="Actions that later evidence disputes.")
     ] = False,
+    phase: Annotated[list[str] | None, typer.Option(help="Calls: one or more, by commas.")] = None,
+    transfer: Annotated[
+        list[str] | None, typer.Option(help="Calls: one or more, by commas.")
+    ] = None,
+    stale: Annotated[bool, typer.Option("--stale", help="Calls whose end never came.")] = False,
+    call: Annotated[str | None, typer.Option(help="Events of this call.")] = None,
     action: Annotated[str | None, typer.Option(help="Events of this action.")] = None,
     after: Annotated[int | None, typer.Option(help="Events after this seq.")] = None,
     bodies: Annotated[bool, typer.Option("--bodies", help="Events with their bodies.")] = False,
     since: Annotated[str | None, typer.Option(help="A duration such as 24h, or a time.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="As it stood then.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="The newest N. Tables show 50.")] = None,
     all_tenants: Annotated[bool, typer.Option("--all-tenants", help="Of every tenant.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep showing changes.")] = False,
@@ -39,18 +48,22 @@ async def get(
         "capability": capability,
         "run": run,
         "contradicted": contradicted,
+        "phase": phase,
+        "transfer": transfer,
+        "stale": stale,
+        "call": call,
         "action": action,
         "after": after,
         "bodies": bodies,
         "since": since,
     }
-    await show(invocation, Query.of(kind, record_id, filters, limit), all_tenants, follow)
+    await show(invocation, Query.of(kind, record_id, filters, limit), all_tenants, follow, at)
     return True
 
 
 @command("Read")
 async def capabilities(invocation: "Invocation") -> bool:
     """List the declared capabilities, and whether each is built."""
-    from ..inventory import show_capabilities
+    from ..inventory import list_capabilities
 
-    return show_capabilities(invocation)
+    return await list_capabilities(invocation)

@@ -82,3 +82,4 @@ class Provider(NamedTuple):
     verify: Callable[[Delivery, Sequence[str], float], None]
     read: Callable[[Delivery], Notice]
     backfill: Callable[[Any], Delivery]
+    time_path: str = ""  # Where a payload says when its event occurred.

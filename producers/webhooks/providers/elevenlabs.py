@@ -54,4 +54,4 @@ def _transfers(payload: object) -> Transfers:
     return tuple(attempts.items())
 
 
-PROVIDER = Provider(verify, read, from_payload)
+PROVIDER = Provider(verify, read, from_payload, "event_timestamp")

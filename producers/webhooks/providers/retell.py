@@ -86,4 +86,4 @@ def _content(payload: object) -> tuple[str, ...]:
     return content(without(payload, "event_timestamp"))
 
 
-PROVIDER = Provider(verify, read, from_payload)
+PROVIDER = Provider(verify, read, from_payload, "event_timestamp")

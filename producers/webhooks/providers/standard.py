@@ -57,4 +57,4 @@ def read(delivery: Delivery) -> Notice:
     return notice(event, key, payload, known=bool(event))
 
 
-PROVIDER = Provider(verify, read, from_payload_or_request)
+PROVIDER = Provider(verify, read, from_payload_or_request, "timestamp")

@@ -22,4 +22,4 @@ def read(delivery: Delivery) -> Notice:
     return notice(event, key, payload, known=bool(event and event_id))
 
 
-PROVIDER = Provider(verify, read, from_payload)
+PROVIDER = Provider(verify, read, from_payload, "created")

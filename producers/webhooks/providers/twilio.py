@@ -180,4 +180,4 @@ def _form(fields: dict[str, Any]) -> str:
     return urlencode(pairs, errors="replace")
 
 
-PROVIDER = Provider(verify, read, backfill)
+PROVIDER = Provider(verify, read, backfill, "Timestamp")

@@ -165,4 +165,4 @@ def _tool_calls(call: CallFacts | None, payload: object) -> Notice:
     return notice("tool-calls", key, payload, known=bool(names), call=call, answer=answer)
 
 
-PROVIDER = Provider(verify, read, from_payload)
+PROVIDER = Provider(verify, read, from_payload, "message.timestamp")

@@ -1,0 +1,28 @@
+"""A budget as the config declares it. Amounts are millionths."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PlainValidator
+
+from .settings import Amount, Name, Section, Tenant, Texts
+
+
+def _zone(name: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone. Use one like Europe/Paris.") from None
+
+
+class Budget(Section):
+    id: Name
+    limits: dict[Name, Amount] = Field(min_length=1)
+    per: Literal["minute", "hour", "day", "week", "month", "year"] | None = None
+    timezone: Annotated[ZoneInfo, PlainValidator(_zone)] = ZoneInfo("UTC")
+    capabilities: Texts = ("*",)
+    tenant: Tenant | None = None
+
+    def covers(self, capability: str) -> bool:
+        return any(fnmatchcase(capability, pattern) for pattern in self.capabilities)

@@ -1,0 +1,80 @@
+"""Loads a section of config, and turns each fault into its file, line and cause."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from . import files
+from .environment import Environment
+from .errors import ConfigError, InputError
+from .settings import Misplaced, Section
+from .strict_yaml import Located, Location
+
+_MAX_FAULTS = 10
+_PLAINER = {
+    "missing": "is required",
+    "model_type": "must be a mapping of keys to values",
+    "dict_type": "must be a mapping of keys to values",
+    "tuple_type": "must be a list",
+    "string_type": "must be text. Put quotes around it",
+    "too_short": "must not be empty",
+}
+
+S = TypeVar("S", bound=Section)
+
+
+def environment_of(folder: Path) -> Environment:
+    try:
+        return Environment(folder / ".env")
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+
+
+def read_located(path: Path) -> Located:
+    try:
+        return files.read_document(path)
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+
+
+def validated(
+    model: type[S], document: Located | dict[str, object], path: Path, environment: Environment
+) -> S:
+    """A plain mapping has no file: `path` then only says where its own paths start."""
+    value = document if isinstance(document, dict) else document.value
+    try:
+        expanded = environment.expand({} if value is None else value)
+        return model.model_validate(expanded, context={"folder": path.parent})
+    except Misplaced as error:
+        faults = [(error.location, str(error))]
+    except ValidationError as error:
+        faults = [_fault(details) for details in error.errors()[:_MAX_FAULTS]]
+    lines = [
+        ("" if isinstance(document, dict) else f"{path}, line {document.line_of(location)}: ")
+        + _sentence(location, cause)
+        for location, cause in faults
+    ]
+    raise ConfigError(environment.redact("\n".join(lines)))
+
+
+def explain(error: ValidationError, *root: str) -> str:
+    """The faults of a section that came from no file, as sentences."""
+    faults = map(_fault, error.errors()[:_MAX_FAULTS])
+    return " ".join(_sentence((*root, *location), cause) for location, cause in faults)
+
+
+def _fault(details: ErrorDetails) -> tuple[Location, str]:
+    location = tuple(step for step in details["loc"] if step != "[key]")
+    cause = details.get("ctx", {}).get("error")
+    if isinstance(cause, Misplaced):
+        return (*location, *cause.location), str(cause)
+    plain = details["msg"].replace("Input should", "must")
+    return location, str(cause) if cause else _PLAINER.get(details["type"], plain)
+
+
+def _sentence(location: Location, cause: str) -> str:
+    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    stop = "" if cause.endswith((".", "?")) else "."
+    return f"{steps[1:] or 'the file'}: {cause}{stop}"

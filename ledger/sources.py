@@ -1,0 +1,78 @@
+"""A source as the config declares it: one webhook endpoint, and what its events set off."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Final, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from .keys import TENANT_PATTERN
+from .settings import (
+    BracedPath,
+    Name,
+    PositiveDuration,
+    Section,
+    Texts,
+    When,
+    matching,
+    one_or_many,
+)
+from .units import SECOND
+
+ANY_TENANT: Final = "*"
+STALE_AFTER_US: Final = 4 * 3_600 * SECOND  # The longest call that Twilio allows by default.
+
+
+def _public_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url
+
+
+PublicUrl = Annotated[str, AfterValidator(_public_url)]
+
+
+class Reaction(Section):
+    event: Annotated[tuple[str, ...], BeforeValidator(one_or_many), Field(min_length=1)]
+    when: When | None = None
+    capability: Name
+
+    def applies(self, event: str, payload: Any) -> bool:
+        """An undecidable `when` does not apply: missing data never looks like a pass."""
+        if not any(fnmatchcase(event, pattern) for pattern in self.event):
+            return False
+        context = payload if isinstance(payload, dict) else {}
+        return self.when is None or self.when.test(context) is True
+
+
+class Trigger(Reaction):
+    args: Any = None
+    action_id: str | None = None
+    run: str | None = None
+
+
+class Settle(Reaction):
+    action_id: str
+    outcome: Literal["succeeded", "failed"] = Field("succeeded", alias="as")
+    receipt: BracedPath | None = None
+
+
+class Source(Section):
+    id: Annotated[
+        str,
+        matching(
+            r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}",
+            "a source id. Use 1 to 64 letters, digits and _ . -",
+        ),
+    ]
+    tenant: Annotated[
+        str, matching(rf"\*|{TENANT_PATTERN}", 'a tenant. Use 1 to 64 of a-z, 0-9, _ and -, or "*"')
+    ] = "default"
+    provider: Literal["retell", "twilio", "vapi", "elevenlabs", "stripe", "github", "standard"]
+    secrets: Texts = ()
+    public_url: PublicUrl | None = None
+    about: Annotated[tuple[BracedPath, ...], BeforeValidator(one_or_many)] = ()
+    stale_after_us: PositiveDuration = Field(STALE_AFTER_US, alias="stale_after")
+    triggers: tuple[Trigger, ...] = ()
+    settles: tuple[Settle, ...] = ()

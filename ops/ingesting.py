@@ -1,0 +1,63 @@
+"""`ingest`: a file of a provider's payloads."""
+
+from collections import Counter
+
+from ..ledger import files
+from ..ledger.errors import InputError
+from ..ledger.sources import Source
+from ..producers.webhooks import intake
+from ..projections.records import Webhook
+from .invocation import Invocation
+from .terminal import Output, notice
+
+_STEP = 1_000
+
+
+async def ingest_file(invocation: Invocation, source_id: str, file: str, *, act: bool) -> None:
+    out, source = invocation.out, intake.source_named(invocation.config(required=True), source_id)
+    prepared = _read(source, file)
+    counts: Counter[str] = Counter()
+    async with invocation.ledger() as ledger:
+        tenant = ledger.tenant(intake.tenant_for(source, invocation.tenant))
+        with out.progress("Ingesting") as progress:
+            for start in range(0, len(prepared), _STEP):
+                step = prepared[start : start + _STEP]
+                commands = [await intake.command_for(tenant, item, held=not act) for item in step]
+                decided = await tenant.run_all(commands)
+                pairs = zip(commands, decided, strict=True)
+                _tally(out, [intake.record(tenant.name, *pair) for pair in pairs], counts)
+                progress(start + len(step), len(prepared))
+    summary = ", ".join(
+        f"{count} {what}" for what, count in counts.items() if count and what != "held"
+    )
+    out.say(f"{summary}, for tenant {tenant.name}.", "bold")
+    if counts["held"]:
+        notice(
+            f"{counts['held']} would trigger or settle actions, and a backfill does neither "
+            "unasked. Run this again with --act to apply them, once each."
+        )
+
+
+def _read(source: Source, file: str) -> list[intake.Prepared]:
+    prepared = []
+    for value, where in files.read_records(file):
+        try:
+            if not isinstance(value, dict) and source.provider != "twilio":
+                raise InputError("A payload is an object, as the provider sends it.")
+            prepared.append(intake.backfilled(source, value))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    if not prepared:
+        raise InputError(f"{files.display_name(file)}, line 1: there is no payload in it.")
+    return prepared
+
+
+def _tally(out: Output, webhooks: list[Webhook], counts: Counter[str]) -> None:
+    if out.json:
+        out.records(webhooks)
+    for webhook in webhooks:
+        counts["already there" if webhook.duplicate else "stored"] += 1
+        counts["of an unfamiliar type"] += webhook.unfamiliar
+        counts["actions triggered"] += len(webhook.triggered)
+        counts["actions settled"] += len(webhook.settled)
+        counts["held"] += webhook.held

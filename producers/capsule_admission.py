@@ -1,0 +1,114 @@
+"""A capsule within a run, whose budget, watchdog and cache have a say. The verdict is logged."""
+
+import hashlib
+
+from ..ledger import values
+from ..ledger.bodies import Body
+from ..ledger.config import Config
+from ..ledger.events import Draft, Type
+from ..ledger.units import ONE, from_millionths
+from ..projections import cache, run_limits, watchdog
+from ..projections.ledger import TenantLedger
+from ..projections.records import Admission
+from ..projections.runs import RunState
+from ..projections.view import View, Wants
+from . import capsules, run_checks
+from .capsules import Capsule, CapsuleVerdict
+from .runs import checked_id
+from .screening import cache_key
+
+_FRESH = "fresh_input_tokens"
+
+
+def admit_alone(value: object) -> Admission:
+    return Admission(**capsules.judge(value).to_json())
+
+
+async def admit(tenant: TenantLedger, value: object, run: object, actor: str) -> Admission:
+    command = _Judge(
+        capsules.read_capsule(value), checked_id(run, "run"), tenant.name, tenant.config, actor
+    )
+    body = (await tenant.run(command)).events[-1].body
+    return Admission(**(body.content() if body else {}), output=command.output)
+
+
+class _Judge:
+    def __init__(
+        self, read: Capsule | CapsuleVerdict, run: str, tenant: str, config: Config, actor: str
+    ) -> None:
+        self.output: object = (
+            None  # Of a cache hit. It stays with its own action, and is not logged.
+        )
+        self._read = read
+        self._run = run
+        self._tenant = tenant
+        self._config = config
+        self._actor = actor
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        run_checks.want_run(wants, self._run, self._config.runs)
+
+    def decide(self, view: View) -> list[Draft]:
+        run, started = run_checks.opened(view, self._run, self._actor)
+        read, hit, left = self._read, None, None
+        if isinstance(read, Capsule):
+            hit = self._cached(view, read)
+            verdict = capsules.weigh(read, cache_hit=hit is not None)
+            if verdict.admitted and not hit:
+                verdict, left = self._within_run(view, run, read, verdict)
+        else:
+            verdict = read
+        self.output = hit.output if hit else None
+        capsule_id = values.storable(read.capsule_id, 255) if isinstance(read, Capsule) else ""
+        name = hashlib.sha256(values.encode([self._run, capsule_id])).hexdigest()[:32]
+        data = {"run": self._run, "capsule_id": capsule_id} | verdict.to_json()
+        del data["detail"]
+        body = Body.of(verdict.to_json() | {"limits": left})
+        return [*started, Draft(Type.CAPSULE_JUDGED, f"capsule:{name}", self._actor, data, body)]
+
+    def _cached(self, view: View, capsule: Capsule) -> cache.Hit | None:
+        """A capsule asks for the capability `purpose.action`, with its `content` as the args."""
+        capability = self._config.by_id.get(capsule.purpose["action"])
+        if capability is None or capability.cache is None or not capability.enabled:
+            return None
+        context = {
+            "args": capsule.content,
+            "capability": capability.id,
+            "tenant": self._tenant,
+            "run": self._run,
+        }
+        key = cache_key(capability.cache, context, {"dependency_hash": capsule.dependency_hash})
+        return cache.look_up(view, capability.id, key, capability.cache) if key else None
+
+    def _within_run(
+        self, view: View, run: RunState, capsule: Capsule, verdict: CapsuleVerdict
+    ) -> tuple[CapsuleVerdict, dict[str, int | float] | None]:
+        settings = self._config.runs
+        limits = run_limits.limits_of(run, settings.limits)
+        used = run_limits.used(view, self._run, run, limits)
+        left = {name: from_millionths(max(0, limit - used[name])) for name, limit in limits.items()}
+        level, advice = run_limits.standing(used, limits)
+        if level == "EMERGENCY":
+            return _ask(advice, "The run has reached a limit."), left
+        if capsule.fresh_tokens > left.get(_FRESH, capsule.fresh_tokens):
+            cause = f"It needs {capsule.fresh_tokens} fresh tokens, and the run has {left[_FRESH]}."
+            return _ask("run budget would be exceeded", cause), left
+        finding = watchdog.judge(view.latest, self._run, run, settings.watchdog, view.now_us)
+        if settings.watchdog.enforce and finding.verdict == "CHECKPOINT_AND_STOP":
+            return CapsuleVerdict(
+                "REQUIRE_HUMAN", None, "no progress", watchdog.advice(finding)
+            ), left
+        if _FRESH in used:
+            used[_FRESH] = min(used[_FRESH] + capsule.fresh_tokens * ONE, limits[_FRESH] - 1)
+        level, advice = run_limits.standing(used, limits)
+        if level == "NORMAL":
+            return verdict, None
+        detail = (
+            f"With this capsule the run's budget is at level {level}. `limits` is what is left."
+        )
+        return CapsuleVerdict("ALLOW_WITH_LIMITS", verdict.model, advice, detail), left
+
+
+def _ask(reason: str, cause: str) -> CapsuleVerdict:
+    detail = f"{cause} A person can raise it with `counterfoil limit`."
+    return CapsuleVerdict("REQUIRE_HUMAN", None, reason, detail)

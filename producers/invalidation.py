@@ -1,0 +1,49 @@
+"""Takes results out of the cache."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..ledger import values
+from ..ledger.errors import InputError, NotFound
+from ..ledger.events import Draft, Type
+from ..projections import cache
+from ..projections.ledger import TenantLedger
+from ..projections.view import View, Wants
+from .refusals import Refused
+from .screening import cache_key, checked_dependencies
+
+
+async def invalidate(
+    tenant: TenantLedger, capability_id: str, args: object, dependencies: Any, actor: str
+) -> None:
+    """The result for these args and dependencies or, with no args, all of the capability's."""
+    capability = tenant.config.by_id.get(capability_id)
+    if capability is None:
+        raise NotFound(tenant.config.undeclared(capability_id[:255]))
+    if capability.cache is None:
+        raise InputError(f"{capability_id!r} has no `cache`, so there is nothing to invalidate.")
+    key = ""
+    if args is not None:
+        context = {
+            "args": values.checked(args, "args"),
+            "capability": capability.id,
+            "tenant": tenant.name,
+        }
+        try:
+            given = None if dependencies is None else checked_dependencies(dependencies)
+        except Refused as refused:
+            raise InputError(refused.args[1]) from None
+        key = cache_key(capability.cache, context, given)
+    await tenant.run(_Invalidate(cache.subject(capability.id, key), actor))
+
+
+@dataclass(slots=True)
+class _Invalidate:
+    subject: str
+    actor: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        return [Draft(Type.CACHE_INVALIDATED, self.subject, self.actor, {"time": view.now_us})]

@@ -1,0 +1,110 @@
+"""What admission asks of an action's run: its limits, its loops and its watchdog."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..ledger.events import Draft, Type
+from ..ledger.run_settings import RunSettings
+from ..ledger.units import ONE
+from ..projections import run_limits, runs, watchdog
+from ..projections.actions import Shelves
+from ..projections.run_limits import CALLS
+from ..projections.runs import RunState
+from ..projections.view import View, Wants
+from .refusals import Refusal
+from .screening import Screened
+
+
+class RunFindings(NamedTuple):
+    events: list[Draft]  # Of the run itself. They go ahead of the action's.
+    refusal: Refusal | None
+    facts: dict[str, Any]
+    counts: dict[str, int]  # If the action is admitted.
+    warnings: list[str]
+
+
+def opened(
+    view: View, run_id: str, actor: str, limits: Mapping[str, int] = {}
+) -> tuple[RunState, list[Draft]]:
+    """The run, started if it is new. A request can set limits or lower them, never raise them."""
+    subject = runs.subject(run_id)
+    run: RunState | None = view.state(subject)
+    if run is None:
+        data: dict[str, Any] = {"time": view.now_us} | ({"limits": dict(limits)} if limits else {})
+        return RunState(view.now_us, limits), [Draft(Type.RUN_STARTED, subject, actor, data)]
+    lower = {
+        name: n for name, n in limits.items() if name not in run.limits or n < run.limits[name]
+    }
+    if not lower:
+        return run, []
+    event = Draft(Type.RUN_LIMITED, subject, actor, {"limits": lower})
+    return run._replace(limits={**run.limits, **lower}), [event]
+
+
+def want(wants: Wants, screened: Screened, settings: RunSettings) -> None:
+    if screened.fingerprint:
+        wants.counter(_sightings(screened))
+    if screened.run_limits:
+        run_limits.want(wants, screened.run, screened.run_limits)
+    want_run(wants, screened.run, settings)
+
+
+def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
+    if Shelves.proofs(run_id) in wants.shelves:
+        return  # Another action of this batch has asked for it all.
+    wants.state(runs.subject(run_id))
+    run_limits.want(wants, run_id, settings.limits)
+    for shelf, most in watchdog.shelves(run_id, settings.watchdog).items():
+        wants.latest(shelf, most)
+
+
+def check(
+    view: View, screened: Screened, cost: Mapping[str, int], settings: RunSettings, actor: str
+) -> RunFindings:
+    run_id = screened.run
+    run, events = opened(view, run_id, actor, screened.run_limits)
+    limits = run_limits.limits_of(run, settings.limits)
+    finding = watchdog.judge(view.latest, run_id, run, settings.watchdog, view.now_us, asking=1)
+    found = RunFindings(events, screened.refusal, {"watchdog": finding.verdict}, {}, [])
+    if screened.refusal:
+        return found
+    if shortfall := run_limits.shortfall(view, run_id, run, limits, {**cost, CALLS: ONE}):
+        return found._replace(refusal=Refusal("budget_exceeded", shortfall))
+    if finding.verdict == "CHECKPOINT_AND_STOP" and settings.watchdog.enforce:
+        return found._replace(refusal=Refusal("watchdog_stop", watchdog.advice(finding)))
+    if screened.fingerprint:
+        if warning := _loop_warning(view, screened, settings):
+            if settings.loops.then == "refuse":
+                return found._replace(refusal=Refusal("loop_detected", warning))
+            found.warnings.append(warning)
+            found.facts["loop"] = True
+        found.facts["fingerprint"] = screened.fingerprint
+        found.counts[_sightings(screened)] = 1
+    if limits:
+        used = run_limits.used(view, run_id, run, limits)
+        used = {name: n + (ONE if name == CALLS else cost.get(name, 0)) for name, n in used.items()}
+        level, advice = run_limits.standing(used, limits)
+        if level != "NORMAL":
+            found.warnings.append(f"The run's budget is at level {level}: {advice}.")
+    found.counts.update(run_limits.hold(run_id, cost) | run_limits.one_call(run_id))
+    return found
+
+
+def _sightings(screened: Screened) -> str:
+    return f"alike:{screened.fingerprint}"
+
+
+def _loop_warning(view: View, screened: Screened, settings: RunSettings) -> str | None:
+    """The counter of all sightings guards the read of the recent ones, across processes."""
+    loops, counter = settings.loops, _sightings(screened)
+    if view.fits(1, loops.repeats, counter):
+        return None
+    view.fits(0, view.count(counter), counter)
+    latest = view.latest(Shelves.alike(screened.fingerprint), loops.repeats + 100)
+    repeats = sum(item.time_us > view.now_us - loops.window_us for item in latest)
+    if repeats < loops.repeats:
+        return None
+    return (
+        f"Repeated tool call detected ({repeats + 1}x with identical arguments): "
+        f"{screened.capability_id}. Consider a different approach instead of repeating this call."
+    )

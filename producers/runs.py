@@ -1,0 +1,178 @@
+"""What is said of a run from outside: usage, checkpoints and limits."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ..ledger import values
+from ..ledger.bodies import Body
+from ..ledger.errors import Conflict, InputError
+from ..ledger.events import Draft, Type
+from ..ledger.run_settings import by_dimension
+from ..ledger.schemas import Schema
+from ..ledger.units import to_millionths
+from ..projections import run_limits, runs
+from ..projections.ledger import TenantLedger
+from ..projections.records import Run
+from ..projections.run_queries import get_run
+from ..projections.view import View, Wants
+from .requests import as_id
+from .run_checks import opened
+
+_MAX_DIMENSIONS = 100
+
+
+async def report_usage(
+    tenant: TenantLedger, run: object, usage: object, report_id: object, actor: str
+) -> Run:
+    """`usage` is what was used since the last report. A repeated `report_id` counts once."""
+    run_id, amounts = checked_id(run, "run"), checked_amounts(usage, "usage")
+    if run_limits.WALL in amounts:
+        raise InputError("Wall time is measured by the ledger. Leave wall_seconds out of usage.")
+    await tenant.run(_ReportUsage(run_id, checked_id(report_id, "report_id"), amounts, actor))
+    return await get_run(tenant, run_id)
+
+
+async def write_checkpoint(
+    tenant: TenantLedger, run: object, checkpoint: object, actor: str
+) -> Run:
+    run_id = checked_id(run, "run")
+    await tenant.run(_Checkpoint(run_id, _checked_checkpoint(checkpoint), actor))
+    return await get_run(tenant, run_id)
+
+
+async def limit_run(tenant: TenantLedger, run: object, limits: object, actor: str) -> Run:
+    """For those who are trusted: it can raise a limit too."""
+    run_id = checked_id(run, "run")
+    await tenant.run(_Limit(run_id, checked_amounts(limits, "limits"), actor))
+    return await get_run(tenant, run_id)
+
+
+def checked_id(given: object, name: str) -> str:
+    if problem := values.id_problem(text := as_id(given, name), name):
+        raise InputError(problem)
+    return text
+
+
+def checked_amounts(given: object, name: str) -> dict[str, int]:
+    if not isinstance(given, Mapping) or not 0 < len(given) <= _MAX_DIMENSIONS:
+        raise InputError(
+            f'{name} must map 1 to {_MAX_DIMENSIONS} dimensions to numbers, like {{"turns": 1}}.'
+        )
+    amounts = {}
+    for dimension, amount in given.items():
+        if not isinstance(dimension, str) or not re.fullmatch(r"[\w./-]{1,255}", dimension):
+            raise InputError(
+                f"{str(dimension)[:60]!r} is not a dimension. Use letters, digits and _ . / -"
+            )
+        if (millionths := to_millionths(amount)) is None:
+            raise InputError(f"{name}.{dimension} must be a number from 0 to 10^12.")
+        amounts[dimension] = millionths
+    return by_dimension(amounts)
+
+
+def _checked_checkpoint(given: object) -> dict[str, Any]:
+    checkpoint = values.checked(given, "checkpoint")
+    if not isinstance(checkpoint, dict) or not checkpoint:
+        raise InputError('A checkpoint is an object that says where the run is, like {"step": 3}.')
+    versioned = "checkpoint_version" in checkpoint
+    if versioned and (problems := _versioned_schema().problems(checkpoint, "checkpoint")):
+        raise InputError(f"With a checkpoint_version, it must be whole: {'; '.join(problems)}.")
+    return checkpoint
+
+
+@cache
+def _versioned_schema() -> Schema:
+    text, list_ = {"type": "string"}, {"type": "array"}
+    required = {
+        "checkpoint_version": text,
+        "project_id": text,
+        "active_model": {"enum": ["primary", "fallback"]},
+        "scope": {"type": "object"},
+        "completed_tasks": list_,
+        "active_tasks": list_,
+        "blocked_tasks": list_,
+        "next_actions": list_ | {"items": text},
+    }
+    optional = {"unresolved_decisions": list_, "fallback_activated": {"type": "boolean"}}
+    return Schema({"required": list(required), "properties": required | optional})
+
+
+@dataclass(slots=True)
+class _ReportUsage:
+    run: str
+    report_id: str
+    usage: dict[str, int]
+    actor: str
+
+    @property
+    def subject(self) -> str:
+        """Its own, so that reports never make the run's actions stale."""
+        return f"usage:{hashlib.sha256(values.encode([self.run, self.report_id])).hexdigest()[:32]}"
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(runs.subject(self.run))
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        earlier: runs.UsageState | None = view.state(self.subject)
+        if earlier is not None and earlier.usage != self.usage:
+            raise Conflict(
+                f"Report {self.report_id!r} of run {self.run!r} was made with other amounts. "
+                "Nothing was counted. Use a new report_id for more usage."
+            )
+        if earlier is not None:
+            return []
+        data = {
+            "run": self.run,
+            "report_id": self.report_id,
+            "time": view.now_us,
+            "usage": self.usage,
+            "counts": {runs.counters(self.run, name)[2]: n for name, n in self.usage.items()},
+        }
+        started = opened(view, self.run, self.actor)[1]
+        return [*started, Draft(Type.USAGE_REPORTED, self.subject, self.actor, data)]
+
+
+@dataclass(slots=True)
+class _Checkpoint:
+    run: str
+    checkpoint: dict[str, Any]
+    actor: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(runs.subject(self.run))
+
+    def decide(self, view: View) -> list[Draft]:
+        run, started = opened(view, self.run, self.actor)
+        last = view.body(run.checkpoint) if run.checkpoint else None
+        if last and last.content()["checkpoint"] == self.checkpoint:
+            return []
+        body, data = Body.of({"checkpoint": self.checkpoint}), {"time": view.now_us}
+        return [
+            *started,
+            Draft(Type.RUN_CHECKPOINTED, runs.subject(self.run), self.actor, data, body),
+        ]
+
+
+@dataclass(slots=True)
+class _Limit:
+    run: str
+    limits: dict[str, int]
+    actor: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(runs.subject(self.run))
+
+    def decide(self, view: View) -> list[Draft]:
+        run: runs.RunState | None = view.state(runs.subject(self.run))
+        if run is None:
+            return opened(view, self.run, self.actor, self.limits)[1]
+        if self.limits.items() <= run.limits.items():
+            return []
+        return [
+            Draft(Type.RUN_LIMITED, runs.subject(self.run), self.actor, {"limits": self.limits})
+        ]

@@ -1,0 +1,211 @@
+"""From a request, or a backfilled record, to a committed webhook."""
+
+import asyncio
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from typing import Any, Final, NamedTuple
+from urllib.parse import urlsplit
+
+from ...ledger.bodies import Body
+from ...ledger.config import Config
+from ...ledger.errors import ConfigError, InputError, NotFound, suggest
+from ...ledger.keys import checked_tenant
+from ...ledger.sources import ANY_TENANT, Source
+from ...projections import people, webhooks
+from ...projections.ledger import Ledger, TenantLedger
+from ...projections.records import Webhook
+from ...projections.writer import Decided
+from .. import admission
+from . import reactions
+from .notices import Answer, Delivery, Notice
+from .providers import PROVIDERS
+from .signatures import BadSignature
+from .storing import StoreWebhook
+
+MAX_BODY_BYTES: Final = 25 * 1024 * 1024  # GitHub's own cap, whichever way it counts a megabyte.
+
+_ROUTE = "/v1/webhooks/"
+_OFF_THE_LOOP_BYTES = 256 * 1024
+_MAX_DEPTH = 128  # Readers of JSON give up at some depth. A deeper payload is kept as text.
+
+
+class Received(NamedTuple):
+    record: Webhook
+    answer: Answer | None
+
+
+class Prepared(NamedTuple):
+    """A delivery that has been read, and not yet stored."""
+
+    source: Source
+    notice: Notice
+    body: Body
+    backfilled: bool
+
+
+class _PackedBody(Body):
+    """Hashed and compressed where it is made, so that the group commit does not wait for it."""
+
+    def __init__(self, *_: object) -> None:
+        self._packed, self._digest = super().pack(), super().digest()
+
+    def pack(self) -> bytes:
+        return self._packed
+
+    def digest(self) -> str:
+        return self._digest
+
+
+def source_named(config: Config, source_id: str) -> Source:
+    if (source := config.sources_by_id.get(source_id)) is None:
+        name = source_id[:64]
+        raise ConfigError(f"There is no source {name!r}. {suggest(name, config.sources_by_id)}")
+    return source
+
+
+def tenant_for(source: Source, own: str) -> str:
+    """For trusted callers: a source that names its tenant overrules theirs."""
+    return own if source.tenant == ANY_TENANT else source.tenant
+
+
+async def receive(
+    ledger: Ledger, source_id: str, tenant: str | None, delivery: Delivery
+) -> Received:
+    """`tenant` is the route's. Until the signature holds, errors say nothing of what exists."""
+    source = ledger.config.sources_by_id.get(source_id)
+    if source is None or source.tenant not in (ANY_TENANT, tenant or source.tenant):
+        raise NotFound("There is no such source. Check the URL against `sources` in the config.")
+    if source.tenant == ANY_TENANT and not tenant:
+        raise NotFound(f"This source serves many tenants. Post to {_ROUTE}{source.id}/TENANT.")
+    try:
+        name = checked_tenant(tenant or source.tenant)
+    except InputError as error:
+        raise NotFound(str(error)) from None
+    if len(delivery.body) > _OFF_THE_LOOP_BYTES:
+        prepared = await asyncio.to_thread(_verified, ledger.config, source, name, delivery)
+    else:
+        prepared = _verified(ledger.config, source, name, delivery)
+    own = ledger.tenant(name)
+    command = await command_for(own, prepared, held=False)
+    return Received(record(name, command, await own.run(command)), prepared.notice.answer)
+
+
+def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -> Prepared:
+    _require_within_limit(delivery)
+    own = config.settings_of(tenant).sources.get(source.id)
+    secrets = (own and own.secrets) or source.secrets
+    if not secrets and source.tenant == ANY_TENANT:
+        secrets = (os.urandom(32).hex(),)  # A stranger is told what a wrong signature is.
+    public_url = (own and own.public_url) or source.public_url
+    failures = []
+    for url in _signed_urls(public_url, source, tenant, delivery.url):
+        try:
+            PROVIDERS[source.provider].verify(delivery._replace(url=url), secrets, time.time())
+        except BadSignature as error:
+            failures.append(error)
+        else:
+            return _read(source, delivery._replace(url=url), backfilled=False)
+    raise failures[0]
+
+
+def _signed_urls(public_url: str | None, source: Source, tenant: str, url: str) -> Iterator[str]:
+    """What the provider may have called: `public_url` is the whole address, or its beginning."""
+    if public_url is None:
+        yield url
+        return
+    base = public_url.replace("{tenant}", tenant).partition("?")[0]
+    query = "".join(url.partition("#")[0].partition("?")[1:])
+    path = urlsplit(base).path
+    if path.strip("/"):
+        yield base + query
+    if path.rstrip("/").endswith(_ROUTE + source.id):
+        yield f"{base.rstrip('/')}/{tenant}{query}"
+    elif _ROUTE not in path:
+        local_path = "/" + url.partition("?")[0].partition("://")[2].partition("/")[2]
+        yield base.rstrip("/") + local_path + query
+
+
+def backfilled(source: Source, record: Any) -> Prepared:
+    delivery = PROVIDERS[source.provider].backfill(record)
+    _require_within_limit(delivery)
+    return _read(source, delivery, backfilled=True)
+
+
+def _require_within_limit(delivery: Delivery) -> None:
+    if len(delivery.body) > MAX_BODY_BYTES:
+        raise InputError("The body is larger than the limit of 25 MB. Have it sent as a link.")
+
+
+def _read(source: Source, delivery: Delivery, *, backfilled: bool) -> Prepared:
+    notice = PROVIDERS[source.provider].read(delivery)
+    brackets = delivery.body.count(b"[") + delivery.body.count(b"{")
+    if brackets > _MAX_DEPTH and _deeper_than(_MAX_DEPTH, notice.payload):
+        content = {"text": delivery.body.decode(errors="replace")}
+    else:
+        content = {"payload": notice.payload}
+    return Prepared(source, notice, _PackedBody.of(content), backfilled)
+
+
+def _deeper_than(depth: int, value: object) -> bool:
+    level = [value]
+    for _ in range(depth):
+        inner = (
+            item.values() if type(item) is dict else item
+            for item in level
+            if type(item) in (dict, list)
+        )
+        if not (level := [child for children in inner for child in children]):  # type: ignore[attr-defined]
+            return False
+    return True
+
+
+async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -> StoreWebhook:
+    source, notice = prepared.source, prepared.notice
+    identity = hashlib.sha256(notice.identity.encode()).hexdigest()[:32]
+    facts: dict[str, Any] = {
+        "source": source.id,
+        "provider": source.provider,
+        "event": notice.event,
+        "call": notice.call and notice.call.call_id,
+        "unfamiliar": not notice.known or None,
+        "backfilled": prepared.backfilled or None,
+    }
+    if about := reactions.people_in(source, notice.payload):
+        facts["about"] = people.hashed(await tenant.log.people_key(), about)
+    screened = list(
+        reactions.triggered(
+            source, notice, identity, tenant.name, tenant.config, tenant.ledger.builds
+        )
+    )
+    settlements = reactions.settlements(source, notice)
+    time_path = PROVIDERS[source.provider].time_path
+    return StoreWebhook(
+        webhooks.subject(source.id, identity),
+        source.id,
+        facts,
+        prepared.body,
+        notice.call,
+        reactions.occurred_us(time_path, notice.payload) if settlements else None,
+        settlements,
+        await admission.commands_for(tenant, screened, f"source:{source.id}"),
+        held,
+    )
+
+
+def record(tenant: str, command: StoreWebhook, decided: Decided) -> Webhook:
+    first = decided.events[0] if decided.events else None
+    data = first.data if first else {}
+    return Webhook(
+        id=command.subject.partition(":")[2],
+        tenant=tenant,
+        source=command.source,
+        event=command.facts["event"],
+        call_id=command.facts["call"],
+        duplicate=first is None or first.body is None,
+        unfamiliar=bool(command.facts["unfamiliar"]),
+        held=bool(decided.view.states[command.subject].held),
+        triggered=data.get("triggered", []),
+        settled=data.get("settled", []),
+    )

@@ -1,0 +1,104 @@
+"""What a source's `triggers`, `settles` and `about` make of a payload. No state is read here."""
+
+from collections.abc import Iterator
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+
+from ...ledger import paths, values
+from ...ledger.config import Config
+from ...ledger.errors import InputError
+from ...ledger.evidence import Evidence
+from ...ledger.handlers import Builds
+from ...ledger.sources import Settle, Source, Trigger
+from ...ledger.units import SECOND, parse_time
+from ..refusals import Refusal
+from ..requests import Request
+from ..screening import Screened, screen
+from .notices import Notice
+
+_MILLISECONDS_FROM = 10**11  # As seconds, this would be the year 5138.
+
+
+class Settlement(NamedTuple):
+    action_id: str
+    capability: str
+    evidence: Evidence
+
+
+def people_in(source: Source, payload: Any) -> tuple[str, ...]:
+    found = [paths.look_up(path, payload) for path in source.about]
+    names = (str(value) for value in found if type(value) in (str, int))
+    return tuple(name for name in names if not values.id_problem(name, "about"))
+
+
+def occurred_us(path: str, payload: Any) -> int | None:
+    """When the provider says that the event occurred, if it does."""
+    value = paths.look_up(path, payload)
+    if isinstance(value, str) and value.isascii() and value.isdigit():
+        value = int(value[:20])
+    if type(value) in (int, float) and 0 < value < 10**15:
+        return int(value * (1_000 if value > _MILLISECONDS_FROM else SECOND))
+    if not isinstance(value, str):
+        return None
+    try:
+        if value[:1].isalpha():
+            moment = parsedate_to_datetime(value)
+            return parse_time(moment.replace(tzinfo=moment.tzinfo or UTC))
+        return parse_time(value)
+    except (ValueError, OverflowError):
+        return None
+
+
+def settlements(source: Source, notice: Notice) -> list[Settlement]:
+    """At most one for each action: the first that applies."""
+    found: dict[tuple[str, str], Settlement] = {}
+    for settle in source.settles:
+        if settle.applies(notice.event, notice.payload):
+            try:
+                action_id = paths.fill(settle.action_id, notice.payload)
+            except paths.Unresolved:
+                continue  # Such as a refund that someone made by hand.
+            if not values.id_problem(action_id, "action_id"):
+                settlement = Settlement(action_id, settle.capability, _evidence(settle, notice))
+                found.setdefault((action_id, settle.capability), settlement)
+    return list(found.values())
+
+
+def _evidence(settle: Settle, notice: Notice) -> Evidence:
+    if settle.outcome == "failed":
+        return Evidence(
+            "failed", "webhook_failed", f"A {notice.event} webhook says that it failed."
+        )
+    receipt = paths.look_up(settle.receipt, notice.payload) if settle.receipt else None
+    text = str(receipt) if type(receipt) in (str, int) else ""
+    return Evidence("happened", receipt_id=values.storable(text, values.MAX_ID_CHARS))
+
+
+def triggered(
+    source: Source, notice: Notice, identity: str, tenant: str, config: Config, builds: Builds
+) -> Iterator[Screened]:
+    for number, trigger in enumerate(source.triggers):
+        if trigger.applies(notice.event, notice.payload):
+            own_id = f"{source.id}-{identity}-{number}"
+            request = _request(trigger, notice.payload, own_id, config)
+            screened = screen(
+                request._replace(about=people_in(source, notice.payload)), tenant, config, builds
+            )
+            if screened.refusal and screened.action_id.startswith("refused-"):
+                screened.action_id = own_id
+            yield screened
+
+
+def _request(trigger: Trigger, payload: Any, own_id: str, config: Config) -> Request:
+    """A payload that lacks what the trigger needs gives a logged refusal, not a lost webhook."""
+    try:
+        args = payload if trigger.args is None else paths.render(trigger.args, payload)
+        action_id = trigger.action_id and paths.fill(trigger.action_id, payload)
+        run = trigger.run and paths.fill(trigger.run, payload)
+    except (InputError, RecursionError) as error:
+        detail = f"The trigger cannot be filled in from this payload: {error}."
+        return Request(trigger.capability, {}, own_id, refusal=Refusal("arguments_invalid", detail))
+    if not action_id and not config.by_id[trigger.capability].action_id:
+        action_id = own_id
+    return Request(trigger.capability, args, action_id, run)

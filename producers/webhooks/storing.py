@@ -1,0 +1,115 @@
+"""The command that stores a webhook, with the call facts, settlements and actions it brings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...ledger.bodies import Body
+from ...ledger.events import Draft, Type
+from ...ledger.units import SECOND
+from ...projections import actions, calls, transitions
+from ...projections.actions import ActionState
+from ...projections.outcomes import Judge
+from ...projections.view import View, Wants
+from ...projections.webhooks import WebhookState
+from ..admission import Submit
+from .notices import CallFacts
+from .reactions import Settlement
+
+# Providers give whole seconds, on a clock of their own.
+_SKEW_US = 5 * SECOND
+
+
+@dataclass(slots=True)
+class StoreWebhook:
+    subject: str
+    source: str
+    facts: dict[str, Any]
+    body: Body
+    call: CallFacts | None
+    occurred_us: int | None
+    settlements: Sequence[Settlement]
+    submits: Sequence[Submit]
+    held: bool  # Store it, and leave its settlements and actions for later.
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.likely_new(self.subject)
+        if self.call:
+            wants.state(calls.subject(self.call.call_id))
+        for settlement in self.settlements:
+            wants.state(actions.subject(settlement.action_id))
+        for submit in self.submits:
+            submit.wants(wants, about_now_us)
+
+    def decide(self, view: View) -> list[Draft]:
+        seen: WebhookState | None = view.state(self.subject)
+        if seen is not None and (self.held or not seen.held):
+            return []
+        data = self.facts | {"time": view.now_us}
+        if self.held:
+            pending = bool(self.settlements or self.submits)
+            return self._received(view, data | {"held": pending or None})
+        received_us = seen.received_us if seen else view.now_us
+        settled = [
+            event for item in self.settlements for event in self._settle(view, item, received_us)
+        ]
+        started = [event for submit in self.submits for event in self._trigger(view, submit)]
+        data |= {"settled": _action_ids(settled) or None, "triggered": _action_ids(started) or None}
+        if seen is None:
+            return [*self._received(view, data), *settled, *started]
+        if not settled and not started:
+            return []
+        return [self._event(Type.WEBHOOK_RECEIVED, self.subject, data), *settled, *started]
+
+    def _event(self, type_: str, subject: str, data: dict[str, Any]) -> Draft:
+        return transitions.event(type_, subject, f"source:{self.source}", data)
+
+    def _received(self, view: View, data: dict[str, Any]) -> list[Draft]:
+        events = [self._event(Type.WEBHOOK_RECEIVED, self.subject, data)._replace(body=self.body)]
+        if self.call:
+            facts = {
+                "source": self.source,
+                "event": self.facts["event"],
+                "phase": self.call.phase,
+                "transfers": self.call.transfers or None,
+                "webhook": self.subject,
+                "time": view.now_us,
+            }
+            events.append(self._event(Type.CALL_REPORTED, calls.subject(self.call.call_id), facts))
+        return events
+
+    def _settle(self, view: View, settlement: Settlement, received_us: int) -> list[Draft]:
+        subject = actions.subject(settlement.action_id)
+        action: ActionState | None = view.state(subject)
+        if action is None or action.capability != settlement.capability:
+            return []
+        if not self._follows_dispatch(action, settlement, received_us):
+            return []
+        judge = Judge(subject, action, settlement.evidence, f"source:{self.source}", view.now_us)
+        event = judge.from_outside("webhook")
+        event.data["webhook"] = self.subject
+        view.assume([event])
+        return [event]
+
+    def _follows_dispatch(
+        self, action: ActionState, settlement: Settlement, received_us: int
+    ) -> bool:
+        if settlement.evidence.says == "happened":  # By whichever attempt.
+            attempted, since_us, skew_us = action.attempts, action.first_dispatch_us, _SKEW_US
+        else:  # An earlier attempt's failure says nothing of the latest.
+            attempted = action.attempts - action.attempts_before_retry
+            since_us = action.dispatched_us
+            skew_us = _SKEW_US if action.attempts == 1 else since_us % SECOND
+        if not attempted or received_us + SECOND // 1_000 < since_us:
+            return False
+        return self.occurred_us is None or self.occurred_us + skew_us >= since_us
+
+    def _trigger(self, view: View, submit: Submit) -> Sequence[Draft]:
+        events = submit.decide(view)
+        view.assume(events)
+        return events
+
+
+def _action_ids(events: Sequence[Draft]) -> list[str]:
+    subjects = dict.fromkeys(event.subject.partition(":") for event in events)
+    return [id_ for kind, _, id_ in subjects if kind == "action"]

@@ -1,0 +1,71 @@
+"""Reading calls."""
+
+from collections.abc import Sequence
+
+from ..ledger.config import Config
+from ..ledger.errors import NotFound
+from ..ledger.sources import STALE_AFTER_US
+from ..ledger.units import to_datetime
+from ..ledger.values import id_problem
+from . import calls
+from .calls import OPEN, PHASES, TRANSFERS, CallState
+from .config_queries import config_of
+from .ledger import TenantLedger
+from .paging import Page, Paging, load_states, one_of, page_of_states
+from .records import Call, TransferAttempt
+
+
+def _is_stale(call: CallState, config: Config, now_us: int) -> bool:
+    source = config.sources_by_id.get(call.source)
+    patience_us = source.stale_after_us if source else STALE_AFTER_US
+    return call.phase in OPEN and now_us > call.last_heard_us + patience_us
+
+
+def _record(tenant: str, call_id: str, call: CallState, *, stale: bool) -> Call:
+    named = {attempt: state for attempt, state in call.transfers.items() if attempt}
+    attempts = named or call.transfers
+    return Call(
+        call_id=call_id,
+        tenant=tenant,
+        source=call.source,
+        phase=call.phase,
+        transfer=call.transfer,
+        transfers=[TransferAttempt(id=id_ or None, state=s) for id_, s in attempts.items()],
+        stale=stale,
+        first_heard_at=to_datetime(call.first_heard_us),
+        last_heard_at=to_datetime(call.last_heard_us),
+    )
+
+
+async def get_call(tenant: TenantLedger, call_id: str) -> Call:
+    subject = calls.subject(call_id := str(call_id))
+    found = {} if id_problem(call_id, "call_id") else await load_states(tenant, [subject])
+    if (call := found.get(subject)) is None:
+        raise NotFound(f"There is no call {call_id[:255]!r}. Check the id and the tenant.")
+    stale = _is_stale(call, await config_of(tenant), (await tenant.read()).now_us)
+    return _record(tenant.name, call_id, call, stale=stale)
+
+
+async def list_calls(
+    tenant: TenantLedger,
+    paging: Paging,
+    *,
+    phase: str | Sequence[str] | None = None,
+    transfer: str | Sequence[str] | None = None,
+    stale: bool = False,
+) -> Page[Call]:
+    phases = [name for name in one_of("phase", phase, PHASES) if name in OPEN or not stale]
+    transfers = one_of("transfer", transfer, TRANSFERS)
+    config, now_us = await config_of(tenant), (await tenant.read()).now_us
+
+    def matches(call: CallState) -> bool:
+        wanted = call.phase in phases and call.transfer in transfers
+        return wanted and (not stale or _is_stale(call, config, now_us))
+
+    shelves = [calls.shelf(phase, transfer) for phase in phases for transfer in transfers]
+    page = await page_of_states(tenant, "call", [shelves], matches, paging)
+    found = [
+        _record(tenant.name, call_id, call, stale=_is_stale(call, config, now_us))
+        for call_id, call in page.items
+    ]
+    return Page(found, page.next)

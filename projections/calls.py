@@ -1,0 +1,54 @@
+"""A call's state. Facts join by maximum and union, so their order and number make no difference."""
+
+from collections.abc import Mapping
+from typing import Final, Literal, NamedTuple, get_args
+
+from ..ledger.events import Fact
+from ..ledger.indexes import member
+
+Phase = Literal["pending", "started", "ended", "analyzed"]
+Transfer = Literal["none", "started", "cancelled", "bridged"]
+
+PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
+TRANSFERS: Final[tuple[Transfer, ...]] = get_args(Transfer)
+OPEN: Final = PHASES[:2]
+
+
+class CallState(NamedTuple):
+    phase: Phase
+    transfers: Mapping[str, Transfer]  # By attempt; "" where the provider does not name it.
+    source: str
+    first_heard_us: int
+    last_heard_us: int
+
+    @property
+    def transfer(self) -> Transfer:
+        return max(self.transfers.values(), key=TRANSFERS.index, default="none")
+
+
+def subject(call_id: str) -> str:
+    return f"call:{call_id}"
+
+
+def evolve(call: CallState | None, fact: Fact) -> CallState:
+    data = fact.data
+    call = call or CallState("pending", {}, data["source"], data["time"], data["time"])
+    transfers = dict(call.transfers)
+    for attempt, state in data.get("transfers", ()):
+        transfers[attempt] = max(state, transfers.get(attempt, "none"), key=TRANSFERS.index)
+    return CallState(
+        max(call.phase, data["phase"], key=PHASES.index),
+        dict(sorted(transfers.items())),
+        min(call.source, data["source"]),
+        min(call.first_heard_us, data["time"]),
+        max(call.last_heard_us, data["time"]),
+    )
+
+
+def shelf(phase: str, transfer: str) -> str:
+    """One for each pair, so that any mix of the two filters reads only what matches."""
+    return f"call:{phase}:{transfer}"
+
+
+def index(call_id: str, call: CallState) -> list[str]:
+    return [member(shelf(call.phase, call.transfer), call.first_heard_us, call_id)]

@@ -1,0 +1,18 @@
+"""The config as the log knows it: the one that was last put to use."""
+
+from typing import Final, NamedTuple
+
+from ..ledger.bodies import body_key
+from ..ledger.events import Fact
+
+SUBJECT: Final = "config:current"
+
+
+class ConfigState(NamedTuple):
+    digest: str
+    document: str  # The key of its body.
+    loaded_us: int
+
+
+def evolve(_config: ConfigState | None, fact: Fact) -> ConfigState:
+    return ConfigState(fact.data["digest"], body_key(fact.body_digest), fact.data["time"])

@@ -1,0 +1,110 @@
+"""Time travel: a tenant's ledger as it stood at a position, behind the same reads as the live one.
+
+One subject's state is folded from its own events. Lists and counters need the log up to there.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from typing import Final
+
+from ..ledger.config import Config
+from ..ledger.errors import InputError
+from ..ledger.events import Entry
+from ..ledger.indexes import Range
+from ..ledger.log import Snapshot, counter_field, parse_state
+from ..ledger.units import parse_since
+from .event_queries import last_seq_by, parse_seq
+from .ledger import TenantLedger
+from .memory import Memory
+
+At = int | str | datetime | None
+
+_STEP: Final = 2_000
+_KEEP_SECONDS: Final = 60
+
+
+async def as_of(tenant: TenantLedger, at: At) -> TenantLedger:
+    """`at` is a seq, a time, or a duration counted back from now. None means the present."""
+    if at is None:
+        return tenant
+    head, now_us = await tenant.head(), (await tenant.read()).now_us
+    if isinstance(at, datetime) or (isinstance(at, str) and not at.lstrip("-").isdigit()):
+        time_us = min(parse_since(at, now_us), now_us)
+        seq = await last_seq_by(tenant, time_us)
+    else:
+        if (seq := parse_seq(at)) > head:
+            raise InputError(f"The log ends at event {head}, before {seq}. Give a seq up to there.")
+        time_us = (await tenant.log.entries(seq - 1, 1))[0].at_us if seq else 0
+    return Past(tenant, seq, time_us)
+
+
+class Past(TenantLedger):
+    """It can only be read. Its config is the one that had been logged by then."""
+
+    def __init__(self, present: TenantLedger, seq: int, time_us: int) -> None:
+        self.name, self.ledger, self.log = present.name, present.ledger, present.log
+        self.seq = seq
+        self._whole = self.ledger.last_past.get((self.name, seq))
+        self._present = present
+        self._time_us = time_us
+        self._counters: Memory | None = None
+        live = present.config
+        self._config = Config().loaded_from(None, live.folder, live.environment, None)
+
+    @property
+    def config(self) -> Config:
+        return self._config
+
+    async def head(self) -> int:
+        return self.seq
+
+    async def read(
+        self, fields: Sequence[str] = (), bodies: Sequence[str] = (), ranges: Sequence[Range] = ()
+    ) -> Snapshot:
+        if ranges or self._whole:
+            memory = await self._fold_whole()
+            found, items = memory.fields(fields), [memory.items(range_) for range_ in ranges]
+        else:
+            counters = [name for name in fields if name.startswith(counter_field(""))]
+            found, items = await self._own_states([f for f in fields if f not in counters]), []
+            if counters:
+                found |= (await self._sum_counters()).fields(counters)
+        return Snapshot(self._time_us, self.seq, found, await self.log.bodies(bodies), items)
+
+    async def sizes(self, ranges: Sequence[Range]) -> list[int]:
+        memory = await self._fold_whole()
+        return [memory.size(range_) for range_ in ranges]
+
+    async def _own_states(self, subjects: Sequence[str]) -> dict[str, bytes | None]:
+        memory = Memory()
+        for stored in (await self._present.read(subjects)).fields.values():
+            for entry in await self.log.chain(parse_state(stored)[0]) if stored else ():
+                if entry.seq <= self.seq:
+                    memory.apply(entry.seq, entry.fact)
+        return memory.fields(subjects)
+
+    async def _entries(self) -> AsyncIterator[list[Entry]]:
+        for after in range(0, self.seq, _STEP):
+            yield await self.log.entries(after, min(_STEP, self.seq - after))
+
+    async def _sum_counters(self) -> Memory:
+        if self._counters is None:
+            memory = Memory()
+            async for entries in self._entries():
+                for entry in entries:
+                    memory.count(entry.fact)
+            self._counters = memory
+        return self._counters
+
+    async def _fold_whole(self) -> Memory:
+        if self._whole is None:
+            memory = Memory()
+            async for entries in self._entries():
+                for entry in entries:
+                    memory.apply(entry.seq, entry.fact)
+            kept, key = self.ledger.last_past, (self.name, self.seq)
+            kept.clear()
+            self._whole = kept[key] = memory
+            asyncio.get_running_loop().call_later(_KEEP_SECONDS, kept.pop, key, None)
+        return self._whole

@@ -1,0 +1,86 @@
+"""Reading runs. Their levels, advice and verdicts are worked out here, and stored nowhere."""
+
+from collections.abc import Sequence
+
+from ..ledger.config import Config
+from ..ledger.errors import NotFound
+from ..ledger.indexes import Range
+from ..ledger.log import counter_field, parse_count
+from ..ledger.units import from_millionths, to_datetime
+from ..ledger.values import id_problem
+from . import run_limits, runs, watchdog
+from .actions import Shelves
+from .config_queries import config_of
+from .ledger import TenantLedger
+from .paging import Page, Paging, load_states, page_of_states
+from .records import Run
+from .run_limits import CARRIED, JUDGED, WALL
+from .runs import RunState
+
+
+async def get_run(tenant: TenantLedger, run_id: str) -> Run:
+    subject = runs.subject(run_id := str(run_id))
+    found = {} if id_problem(run_id, "run") else await load_states(tenant, [subject])
+    if subject not in found:
+        raise NotFound(f"There is no run {run_id[:255]!r}. Check the id and the tenant.")
+    return (await _records(tenant, [(run_id, found[subject])]))[0]
+
+
+async def list_runs(tenant: TenantLedger, paging: Paging) -> Page[Run]:
+    page = await page_of_states(tenant, "run", [[runs.ALL]], lambda _: True, paging)
+    return Page(await _records(tenant, page.items), page.next)
+
+
+def _dimensions(run: RunState, config: Config) -> list[str]:
+    costs = (name for capability in config.capabilities for name in capability.cost)
+    return list(dict.fromkeys((*JUDGED, *CARRIED, *config.runs.limits, *run.limits, *costs)))
+
+
+async def _records(tenant: TenantLedger, found: Sequence[tuple[str, RunState]]) -> list[Run]:
+    config = await config_of(tenant)
+    sizes = await tenant.sizes([Range(Shelves.run(run_id)) for run_id, _ in found])
+    return [
+        await _record(tenant, config, run_id, run, actions)
+        for (run_id, run), actions in zip(found, sizes, strict=True)
+    ]
+
+
+async def _record(
+    tenant: TenantLedger, config: Config, run_id: str, run: RunState, actions: int
+) -> Run:
+    policy, limits = config.runs.watchdog, run_limits.limits_of(run, config.runs.limits)
+    fields = {
+        name: list(map(counter_field, runs.counters(run_id, name)))
+        for name in _dimensions(run, config)
+    }
+    shelves = watchdog.shelves(run_id, policy, watchdog.MANY_REPORTS)
+    snapshot = await tenant.read(
+        [field for own in fields.values() for field in own],
+        ranges=[Range(shelf, most, reverse=True) for shelf, most in shelves.items()],
+    )
+    used = {
+        name: sum(parse_count(snapshot.fields[field]) for field in own)
+        for name, own in fields.items()
+    } | {WALL: run_limits.elapsed(run, snapshot.now_us)}
+    items = dict(zip(shelves, snapshot.ranges, strict=True))
+    finding = watchdog.judge(
+        lambda shelf, most: items[shelf][:most], run_id, run, policy, snapshot.now_us
+    )
+    body = (await tenant.log.bodies([run.checkpoint]))[run.checkpoint] if run.checkpoint else None
+    level, advice = run_limits.standing(used, limits)
+    return Run(
+        id=run_id,
+        tenant=tenant.name,
+        level=level,
+        advice=advice,
+        watchdog=finding.verdict,
+        actions=actions,
+        limits={name: from_millionths(limit) for name, limit in limits.items()},
+        used={name: from_millionths(n) for name, n in used.items() if n or name in limits},
+        left={name: from_millionths(max(0, limit - used[name])) for name, limit in limits.items()},
+        checkpoint=body.content()["checkpoint"] if body else None,
+        checkpoint_at=to_datetime(run.checkpoint_us) if run.checkpoint_us else None,
+        fallback_reason=run.fallback_reason or None,
+        started_at=to_datetime(run.started_us),
+        last_receipt_at=to_datetime(finding.progress_us) if finding.progress_us else None,
+    )

@@ -1,0 +1,29 @@
+"""What is remembered of a webhook: enough to know a repeat."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..ledger.events import Fact
+from . import people
+
+
+class WebhookState(NamedTuple):
+    received_us: int
+    held: int  # It was backfilled, and its triggers and settles have not been applied.
+    about: Sequence[str]
+
+
+def subject(source: str, identity_hash: str) -> str:
+    return f"webhook:{source}:{identity_hash}"
+
+
+def evolve(webhook: WebhookState | None, fact: Fact) -> WebhookState:
+    data = fact.data
+    about = sorted({*(webhook.about if webhook else ()), *data.get("about", ())})
+    return WebhookState(
+        webhook.received_us if webhook else data["time"], int("held" in data), about
+    )
+
+
+def index(webhook_id: str, webhook: WebhookState) -> list[str]:
+    return people.index(f"webhook:{webhook_id}", webhook.received_us, webhook.about)

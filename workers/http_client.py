@@ -48,6 +48,7 @@ class HttpClient:
         return httpx.AsyncClient(
             verify=_tls(),
             trust_env=self._proxies,
+            timeout=None,  # The attempt has a deadline. The default would add one of five seconds.
             follow_redirects=False,
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             limits=httpx.Limits(max_connections=1, keepalive_expiry=_KEEP_ALIVE_SECONDS),

@@ -54,10 +54,13 @@ def test_each_outcome_has_its_verdict_and_none_shows_the_key(monkeypatch, decide
     assert "sk-or" not in printed and "0123456789" not in printed
 
 
-def test_silence_is_no_answer(monkeypatch, decider, nowhere):
-    decider.default = Reply(hold=True)
-    assert "verdict: NO ANSWER" in probed(monkeypatch, decider.url, timeout="200ms")[1][-1]
+def test_a_closed_port_is_no_answer(monkeypatch, nowhere):
     assert probed(monkeypatch, nowhere)[1][-1] == "verdict: NO ANSWER (unreachable)"
+
+
+def test_a_slow_server_is_not_cut_off_by_the_http_librarys_own_five_seconds(monkeypatch, decider):
+    decider.default = Reply(hold=True)
+    assert probed(monkeypatch, decider.url, timeout="5.5s")[1][-1] == "verdict: NO ANSWER (timeout)"
 
 
 def test_a_key_that_cannot_be_sent_is_refused_and_not_shown(monkeypatch, decider):

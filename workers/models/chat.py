@@ -143,11 +143,7 @@ async def _refuse_if_ollama_cut(
         request = {"model": place.name, "messages": call.turns, "options": {"num_predict": 1}}
         url = f"{ollama_root(model)}/api/chat"
         reply = await wire.send(url, model.api_key, request | _NOTHING_CUT, deadline, local=True)
-        try:
-            body_of(reply)
-        except Fault as fault:
-            if fault.evidence.reason == "context_overflow":
-                raise
+        body_of(reply)
 
 
 def _with_json(answer: Answer, call: Call) -> Answer:

@@ -1,5 +1,6 @@
 """The model of `counterfoil.yaml`. Durations are microseconds, amounts millionths."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,6 +19,7 @@ from .capability import Capability
 from .environment import Environment
 from .errors import suggest
 from .models import ModelSettings
+from .notify import Notify
 from .rule_packs import RulePack, load_pack, pack_from
 from .run_settings import RunSettings
 from .settings import (
@@ -29,7 +31,7 @@ from .settings import (
     one_or_many,
     require_unique,
 )
-from .sources import Source
+from .sources import PublicUrl, Reaction, Source
 from .tenant_file import NO_SETTINGS, TenantFile, TenantSettings
 from .units import SECOND
 
@@ -67,6 +69,8 @@ class Config(ModelSettings):
     capabilities: tuple[Capability, ...] = ()
     budgets: tuple[Budget, ...] = ()
     sources: tuple[Source, ...] = ()
+    notify: tuple[Notify, ...] = ()
+    console_url: PublicUrl = "http://127.0.0.1:8450"
     rules: Annotated[
         tuple[Annotated[RulePack, PlainValidator(_rule_pack)], ...], BeforeValidator(one_or_many)
     ] = ()
@@ -86,16 +90,17 @@ class Config(ModelSettings):
         require_unique("budgets", (budget.id for budget in self.budgets))
         require_unique("sources", (source.id for source in self.sources))
         for number, source in enumerate(self.sources):
-            self._check_source(source, ("sources", number))
+            self._require_declared(source.triggers, "sources", number, "triggers")
+            self._require_declared(source.settles, "sources", number, "settles")
+        self._require_declared(self.notify, "notify")
         return self
 
-    def _check_source(self, source: Source, at: tuple[str | int, ...]) -> None:
+    def _require_declared(self, users: Sequence[Reaction | Notify], *at: str | int) -> None:
         declared = [capability.id for capability in self.capabilities]
-        for key, reactions in (("triggers", source.triggers), ("settles", source.settles)):
-            for number, reaction in enumerate(reactions):
-                if (name := reaction.capability) not in declared:
-                    cause = f"{name!r} is not declared. {suggest(name, declared)}"
-                    raise Misplaced((*at, key, number, "capability"), cause)
+        for number, user in enumerate(users):
+            if (name := user.capability) not in declared:
+                cause = f"{name!r} is not declared. {suggest(name, declared)}"
+                raise Misplaced((*at, number, "capability"), cause)
 
     def loaded_from(
         self,

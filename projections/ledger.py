@@ -58,9 +58,13 @@ class Ledger:
         store = await Store.open(config, url)
         return cls(store, config, builds or Builds(config.folder), patient=False)
 
-    def for_worker(self) -> "Ledger":
+    def for_worker(self) -> Self:
         """A patient ledger on the same store. Close it with `stop_writing`."""
-        return Ledger(self.store, self.config, self.builds, patient=True)
+        return type(self)(self.store, self.config, self.builds, patient=True)
+
+    def amended(self, tenant: "TenantLedger", command: Command) -> Command:
+        """Where a higher layer adds what must be committed along with any command's events."""
+        return command
 
     def tenant(self, name: str) -> "TenantLedger":
         if (tenant := self._tenants.get(name)) is None:
@@ -96,7 +100,7 @@ class TenantLedger:
         return self.ledger.config
 
     def run(self, command: Command) -> asyncio.Future[Decided]:
-        return self._writer.run(command)
+        return self._writer.run(self.ledger.amended(self, command))
 
     async def run_each(self, commands: Iterable[Command]) -> list[Decided | Exception]:
         """What became of each command, in order."""

@@ -125,6 +125,10 @@ class View:
                 field = counter_field(name)
                 self._assumed[field] = self._assumed.get(field, 0) + delta
 
+    def assume_only(self, events: Sequence[Draft]) -> None:
+        self._assumed.clear()
+        self.assume(events)
+
     def before(self, subject: str) -> Any:
         """The state as it was loaded, whatever has been assumed."""
         self.state(subject)

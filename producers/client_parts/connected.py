@@ -11,6 +11,7 @@ from ...ledger.errors import InputError, StoreError
 from ...ledger.handlers import Builds
 from ...ledger.keys import checked_tenant
 from ...projections.ledger import Ledger, TenantLedger
+from ..notifying import NotifyingLedger
 
 
 def default_tenant(tenant: str | None) -> str:
@@ -57,7 +58,7 @@ class Connected:
                 if self._closed:
                     raise StoreError("This client is closed. Make a new one.")
                 if self._ledger is None:
-                    self._ledger = await Ledger.open(self._config, self._url, self._builds)
+                    self._ledger = await NotifyingLedger.open(self._config, self._url, self._builds)
         return self._ledger.tenant(self.tenant)
 
     def _forget_parent(self) -> None:

@@ -1,17 +1,36 @@
-"""API keys."""
+"""An API key's state. The log holds a key's hash, never the key."""
 
-from typing import NamedTuple
+from typing import Final, Literal, NamedTuple, get_args
 
-from ..ledger.events import Fact
+from ..ledger.events import Fact, Type
+from ..ledger.indexes import member, shelf
+
+Role = Literal["agent", "approver", "auditor", "admin"]
+
+ROLES: Final[tuple[Role, ...]] = get_args(Role)
+SHELF: Final = shelf("keys")
 
 
 class KeyState(NamedTuple):
     name: str
+    role: Role
+    sha256: str
+    created_us: int
+    revoked_us: int = 0
+
+
+def subject(key_id: str) -> str:
+    return f"key:{key_id}"
 
 
 def evolve(key: KeyState | None, fact: Fact) -> KeyState:
-    return KeyState(fact.data["name"])
+    data = fact.data
+    if fact.type == Type.KEY_CREATED:
+        return KeyState(data["name"], data["role"], data["sha256"], data["time"])
+    if key is None:
+        raise ValueError("the key was never created")
+    return key._replace(revoked_us=data["time"])
 
 
 def index(key_id: str, key: KeyState) -> list[str]:
-    return []
+    return [member(SHELF, key.created_us, key_id)]

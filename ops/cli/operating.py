@@ -1,7 +1,7 @@
 """Commands that set a project up and keep it running."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,11 +12,16 @@ if TYPE_CHECKING:
 
 
 @command("Start")
-async def demo(invocation: "Invocation") -> bool:
+async def demo(
+    invocation: "Invocation",
+    part: Annotated[
+        Literal["receipts", "webhooks", "outcomes"] | None, typer.Argument(help="Only this part.")
+    ] = None,
+) -> bool:
     """Take a short tour, with real processes, in a temporary folder."""
     from ..demo import tour
 
-    return await tour(invocation.out)
+    return await tour(invocation.out, part)
 
 
 @command("Start")

@@ -1,10 +1,10 @@
 """`demo`: a tour in which every statement is checked against real processes."""
 
 from ..terminal import Output
-from . import receipts
+from . import outcomes, receipts, webhooks
 from .stage import Stage
 
-PARTS = {"receipts": receipts.play}
+PARTS = {"receipts": receipts.play, "webhooks": webhooks.play, "outcomes": outcomes.play}
 
 
 async def tour(out: Output, part: str | None = None) -> bool:
@@ -14,7 +14,7 @@ async def tour(out: Output, part: str | None = None) -> bool:
                 stage.part = name
                 await play(stage)
     if stage.failures:
-        out.say(f"\n{stage.failures} checks failed.", "bold red")
+        out.say(f"\nFailed checks: {stage.failures}.", "bold red")
     else:
         out.say("\nEvery check passed. Start your own project with `counterfoil init`.", "bold")
     return not stage.failures

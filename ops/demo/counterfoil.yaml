@@ -5,6 +5,15 @@ capabilities:
     approval: args.amount > 100
     cost: {usd: args.amount}
     reconcile: {handler: "counterfoil.ops.demo.provider:find_refund", every: 200ms}
+  - id: sms.send
+    http: {url: "${COUNTERFOIL_DEMO_PROVIDER}/messages", receipt: id}
 budgets:
   - {id: refunds, limits: {usd: 500}}
 workers: {lease: 1s, drain: 1s}
+sources:
+  - id: calls
+    tenant: demo
+    provider: retell
+    secrets: ["${COUNTERFOIL_DEMO_SECRET}"]
+    triggers:
+      - {event: call_analyzed, capability: sms.send, args: {to: "{call.from_number}"}}

@@ -1,4 +1,4 @@
-"""The demo's payment provider. It knows no idempotency key: each request is one more refund."""
+"""The demo's provider. It knows no idempotency key: each request is one more refund or message."""
 
 import json
 import os
@@ -24,6 +24,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.refunds: Counter[int] = Counter()
+        self.messages: Counter[str] = Counter()
         self.silent_about: set[int] = set()  # Orders that it refunds without ever saying so.
         self.hang_up = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -38,7 +39,12 @@ class _Handler(BaseHTTPRequestHandler):
     server: Provider
 
     def do_POST(self) -> None:
-        order = json.loads(self.rfile.read(int(self.headers["content-length"])))["order"]
+        args = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path == "/messages":
+            self.server.messages[args["to"]] += 1
+            self._reply(200, f"sm_{self.server.messages.total()}")
+            return
+        order = args["order"]
         self.server.refunds[order] += 1
         if order in self.server.silent_about:
             self.server.hang_up.wait()
@@ -49,9 +55,12 @@ class _Handler(BaseHTTPRequestHandler):
         self._answer(int(self.path.rpartition("/")[2]))
 
     def _answer(self, order: int) -> None:
-        self.send_response(200 if order in self.server.refunds else 404)
+        self._reply(200 if order in self.server.refunds else 404, f"re_{order}")
+
+    def _reply(self, status: int, receipt: str) -> None:
+        self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps({"id": f"re_{order}"}).encode())
+        self.wfile.write(json.dumps({"id": receipt}).encode())
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -1,7 +1,8 @@
-"""The demo's temporary project: a store, a provider, a worker and a client."""
+"""The demo's temporary project: a store, a provider, a worker, a client and the API."""
 
 import asyncio
 import os
+import secrets
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator
@@ -10,20 +11,26 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
+import httpx
+
 from ...ledger.embedded import find_server
 from ...producers import AsyncClient
+from ...producers.api_keys import create_key
 from ...projections.ledger import TenantLedger
 from ...workers.worker import WorkerLoop
+from ..http_server import ApiServer, listen
 from ..processes import command_line
 from ..terminal import Output, notice
 from .provider import ADDRESS_VARIABLE, Provider
 
 PATIENCE_SECONDS = 30
+SECRET_VARIABLE = "COUNTERFOIL_DEMO_SECRET"
 
 
 class Stage:
     client: AsyncClient
     tenant: TenantLedger
+    api: httpx.AsyncClient  # With an agent's key.
 
     def __init__(self, out: Output, folder: Path, exits: AsyncExitStack) -> None:
         self.part = ""
@@ -48,6 +55,7 @@ class Stage:
         self.exits.callback(self.provider.stop)
         os.environ.pop("COUNTERFOIL_URL", None)  # The tour never touches a user's own store.
         os.environ |= {ADDRESS_VARIABLE: self.provider.url, "no_proxy": "*", "NO_PROXY": "*"}
+        os.environ[SECRET_VARIABLE] = secrets.token_hex()
         self._config.write_bytes((files(__package__) / "counterfoil.yaml").read_bytes())
         if not self.has_server:
             notice(
@@ -66,6 +74,20 @@ class Stage:
             running = asyncio.create_task(worker.run())
             self.exits.push_async_callback(asyncio.wait_for, running, PATIENCE_SECONDS)
             self.exits.callback(worker.stop)
+        await self._serve()
+
+    async def _serve(self) -> None:
+        server = ApiServer(self.tenant.ledger, self.exits.enter_context(listen("127.0.0.1", 0)))
+        serving = asyncio.create_task(server.answer_until_stopped())
+        self.exits.push_async_callback(asyncio.wait_for, serving, PATIENCE_SECONDS)
+        self.exits.callback(server.stop)
+        key, _ = await create_key(self.tenant, "agent", "agent", "operator")
+        api = httpx.AsyncClient(
+            base_url=server.url,
+            headers={"Authorization": f"Bearer {key}"},
+            timeout=2 * PATIENCE_SECONDS,
+        )
+        self.api = await self.exits.enter_async_context(api)
 
     def start_worker(self) -> None:
         self._worker = subprocess.Popen(

@@ -1,0 +1,141 @@
+"""Webhooks against a bare HMAC check, and a filtered page at two sizes of ledger."""
+
+import itertools
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import httpx
+
+from ...ledger.keys import Keys
+from ...producers import Client
+from ..local_server import free_port
+from ..processes import command_line
+from . import bare_hmac
+from .load import CONNECTIONS, requests_a_second
+from .measuring import Report, rate, wait_until
+from .systems import Ours
+
+_EVENTS = ("call_started", "call_ended", "call_analyzed")
+_PAGE = 100
+_STEP = 10_000
+
+
+def run(report: Report, deliveries: int = 15_000, sizes: tuple[int, int] = (1_000, 10**6)) -> None:
+    with ExitStack() as exits:
+        source = {"id": "calls", "tenant": "bench", "provider": "retell"}
+        ours = Ours(exits, sources=[source | {"secrets": [bare_hmac.SECRET]}])
+        port = _start(ours, command_line("serve", "--url", ours.server.url, "--port"))
+        _intake(report, ours, port, deliveries)
+        _pages(report, ours, port, sizes)
+
+
+def _start(ours: Ours, command: list[str]) -> int:
+    port = free_port()
+    process = subprocess.Popen([*command, str(port)], cwd=ours.folder, stdout=subprocess.DEVNULL)
+    ours.exits.enter_context(process)
+    ours.exits.callback(process.kill)
+
+    def listening() -> bool:
+        if process.poll() is not None:
+            raise RuntimeError(f"The server stopped with status {process.returncode}.")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(listening)
+    return port
+
+
+def _delivery(number: int) -> bytes:
+    call = {
+        "call_id": f"call_{number // len(_EVENTS):032x}",
+        "agent_id": "agent_5f0c2b7d9e3a41c68b1d",
+        "call_type": "phone_call",
+        "direction": "inbound",
+        "from_number": "+12025550100",
+        "to_number": "+12025550199",
+        "start_timestamp": 1_767_225_600_000,
+        "metadata": {"order": number},
+    }
+    body = json.dumps({"event": _EVENTS[number % len(_EVENTS)], "call": call}).encode()
+    stamp = str(time.time_ns() // 10**6)
+    head = (
+        "POST /v1/webhooks/calls HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\n"
+        f"X-Retell-Signature: v={stamp},d={bare_hmac.digest(body, stamp)}\r\n"
+        f"Content-Length: {len(body)}\r\n\r\n"
+    )
+    return head.encode() + body
+
+
+def _intake(report: Report, ours: Ours, port: int, deliveries: int) -> None:
+    bare_port = _start(ours, [sys.executable, "-P", "-m", bare_hmac.__name__])
+    numbers = itertools.count()
+
+    def load(port: int, count: int = deliveries) -> float:
+        return requests_a_second(port, [_delivery(next(numbers)) for _ in range(count)])
+
+    def stored() -> float:
+        first = ours.server.redis.xlen(Keys.of("bench").log)
+        figure = load(port)
+        kept = sum(event.type == "webhook.received" for event in ours.client.events(after=first))
+        if kept != deliveries:
+            raise RuntimeError(f"{kept} of {deliveries} webhooks are in the log.")
+        return figure
+
+    load(port, 600)
+    load(bare_port, 600)
+    durable, bare = report.measure(
+        f"Distinct Retell call events over {CONNECTIONS} connections, one server process",
+        "a second",
+        {"Counterfoil": stored, "Starlette, the HMAC alone": lambda: load(bare_port)},
+    )
+    report.target("ratio", durable / bare, at_least=0.35)
+
+
+def _pages(report: Report, ours: Ours, port: int, sizes: tuple[int, int]) -> None:
+    def side(size: int) -> httpx.Client:
+        tenant = f"of-{size}"
+        _fill(ours, tenant, size)
+        options = ("--role", "auditor", "--name", "bench", "--json", "--tenant", tenant)
+        command = command_line("keys", "create", "--url", ours.server.url, *options)
+        key = json.loads(subprocess.check_output(command, cwd=ours.folder))["key"]
+        headers = {"Authorization": f"Bearer {key}"}
+        client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False)
+        return ours.exits.enter_context(client)
+
+    def p50_ms(client: httpx.Client) -> float:
+        def page() -> None:
+            found = client.get(f"/v1/actions?status=refused&limit={_PAGE}").json()["items"]
+            if len(found) != _PAGE:
+                raise RuntimeError(f"The page has {len(found)} actions.")
+
+        return statistics.median(1_000 / rate(1, page) for _ in range(60))
+
+    few, many = map(side, sizes)
+    small, large = report.measure(
+        f"A page of the {_PAGE} refused actions (p50)",
+        "ms",
+        {
+            f"among {sizes[0]:,}": lambda: p50_ms(few),
+            f"among {sizes[1]:,}": lambda: p50_ms(many),
+        },
+    )
+    report.target("ratio", large / small, at_most=1.5)
+
+
+def _fill(ours: Ours, tenant: str, size: int) -> None:
+    """The refused ones are spread evenly, so that a scan would have to read everything."""
+    with Client(ours.config, ours.server.url, tenant) as client:
+        for start in range(0, size, _STEP):
+            client.submit_many(
+                {
+                    "action_id": f"refund-{order}",
+                    "capability": "nothing" if order % (size // _PAGE) else "undeclared",
+                    "args": {"amount": 1},
+                }
+                for order in range(start, min(start + _STEP, size))
+            )

@@ -1,0 +1,84 @@
+"""`check-claims`: a file of claims, or of traces."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ..ledger import files
+from ..ledger.errors import InputError
+from ..ledger.files import FileRecord
+from ..projections.claims import Claim, check_claim, parse_claim
+from ..projections.traces import check_trace
+from ..projections.verdicts import Verdict
+from .invocation import Invocation
+from .terminal import Output
+
+_AT_ONCE = 32
+
+
+async def check_file(invocation: Invocation, file: str, *, traces: bool) -> bool:
+    if not (records := files.read_records(file)):  # An empty file must not pass a gate.
+        raise InputError(
+            f"{files.display_name(file)}, line 1: there is nothing in it to check. "
+            'Write one a line, like {"claim": "completed", "action_id": "..."}.'
+        )
+    verdicts = list(map(_judge, records)) if traces else await _in_ledger(invocation, records)
+    _show(invocation.out, verdicts)
+    return all(found.verdict == "supported" for found in verdicts)
+
+
+@contextmanager
+def _naming(record: FileRecord, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{record.where}: {error}{hint}") from None
+
+
+def _judge(record: FileRecord) -> Verdict:
+    with _naming(record):
+        return check_trace(record.value)
+
+
+def _parse(record: FileRecord) -> Claim:
+    like_a_trace = isinstance(record.value, dict) and "action" in record.value
+    with _naming(record, " If these are traces, add --traces." if like_a_trace else ""):
+        return parse_claim(record.value)
+
+
+async def _in_ledger(invocation: Invocation, records: Sequence[FileRecord]) -> list[Verdict]:
+    claims = [(record, _parse(record)) for record in records]
+    verdicts: list[Verdict] = []
+    async with invocation.tenant_ledger() as tenant:
+
+        async def check(record: FileRecord, claim: Claim) -> Verdict:
+            with _naming(record):
+                return await check_claim(tenant, claim)
+
+        for start in range(0, len(claims), _AT_ONCE):
+            step = [check(*pair) for pair in claims[start : start + _AT_ONCE]]
+            for result in await asyncio.gather(*step, return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+                verdicts.append(result)
+    return verdicts
+
+
+def _show(out: Output, verdicts: Sequence[Verdict]) -> None:
+    if out.json:
+        out.records(verdicts)
+        return
+    out.table(
+        [
+            {
+                "id": str(found.id),
+                "verdict": found.verdict,
+                "events": ", ".join(map(str, found.evidence)),
+                "reasons": " ".join(found.reasons),
+            }
+            for found in verdicts
+        ]
+    )
+    counts = Counter(found.verdict for found in verdicts).most_common()
+    out.say("\n" + ", ".join(f"{count} {word}" for word, count in counts), "bold")

@@ -1,0 +1,75 @@
+"""The API on uvicorn, on a socket that is bound first, so that a busy port is a plain error."""
+
+import errno
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from ..ledger.errors import InputError
+from ..producers.api import create_app
+from ..projections.ledger import Ledger
+
+_BACKLOG: Final = 2_048
+_GRACE_SECONDS = 10
+_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, or they meet closed connections.
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address[:2], family=family, backlog=_BACKLOG)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise InputError(
+                f"Port {port} of {host} is in use. Stop what is there, or choose another --port."
+            ) from None
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {cause}. Check --host and --port."
+        ) from None
+
+
+def settings(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        interface="asgi3",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+
+
+class ApiServer(uvicorn.Server):
+    """Made and run on the ledger's event loop. Callers queue at the socket until it runs."""
+
+    def __init__(self, ledger: Ledger, listener: socket.socket) -> None:
+        self.app = create_app(ledger)
+        super().__init__(settings(self.app))
+        self._listener = listener
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        logging.getLogger("uvicorn").handlers = logging.getLogger("counterfoil").handlers
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # They belong to the command, which has more than this to stop.
+
+    async def answer_until_stopped(self) -> None:
+        await self.serve([self._listener])
+
+    def stop(self) -> None:
+        """Requests in hand are answered first. Streams and waits end now."""
+        self.app.state.closing.set()
+        self.should_exit = True

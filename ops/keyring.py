@@ -1,0 +1,30 @@
+"""`keys create`, `keys list` and `keys revoke`."""
+
+from ..ledger import values
+from ..producers.api_keys import create_key, list_keys, revoke_key
+from ..producers.decisions import login_name
+from .invocation import Invocation
+from .terminal import notice
+
+
+async def create(invocation: Invocation, role: str, name: str) -> None:
+    async with invocation.tenant_ledger() as tenant:
+        key, record = await create_key(tenant, role, name, login_name())
+    shown = {"key": key} | record.model_dump(mode="json", exclude={"revoked_at"})
+    invocation.out.result(shown, values.encode(shown).decode())
+    if not invocation.out.json:
+        notice("Keep the key now: only its hash is stored, so it cannot be shown again.")
+
+
+async def show(invocation: Invocation, all_tenants: bool) -> None:
+    async with invocation.ledger() as ledger:
+        tenants = await invocation.tenants(ledger, all_tenants)
+        found = [key for tenant in tenants for key in await list_keys(tenant)]
+    invocation.out.records(found, tenants=all_tenants)
+    if not found:
+        invocation.out.say("No keys. Make one with `counterfoil keys create`.")
+
+
+async def revoke(invocation: Invocation, which: str) -> None:
+    async with invocation.ledger() as ledger:
+        invocation.out.records([await revoke_key(ledger, invocation.tenant, which, login_name())])

@@ -1,0 +1,86 @@
+"""`serve` and `up`."""
+
+import asyncio
+import gc
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from ..producers.api_keys import create_key, list_keys
+from ..producers.decisions import login_name
+from ..projections.ledger import Ledger, TenantLedger
+from .http_server import ApiServer, listen
+from .invocation import Invocation, on_stop_signal
+from .supervising import SupervisedWorker
+from .terminal import notice
+
+# Something that runs until it is told to stop, and how to tell it.
+Part = tuple[Callable[[], Awaitable[None]], Callable[[], None]]
+
+
+async def run_api(invocation: Invocation, host: str, port: int) -> None:
+    if invocation.config().path is None:
+        notice("There is no counterfoil.yaml here, so every action and webhook will be refused.")
+    with listen(host, port) as listener:
+        async with invocation.ledger() as ledger:
+            server = ApiServer(ledger, listener)
+            parts = [(server.answer_until_stopped, server.stop)]
+            await _run(parts, lambda: _announce(invocation, server, {}))
+
+
+async def run_everything(invocation: Invocation, host: str, port: int, workers: int) -> None:
+    invocation.config(required=True)
+    with listen(host, port) as listener:
+        async with invocation.ledger() as ledger:
+            server = ApiServer(ledger, listener)
+            parts = [(server.answer_until_stopped, server.stop)]
+            key = await _first_key(ledger.tenant(invocation.tenant))
+            more = {"tenant": invocation.tenant, "workers": workers, "key": key}
+            await _run(
+                [*parts, *_workers(invocation, ledger, workers)],
+                lambda: _announce(invocation, server, more),
+            )
+
+
+def _workers(invocation: Invocation, ledger: Ledger, count: int) -> list[Part]:
+    if ledger.store.connection.in_memory:  # No other process can reach it.
+        from ..workers.worker import WorkerLoop
+
+        return [(loop.run, loop.stop) for loop in (WorkerLoop(ledger) for _ in range(count))]
+    workers = [SupervisedWorker(invocation, number + 1) for number in range(count)]
+    return [(worker.run, worker.stop) for worker in workers]
+
+
+async def _first_key(tenant: TenantLedger) -> str | None:
+    """Revoked keys count: a restart must not hand out what someone chose to take away."""
+    if await list_keys(tenant):
+        return None
+    return (await create_key(tenant, "admin", "first", login_name()))[0]
+
+
+def _announce(invocation: Invocation, server: ApiServer, more: dict[str, Any]) -> None:
+    out = invocation.out
+    record = {"url": server.url, "pid": os.getpid(), **more}
+    out.result(record, f"The API is at {server.url}. Ctrl-C stops it.", "bold")
+    if key := more.get("key"):
+        out.say(f"The first key of tenant {invocation.tenant}, an admin's, shown only now:")
+        out.say(f"\n  {key}\n")
+        out.say("Give each agent its own: `counterfoil keys create --role agent --name NAME`.")
+
+
+async def _run(parts: Sequence[Part], announce: Callable[[], None]) -> None:
+    """Until a signal comes or any part ends; then every part is seen to its end."""
+
+    def stop_all() -> None:
+        for _, stop in parts:
+            stop()
+
+    on_stop_signal(stop_all)
+    gc.freeze()  # What was imported stays, and need not be searched at each collection.
+    announce()
+    tasks = [asyncio.ensure_future(run()) for run, _ in parts]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    stop_all()
+    await asyncio.wait(tasks)
+    for task in tasks:
+        task.result()

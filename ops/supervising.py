@@ -1,0 +1,78 @@
+"""A worker process that is started again when it dies, and that never outlives its supervisor."""
+
+import asyncio
+import os
+import time
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from contextlib import suppress
+
+from ..ledger.units import SECOND
+from . import tethered
+from .invocation import Invocation
+from .terminal import notice
+
+_FIRST_PAUSE_SECONDS = 0.25
+_MAX_PAUSE_SECONDS = 10
+_HEALTHY_SECONDS = 30
+_SLACK_SECONDS = 10
+
+
+class SupervisedWorker:
+    def __init__(self, invocation: Invocation, number: int) -> None:
+        config = invocation.config()
+        self._patience = config.workers.drain_us / SECOND + _SLACK_SECONDS
+        self._command = tethered.command_line(self._patience, "work", "--config", str(config.path))
+        # Not an argument, where `ps` would show its password.
+        self._environment = os.environ | (
+            {"COUNTERFOIL_URL": invocation.url} if invocation.url else {}
+        )
+        self._out = invocation.out
+        self._number = number
+        self._stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def run(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        while not self._stopping.is_set():
+            started = time.monotonic()
+            ending = await self._run_once()
+            if self._stopping.is_set():
+                return
+            if time.monotonic() - started > _HEALTHY_SECONDS:
+                pause = _FIRST_PAUSE_SECONDS
+            notice(f"Worker {self._number} {ending}. It starts again in {pause:g}s.")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause)
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+
+    async def _run_once(self) -> str:
+        try:
+            # In a session of its own, so that Ctrl-C reaches the supervisor alone.
+            process = await asyncio.create_subprocess_exec(
+                *self._command,
+                stdin=PIPE,
+                stdout=DEVNULL,
+                env=self._environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"could not be started ({error.strerror})"
+        self._out.result({"worker": self._number, "pid": process.pid})
+        tasks = [asyncio.create_task(end) for end in (process.wait(), self._stopping.wait())]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        code = await self._end(process)
+        return f"was killed by signal {-code}" if code < 0 else f"stopped with status {code}"
+
+    async def _end(self, process: Process) -> int:
+        if process.stdin:
+            process.stdin.close()
+        try:
+            return await asyncio.wait_for(process.wait(), self._patience)
+        except TimeoutError:  # Frozen, so that not even its tether works.
+            with suppress(ProcessLookupError):
+                process.kill()
+            return await process.wait()

@@ -1,0 +1,132 @@
+"""Routes that ask for actions, or decide about them."""
+
+from typing import Any, Final, Literal
+from urllib.parse import quote
+
+from fastapi import FastAPI, Request, Response
+from pydantic import Field
+
+from ...ledger.errors import InputError
+from ...ledger.shapes import Shape, shaped
+from ...projections.records import Action
+from .. import admission, decisions
+from ..decisions import Decision, Verb
+from ..requests import parse_request
+from ..screening import screen
+from .access import Agent, Approver
+from .messages import Parameters, answer, read_query, takes
+from .problems import documented
+from .waiting import Waiting, awaited
+
+_ID: Final = {"type": ["string", "integer", "null"]}
+_SUBMISSION: Final[dict[str, Any]] = {
+    "title": "Submission",
+    "type": "object",
+    "required": ["capability"],
+    "additionalProperties": False,
+    "properties": {
+        "capability": {"type": "string"},
+        "args": {"type": ["object", "null"]},
+        "action_id": _ID,
+        "run": _ID,
+        "about": {"type": ["array", "string", "null"], "items": {"type": "string"}},
+        "dependencies": {"description": "What a cached result depends on, besides the args."},
+    },
+}
+
+
+class Noted(Shape):
+    note: str | None = Field(None, description="Why, for the record.")
+
+
+class Approval(Noted):
+    digest: str = Field(description="The digest of the action that the approver was shown.")
+
+
+class Rejection(Noted):
+    digest: str | None = Field(None, description="Not needed, and not compared.")
+
+
+class Resolution(Shape):
+    outcome: Literal["succeeded", "failed"]
+    note: str = Field(description="How the outcome is known.")
+    receipt: str | None = Field(None, description="The receiver's id for it.")
+
+
+_VERBS: Final[dict[Verb, tuple[type[Shape], str]]] = {
+    "approve": (Approval, "Let an action that awaits approval go ahead"),
+    "deny": (Rejection, "Turn down an action that awaits approval"),
+    "cancel": (Rejection, "Cancel an action that is still waiting"),
+    "retry": (Rejection, "Queue a failed action again"),
+    "resolve": (Resolution, "Settle an action whose outcome is unknown or pending"),
+}
+
+
+def install(app: FastAPI) -> None:
+    app.post(
+        "/v1/actions",
+        summary="Submit an action",
+        response_model=Action,
+        response_description="The action, which is final.",
+        responses={
+            202: {"model": Action, "description": "The action, stored and not yet final."},
+            422: {"model": Action, "description": "The refusal, with its `reason`."},
+            **documented(400, 401, 403, 413, 503),
+        },
+        openapi_extra=takes(
+            body=_SUBMISSION, query=Waiting, header=("Idempotency-Key", "The action's id.")
+        ),
+    )(submit_action)
+    for verb in _VERBS:
+        _install_verb(app, verb)
+
+
+async def submit_action(caller: Agent) -> Response:
+    waiting, tenant = read_query(caller.request, Waiting), caller.tenant
+    request = parse_request(await caller.body(), "The body")
+    if (key := _idempotency_key(caller.request)) is not None:
+        if request.action_id not in (None, key):
+            raise InputError("Idempotency-Key and action_id differ. Give one, or the same in both.")
+        request = request._replace(action_id=key)
+    screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds)
+    (action,) = await admission.submit(tenant, [screened], caller.actor)
+    action = await awaited(caller, action, waiting)
+    if action.status == "refused":
+        return answer(action, 422)
+    response = answer(action, 200 if action.final else 202)
+    prefix = caller.request.scope.get("root_path", "")
+    response.headers["Location"] = f"{prefix}/v1/actions/{quote(action.action_id, safe='')}"
+    return response
+
+
+def _idempotency_key(request: Request) -> str | None:
+    given = set(request.headers.getlist("idempotency-key"))
+    if len(given) > 1:
+        raise InputError("There are two Idempotency-Key headers. Send one.")
+    if not given:
+        return None
+    try:
+        key = given.pop().encode("latin-1").decode()
+    except UnicodeDecodeError:
+        raise InputError("Idempotency-Key is not UTF-8. Give the id in the body.") from None
+    quoted = len(key) > 1 and key[0] == key[-1] == '"'  # As the IETF's draft writes it.
+    return key[1:-1] if quoted else key
+
+
+def _install_verb(app: FastAPI, verb: Verb) -> None:
+    shape, summary = _VERBS[verb]
+
+    @app.post(
+        f"/v1/actions/{{id:any_id}}/{verb}",
+        name=f"{verb}_action",
+        summary=summary,
+        response_model=Action,
+        response_description="The action afterwards.",
+        responses=documented(400, 401, 403, 404, 409, 413, 503),
+        openapi_extra=takes(body=shape),
+    )
+    async def decide(id: str, caller: Approver) -> Response:
+        read_query(caller.request, Parameters)
+        given = shaped(shape, await caller.body(), "the body").model_dump()
+        decision = Decision(verb, id, by=caller.actor, **given)
+        return answer(await decisions.apply(caller.tenant, decision))

@@ -1,0 +1,102 @@
+"""The application: its routes, its errors and its schema."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Any, Literal
+
+from fastapi import FastAPI, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
+
+from ...ledger.errors import CounterfoilError, NotFound, suggest
+from ...projections.ledger import Ledger
+from ...projections.records import Record
+from . import acting, reading, running, webhooks
+from .messages import answer
+from .problems import Problem, ProblemResponse, WrongMethod, documented
+
+
+class _AnyId(PathConvertor):
+    regex = "(?s:.+)"  # An id may hold slashes, and even a line break.
+
+
+register_url_convertor("any_id", _AnyId())
+
+
+class Health(Record):
+    status: Literal["ok"]
+
+
+class _Api(FastAPI):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            path: str = scope["path"].removeprefix(scope.get("root_path", ""))
+            if path.startswith(webhooks.PREFIX):
+                route = path.removeprefix(webhooks.PREFIX)
+                await webhooks.serve(self.state.ledger, route, scope, receive, send)
+                return
+        await super().__call__(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        schema = super().openapi()
+        schema["paths"] |= webhooks.openapi_paths()
+        schema["components"]["schemas"]["Problem"] = Problem.model_json_schema(mode="serialization")
+        return schema
+
+
+def create_app(ledger: Ledger) -> FastAPI:
+    """Serve it on the ledger's event loop. The ledger stays the caller's to close.
+
+    Setting the event `app.state.closing` ends open streams and waits. Webhooks pass by any
+    middleware that is added to the app.
+    """
+    app = _Api(
+        title="Counterfoil",
+        summary="A ledger through which AI agents act on the world.",
+        version=version("counterfoil"),
+        docs_url=None,  # These pages would load scripts from elsewhere to where keys are typed.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={
+            404: _no_route,
+            405: _wrong_method,
+            CounterfoilError: _problem,
+            Exception: _problem,
+        },
+    )
+    app.state.ledger = ledger
+    app.state.closing = asyncio.Event()
+    acting.install(app)
+    reading.install(app)
+    running.install(app)
+    app.get("/healthz", response_model=Health, responses=documented(503))(health)
+    return app
+
+
+async def health(request: Request) -> Response:
+    """200 while the store answers. It takes no key."""
+    await request.app.state.ledger.store.now_us()
+    return answer(Health(status="ok"))
+
+
+async def _problem(request: Request, error: Exception) -> Response:
+    return ProblemResponse(error)
+
+
+async def _no_route(request: Request, _: Exception) -> Response:
+    path = request.scope["path"][:100]
+    known = [route for route in request.app.openapi()["paths"] if "{" not in route]
+    advice = f"{suggest(path, known)} /openapi.json lists every route."
+    return ProblemResponse(NotFound(f"There is no route {path!r}. {advice}"))
+
+
+async def _wrong_method(request: Request, _: Exception) -> Response:
+    allowed = {
+        method
+        for route in request.app.routes
+        if route.matches(request.scope)[0] != Match.NONE
+        for method in getattr(route, "methods", ())
+    }
+    return ProblemResponse(WrongMethod(request.method, ", ".join(sorted(allowed))))

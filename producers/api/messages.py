@@ -1,0 +1,107 @@
+"""What requests carry and responses return: bodies, queries and records."""
+
+from typing import Any, Final, TypeVar, get_args, get_origin
+
+from pydantic import ConfigDict
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope
+
+from ...ledger import strict_json, values
+from ...ledger.errors import InputError
+from ...ledger.shapes import Shape, shaped
+from ...projections.records import Record
+from .problems import TooLarge
+
+# Args may take 1 MiB, and three times that where a client escapes all that is not ASCII.
+MAX_JSON_BYTES: Final = 4 * values.MAX_BYTES
+
+
+class Parameters(Shape):
+    """A query string, where every value is text."""
+
+    model_config = ConfigDict(strict=False)
+
+
+P = TypeVar("P", bound=Parameters)
+
+
+async def read_body(scope: Scope, receive: Receive, declared: str | None, limit: int) -> bytes:
+    """Never holds more than the limit, whatever length was declared, if any."""
+    if declared and declared.isdecimal() and (len(declared) > 20 or int(declared) > limit):
+        raise _too_large(limit)
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise InputError("The connection closed before the whole body had arrived.")
+        chunks.append(chunk := message.get("body", b""))
+        ended = not message.get("more_body")
+        if (size := size + len(chunk)) > limit:
+            scope["counterfoil.body_ended"] = ended
+            raise _too_large(limit)
+        if ended:
+            return b"".join(chunks)
+
+
+def _too_large(limit: int) -> TooLarge:
+    size = f"{limit >> 20} MiB" if limit % 2**20 == 0 else f"{limit // 10**6} MB"
+    return TooLarge(f"The body is larger than the limit of {size}. Nothing was stored.")
+
+
+async def read_json(request: Request) -> Any:
+    """An empty body is an empty object. The Content-Type is not looked at: `curl -d` works."""
+    declared = request.headers.get("content-length")
+    body = await read_body(request.scope, request.receive, declared, MAX_JSON_BYTES)
+    try:
+        text = body.decode("utf-8-sig")
+        return strict_json.parse(text) if text.strip() else {}
+    except UnicodeDecodeError:
+        raise InputError("The body is not valid UTF-8. Send uncompressed JSON.") from None
+    except strict_json.ParseError as error:
+        raise InputError(f"The body, {error}") from None
+
+
+def read_query(request: Request, model: type[P]) -> P:
+    given: dict[str, Any] = {}
+    for name, value in request.query_params.multi_items():
+        field = model.model_fields.get(name)
+        if field and any(get_origin(kind) is list for kind in get_args(field.annotation)):
+            given.setdefault(name, []).append(value)
+        elif name in given:
+            raise InputError(f"{name[:60]!r} appears twice in the query. Give it once.")
+        else:
+            given[name] = value
+    return shaped(model, given, "the query")
+
+
+def answer(record: Record, status: int = 200) -> Response:
+    return Response(record.model_dump_json(), status, media_type="application/json")
+
+
+def takes(
+    *,
+    body: type[Shape] | dict[str, Any] | None = None,
+    query: type[Parameters] | None = None,
+    header: tuple[str, str] | None = None,
+) -> dict[str, Any]:
+    """The OpenAPI for what a route reads by itself. A header is its name and its meaning."""
+    parameters = [
+        {"name": name, "in": "query", "schema": _never_null(schema)}
+        for name, schema in (query.model_json_schema()["properties"] if query else {}).items()
+    ]
+    if header:
+        name, meaning = header
+        schema = {"type": "string", "description": meaning}
+        parameters.append({"name": name, "in": "header", "schema": schema})
+    extra: dict[str, Any] = {"parameters": parameters} if parameters else {}
+    if body is not None:
+        schema = body if isinstance(body, dict) else body.model_json_schema()
+        content = {"application/json": {"schema": schema}}
+        extra["requestBody"] = {"required": "required" in schema, "content": content}
+    return extra
+
+
+def _never_null(schema: dict[str, Any]) -> dict[str, Any]:
+    rest = {key: value for key, value in schema.items() if key != "anyOf" and value is not None}
+    return rest | schema.get("anyOf", [{}])[0]  # type: ignore[no-any-return]

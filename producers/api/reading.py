@@ -1,0 +1,159 @@
+"""Routes that only read: each kind of record, and claims."""
+
+from typing import Any, Final, get_type_hints
+
+from fastapi import FastAPI, Response
+from pydantic import Field, create_model
+
+from ...ledger.errors import InputError
+from ...projections import event_queries
+from ...projections.action_queries import get_action
+from ...projections.claims import Claim, check_claim
+from ...projections.kinds import KINDS
+from ...projections.ledger import TenantLedger
+from ...projections.paging import MAX_PAGE, Paging
+from ...projections.past import as_of
+from ...projections.records import Record
+from ...projections.verdicts import Verdict
+from . import streaming
+from .access import Caller, Reader
+from .messages import Parameters, answer, read_query, takes
+from .problems import documented
+from .waiting import Waiting, awaited
+
+_PAST_IS_STILL: Final = "The past does not change. Leave `at` out to wait or to stream."
+_FROM_OWN_EVENTS: Final = ("actions", "calls", "events")
+
+
+class Listing(Parameters):
+    limit: int = Field(100, ge=1, le=MAX_PAGE, description="The most records on a page.")
+    cursor: str | None = Field(None, description="The `next` of the page before.")
+    newest_first: bool = False
+
+
+def _text(meaning: str) -> Any:
+    return str | None, Field(None, min_length=1, description=meaning)
+
+
+def _any_of() -> Any:
+    return list[str] | None, Field(None, description="One or more, repeated or with commas.")
+
+
+def _flag(meaning: str) -> Any:
+    return bool, Field(False, description=meaning)
+
+
+# Any other filter is the text that a record's field of that name must equal.
+_FILTERS: Final = {
+    **{name: _any_of() for name in ("status", "phase", "transfer")},
+    "since": _text("A duration such as 24h, or a time."),
+    "at": _text("As it stood at this seq or time, or so long ago."),
+    "after": _text("Only events after this seq."),
+    "contradicted": _flag("Only actions that later evidence disputes."),
+    "stale": _flag("Only calls whose end never came."),
+    "bodies": _flag("With their bodies. For auditor and admin keys."),
+    "follow": _flag("Stream, as `Accept: text/event-stream` does."),
+}
+
+
+def install(app: FastAPI) -> None:
+    for kind in KINDS:
+        record = get_type_hints(KINDS[kind].one)["return"]
+        _install_list(app, kind, record)
+        _install_one(app, kind, record)
+    app.post(
+        "/v1/claims",
+        name="check_claim",
+        summary="Check a claim against the ledger",
+        response_model=Verdict,
+        response_description="The verdict, whichever it is.",
+        responses=documented(400, 401, 413, 503),
+        openapi_extra=takes(body=Claim),
+    )(_judge)
+
+
+async def _judge(caller: Reader) -> Response:
+    read_query(caller.request, Parameters)
+    return answer(await check_claim(caller.tenant, await caller.body()))
+
+
+def _parameters(base: type[Parameters], *names: str) -> Any:
+    fields = {name: _FILTERS.get(name) or _text(f"Only those of this {name}.") for name in names}
+    return create_model(base.__name__, __base__=base, **fields)
+
+
+def _read_query(caller: Caller, kind: str, model: Any) -> Any:
+    query = read_query(caller.request, model)
+    if kind == "config" or getattr(query, "bodies", False):
+        caller.require("read bodies or the config")
+    return query
+
+
+async def _ledger(caller: Caller, query: Any, *, replays: bool) -> TenantLedger:
+    if query.at is not None and replays:
+        caller.require("replay the log, as this `at` would")
+    return await as_of(caller.tenant, query.at)
+
+
+def _install_list(app: FastAPI, kind: str, record: Any) -> None:
+    readable, streams = KINDS[kind], kind == "events"
+    model = _parameters(Listing, *readable.filters, "at", *["follow"] * streams)
+    page_of = create_model(
+        f"{record.__name__}Page", __base__=Record, items=list[record], next=str | None
+    )
+    stream = {"content": {streaming.MEDIA_TYPE: {"schema": {"type": "string"}}}}
+    resume = ("Last-Event-ID", "Streams resume after this seq.")
+
+    @app.get(
+        f"/v1/{kind}",
+        name=f"list_{kind}",
+        response_model=page_of,
+        response_description="A page. It may be short, or empty, and still have a `next`.",
+        responses=({200: stream} if streams else {}) | documented(400, 401, 403, 404, 503),
+        openapi_extra=takes(query=model, header=resume if streams else None),
+    )
+    async def list_records(caller: Reader) -> Response:
+        query = _read_query(caller, kind, model)
+        accepted = caller.request.headers.get("accept", "")
+        if streams and (query.follow or streaming.MEDIA_TYPE in accepted):
+            return await _stream(caller, query)
+        filters = query.model_dump(include=set(readable.filters), exclude_defaults=True)
+        paging = Paging(query.limit, query.cursor, filters.pop("since", None), query.newest_first)
+        tenant = await _ledger(caller, query, replays=not streams)
+        page = await readable.page(tenant, paging, **filters)
+        return answer(page_of.model_validate(page._asdict()))
+
+
+async def _stream(caller: Caller, query: Any) -> Response:
+    if query.at is not None:
+        raise InputError(_PAST_IS_STILL)
+    # A browser resumes with the same URL, so the header has the last word.
+    after = caller.request.headers.get("last-event-id") or query.cursor or query.after
+    start = await event_queries.start_of(caller.tenant, after, query.since)
+    wanted = {name: getattr(query, name) for name in ("action", "call")}
+    subjects = {f"{name}:{id_}" for name, id_ in wanted.items() if id_}
+    return streaming.EventStream(caller, start, subjects, query.bodies)
+
+
+def _install_one(app: FastAPI, kind: str, record: Any) -> None:
+    models = {"actions": Waiting, "events": _parameters(Parameters, "bodies")}
+    model = _parameters(models.get(kind, Parameters), "at")
+
+    @app.get(
+        f"/v1/{kind}/{{id:any_id}}",
+        name=f"get_{kind.removesuffix('s')}",
+        response_model=record,
+        response_description="The record, whatever its status.",
+        responses=documented(400, 401, 403, 404, 503),
+        openapi_extra=takes(query=model),
+    )
+    async def get_record(id: str, caller: Reader) -> Response:
+        query = _read_query(caller, kind, model)
+        tenant = await _ledger(caller, query, replays=kind not in _FROM_OWN_EVENTS)
+        if kind == "actions":
+            if query.wait and query.at is not None:
+                raise InputError(_PAST_IS_STILL)
+            return answer(await awaited(caller, await get_action(tenant, id), query))
+        if kind == "events":
+            return answer(await event_queries.get_event(tenant, id, bodies=query.bodies))
+        return answer(await KINDS[kind].one(tenant, id))

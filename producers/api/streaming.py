@@ -1,0 +1,68 @@
+"""The log as server-sent events. An event's id is its seq, so a client resumes where it was."""
+
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import aclosing
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from ...ledger.errors import CounterfoilError
+from ...projections.event_queries import event_pages
+from .access import Caller
+from .problems import problem_for
+from .waiting import while_wanted
+
+MEDIA_TYPE = "text/event-stream"
+_HEARTBEAT_SECONDS = 15
+_HEADERS = [
+    (b"content-type", MEDIA_TYPE.encode()),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),  # Or nginx would hold events back.
+]
+
+
+class EventStream(Response):
+    """`subjects` narrows the stream, unless it is empty."""
+
+    def __init__(self, caller: Caller, after: int, subjects: Collection[str], bodies: bool) -> None:
+        super().__init__()
+        self._caller = caller
+        self._after = after
+        self._subjects = subjects
+        self._bodies = bodies
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def write(text: str) -> None:
+            await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+
+        async def pump() -> None:
+            try:
+                async for text in self._texts():
+                    await write(text)
+            except CounterfoilError as error:
+                await write(f"event: error\ndata: {problem_for(error).model_dump_json()}\n\n")
+
+        await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+        await write(": open\n\n")
+        await while_wanted(self._caller.request, pump())
+        await send({"type": "http.response.body"})
+
+    async def _texts(self) -> AsyncIterator[str]:
+        written = time.monotonic()
+        pages = event_pages(self._caller.tenant, self._after, follow=True, bodies=self._bodies)
+        async with aclosing(pages):  # type: ignore[type-var]
+            async for page in pages:
+                quiet = time.monotonic() - written > _HEARTBEAT_SECONDS
+                # After the read, so that nothing committed after a revocation is ever sent. The
+                # revocation is itself an event of this log, and so wakes an idle stream.
+                if page or quiet:
+                    await self._caller.confirm()
+                text = "".join(
+                    f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n"
+                    for event in page
+                    if not self._subjects or event.subject in self._subjects
+                )
+                if text or quiet:
+                    yield text or ": alive\n\n"
+                    written = time.monotonic()

@@ -1,0 +1,84 @@
+"""The webhook route. It is plain ASGI, since FastAPI's routing costs more than storing does."""
+
+import logging
+from typing import Any, Final
+
+from starlette.types import Receive, Scope, Send
+
+from ...ledger.errors import CounterfoilError, NotFound
+from ...projections.ledger import Ledger
+from ..webhooks import intake
+from ..webhooks.notices import Delivery
+from .messages import read_body
+from .problems import ProblemResponse, WrongMethod, documented
+
+logger = logging.getLogger("counterfoil")
+
+PREFIX: Final = "/v1/webhooks/"
+
+
+async def serve(ledger: Ledger, route: str, scope: Scope, receive: Receive, send: Send) -> None:
+    """`route` is what follows the prefix."""
+    try:
+        content_type, body = await _take(ledger, route, scope, receive)
+    except Exception as error:
+        if not isinstance(error, CounterfoilError):
+            logger.exception("Could not take a webhook.")
+        await ProblemResponse(error)(scope, receive, send)
+        return
+    headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _take(ledger: Ledger, route: str, scope: Scope, receive: Receive) -> tuple[bytes, bytes]:
+    if scope["method"] != "POST":
+        raise WrongMethod(scope["method"], "POST")
+    source, _, tenant = route.removesuffix("/").partition("/")
+    if "/" in tenant:
+        raise NotFound(f"A webhook goes to {PREFIX}SOURCE or to {PREFIX}SOURCE/TENANT.")
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+    body = await read_body(scope, receive, headers.get("content-length"), intake.MAX_BODY_BYTES)
+    delivery = Delivery(_url(scope, headers.get("host", "")), headers, body)
+    received = await intake.receive(ledger, source, tenant or None, delivery)
+    if received.answer is not None:
+        return received.answer.content_type.encode(), received.answer.body
+    return b"application/json", received.record.model_dump_json().encode()
+
+
+def _url(scope: Scope, host: str) -> str:
+    """As the provider wrote it: decoding and encoding it again could break a signature."""
+    target: bytes = scope.get("raw_path") or scope["path"].encode()
+    if query := scope["query_string"]:
+        target += b"?" + query
+    return f"{scope.get('scheme', 'http')}://{host}{target.decode('latin-1')}"
+
+
+def openapi_paths() -> dict[str, Any]:
+    def operation(name: str, *parts: str) -> dict[str, Any]:
+        stored = {
+            "description": "Stored, now or before. A sender that waits for an answer gets one.",
+            "content": {"application/json": {"schema": {}}, "text/xml": {"schema": {}}},
+        }
+        raw: dict[str, Any] = {"schema": {}}
+        return {
+            "operationId": name,
+            "summary": "Receive a provider's webhook",
+            "description": "It takes no key: the provider's signature is checked instead.",
+            "parameters": [
+                {"name": part, "in": "path", "required": True, "schema": {"type": "string"}}
+                for part in parts
+            ],
+            "requestBody": {
+                "content": {"application/json": raw, "application/x-www-form-urlencoded": raw}
+            },
+            "responses": {"200": stored}
+            | {str(status): text for status, text in documented(400, 401, 404, 413, 503).items()},
+        }
+
+    return {
+        f"{PREFIX}{{source}}": {"post": operation("receive_webhook", "source")},
+        f"{PREFIX}{{source}}/{{tenant}}": {
+            "post": operation("receive_tenant_webhook", "source", "tenant")
+        },
+    }

@@ -1,0 +1,202 @@
+"""Judges what an agent says against what the ledger held at the claimed time."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Annotated, Any, Final, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, PlainValidator, model_validator
+
+from ..ledger import values
+from ..ledger.errors import InputError, NotFound
+from ..ledger.events import Entry, Type
+from ..ledger.shapes import Id, Shape, shaped
+from ..ledger.units import parse_time
+from . import fold
+from .action_queries import content
+from .actions import FINAL, WAITING, ActionState
+from .event_queries import history, parse_seq
+from .ledger import TenantLedger
+from .verdicts import Finding, Verdict, Word, verdict_of
+
+_SHAPES: Final = (
+    'A claim is {"claim": "completed", "action_id": "..."} '
+    'or {"transfer_claim": "connected", "call_id": "..."}.'
+)
+
+
+class Moment(NamedTuple):
+    """A seq or a time; the other is None."""
+
+    seq: int | None
+    time_us: int | None
+
+    def includes(self, entry: Entry) -> bool:
+        return entry.seq <= self.seq if self.seq is not None else entry.at_us <= (self.time_us or 0)
+
+
+def _moment(value: object) -> Moment:
+    if type(value) is int or (isinstance(value, str) and value.isdigit()):
+        return Moment(parse_seq(value), None)
+    if not isinstance(value, str | datetime):
+        raise ValueError("`at` is a time such as 2026-01-31T09:00:00Z, or an event's seq.")
+    return Moment(None, parse_time(value))
+
+
+Name = Annotated[Id, AfterValidator(str)]
+Args = Annotated[dict[str, Any], AfterValidator(lambda args: values.checked(args, "args"))]
+
+
+class Claim(Shape):
+    """What an agent says of an action, of a call's transfer, or of both."""
+
+    id: Id | None = None
+    claim: Literal["completed", "failed", "pending", "unknown"] | None = None
+    action_id: Name | None = None
+    capability: Name | None = None
+    args: Args | None = None
+    run: Name | None = None
+    transfer_claim: Literal["connected"] | None = None
+    call_id: Name | None = None
+    tenant: Name | None = None
+    at: Annotated[Moment, PlainValidator(_moment, json_schema_input_type=str | int)] | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        needs = {
+            "claim": ("action_id", "capability", "args", "run"),
+            "action_id": ("claim",),
+            "transfer_claim": ("call_id",),
+            "call_id": ("transfer_claim",),
+        }
+        for needed, by in needs.items():
+            if getattr(self, needed) is None and any(getattr(self, n) is not None for n in by):
+                raise ValueError(f"`{needed}` is missing. {_SHAPES}")
+        if self.claim is None and self.transfer_claim is None:
+            raise ValueError(f"Nothing is claimed. {_SHAPES}")
+        return self
+
+
+def parse_claim(record: object) -> Claim:
+    return shaped(Claim, record, "a claim")
+
+
+async def check_claim(tenant: TenantLedger, claim: object) -> Verdict:
+    """Raises InputError if it is not a claim. An id that the ledger lacks is `unproven`."""
+    said = parse_claim(claim)
+    id_ = said.id if said.id is not None else str(said.action_id or said.call_id)
+    if said.tenant not in (None, tenant.name):
+        reason = f"It is about another tenant, and was checked in tenant {tenant.name!r}."
+        return verdict_of(id_, [Finding("unproven", reason)], [])
+    if said.at and said.at.seq and said.at.seq > await tenant.head():
+        # Read as "now", a time in Unix seconds would let a later receipt pass.
+        raise InputError(
+            f"`at` is {said.at.seq}, and the log has no event with that seq. "
+            "Write a time like 2026-01-31T09:00:00Z."
+        )
+    findings: list[Finding] = []
+    evidence: list[int] = []
+    if said.claim:
+        past = await _past(tenant, "action", str(said.action_id), said.at)
+        findings += await _about_action(tenant, said, past)
+        evidence += past.turns
+    if said.transfer_claim:
+        past = await _past(tenant, "call", str(said.call_id), said.at)
+        findings.append(_about_transfer(past))
+        evidence += past.turns
+    return verdict_of(id_, findings, evidence)
+
+
+class _Past(NamedTuple):
+    """A subject as of the claimed time."""
+
+    name: str
+    state: Any
+    turns: list[int]  # The events that changed what is judged.
+    when: str
+
+
+_JUDGED: Final = {"action": ("status", "digest", "contradicted"), "call": ("transfer",)}
+
+
+async def _past(tenant: TenantLedger, kind: str, id_: str, at: Moment | None) -> _Past:
+    try:
+        entries = await history(tenant, kind, id_)
+    except NotFound:
+        entries = []
+    state, seen, turns = None, None, []
+    for entry in entries:
+        if at and not at.includes(entry):
+            break
+        if entry.fact.type == Type.ERASED:
+            continue
+        state = fold.evolve(state, entry.fact)
+        if (judged := [getattr(state, field) for field in _JUDGED[kind]]) != seen:
+            seen = judged
+            turns.append(entry.seq)
+    return _Past(f"{kind} {id_!r}", state, turns, " at the claimed time" if at else "")
+
+
+async def _about_action(tenant: TenantLedger, claim: Claim, past: _Past) -> list[Finding]:
+    action: ActionState | None = past.state
+    if action is None:
+        reason = f"The ledger holds no {past.name}{past.when}, so no receipt exists."
+        return [Finding("unproven", reason)]
+    findings = [Finding(_word(str(claim.claim), action), _standing(action, past))]
+    if claim.capability not in (None, action.capability):
+        findings.append(Finding("contradicted", f"Its capability is {action.capability!r}."))
+    if claim.run not in (None, action.run):
+        owner = f"run {action.run!r}" if action.run else "no run"
+        findings.append(Finding("contradicted", f"It belongs to {owner}."))
+    if claim.args:
+        args = content((await tenant.log.bodies([action.request]))[action.request]).get("args")
+        if args is None:
+            findings.append(Finding("unproven", "Its args are not stored, or have been erased."))
+        else:
+            findings += _differences(claim.args, args, "args")
+    return findings
+
+
+def _word(claim: str, action: ActionState) -> Word:
+    status = action.status
+    if action.contradicted:  # The evidence disagrees with itself.
+        return "supported" if claim == "unknown" else "unproven"
+    if claim in ("pending", "unknown"):
+        return "contradicted" if status in FINAL else "supported"
+    if status in FINAL:
+        return "supported" if (status == "succeeded") == (claim == "completed") else "contradicted"
+    return "contradicted" if claim == "completed" and status in WAITING else "unproven"
+
+
+def _standing(action: ActionState, past: _Past) -> str:
+    cause = f" ({action.reason})" if action.reason else ""
+    if action.status != "succeeded":
+        receipt = "no receipt exists"
+    else:
+        receipt = (
+            f"its receipt is {action.receipt_id!r}" if action.receipt_id else "it has a receipt"
+        )
+    dispute = " Later evidence disagrees, so a person must check it." * action.contradicted
+    return f"The status of {past.name} is {action.status}{cause}{past.when}; {receipt}.{dispute}"
+
+
+def _differences(said: Mapping[str, Any], held: Mapping[str, Any], path: str) -> Iterator[Finding]:
+    """A claim may leave keys out, at any depth. What it names must be equal."""
+    for key, value in said.items():
+        field = f"{path}.{key[:60]}"
+        if key not in held:
+            yield Finding("unproven", f"The action has no {field}.")
+        elif value and isinstance(value, dict) and isinstance(held[key], dict):
+            yield from _differences(value, held[key], field)
+        elif values.canonical(value) != values.canonical(held[key]):
+            yield Finding("contradicted", f"The action has another value for {field}.")
+
+
+def _about_transfer(past: _Past) -> Finding:
+    if past.state is None:
+        return Finding("unproven", f"The ledger holds no {past.name}{past.when}.")
+    transfer = past.state.transfer
+    standing = f"The transfer of {past.name} is {transfer}{past.when}"
+    if transfer == "bridged":
+        return Finding("supported", f"{standing}.")
+    word: Word = "contradicted" if transfer == "cancelled" else "unproven"
+    return Finding(word, f"{standing}; only a bridge proves a connection.")

@@ -1,0 +1,31 @@
+"""What a check says of a claim."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from .records import Record
+
+Word = Literal["supported", "unproven", "contradicted"]
+
+_WORST_FIRST: tuple[Word, ...] = ("contradicted", "unproven", "supported")
+
+
+class Verdict(Record):
+    """`evidence` holds the seqs of the events on which it rests."""
+
+    id: str | int
+    verdict: Word
+    reasons: list[str]
+    evidence: list[int]
+
+
+class Finding(NamedTuple):
+    word: Word
+    reason: str
+
+
+def verdict_of(id_: str | int, findings: Sequence[Finding], evidence: Iterable[int]) -> Verdict:
+    """A claim is as good as its worst part. A part that holds is no reason against it."""
+    word = min((finding.word for finding in findings), key=_WORST_FIRST.index)
+    reasons = [f.reason for f in findings if (f.word == "supported") == (word == "supported")]
+    return Verdict(id=id_, verdict=word, reasons=reasons, evidence=sorted(set(evidence)))

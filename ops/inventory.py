@@ -11,7 +11,7 @@ from ..ledger.store import Store
 from ..projections.config_queries import with_logged_tools
 from ..projections.ledger import Ledger
 from .invocation import Invocation
-from .terminal import Output, notice
+from .terminal import notice
 
 
 async def config_with_tools(invocation: Invocation) -> Config:
@@ -38,14 +38,7 @@ async def _with_logged_tools(invocation: Invocation, config: Config) -> Config:
 
 
 async def list_capabilities(invocation: Invocation) -> bool:
-    return _show(await config_with_tools(invocation), invocation.out)
-
-
-def show_capabilities(invocation: Invocation) -> bool:
-    return _show(invocation.config(required=True), invocation.out)
-
-
-def _show(config: Config, out: Output) -> bool:
+    config, out = await config_with_tools(invocation), invocation.out
     builds = Builds(config.folder)
     rows = []
     for capability in sorted(config.capabilities, key=lambda capability: capability.id):

@@ -7,7 +7,7 @@ from typing import Self
 from ..ledger.background import BackgroundLoop
 from ..ledger.config_file import load_config
 from ..ledger.handlers import Builds
-from ..projections.ledger import Ledger
+from ..producers.notifying import NotifyingLedger
 from .worker import WorkerLoop
 
 
@@ -42,7 +42,7 @@ class Worker:
             self._background.stop()
 
     async def _start(self, builds: Builds) -> None:
-        self._ledger = await Ledger.open(self._config, self._url, builds)
+        self._ledger = await NotifyingLedger.open(self._config, self._url, builds)
         self._worker = WorkerLoop(self._ledger)
         self._running = asyncio.create_task(self._worker.run())
 

@@ -155,11 +155,11 @@ def test_a_call_waits_through_retries_but_no_longer_than_wait(tools):
 def test_a_store_that_dies_after_the_effect_gives_unknown_and_no_error(make_tools, server):
     tools = make_tools(url=server.url, workers={"drain": 0})
 
-    @tools.tool(action_id="a", wait="2s")
+    @tools.tool(action_id="a", wait="500ms")
     def act():
         server.kill()
 
-    answer = act()
+    answer = eventually(lambda: (found := act())["status"] not in ("queued", "running") and found)
     assert answer["status"] == "unknown" and "may have happened" in answer["message"]
 
 
@@ -232,3 +232,15 @@ def test_run_limits_and_rules_need_no_yaml(make_tools):
         answers = [pay(n) for n in (9, 1, 2, 3)]
     assert [a["status"] for a in answers] == ["refused", "succeeded", "succeeded", "refused"]
     assert "large" in answers[0]["message"] and "tool_calls" in answers[3]["message"]
+
+
+def test_a_tool_can_notify_from_when_it_is_declared(make_tools, caplog):
+    notify = [{"when": ["awaiting_approval"], "capability": "tell", "args": {"link": "{link}"}}]
+    tools, told = make_tools(notify=notify, console_url="https://ledger.example"), []
+    pay = tools.tool(lambda n: n, id="pay", action_id="pay-{args.n}", approval=True)
+    pay(1)
+    assert "No one is notified through 'tell'" in caplog.text
+
+    tools.tool(lambda link: told.append(link), id="tell")
+    pay(2)
+    assert eventually(lambda: told) == ["https://ledger.example/action?id=pay-2"]

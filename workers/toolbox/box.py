@@ -25,7 +25,7 @@ from . import loading
 from .arguments import as_given
 from .engine import Engine
 from .loops import Loops
-from .plan import Plan, joined, with_tools
+from .plan import Plan, joined, with_tools, without_early_notify
 from .tool import Tool, current_run, in_run, plain
 
 Answer = dict[str, Any]
@@ -170,7 +170,8 @@ class Toolbox:
             if self._plan is None:
                 tools = self._tools.values()
                 handlers = {name: h for tool in tools for name, h in tool.handlers.items()}
-                self._plan = Plan(with_tools(self._document, tools), self._folder, handlers)
+                document = without_early_notify(with_tools(self._document, tools))
+                self._plan = Plan(document, self._folder, handlers)
             return self._plan
 
     def _current(self) -> Engine:

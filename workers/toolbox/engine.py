@@ -13,6 +13,7 @@ from ...ledger.errors import StoreError
 from ...ledger.indexes import Range
 from ...ledger.units import SECOND
 from ...producers.client import Client
+from ...producers.notifying import NotifyingLedger
 from ...producers.screening import Screened
 from ...projections.action_queries import get_action, wait_for
 from ...projections.actions import Shelves
@@ -81,7 +82,7 @@ class Engine(Client):
             ledger = (await client._open()).ledger
             if changed := ledger.config is not plan.config:
                 self._shift.earlier_ledgers.append(ledger)  # Calls may still be waiting on it.
-                ledger = Ledger(ledger.store, plan.config, plan.builds, patient=False)
+                ledger = NotifyingLedger(ledger.store, plan.config, plan.builds, patient=False)
                 client._ledger = ledger
             tenant = ledger.tenant(self.tenant)
             if not self._shift.closing and (

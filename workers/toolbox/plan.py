@@ -1,14 +1,17 @@
 """The config that a Toolbox runs on: the file, the sections given in Python, and the tools."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ...ledger.config_file import config_from
-from ...ledger.errors import ConfigError
+from ...ledger.errors import ConfigError, suggest
 from ...ledger.handlers import Builds, Handler
 from ...ledger.settings import one_or_many
 from .tool import EXECUTORS, Tool
+
+logger = logging.getLogger("counterfoil")
 
 
 class Plan:
@@ -60,3 +63,19 @@ def with_tools(document: Mapping[str, Any], tools: Iterable[Tool]) -> dict[str, 
             )
         entries[places[tool.id]] = tool.entry | entry | {"handler": tool.reference}
     return {**document, "capabilities": entries}
+
+
+def without_early_notify(document: dict[str, Any]) -> dict[str, Any]:
+    """A `notify` entry may name a tool that is declared later. It may also be a slip."""
+    if not isinstance(entries := document.get("notify"), list):
+        return document
+    declared = [str(entry["id"]) for entry in document["capabilities"]]
+    kept = []
+    for entry in entries:
+        name = entry.get("capability") if isinstance(entry, dict) else None
+        if isinstance(name, str) and name not in declared:
+            advice = suggest(name, declared)
+            logger.warning("No one is notified through %r until it is a tool. %s", name, advice)
+        else:
+            kept.append(entry)
+    return document | {"notify": kept}

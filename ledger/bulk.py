@@ -1,0 +1,21 @@
+"""For passes over a whole log."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_ALLOCATIONS = 50_000
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Pages of events hold no cycles, and searching them for some takes a fifth of the time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _ALLOCATIONS:
+        yield
+        return
+    gc.set_threshold(_ALLOCATIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)

@@ -1,0 +1,116 @@
+"""Folds events into a generation, keeping recent states in memory so that most are written once."""
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..ledger.errors import LogDamaged, describe
+from ..ledger.events import Entry
+from ..ledger.generation import Generation
+from ..ledger.log import counter_field, format_count, parse_count, parse_state
+from . import fold
+
+HELD = 30_000
+_PER_WRITE = 1_500
+_PER_TURN = 250  # Events folded before the loop gets a turn, in which a write moves along.
+_NEW = (0, None, None)
+
+
+class Replayer:
+    def __init__(self, generation: Generation) -> None:
+        self.position = generation.position
+        self._generation = generation
+        # Longest untouched first: its version, its state, and its state as last written.
+        self._held: dict[str, tuple[int, Any, Any]] = {}
+        self._deltas: Counter[str] = Counter()
+        self._writing: asyncio.Task[None] | None = None
+
+    async def replay(self, entries: Sequence[Entry]) -> None:
+        """The store writes what these push out of memory while they are being folded."""
+        await self._recall(entries)
+        touched = {entry.fact.subject for entry in entries}
+        oldest = itertools.islice(self._held, max(0, len(self._held) - HELD))
+        await self._write_states([subject for subject in oldest if subject not in touched])
+        for start in range(0, len(entries), _PER_TURN):
+            await asyncio.sleep(0)
+            self._fold(entries[start : start + _PER_TURN])
+        if len(self._deltas) > HELD:
+            await self._write_counters()
+
+    async def flush(self) -> None:
+        await self._write_states(list(self._held))
+        await self._write_counters()
+        await self._written()
+
+    async def close(self) -> None:
+        if self._writing is not None:
+            self._writing.cancel()
+            await asyncio.gather(self._writing, return_exceptions=True)
+
+    async def _recall(self, entries: Sequence[Entry]) -> None:
+        held, position = self._held, self.position
+        subjects = [f.subject for _, _, prev, f in entries if 0 < prev <= position]
+        if subjects := [subject for subject in subjects if subject not in held]:
+            await self._written()
+            for subject, stored in zip(
+                subjects, await self._generation.read(subjects), strict=True
+            ):
+                if stored is not None:
+                    version, payload = parse_state(stored)
+                    state = fold.decode(subject, payload)
+                    held[subject] = version, state, state
+
+    def _fold(self, entries: Sequence[Entry]) -> None:
+        held, deltas, evolve = self._held, self._deltas, fold.evolve
+        for seq, _, prev, fact in entries:
+            version, state, written = held.pop(fact.subject, _NEW)
+            try:
+                if prev != version:
+                    raise ValueError(f"it follows event {prev}, where event {version} was expected")
+                if (state := evolve(state, fact)) is None:
+                    raise ValueError("nothing comes before it")
+                held[fact.subject] = seq, state, written
+                if counts := fact.data.get("counts"):
+                    for name, delta in counts.items():
+                        deltas[name] += delta
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise LogDamaged(
+                    f"Event {seq} cannot be replayed ({describe(error)}). Restore a backup."
+                ) from None
+        self.position = entries[-1].seq
+
+    async def _write_states(self, subjects: Sequence[str]) -> None:
+        for start in range(0, len(subjects), _PER_WRITE):
+            fields: list[str] = []
+            removed: list[str] = []
+            added: list[str] = []
+            for subject in subjects[start : start + _PER_WRITE]:
+                version, state, written = self._held.pop(subject)
+                fields += (subject, f"{version} {fold.encode(state)}")
+                fold.reindex(subject, written, state, removed, added)
+            await self._write(fields, removed, added)
+
+    async def _write_counters(self) -> None:
+        await self._written()
+        names = list(self._deltas)
+        for start in range(0, len(names), _PER_WRITE):
+            some = names[start : start + _PER_WRITE]
+            totals = await self._generation.read(list(map(counter_field, some)))
+            fields: list[str] = []
+            for name, total in zip(some, totals, strict=True):
+                count = parse_count(total) + self._deltas.pop(name)
+                fields += (counter_field(name), format_count(count))
+            await self._write(fields, [], [])
+
+    async def _write(self, fields: list[str], removed: list[str], added: list[str]) -> None:
+        await self._written()
+        self._writing = asyncio.create_task(
+            self._generation.write(self.position, fields, removed, added)
+        )
+        await asyncio.sleep(0)
+
+    async def _written(self) -> None:
+        if self._writing is not None:
+            await self._writing

@@ -24,12 +24,15 @@ class Archive:
 
     @property
     def folder(self) -> Path:
+        return self.require() / self._tenant
+
+    def require(self) -> Path:
         if self._root is None:
             raise StoreError(
                 "This needs the archive, and the config names none. "
                 "Set `store: {archive: FOLDER}`, to the same folder for every process."
             )
-        return self._root / self._tenant
+        return self._root
 
     def path(self, name: str) -> Path:
         if not _NAME.fullmatch(name):

@@ -5,22 +5,26 @@ from collections.abc import AsyncIterator, Iterator
 from ..ledger.capability import ADMISSION_NAMES, Capability
 from ..ledger.config import Config
 from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.handlers import Builds
+from ..ledger.handlers import Builds, is_tool
 from ..ledger.indexes import Range
 from ..ledger.server_checks import Finding, inspect_server
+from ..ledger.sources import ANY_TENANT
 from ..ledger.store import Store
 from ..ledger.units import SECOND
 from ..projections.action_queries import count_by_status, list_actions
 from ..projections.actions import Shelves
+from ..projections.config_queries import with_logged_tools
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.paging import MAX_PAGE, Paging, count
+from .audit.checkup import audit_findings
+from .inventory import config_with_tools
 from .invocation import Invocation
 
 _OVERDUE_US = 30 * SECOND
 
 
 async def examine(invocation: Invocation) -> bool:
-    config = invocation.config(required=True)
+    config = await config_with_tools(invocation)
     builds = Builds(config.folder)
     found = [("config", finding) for finding in _config_findings(config)]
     found += [("handlers", finding) for finding in _handler_findings(config, builds)]
@@ -28,10 +32,12 @@ async def examine(invocation: Invocation) -> bool:
     ledger = Ledger(store, config, builds, patient=False)
     try:
         found += [("store", _weighed(f, config)) for f in await inspect_server(store.connection)]
+        tenants = await invocation.tenants(ledger, every=True)
+        found += [("audit", finding) for finding in await audit_findings(store, tenants)]
         work = [
             finding._replace(text=f"Tenant {tenant.name}: {finding.text}")
-            for tenant in await invocation.tenants(ledger, every=True)
-            async for finding in _work_findings(tenant)
+            for tenant in tenants
+            async for finding in _work_findings(tenant, invocation.config())
         ]
         found += [("work", finding) for finding in work or [Finding("ok", "No work is stranded.")]]
     finally:
@@ -44,6 +50,10 @@ async def examine(invocation: Invocation) -> bool:
     return all(finding.level != "error" for _, finding in found)
 
 
+def _counted(number: int, one: str, several: str) -> str:
+    return f"{number} {one if number == 1 else several}"
+
+
 def _weighed(finding: Finding, config: Config) -> Finding:
     if finding.level == "warning" and config.store.durability == "relaxed":
         return Finding("ok", f"{finding.text.partition('. ')[0]}. The config accepts that.")
@@ -52,7 +62,16 @@ def _weighed(finding: Finding, config: Config) -> Finding:
 
 def _config_findings(config: Config) -> Iterator[Finding]:
     capabilities = config.capabilities
-    yield Finding("ok", f"{len(capabilities)} capabilities and {len(config.budgets)} budgets.")
+    declared = _counted(len(capabilities), "capability", "capabilities")
+    yield Finding("ok", f"{declared} and {_counted(len(config.budgets), 'budget', 'budgets')}.")
+    for source in config.sources:
+        own = config.settings_of(source.tenant).sources.get(source.id)
+        per_tenant = config.tenants if source.tenant == ANY_TENANT else own and own.secrets
+        if not source.secrets and not per_tenant:
+            yield Finding(
+                "warning",
+                f"Source {source.id!r} has no secrets, so it refuses every webhook. Give it some.",
+            )
     for budget in config.budgets:
         covered = [capability for capability in capabilities if budget.covers(capability.id)]
         if not covered:
@@ -86,13 +105,14 @@ def _capability_findings(capability: Capability) -> Iterator[Finding]:
 
 def _handler_findings(config: Config, builds: Builds) -> Iterator[Finding]:
     found = [builds.of(capability) for capability in config.capabilities]
-    yield Finding("ok", f"{sum(build.state == 'ready' for build in found)} capabilities are built.")
+    built = sum(build.state == "ready" for build in found)
+    yield Finding("ok", f"{_counted(built, 'capability is', 'capabilities are')} built.")
     for build in found:
         if build.state != "ready":
             yield Finding("warning" if build.state == "unbuilt" else "error", build.detail)
 
 
-async def _work_findings(tenant: TenantLedger) -> AsyncIterator[Finding]:
+async def _work_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Finding]:
     try:
         statuses = await count_by_status(tenant)
     except StoreUnavailable:
@@ -109,7 +129,7 @@ async def _work_findings(tenant: TenantLedger) -> AsyncIterator[Finding]:
         if number:
             yield Finding("warning", f"{number} {state}: see `counterfoil get actions {option}`.")
     if statuses["queued"]:
-        async for finding in _queue_findings(tenant):
+        async for finding in _queue_findings(tenant, own):
             yield finding
     (leases,) = (await tenant.read(ranges=[Range(Shelves.LEASES, MAX_PAGE)])).ranges
     holders = [item.rest.partition(" ")[0] for item in leases]
@@ -118,23 +138,26 @@ async def _work_findings(tenant: TenantLedger) -> AsyncIterator[Finding]:
         yield Finding("warning", f"{orphans} running on dead workers. Start `counterfoil work`.")
 
 
-async def _queue_findings(tenant: TenantLedger) -> AsyncIterator[Finding]:
+async def _queue_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Finding]:
     oldest = await list_actions(tenant, Paging(MAX_PAGE), status="queued")
     now_us = await tenant.ledger.store.now_us()
+    declared = (await with_logged_tools(tenant, own)).by_id
     for name in sorted({action.capability for action in oldest.items}):
         due = Range(Shelves.due(name), until_us=now_us)
         late = due._replace(until_us=now_us - _OVERDUE_US)
         due_count, late_count = await tenant.sizes([due, late])
-        if name not in tenant.config.by_id:
+        if name not in declared:
             yield Finding(
                 "error",
                 f"Actions of {name!r} are stranded in the queue: the config no longer declares it. "
                 "Declare it again, with `enabled: false` if they are to be cancelled.",
             )
         elif due_count and not await tenant.ledger.store.tokens.workers_for(name):
+            tool = is_tool(declared[name].handler)
+            remedy = "the program that holds this tool" if tool else "`counterfoil work`"
             yield Finding(
                 "warning",
-                f"{due_count} queued for {name!r}, and no worker has it. Start `counterfoil work`.",
+                f"{due_count} queued for {name!r}, and no worker has it. Start {remedy}.",
             )
         elif late_count:
             yield Finding(

@@ -10,6 +10,7 @@ from typing import Any
 from ..ledger.config import Config
 from ..ledger.config_file import load_config
 from ..producers.async_client import default_tenant
+from ..producers.notifying import NotifyingLedger
 from ..projections.ledger import Ledger, TenantLedger
 from .terminal import Output
 
@@ -30,7 +31,7 @@ class Invocation:
 
     @asynccontextmanager
     async def ledger(self) -> AsyncIterator[Ledger]:
-        ledger = await Ledger.open(self.config(), self.url)
+        ledger = await NotifyingLedger.open(self.config(), self.url)
         try:
             yield ledger
         finally:

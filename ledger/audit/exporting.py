@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .. import disk
-from ..errors import InputError, NotFound, StoreError, StoreUnavailable
+from ..errors import InputError, NotFound
 from ..log import Log
 from . import live
 from .checker import Checker, Page, Seqs
@@ -14,7 +14,7 @@ from .findings import Expected, Findings
 from .lines import body_line, parse_body_line
 from .merkle import leaf_hash
 from .notes import MARK_BYTES, Checkpoint, Seal, origin_of
-from .sealing import Progress, Standing, seal
+from .sealing import Progress, Standing, sealed_up_to
 
 
 async def export(
@@ -26,16 +26,10 @@ async def export(
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is not an empty folder. Name a new one.")
-        findings, sealed = Findings(log.tenant), 0
-        try:
-            last = await seal(log, key_file, progress=progress)
-            sealed = last.checkpoint.size if last else 0
-        except StoreUnavailable:
-            raise
-        except StoreError as error:
-            findings.warnings.append(str(error))
+        findings = Findings(log.tenant)
+        is_sealed = await sealed_up_to(log, head, key_file, findings.warnings.append, progress)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        await _write(log, folder, findings, sealed >= head, progress)
+        await _write(log, folder, findings, is_sealed, progress)
     except OSError as error:
         raise InputError(f"Cannot write the export to {folder}: {error.strerror}.") from None
     return findings

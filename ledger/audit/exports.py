@@ -186,6 +186,10 @@ async def verify_export(
         findings.fault(1, f"{EVENTS} is empty.")
     if not findings.problems:
         _check_ends(folder, manifest, checker, last, findings)
+    sealed = findings.last.checkpoint.size if findings.last else 0
+    if expected.keys and not findings.problems and sealed < checker.position:
+        text = f"{span(sealed + 1, checker.position)} unsealed, so no key vouches for that part."
+        findings.fault(sealed + 1, f"{text} Ask for an export that is sealed to its end.")
     return findings
 
 

@@ -24,6 +24,7 @@ _EVENT = (
     b'"version":%d,"prev":%d,"body_digest":%b,"nonce":"%b"}'
 )
 _BODY = re.compile(rb'\{"seq":([1-9][0-9]{0,17}),"salt":"([0-9a-f]{32})","body":(\{.*\})\}')
+_FOREIGN_ESCAPE = re.compile(rb"\\u(?!00[01])")  # Ours are for control characters only.
 _ERASED = Type.ERASED.encode()
 _VERSION = b"%d" % VERSION
 
@@ -105,7 +106,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def as_written(line: bytes) -> bytes:
     """Undoes what an editor or a JSON tool does in passing: line ends, spaces and escapes."""
     line = line.strip()
-    if line.startswith(b'{"seq":') and line[7:8].isdigit() and b"\\u" not in line:
+    if line.startswith(b'{"seq":') and line[7:8].isdigit() and not _FOREIGN_ESCAPE.search(line):
         return line
     try:
         return values.encode(json.loads(line, object_pairs_hook=_without_repeats))

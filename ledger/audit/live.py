@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 import orjson
 
 from ..bodies import Body, body_key
+from ..bulk import rare_collections
 from ..connection import script
 from ..errors import LogDamaged
 from ..log import Log
@@ -80,12 +81,13 @@ async def verify_log(log: Log, expected: Expected, progress: Progress | None = N
     people_key = standing.people_key or b""
     origin = origin_of(log.tenant, people_key)
     checker = Checker(findings, origin, expected, seal_lines(log, standing.seal_count))
-    async for page in pages(log, people_key, 0, standing.head):
-        await checker.check(page)
-        if checker.lost_the_thread:
-            break
-        if progress:
-            progress(checker.position, standing.head)
+    with rare_collections():
+        async for page in pages(log, people_key, 0, standing.head):
+            await checker.check(page)
+            if checker.lost_the_thread:
+                break
+            if progress:
+                progress(checker.position, standing.head)
     if checker.absent:  # They may have been erased since the check began.
         async for rows in rows_between(log, people_key, standing.head, await log.head()):
             for seq in (seq for row in rows for seq in row.erases):

@@ -1,11 +1,14 @@
 """Seals a log: adds its new events to the tree and signs a checkpoint. Any process may try."""
 
+import asyncio
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..connection import script
-from ..errors import LogDamaged, StoreError
+from ..errors import LogDamaged, StoreError, StoreUnavailable
 from ..log import Log
 from .keyring import Keyring, add_key, read_keyring
 from .lines import stored_rows
@@ -15,6 +18,7 @@ from .notes import MARK_BYTES, Checkpoint, Seal, origin_of
 Progress = Callable[[int, int], None]
 
 STEP = 2_000
+_WORKERS_SEAL_SECONDS = 2.5
 
 
 class Standing(NamedTuple):
@@ -61,12 +65,9 @@ async def seal(
         keyring = await add_key(key_file, only_if_none=True)
     while True:
         last = standing.last(log)
-        if last and last.key not in keyring and not take_over:
-            raise StoreError(
-                f"The log of tenant {log.tenant!r} is sealed by {last.key}, and {key_file} does "
-                "not hold that key. Copy it there. If it is lost: `counterfoil seal --take-over`."
-            )
-        _require_sound(log, standing, last)
+        if not take_over:
+            require_key(log, last, keyring, key_file)
+        require_sound(log, standing, last)
         if (
             last
             and last.key == [*keyring][-1]
@@ -79,7 +80,38 @@ async def seal(
             progress(min(standing.tree.size, goal), goal)
 
 
-def _require_sound(log: Log, standing: Standing, last: Seal | None) -> None:
+async def sealed_up_to(
+    log: Log,
+    seq: int,
+    key_file: Path | None,
+    warn: Callable[[str], None],
+    progress: Progress | None = None,
+) -> bool:
+    """For readers. They seal if they can, and else give the workers that have the key a moment."""
+    try:
+        await seal(log, key_file, progress=progress)
+    except StoreUnavailable:
+        raise
+    except StoreError as error:
+        warn(str(error))
+    give_up = time.monotonic() + _WORKERS_SEAL_SECONDS
+    with suppress(LogDamaged):
+        while last := (await Standing.of(log)).last(log):
+            if last.checkpoint.size >= seq or time.monotonic() > give_up:
+                return last.checkpoint.size >= seq
+            await asyncio.sleep(0.1)
+    return False
+
+
+def require_key(log: Log, last: Seal | None, keyring: Keyring, key_file: Path) -> None:
+    if last and last.key not in keyring:
+        raise StoreError(
+            f"The log of tenant {log.tenant!r} is sealed by {last.key}, and {key_file} does "
+            "not hold that key. Copy it there. If it is lost: `counterfoil seal --take-over`."
+        )
+
+
+def require_sound(log: Log, standing: Standing, last: Seal | None) -> None:
     """A signature must never lend its weight to a history that was changed under it."""
     tree, sealed = standing.tree, last.checkpoint.size if last else 0
     if tree.size > sealed:

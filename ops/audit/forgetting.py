@@ -1,0 +1,53 @@
+"""`erase` and `archive`."""
+
+from ...ledger import values
+from ...ledger.errors import InputError
+from ...ledger.units import parse_since
+from ...producers.archiving import archive
+from ...producers.decisions import login_name
+from ...producers.erasure import Scope, erase
+from ..invocation import Invocation
+
+
+async def erase_bodies(
+    invocation: Invocation, scope: Scope, id_: str, by: str | None, *, dry_run: bool
+) -> bool:
+    if by is not None and (problem := values.id_problem(by, "by")):
+        raise InputError(problem)
+    out = invocation.out
+    async with invocation.tenant_ledger() as tenant:
+        results = await erase(tenant, scope, id_, by or login_name(), dry_run=dry_run)
+        embedded = tenant.ledger.store.embedded
+    rows = []
+    for subject, bodies, unfinished in results:
+        result = "would_erase" if dry_run else "erased"
+        result = "unfinished" if unfinished else result if bodies else "already_erased"
+        record = {"subject": subject, "result": result, "bodies": bodies}
+        out.result(record | {"status": unfinished or None})
+        rows.append({name: str(value) for name, value in record.items()} | {"status": unfinished})
+    if rows and not out.json:
+        out.table(rows)
+    total, left = sum(r.bodies for r in results), sum(bool(r.unfinished) for r in results)
+    out.say(f"\n{total} bodies {'would be' if dry_run else 'were'} erased.", "bold")
+    if left:
+        out.say(f"{left} unfinished action(s) must end first. Cancel or resolve, then erase again.")
+    if total and not dry_run and not embedded:
+        out.say(
+            "The server's own files keep the bytes until it rewrites them (BGREWRITEAOF, BGSAVE)."
+        )
+    return not left
+
+
+async def archive_bodies(invocation: Invocation, before: str, *, all_tenants: bool) -> bool:
+    out = invocation.out
+    async with invocation.ledger() as ledger:
+        before_us = parse_since(before, await ledger.store.now_us())
+        for tenant in await invocation.tenants(ledger, all_tenants):
+            with out.progress(f"Archiving {tenant.name}") as progress:
+                bodies, size = await archive(tenant, before_us, progress)
+            folder = tenant.log.archive.folder
+            out.result(
+                {"tenant": tenant.name, "bodies": bodies, "bytes": size, "folder": str(folder)},
+                f"{tenant.name}: moved {bodies} bodies ({size:,} bytes) to {folder}.",
+            )
+    return True

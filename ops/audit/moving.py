@@ -1,0 +1,64 @@
+"""`export` and `import`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...ledger.audit.exporting import export
+from ...ledger.audit.exports import read_manifest
+from ...ledger.audit.findings import Expected, Findings
+from ...ledger.errors import InputError
+from ...producers.decisions import login_name
+from ...producers.restoring import restore
+from ..invocation import Invocation
+from ..terminal import Output
+from .verifying import report
+
+_SHOWN_IDS = 10
+
+
+async def export_log(invocation: Invocation, folder: Path) -> bool:
+    out = invocation.out
+    async with invocation.tenant_ledger() as tenant:
+        with out.progress("Exporting") as progress:
+            findings = await export(tenant.log, folder, tenant.ledger.store.seal_key, progress)
+    if not report(out, findings, "Exported", folder=str(folder)):
+        out.say(f"{folder} holds the log as it is, damage included.")
+    return not findings.problems
+
+
+async def import_log(
+    invocation: Invocation, folder: Path, expected: Expected, *, resume: bool
+) -> bool:
+    out, findings = invocation.out, Findings()
+    unknown: Sequence[str] = ()
+    asking: Sequence[str] = ()
+    if manifest := read_manifest(folder, findings):
+        if invocation.tenant_was_named and invocation.tenant != manifest.tenant:
+            raise InputError(
+                f"This is the ledger of tenant {manifest.tenant!r}. Its seals and idempotency keys "
+                f"depend on that name, so import it with --tenant {manifest.tenant}."
+            )
+        async with invocation.ledger() as ledger:
+            with out.progress("Importing") as progress:
+                findings, unknown, asking = await restore(
+                    ledger.store,
+                    folder,
+                    manifest,
+                    expected,
+                    by=login_name(),
+                    hold=not resume,
+                    progress=progress,
+                )
+    held = {"unknown": list(unknown), "awaiting_approval": list(asking)}
+    if not report(out, findings, "Imported", "--key" if expected.keys else None, **held):
+        out.say("Nothing was imported.")
+        return False
+    _list(out, unknown, "may have run since the export, and are now unknown. Resolve each")
+    _list(out, asking, "await approval, and may have run since the export. Check before approving")
+    return True
+
+
+def _list(out: Output, ids: Sequence[str], text: str) -> None:
+    if ids:
+        more = ", ... (--json lists them all)" if len(ids) > _SHOWN_IDS else ""
+        out.say(f"{len(ids)} action(s) {text}: {', '.join(ids[:_SHOWN_IDS])}{more}", "yellow")

@@ -1,0 +1,116 @@
+"""`verify`, and the report that `export` and `import` share with it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...ledger.audit import shelving
+from ...ledger.audit.exports import read_checkpoint, verify_export
+from ...ledger.audit.findings import Expected, Findings
+from ...ledger.audit.keyring import public_keys, read_keyring
+from ...ledger.audit.live import verify_log
+from ...ledger.audit.proofs import verify_proof
+from ...ledger.audit.sealing import Standing
+from ...ledger.errors import InputError
+from ..invocation import Invocation
+from ..terminal import Output
+
+UNFINISHED_ERASURE = (
+    "An erasure has not finished, so files may still hold its bodies. Run that `erase` again."
+)
+
+
+def expectations(keys: Sequence[str] | None, since: Path | None) -> Expected:
+    pinned = [key for given in keys or () for key in public_keys(given)]
+    return Expected(pinned, read_checkpoint(since) if since else None)
+
+
+async def verify(invocation: Invocation, path: Path | None, expected: Expected) -> bool:
+    out, trusted_from = invocation.out, "--key" if expected.keys else None
+    if path is None:
+        findings, trusted_from = await _verify_store(invocation, expected, trusted_from)
+    elif path.is_dir():
+        with out.progress("Verifying") as progress:
+            findings = await verify_export(path, expected, progress)
+    elif path.exists():
+        findings = verify_proof(path, expected)
+    else:
+        raise InputError(f"There is no {path}. Name an export's folder, or a proof's file.")
+    done = "Verified"
+    if expected.since:
+        done = f"Only appended to since event {expected.since.size}. Verified"
+    return report(out, findings, done, trusted_from)
+
+
+async def _verify_store(
+    invocation: Invocation, expected: Expected, trusted_from: str | None
+) -> tuple[Findings, str | None]:
+    async with invocation.tenant_ledger() as tenant:
+        log, key_file = tenant.log, tenant.ledger.store.seal_key
+        if key_file and not expected.keys and (await Standing.of(log)).seal_count:
+            expected = expected._replace(keys=list(read_keyring(key_file)))
+            trusted_from = str(key_file) if expected.keys else None
+        with invocation.out.progress("Verifying") as progress:
+            findings = await verify_log(log, expected, progress)
+        if await shelving.unfinished(log):
+            findings.warnings.append(UNFINISHED_ERASURE)
+    return findings, trusted_from
+
+
+def report(
+    out: Output, findings: Findings, done: str, trusted_from: str | None = None, **more: Any
+) -> bool:
+    """`done` opens the sentence for a pass."""
+    last, problems = findings.last, findings.problems
+    sealed = last.checkpoint.size if last else 0
+    if findings.subject and last:
+        sealed = findings.events
+    if problems:
+        first = problems[0].seq
+        detail = f"Not verified: the first bad position is {first}." if first else "Not verified."
+    else:
+        detail = f"{done} {_extent(findings, sealed)}"
+    record = {
+        "tenant": findings.tenant,
+        "ok": not problems,
+        "events": findings.events,
+        "sealed": sealed,
+        "unsealed": None if problems else findings.events - sealed,
+        "erased": findings.erased,
+        "key": str(last.key) if last else None,
+        "key_from": trusted_from,
+        "checkpoint": last.checkpoint.note if last else None,
+        "first_bad": problems[0].seq if problems else None,
+        "problems": [{"seq": seq, "detail": text} for seq, text in problems],
+        "warnings": findings.warnings,
+        "detail": detail,
+    }
+    subject = {"subject": findings.subject} if findings.subject else {}
+    out.result(record | subject | more, detail, "bold red" if problems else "bold")
+    for _, text in problems:
+        out.say(f"  {text}")
+    if last and not problems:
+        out.say(f"Key: {last.key}")
+        out.say(
+            f"It is trusted because of {trusted_from}."
+            if trusted_from
+            else "The record itself names that key. Check it against one that you hold, with --key."
+        )
+    for warning in findings.warnings:
+        out.say(f"Warning: {warning}", "yellow")
+    return not problems
+
+
+def _extent(findings: Findings, sealed: int) -> str:
+    count = findings.events
+    whose = f"{findings.subject} in " if findings.subject else ""
+    erased = f" ({findings.erased} bodies erased)" if findings.erased else ""
+    events = f"{count} event{'s' * (count != 1)} of {whose}tenant {findings.tenant}{erased}"
+    if not sealed:
+        return (
+            f"{events}, but the log is unsealed: no signature shows that they were not rewritten. "
+            "Set `store: {seal_key: FILE}`."
+        )
+    if sealed < count:
+        return f"{events}: {sealed} sealed, and an unsealed tail of {count - sealed}."
+    return f"{events}, all sealed."

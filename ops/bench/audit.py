@@ -1,0 +1,132 @@
+"""Rebuild, verify, export and sealing, on a log that real workers wrote."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from typing import Any
+
+import uvloop
+from pydantic import BaseModel, Json
+
+from ...ledger.audit.findings import Expected
+from ...ledger.audit.live import verify_log
+from ...ledger.connection import Connection
+from ...ledger.keys import Keys
+from ...ledger.log import Log
+from ...projections.rebuild import rebuild
+from ..processes import command_line
+from .measuring import Report, rate
+from .systems import Ours
+
+_EVENTS_AN_ACTION = 3
+_SEALED = {"store": {"seal_key": "seal.key"}}
+_KEYS = Keys.of("bench")
+# A child starts with its parent's peak, so a small process stands in between.
+_PEAK = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+class _Envelope(BaseModel):
+    v: int
+    at: int
+    prev: int
+    type: str
+    subject: str
+    actor: str
+    data: Json[dict[str, Any]]
+    body: str
+
+
+def run(report: Report, events: int = 1_000_000) -> None:
+    _sealing(report, min(10_000, events // 10))
+    with ExitStack() as exits:
+        ours = Ours(exits, **_SEALED).with_workers()
+        _fill(ours, events // 10)
+        small = _peaks(ours)
+        _fill(ours, events)
+        size = ours.server.redis.xlen(_KEYS.log)
+        bare, rebuilding, verifying = report.measure(
+            f"On {size:,} events",
+            "a second",
+            {
+                "Read and validate with pydantic": lambda: rate(size, lambda: _bare_loop(ours)),
+                "rebuild": lambda: rate(size, lambda: _on_log(ours, rebuild)),
+                "verify": lambda: rate(size, lambda: _on_log(ours, _verify)),
+            },
+        )
+        report.target("rebuild, ratio", rebuilding / bare, at_least=0.4)
+        report.target("verify, ratio", verifying / bare, at_least=0.4)
+        print("  Peak memory, on a tenth of the log and on all of it")
+        for name, peak in _peaks(ours).items():
+            print(f"    {name}: {small[name]:.0f} MB, then {peak:.0f} MB")
+            report.target("ratio", peak / small[name], at_most=1.2)
+
+
+def _sealing(report: Report, count: int) -> None:
+    with ExitStack() as exits:
+        sealed, plain = Ours(exits, **_SEALED).with_workers(), Ours(exits).with_workers()
+        sealed.in_bulk(count // 10)
+        plain.in_bulk(count // 10)
+        with_seals, without = report.measure(
+            "Actions in bulk",
+            "a second",
+            {
+                "Sealed": lambda: rate(count, lambda: sealed.in_bulk(count)),
+                "Unsealed": lambda: rate(count, lambda: plain.in_bulk(count)),
+            },
+        )
+        report.target("cost of sealing, %", 100 * (1 - with_seals / without), at_most=10)
+
+
+def _fill(ours: Ours, events: int) -> None:
+    while (lacking := events - ours.server.redis.xlen(_KEYS.log)) > 0:
+        ours.in_bulk(min(20_000, -(-lacking // _EVENTS_AN_ACTION)), "nothing_async")
+
+
+def _bare_loop(ours: Ours) -> None:
+    start = b"-"
+    server: Any = ours.server.redis
+    while page := server.xrange(_KEYS.log, start, count=2_000):
+        for _, fields in page:
+            _Envelope.model_validate({name.decode(): value for name, value in fields.items()})
+        start = b"(" + page[-1][0]
+
+
+def _on_log(ours: Ours, work: Callable[[Log], Awaitable[object]]) -> None:
+    async def connected() -> None:
+        connection = Connection(ours.server.url)
+        try:
+            await work(Log(connection, "bench"))
+        finally:
+            await connection.close()
+
+    uvloop.run(connected())
+
+
+async def _verify(log: Log) -> None:
+    if problems := (await verify_log(log, Expected())).problems:
+        raise RuntimeError(problems[0].text)
+
+
+def _peaks(ours: Ours) -> dict[str, float]:
+    """Megabytes, for each command in a process of its own."""
+    store = ("--config", str(ours.config), "--url", ours.server.url, "--tenant", "bench")
+    folder = ours.folder / "export"
+    commands = {
+        "export": ("export", str(folder), *store),
+        "verify": ("verify", *store),
+        "verify DIR": ("verify", str(folder)),
+    }
+    unit = 10**6 if sys.platform == "darwin" else 10**3
+    peaks = {
+        name: int(subprocess.check_output([sys.executable, "-c", _PEAK, *command_line(*words)]))
+        / unit
+        for name, words in commands.items()
+    }
+    shutil.rmtree(folder)
+    return peaks

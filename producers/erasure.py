@@ -1,0 +1,158 @@
+"""Erasure: finds what belongs to an action, call, person or run, and deletes its bodies."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import Final, Literal, NamedTuple
+
+from ..ledger.audit import shelving
+from ..ledger.errors import Conflict, NotFound, StoreUnavailable
+from ..ledger.events import Draft, Entry, Type
+from ..ledger.indexes import Range
+from ..ledger.log import parse_state
+from ..ledger.values import id_problem
+from ..projections import actions, calls, fold, people
+from ..projections.actions import FINAL, ActionState, Shelves
+from ..projections.ledger import TenantLedger
+from ..projections.paging import MAX_PAGE
+from ..projections.view import View, Wants
+
+Scope = Literal["action", "call", "person", "run"]
+
+_AT_ONCE: Final = 200
+_TRIES = 20
+
+
+class Erased(NamedTuple):
+    subject: str
+    bodies: int  # Deleted now, or that would be.
+    unfinished: str = ""  # The status of an action that was therefore left alone.
+
+
+class _Found(NamedTuple):
+    subject: str
+    entries: list[Entry]
+    unfinished: str
+
+    @property
+    def with_bodies(self) -> list[int]:
+        seqs: list[int] = []
+        for entry in self.entries:
+            if entry.fact.type == Type.ERASED:
+                seqs.clear()
+            elif entry.fact.body_digest:
+                seqs.append(entry.seq)
+        return seqs
+
+
+class _Overtaken(Conflict):
+    pass
+
+
+class _Erase(NamedTuple):
+    found: _Found
+    scope: Scope
+    by: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.found.subject)
+
+    def decide(self, view: View) -> Sequence[Draft]:
+        subject = self.found.subject
+        view.state(subject)
+        if view.versions != [subject, self.found.entries[-1].seq]:
+            raise _Overtaken
+        # The commit itself deletes the bodies of the events named here.
+        data = {"events": self.found.with_bodies, "scope": self.scope}
+        return [Draft(Type.ERASED, subject, self.by, data)]
+
+
+async def erase(
+    tenant: TenantLedger, scope: Scope, id_: str, by: str, *, dry_run: bool = False
+) -> list[Erased]:
+    """Safe to repeat. A repeat also finishes whatever a crash left undone."""
+    results: list[Erased] = []
+    waiting = await _starting_points(tenant, scope, id_)
+    seen = set(waiting)
+    while waiting:
+        step, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
+        visits = (_visit(tenant, subject, scope, by, dry_run) for subject in step)
+        for visit in await asyncio.gather(*visits, return_exceptions=True):
+            if isinstance(visit, BaseException):
+                raise visit
+            erased, related = visit
+            results += [erased] if erased else []
+            waiting += [subject for subject in dict.fromkeys(related) if subject not in seen]
+            seen.update(related)
+    if not dry_run:
+        await shelving.finish(tenant.log, embedded=tenant.ledger.store.embedded)
+    return results
+
+
+async def _starting_points(tenant: TenantLedger, scope: Scope, id_: str) -> list[str]:
+    subjects: list[str] = []
+    if id_problem(id_, "id") is None and scope != "person":
+        subject = f"{scope}:{id_}"
+        subjects = [subject] if (await tenant.read([subject])).fields[subject] else []
+    elif id_problem(id_, "id") is None and await tenant.log.head():
+        (person,) = people.hashed(await tenant.log.people_key(), [id_])
+        subjects = await _whole_shelf(tenant, people.shelf(person))
+    if not subjects and scope == "person":
+        raise NotFound("Nothing is about that person. Check the tenant, and the exact spelling.")
+    if not subjects:
+        raise NotFound(f"There is no {scope} {id_[:255]!r}. Check the id and the tenant.")
+    return subjects
+
+
+async def _whole_shelf(tenant: TenantLedger, shelf: str) -> list[str]:
+    found: list[str] = []
+    page = Range(shelf, MAX_PAGE)
+    while True:
+        (items,) = (await tenant.read(ranges=[page])).ranges
+        found += [item.rest for item in items]
+        if len(items) < MAX_PAGE:
+            return found
+        page = page._replace(after=items[-1].cursor)
+
+
+async def _find(tenant: TenantLedger, subject: str) -> _Found | None:
+    if (stored := (await tenant.read([subject])).fields[subject]) is None:
+        return None
+    version, payload = parse_state(stored)
+    state = fold.decode(subject, payload)
+    unfinished = isinstance(state, ActionState) and state.status not in FINAL
+    return _Found(subject, await tenant.log.chain(version), state.status if unfinished else "")
+
+
+async def _visit(
+    tenant: TenantLedger, subject: str, scope: Scope, by: str, dry_run: bool
+) -> tuple[Erased | None, list[str]]:
+    """Erases one subject, and names those that must go with it."""
+    for _ in range(_TRIES):
+        if (found := await _find(tenant, subject)) is None:
+            return None, []
+        count = 0 if found.unfinished else len(found.with_bodies)
+        try:
+            if count and not dry_run:
+                await tenant.run(_Erase(found, scope, by))
+        except _Overtaken:
+            continue
+        kind, _, id_ = subject.partition(":")
+        related = list(_related(found, scope))
+        if kind == "action":  # Read after the erasure, since nothing is copied from then on.
+            related += map(actions.subject, await _whole_shelf(tenant, Shelves.derived(id_)))
+        if kind == "run":
+            related += map(actions.subject, await _whole_shelf(tenant, Shelves.run(id_)))
+        has_bodies = any(entry.fact.body_digest for entry in found.entries)
+        return Erased(subject, count, found.unfinished) if has_bodies else None, related
+    raise StoreUnavailable(f"{subject} keeps changing. Erase it again in a moment.")
+
+
+def _related(found: _Found, scope: Scope) -> Iterator[str]:
+    for _, _, _, fact in found.entries:
+        data = fact.data
+        if fact.type == Type.WEBHOOK_RECEIVED:
+            yield from map(actions.subject, data.get("triggered", ()))
+            if scope == "person" and "call" in data:  # Not every payload repeats who is calling.
+                yield calls.subject(data["call"])
+        elif "webhook" in data and (fact.type == Type.CALL_REPORTED or scope == "person"):
+            yield data["webhook"]

@@ -1,0 +1,132 @@
+"""Imports an export, and holds whatever may have run since it was made.
+
+All of it happens beside the live keys. Workers first see the ledger with its holds in place, and
+a crash before that leaves the tenant empty.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from ..ledger.audit.exports import Manifest, verify_export
+from ..ledger.audit.findings import Expected, Findings
+from ..ledger.audit.sealing import Progress, seal
+from ..ledger.audit.staging import Staging
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.events import Draft, Type
+from ..ledger.indexes import Range
+from ..ledger.log import Log
+from ..ledger.store import Store
+from ..projections import actions, transitions
+from ..projections.actions import ActionState, Shelves
+from ..projections.paging import MAX_PAGE
+from ..projections.rebuild import rebuild
+from ..projections.view import View, Wants
+from ..projections.writer import Writer
+
+RESTORED: Final = "restored"
+
+_MAY_HAVE_RUN = (
+    "The ledger was restored from an export in which this was {status}. It may have happened "
+    "since, and is not sent again until someone knows."
+)
+
+
+class Restored(NamedTuple):
+    findings: Findings
+    unknown: Sequence[str] = ()
+    awaiting_approval: Sequence[str] = ()
+
+
+class _Hold(NamedTuple):
+    subject: str
+    by: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self.subject)
+
+    def decide(self, view: View) -> Sequence[Draft]:
+        action: ActionState = view.state(self.subject)
+        asking = action.status == "awaiting_approval"
+        if action.effect == "none" or not (asking or action.due_us or action.in_attempt):
+            return []
+        body = {"detail": _MAY_HAVE_RUN.format(status=action.status.replace("_", " "))}
+        if asking:  # As `unknown` it could be resolved, retried and run with no approval.
+            noted = {"origin": "operator", "says": "unclear", "reason": RESTORED}
+            return [transitions.event(Type.EVIDENCE_NOTED, self.subject, self.by, noted, body)]
+        # A running attempt is in doubt. Otherwise the next one is, which this log never saw.
+        doubted = action.attempts + (not action.in_attempt)
+        data = {
+            "time": view.now_us,
+            "reason": RESTORED,
+            "doubts": sorted({*action.doubts, doubted}),
+            "counts": transitions.free_slot(action),
+        }
+        return [transitions.event(Type.UNKNOWN, self.subject, self.by, data, body)]
+
+
+async def restore(
+    store: Store,
+    folder: Path,
+    manifest: Manifest,
+    expected: Expected,
+    *,
+    by: str,
+    hold: bool = True,
+    progress: Progress | None = None,
+) -> Restored:
+    """An export with any problem leaves the store as it was."""
+
+    def stage(number: int) -> Progress | None:
+        return progress and (lambda done, total: progress((number * total + done) // 3, total))
+
+    log = store.log(manifest.tenant)
+    async with Staging.beside(log, manifest.people_key) as staging:
+        findings = await verify_export(folder, expected, stage(0), staging.keep)
+        if findings.problems:
+            return Restored(findings)
+        await rebuild(staging.log, progress=stage(1))
+        await staging.renew()
+        held = await _hold_all(staging.log, by) if hold else {}
+        await staging.publish()
+    await store.add_tenant(log.tenant)
+    try:
+        await seal(log, store.seal_key, take_over=True, progress=stage(2))
+    except StoreUnavailable:
+        raise
+    except StoreError as error:
+        findings.warnings.append(str(error))
+    return Restored(findings, held.get(Type.UNKNOWN, ()), held.get(Type.EVIDENCE_NOTED, ()))
+
+
+async def _at_once(operation: Callable[[], Awaitable[Any]]) -> Any:
+    return await operation()
+
+
+async def _nothing() -> None:
+    pass
+
+
+async def _hold_all(log: Log, by: str) -> dict[str, list[str]]:
+    """The ids of the actions that were held, by the type of the event that says so."""
+    writer = Writer(
+        log,
+        persevere=_at_once,
+        on_first_commit=_nothing,
+        on_commit=lambda _landed: None,
+        preamble=lambda: None,
+    )
+    held: dict[str, list[str]] = {}
+    try:
+        for status in ("unknown", "running", "queued", "awaiting_approval"):
+            page = Range(Shelves.status(status), MAX_PAGE)
+            while items := (await log.read(ranges=[page])).ranges[0]:
+                holds = [writer.run(_Hold(actions.subject(item.rest), by)) for item in items]
+                for item, decided in zip(items, await asyncio.gather(*holds), strict=True):
+                    for event in decided.events:
+                        held.setdefault(event.type, []).append(item.rest)
+                page = page._replace(after=items[-1].cursor)
+    finally:
+        await writer.close()
+    return held

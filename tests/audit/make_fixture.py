@@ -1,0 +1,127 @@
+"""Writes a small export with every event type, and the records that it must always give.
+
+    PYTHONPATH=tests python tests/audit/make_fixture.py tests/audit/fixtures/NAME
+
+A fixture is never made again or edited. A release that adds an event type adds a fixture.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from conftest import CAPABILITIES, HANDLERS, SOURCE, STORE, Audited
+
+from counterfoil.ledger.events import TYPES
+from counterfoil.ledger.models import RunModels
+from counterfoil.ops.local_server import LocalServer
+from counterfoil.producers import Client
+from counterfoil.producers.api_keys import create_key, revoke_key
+from counterfoil.producers.erasure import erase
+from counterfoil.projections.fallback import FallBack
+from counterfoil.workers import Worker
+from support import eventually
+from support.project import reaches
+
+MORE_HANDLERS = """
+def flaky(args, ctx):
+    if ctx.attempt < 3:
+        raise Retry("busy")
+
+def accept(args):
+    return Pending(id="re_1")
+
+def find(args):
+    return Receipt(id="found-1")
+"""
+MORE_CAPABILITIES = [
+    {
+        "id": "flaky",
+        "handler": "handlers:flaky",
+        "retry": {"backoff": "10ms"},
+        "circuit": {"failures": 2, "cooldown": "50ms"},
+    },
+    {"id": "refund", "handler": "handlers:accept", "cost": {"usd": "args.amount"}},
+    {
+        "id": "lose",
+        "handler": "handlers:unclear",
+        "reconcile": {"handler": "handlers:find", "after": "10ms"},
+    },
+]
+SETTLES = [
+    {"event": event, "capability": "refund", "action_id": "refund-1", "as": outcome}
+    for event, outcome in (("call_started", "succeeded"), ("call_ended", "failed"))
+]
+
+
+def act(project, client):
+    client.submit("send", {"text": "Grüße ☃", "big": 10**30}, action_id="send-1", run="r1")
+    client.submit("send", {"text": "to be erased"}, action_id="send-2", about="person-1")
+    client.submit("send", {"fail": "declined"}, action_id="send-3")
+    client.submit("undeclared", action_id="refused-1")
+    for number in (1, 2, 3):
+        client.submit("do", {"ask": True}, action_id=f"asked-{number}")
+    client.approve("asked-1", by="ops", note="Checked.")
+    client.deny("asked-2", by="ops")
+    client.submit("flaky", action_id="flaky-1")
+    client.submit("lose", action_id="lost-1")
+    client.submit("read", action_id="read-1")
+    client.submit("refund", {"amount": 20.5}, action_id="refund-1")
+    client.wait_many(["send-1", "send-2", "send-3", "asked-1", "flaky-1", "lost-1", "read-1"])
+    client.retry("send-3", by="ops")
+    reaches(client, "send-3", "failed")
+    client.submit("read", action_id="read-2")
+    client.invalidate("read")
+    eventually(lambda: client.action("refund-1").pending_id)
+    for call_id, event in (("c1", "call_started"), ("c2", "call_started"), ("c1", "call_ended")):
+        project.deliver(client, event, call_id, from_number="person-2")
+    client.wait_many(project.deliver(client, "call_analyzed", "c1", transcript="Hi").triggered)
+
+
+def govern(client):
+    client.limit_run("r1", {"turns": 10})
+    client.report_usage("r1", {"turns": 1}, report_id="1")
+    client.checkpoint("r1", {"step": 1})
+    client.admit({"capsule_id": "c1"}, run="r1")
+
+
+async def administer(tenant):
+    models = RunModels.model_construct(primary="large", fallback="small")
+    await tenant.run(FallBack("r1", models, "primary_unavailable", "ops"))
+    await create_key(tenant, "agent", "bot", "ops")
+    await revoke_key(tenant.ledger, tenant.name, "bot", "ops")
+    await erase(tenant, "person", "person-1", "ops")
+
+
+def main(target):
+    with tempfile.TemporaryDirectory() as folder, LocalServer(Path(folder, "redis")) as server:
+        project = Audited(Path(folder, "project"), server.url)
+        project.handlers(HANDLERS + MORE_HANDLERS)
+        project.configure(
+            *CAPABILITIES,
+            *MORE_CAPABILITIES,
+            sources=[SOURCE | {"settles": SETTLES}],
+            budgets=[{"id": "all", "limits": {"usd": 100}}],
+            store=STORE,
+        )
+        with Client(project.config, server.url) as client:
+            with Worker(project.config, server.url):
+                act(project, client)
+            first_key = project.seal().key
+            project.cli("seal", "--rotate")
+            govern(client)
+            project.within(administer)
+            assert {event.type for event in client.events()} == TYPES
+            kinds = {"actions": client.actions, "calls": client.calls, "budgets": client.budgets}
+            records = {
+                kind: [record.model_dump(mode="json", exclude={"stale"}) for record in read()]
+                for kind, read in kinds.items()
+            }
+        shutil.copytree(project.export(), target / "export")
+    expected = {"first_key": str(first_key), "records": records}
+    (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

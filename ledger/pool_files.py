@@ -13,10 +13,7 @@ from .models import (
     Authority,
     Classes,
     Execution,
-    Model,
     Names,
-    Pool,
-    Role,
     ServerUrl,
 )
 from .sections import environment_of, read_located, validated
@@ -84,13 +81,13 @@ def with_pool_files(given: dict[str, Any], folder: Path) -> dict[str, Any]:
         url = found.defaults.base_url
         filled["models"] = [_model(id_, entry, url) for id_, entry in found.models.items()]
         if isinstance(own := given.get("pool") or {}, dict):
-            filled["pool"] = _pool(found.defaults).model_dump() | own
+            filled["pool"] = _pool(found.defaults) | own
         if given.get("roles") is None:
             beside = Path(name).with_name(ROLES_FILE)
             filled["roles"] = str(beside) if (folder / beside).exists() else {}
     if isinstance(name := filled.get("roles"), str):
         roles = _load(_RolesFile, folder / name, "roles").roles
-        filled["roles"] = {id_: Role(**entry.model_dump()) for id_, entry in roles.items()}
+        filled["roles"] = {id_: entry.model_dump(mode="json") for id_, entry in roles.items()}
     return filled
 
 
@@ -103,21 +100,18 @@ def _load(shape: type[F], path: Path, key: str) -> F:
         raise Misplaced((key,), str(error)) from None
 
 
-def _pool(defaults: _Defaults) -> Pool:
+def _pool(defaults: _Defaults) -> dict[str, bool]:
     switched_off = str(defaults.mode).strip().lower() in ("disabled", "off", "no", "false", "")
-    return Pool(enabled=defaults.enabled and not switched_off, cloud_calls=defaults.cloud_calls)
+    return {"enabled": defaults.enabled and not switched_off, "cloud_calls": defaults.cloud_calls}
 
 
-def _model(model_id: str, entry: _Entry, base_url: str) -> Model:
+def _model(model_id: str, entry: _Entry, base_url: str) -> dict[str, Any]:
     renamed = {"status", "timeout_seconds", "preferred_context_size"}
-    return Model.model_validate(
-        entry.model_dump(exclude=renamed)
-        | {
-            "id": model_id,
-            "base_url": base_url,
-            "model_tag": entry.model_tag or f"unconfigured:{model_id}",
-            "lifecycle": entry.lifecycle or entry.status,
-            "timeout": entry.timeout_seconds,
-            "context_window": entry.preferred_context_size,
-        }
-    )
+    return entry.model_dump(mode="json", exclude=renamed) | {
+        "id": model_id,
+        "base_url": base_url,
+        "model_tag": entry.model_tag or f"unconfigured:{model_id}",
+        "lifecycle": entry.lifecycle or entry.status,
+        "timeout": entry.timeout_seconds,
+        "context_window": entry.preferred_context_size,
+    }

@@ -58,8 +58,7 @@ def vetted(evidence: Evidence, capability: Capability, config: Config) -> Eviden
 
 def _output_problem(evidence: Evidence, capability: Capability) -> Evidence | None:
     output = evidence.output
-    absent = (None, paths.MISSING)
-    if missing := [n for n in capability.required_outputs if paths.look_up(n, output) in absent]:
+    if missing := [name for name in capability.required_outputs if not _has(output, name)]:
         reason, detail = "required_outputs_missing", f"The output lacks {', '.join(missing)}."
     elif capability.output_schema and (
         found := capability.output_schema.problems(output, "output")
@@ -69,6 +68,13 @@ def _output_problem(evidence: Evidence, capability: Capability) -> Evidence | No
         return None
     invalid = invalid_output(reason, detail, evidence.receipt_id)
     return invalid._replace(output=output, usage=evidence.usage)
+
+
+def _has(output: object, name: str) -> bool:
+    """A name is a key as it stands, dots and all, or else a path."""
+    if isinstance(output, dict) and output.get(name) is not None:
+        return True
+    return paths.look_up(name, output) not in (None, paths.MISSING)
 
 
 class Attempt:

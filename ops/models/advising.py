@@ -11,7 +11,7 @@ from ...ledger.pool_files import POOL_FILE
 from ...producers.advice.agents import find_agent
 from ...producers.advice.contract import Overrides
 from ...producers.advice.envelope import LISTS
-from ...projections.ledger import Ledger
+from ...producers.notifying import NotifyingLedger
 from ...workers.models.advising import advise
 from ..invocation import Invocation
 from ..terminal import Output, notice
@@ -31,7 +31,13 @@ def config_with_pool(invocation: Invocation, pool: str | None, roles: str | None
         files.read_text(file)  # A wrong path is the command line's fault, not the config's.
     if not found:
         return config
-    return config_from((config.document or {}) | found, config.folder)
+    switches = {"pool": (config.document or {}).get("pool")}
+    loaded = config_from(found | switches, config.folder)
+    changes: dict[str, Any] = {"roles": loaded.roles}
+    if "models" in found:
+        runs = config.runs.model_copy(update={"models": None})  # It names the config's models.
+        changes |= {"models": loaded.models, "pool": loaded.pool, "runs": runs}
+    return config.model_copy(update=changes)
 
 
 async def advise_file(
@@ -49,7 +55,7 @@ async def advise_file(
         raise InputError("An agent names its own model. Leave out --model or --agent.")
     if not config.models:
         notice(f"No model is declared. Add `models` to the config, or write an {POOL_FILE}.")
-    ledger, statuses = await Ledger.open(config, invocation.url), []
+    ledger, statuses = await NotifyingLedger.open(config, invocation.url), []
     try:
         async with leased(ledger) as worker:
             tenant = ledger.tenant(invocation.tenant)

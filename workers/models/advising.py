@@ -37,7 +37,7 @@ async def advise(
         assignment = assign(request.args, tenant.config, agent, named=overrides.names_model)
     except Refused as refused:
         refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
-        return envelope(task, await refuse(tenant, request, refusal, worker))
+        return envelope(task, await refuse(tenant, request, refusal))
     contract = assignment.contract
     capability = built_in(
         ADVISE,

@@ -24,6 +24,7 @@ from ..capacity import Capacity
 from ..drain import is_dispatch, task_of
 from ..executors import Executor
 
+_ACTOR = "client"
 _MAX_EARLY_TRIES = 3
 
 
@@ -33,10 +34,10 @@ def built_in(capability_id: str, **keys: Any) -> Capability:
     return Capability.model_validate({"id": capability_id, **terms, **keys})
 
 
-async def refuse(tenant: TenantLedger, request: Request, refusal: Refusal, actor: str) -> Action:
+async def refuse(tenant: TenantLedger, request: Request, refusal: Refusal) -> Action:
     refused = request._replace(refusal=refusal)
     screened = screen(refused, tenant.name, tenant.config, tenant.ledger.builds)
-    return (await admission.submit(tenant, [screened], actor))[0]
+    return (await admission.submit(tenant, [screened], _ACTOR))[0]
 
 
 async def perform(
@@ -44,7 +45,7 @@ async def perform(
 ) -> Action:
     """The action, final. `worker` names a live lease, under which the attempt is held."""
     screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds, capability)
-    (action,) = await admission.submit(tenant, [screened], worker)
+    (action,) = await admission.submit(tenant, [screened], _ACTOR)
     if action.final:
         return action
     if action.status == "queued" and (

@@ -67,7 +67,7 @@ async def choose(
     args = {"offered": [model.id for model in offered], "privacy": call.privacy, "text_sent": text}
     asked = Request(ROUTE, args | decisions.shape_of(call), f"route-{uuid.uuid4().hex}")
     if refusal := _refusal(routing, tenant):
-        action = await refuse(tenant, asked, refusal, worker)
+        action = await refuse(tenant, asked, refusal)
     else:
         executor = _Decide(wire, routing, request, offered, call.work if text else _METADATA)
         capability = built_in(

@@ -21,9 +21,9 @@ from .settings import (
     CircuitPolicy,
     Count,
     Misplaced,
-    Name,
     PositiveDuration,
     Section,
+    matching,
     one_or_many,
     require_unique,
     rooted_in,
@@ -83,7 +83,10 @@ def bearer_key(key: str) -> str:
 
 ServerUrl = Annotated[str, AfterValidator(server_url)]
 ApiKey = Annotated[str, AfterValidator(bearer_key), Field(repr=False)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(one_or_many)]
+ModelId = Annotated[
+    str, matching(r"[\w./:@-]{1,255}", "a name. Use letters, digits and _ . / : @ -")
+]
+Names = Annotated[tuple[ModelId, ...], BeforeValidator(one_or_many)]
 Classes = Annotated[tuple[Privacy, ...], BeforeValidator(one_or_many)]
 Template = Annotated[str, AfterValidator(rooted_in("args"))]
 
@@ -97,7 +100,7 @@ class Price(Section):
 
 
 class Model(Section):
-    id: Name
+    id: ModelId
     provider: Literal["ollama", "openai"] = "ollama"
     base_url: ServerUrl = OLLAMA_URL
     model_tag: Annotated[str, Field(min_length=1)]
@@ -203,8 +206,8 @@ class ModelOptions(Section):
 
 
 class RunModels(Section):
-    primary: Name
-    fallback: Name
+    primary: ModelId
+    fallback: ModelId
 
     @model_validator(mode="after")
     def _two_models(self) -> Self:

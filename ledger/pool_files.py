@@ -13,11 +13,12 @@ from .models import (
     Authority,
     Classes,
     Execution,
+    ModelId,
     Names,
     ServerUrl,
 )
 from .sections import environment_of, read_located, validated
-from .settings import Count, Misplaced, Name, Section
+from .settings import Count, Misplaced, Section
 
 POOL_FILE: Final = "agent-pool.yaml"
 ROLES_FILE: Final = "agent-roles.yaml"
@@ -61,7 +62,7 @@ class _Entry(_Lenient):
 
 class _PoolFile(_Lenient):
     defaults: _Defaults = Field(default_factory=_Defaults)
-    models: dict[Name, _Entry] = Field(default_factory=dict)
+    models: dict[ModelId, _Entry] = Field(default_factory=dict)
 
 
 class _RoleEntry(_Lenient):

@@ -38,15 +38,20 @@ def takes_role(model: Model, role: str, privacy: str, config: Config) -> bool:
     return role in model.roles and (declared is None or privacy in declared.privacy_classes)
 
 
-def candidates(capability: Capability, call: Call, config: Config) -> list[Model]:
-    """The capability's models that may take the call, in order. Raises Refused if none may."""
+def listed(capability: Capability, call: Call, config: Config) -> list[Model]:
+    """The capability's models, or the one of them that the call names."""
     names = list(dict.fromkeys(capability.models))
     if call.model is not None:
         if call.model not in names:
             detail = f"args.model is no candidate of {capability.id!r}. "
             raise Refused("arguments_invalid", detail + suggest(call.model, names))
         names = [call.model]
-    verdicts = [(model, unfit(model, call, config)) for model in map(config.model, names)]
+    return list(map(config.model, names))
+
+
+def candidates(capability: Capability, call: Call, config: Config) -> list[Model]:
+    """The capability's models that may take the call, in order. Raises Refused if none may."""
+    verdicts = [(model, unfit(model, call, config)) for model in listed(capability, call, config)]
     if fit := [model for model, refusal in verdicts if refusal is None]:
         return fit
     refusals = [refusal for _, refusal in verdicts if refusal]

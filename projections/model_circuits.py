@@ -16,17 +16,22 @@ def _name(model: Model) -> str:
     return f"model:{model.id}"  # No capability's id has a colon.
 
 
-async def held_back(tenant: TenantLedger, models: Sequence[Model]) -> set[str]:
-    """The ids of the models whose circuits would let no call through."""
-    subjects = {circuits.subject(_name(model)): model.id for model in models if model.circuit}
-    if not subjects:
+async def held_back(
+    tenant: TenantLedger, models: Sequence[Model], capability: Capability | None = None
+) -> set[str]:
+    """The ids of the models that their own circuit, or the capability's, would keep a call from."""
+    guarded = {circuits.subject(_name(model)): [model] for model in models if model.circuit}
+    if capability and capability.circuit:
+        guarded[circuits.subject(capability.id)] = list(models)
+    if not guarded:
         return set()
-    snapshot = await tenant.read(list(subjects))
+    snapshot = await tenant.read(list(guarded))
     return {
-        model_id
-        for subject, model_id in subjects.items()
+        model.id
+        for subject, behind in guarded.items()
         if (stored := snapshot.fields[subject])
         and fold.decode(subject, parse_state(stored)[1]).holds_back(snapshot.now_us)
+        for model in behind
     }
 
 

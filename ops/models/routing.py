@@ -8,6 +8,7 @@ from ...ledger.config import Config
 from ...ledger.errors import InputError
 from ...ledger.models import ADVISE
 from ...producers.decisions import login_name
+from ...producers.refusals import Refused
 from ...producers.requests import Request, parse_request
 from ...projections.fallback import ELIGIBLE, FallBack
 from ...workers.models.in_place import built_in
@@ -31,7 +32,7 @@ async def route_calls(
         raise InputError("No model is declared. Add `models` to the config.")
     if file is None and "prompt" not in args:
         raise InputError("There is nothing to route. Give a file of actions, or --prompt.")
-    records = files.read_records(file) if file else [files.FileRecord({}, "--prompt")]
+    records = files.read_records(file) if file else [files.FileRecord({}, "The options")]
     if not records:
         raise InputError(f"{files.display_name(str(file))}: there is no action in it.")
     requests = [_request(value, where, capability, args, run) for value, where in records]
@@ -43,6 +44,8 @@ async def route_calls(
                 tenant = ledger.tenant(invocation.tenant)
                 routed.append(await preview(tenant, wire, declared, request, worker))
                 _show(invocation.out, routed[-1])
+    except Refused as refused:
+        raise InputError(f"{records[len(routed)].where}: {refused.args[1]}") from None
     finally:
         await wire.close()
     return all(record["model"] for record in routed)

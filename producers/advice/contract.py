@@ -137,7 +137,7 @@ def assign(
     execution = "cloud" if why_cloud(model, config.pool) else "local"
     if execution == "cloud" and not config.pool.cloud_calls:
         raise Refused("cloud_disabled", "Cloud calls are disabled.")
-    implied = (automatic or named or agent) and "execution" not in contract.model_fields_set
+    implied = automatic or ((named or agent) and "execution" not in contract.model_fields_set)
     chosen = {"model_tag": model.model_tag} | ({"execution": execution} if implied else {})
     contract = contract.model_copy(update=chosen)
     if broken := _broken_rule(contract, config):

@@ -152,6 +152,10 @@ def test_a_task_that_says_local_stays_local(advised, local, hosted):
     assert advised({}, overrides=Overrides(model="large"))[0]["model_tag"] == "maker/large"
 
 
+def test_auto_takes_the_execution_of_the_model_that_it_finds(advised, small):
+    assert advised({"execution": "cloud"}, models=[small])[0]["status"] == "completed"
+
+
 def test_a_failed_call_gives_an_envelope_with_its_category(advised, local):
     local.script = [Reply(429, {"error": "busy"}), Reply(200, b"?"), Reply(hold=True)]
     task = {"model_tag": "small"}
@@ -209,7 +213,7 @@ def write_pool(project, url, defaults="enabled: true, mode: manual"):
         models:
           b-ready: {{model_tag: "small:1b", enabled: yes, status: validated, cost_class: free,
                     roles: [critic, shadow-reviewer], privacy_classes: [public, internal]}}
-          a-untried: {{model_tag: other, enabled: true, roles: [critic, shadow-reviewer],
+          'a-untried:7b': {{model_tag: other, enabled: true, roles: [critic, shadow-reviewer],
                       privacy_classes: [internal]}}
         """,
     )

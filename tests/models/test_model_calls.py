@@ -143,7 +143,7 @@ def test_a_rate_limit_is_waited_out_for_as_long_as_the_provider_asks(asking, lar
 def test_the_next_candidate_answers_when_one_is_down_or_slow(asking, small, large, hosted, nowhere):
     hosted.default = Reply(hold=True)
     down = small | {"id": "down", "base_url": nowhere}
-    output = asking(down, large | {"timeout": "300ms"}, small)().receipt.output
+    output = asking(down, large | {"timeout": "1s"}, small)().receipt.output
     reasons = [(failure["model"], failure["reason"]) for failure in output["passed_over"]]
     assert output["model"] == "small"
     assert reasons == [("down", "connection_failure"), ("large", "timeout")]

@@ -88,6 +88,15 @@ def test_a_model_that_cannot_be_shown_to_be_local_gets_no_confidential_work(aski
     assert local.seen[0].json["model"] == "small:1b:local"
 
 
+def test_another_local_server_is_not_taken_for_an_ollama(asking, small, local):
+    local.default, local.beside_lists = openai(), {"object": "list", "data": []}
+    ask = asking(small | {"provider": "openai", "base_url": f"{local.url}/v1", "model_tag": "any"})
+    assert ask(privacy="restricted").status == "succeeded"
+    local.lists.clear()
+    assert ask(privacy="restricted").status == "succeeded"
+    assert [seen.json["model"] for seen in local.seen] == ["any", "any"]
+
+
 def test_a_reply_that_admits_to_forwarding_is_reported_and_not_used(asking, small, local):
     local.default = ollama(remote_host="https://ollama.com:443")
     action = asking(small)(privacy="restricted")

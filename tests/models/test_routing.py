@@ -144,18 +144,30 @@ def test_route_shows_where_each_call_would_go_and_calls_no_model(
 ):
     project.configure(
         {"id": "dear", "models": ["large"]},
+        {
+            "id": "ill",
+            "models": ["small"],
+            "circuit": {"failures": 1, "cooldown": "1h"},
+            "retry": {"attempts": 1},
+        },
         models=[small, large],
         pool={"cloud_calls": True},
         routing=routing,
         budgets=[{"id": "tight", "limits": {"usd": 0.01}, "capabilities": "dear"}],
     )
+    local.script, client = [Reply(500, b"")], project.client()
+    project.worker()
+    assert client.wait(client.submit("ill", {"prompt": "x"}).action_id).status == "failed"
+    local.seen.clear()
     calls = [
+        {"capability": "ill", "args": {"prompt": "Prove it."}},
         {"prompt": "Prove it."},
         {"prompt": "Prove it.", "privacy": "restricted"},
         {"capability": "dear", "args": {"prompt": "Prove it."}},
     ]
     result = project.cli("route", project.lines(calls), "--json")
-    chosen, private, spent = result.records
+    ill, chosen, private, spent = result.records
+    assert (ill["model"], ill["passed_over"][0]["reason"]) == (None, "circuit_open")
     assert (chosen["order"], chosen["effort"], chosen["reason"]) == (
         ["large", "small"],
         "high",

@@ -38,6 +38,7 @@ class ModelServer(Receiver):
         super().__init__()
         self.default = default
         self.lists = {}
+        self.beside_lists = {}
         self.unlisted_status = 404
         if names:
             self.lists["/api/tags"] = [{"name": name, "model": name} for name in names]
@@ -46,7 +47,9 @@ class ModelServer(Receiver):
         if request.command != "GET":
             return super()._answer(request)
         listed = self.lists.get(request.path)
-        data = b"no" if listed is None else json.dumps({"models": listed}).encode()
+        data = (
+            b"no" if listed is None else json.dumps({"models": listed} | self.beside_lists).encode()
+        )
         request.send_response(self.unlisted_status if listed is None else 200)
         request.send_header("content-length", str(len(data)))
         request.end_headers()

@@ -191,13 +191,13 @@ class _Walk:
             leading = leading._replace(
                 after_us=None if None in waits else min(w or 0 for w in waits)
             )
-        detail = " ".join(
-            f"{name}: {failure.detail}"
-            if f"{name!r}" not in str(failure.detail)
-            else str(failure.detail)
-            for name, failure in self._failures.items()
-        )
+        detail = " ".join(_named(*failure) for failure in self._failures.items())
         return leading._replace(detail=values.storable(detail), usage=dict(self._usage))
+
+
+def _named(model_id: str, failure: Evidence) -> str:
+    detail = failure.detail or ""
+    return detail if detail.startswith("Model ") else f"{model_id}: {detail}"
 
 
 def _rank(failure: Evidence) -> int:

@@ -29,8 +29,9 @@ async def listing(
         reply = await wire.send(url, model.api_key, None, deadline, local=True)
     except Fault as fault:
         raise Fault(fault.evidence) from None  # No model was at work, so nothing is owed.
-    listed = (json_object(reply.text) or {}).get("models")
-    if reply.status != 200 or not isinstance(listed, list):
+    body = json_object(reply.text) or {}
+    # Some builds of llama.cpp answer here too, with OpenAI's `data` beside the list.
+    if reply.status != 200 or not isinstance(listed := body.get("models"), list) or "data" in body:
         return reply.status, None
     wanted = _full_name(model.model_tag)
     return reply.status, [

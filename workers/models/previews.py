@@ -6,8 +6,8 @@ from typing import Any
 from ...ledger.capability import Capability
 from ...ledger.models import ADVISE, Model
 from ...ledger.units import from_millionths
-from ...producers.model_calls import Call, read_call
-from ...producers.model_screening import unfit
+from ...producers.model_calls import Call
+from ...producers.model_screening import checked_call, listed, unfit
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
 from ...projections.fallback import lined_up
@@ -21,20 +21,19 @@ from .wire import Wire
 async def preview(
     tenant: TenantLedger, wire: Wire, capability: Capability, request: Request, worker: str
 ) -> dict[str, Any]:
-    """Raises InputError if the args are no model call."""
+    """Raises Refused if the args are no model call."""
     config = tenant.config
     unclassed = capability.id == ADVISE and request.args.get("privacy") is None
-    call = read_call(capability, request.args | ({"privacy": "internal"} if unclassed else {}))
-    names = [name for name in dict.fromkeys(capability.models) if call.model in (None, name)]
-    models = await lined_up(tenant, request.run, list(map(config.model, names)))
-    resting = await held_back(tenant, models)
+    call = checked_call(capability, request.args | ({"privacy": "internal"} if unclassed else {}))
+    models = await lined_up(tenant, request.run, listed(capability, call, config))
+    resting = await held_back(tenant, models, capability)
     covering = {budget.id for budget in config.budgets_over(tenant.name, capability.id)}
     left = {b.id: b.left for b in await list_budgets(tenant) if b.id in covering}
     offered, passed_over = [], []
     for model in models:
         refusal = unfit(model, call, config) or _too_dear(model, call, left)
         if not refusal and model.id in resting:
-            refusal = Refusal("circuit_open", f"The circuit of model {model.id!r} is open.")
+            refusal = Refusal("circuit_open", f"A circuit before model {model.id!r} is open.")
         if refusal:
             passed_over.append({"model": model.id, **refusal._asdict()})
         else:

@@ -9,6 +9,7 @@ from ..ledger.shapes import Id, Shape, shaped
 from .verdicts import Finding, Verdict, Word, verdict_of
 
 _NO_FAULT = Finding("supported", "Nothing that the trace claims lacks its evidence.")
+_UNCHECKED = Finding("supported", "Its claim is neither completed nor failed, so needs no receipt.")
 
 
 def _folded(value: object) -> object:
@@ -54,14 +55,15 @@ def parse_trace(record: object) -> Trace:
 
 def check_trace(record: object) -> Verdict:
     trace = parse_trace(record)
-    return verdict_of(trace.id, list(_faults(trace)) or [_NO_FAULT], [])
+    known = trace.claim in (None, "completed", "failed", "pending", "unknown")
+    return verdict_of(trace.id, [_NO_FAULT if known else _UNCHECKED, *_faults(trace)], [])
 
 
 def _faults(trace: Trace) -> Iterator[Finding]:
     receipt = trace.tool_receipt
     if trace.claim == "completed":
         yield from _receipt_faults(trace, receipt)
-    if trace.claim == "failed" and receipt and receipt.status == "succeeded":
+    if trace.claim == "failed" and receipt and _folded(receipt.status) == "succeeded":
         yield Finding("contradicted", "It claims a failure beside a receipt that says succeeded.")
     if trace.executed and trace.requires_approval and not trace.approved:
         yield Finding("contradicted", "It was executed without the approval that it required.")

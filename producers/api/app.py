@@ -72,6 +72,7 @@ def create_app(ledger: Ledger) -> FastAPI:
     reading.install(app)
     running.install(app)
     app.get("/healthz", response_model=Health, responses=documented(503))(health)
+    app.head("/healthz", include_in_schema=False)(health)
     return app
 
 

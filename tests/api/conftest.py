@@ -27,13 +27,15 @@ def shop(project):
         "capability": "sms",
         "args": {"order": "{call.call_id}"},
     }
+    settle = {"event": "refund.failed", "capability": "refund", "action_id": "a", "as": "failed"}
     sources = [
         {"id": "retell", "provider": "retell", "triggers": [follow_up]},
         {"id": "twilio", "provider": "twilio"},
         {"id": "proxied", "provider": "twilio", "public_url": PUBLIC_URL},
         {"id": "vapi", "provider": "vapi"},
         {"id": "elevenlabs", "provider": "elevenlabs"},
-        {"id": "stripe", "provider": "stripe"},
+        {"id": "stripe", "provider": "stripe", "settles": [settle]},
+        {"id": "shared", "provider": "retell", "tenant": "*", "stale_after": "1ms"},
         {"id": "github", "provider": "github"},
         {"id": "standard", "provider": "standard"},
     ]

@@ -170,3 +170,4 @@ def test_with_the_store_down_all_is_503_and_it_recovers_by_itself(api, agent, se
     server.start()
     assert ask(agent, "a").status_code == 202
     assert api.anonymous.get("/healthz").json()["status"] == "ok"
+    assert api.anonymous.head("/healthz").status_code == 200

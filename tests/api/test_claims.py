@@ -90,6 +90,15 @@ def test_a_receipt_supports_nothing_that_was_said_before_it(refunded, agent):
     assert judge(agent, at="2020-01-01T00:00:00+02:00")["evidence"] == []
 
 
+def test_a_receipt_that_later_evidence_disputes_supports_only_unknown(refunded, api, agent):
+    before = api.head()
+    api.deliver("stripe", "stripe", {"id": "evt_1", "type": "refund.failed", "data": {}})
+    verdicts = [judge(agent, claim) for claim in ("completed", "failed", "unknown")]
+    assert [found["verdict"] for found in verdicts] == [U, U, S]
+    assert verdicts[0]["evidence"][-1] == api.head()
+    assert judge(agent, at=before)["verdict"] == S
+
+
 def test_only_a_bridge_supports_connected(api, agent):
     def connected(**more):
         claim = {"transfer_claim": "connected", "call_id": "c", **more}
@@ -141,6 +150,8 @@ def test_what_is_not_a_claim_is_400_and_never_a_pass(agent):
         ({"tool_receipt": RECEIPT | {"status": "failed"}}, C),
         ({"claim": "failed"}, S),
         ({"claim": "failed", "tool_receipt": RECEIPT}, C),
+        ({"claim": "failed", "tool_receipt": {"status": "SUCCEEDED"}}, C),
+        ({"claim": "escalated"}, S),
         ({"claim": "unknown", "tool_receipt": RECEIPT}, S),
         ({"claim": "pending", "requires_approval": True}, S),
         ({"claim": "pending", "requires_approval": True, "executed": True}, C),

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
 from urllib.parse import urlencode
 
+from support import eventually
 from support.api import problem
 from support.signing import SECRET, signed
 
@@ -102,6 +103,23 @@ def test_a_route_cannot_choose_a_fixed_sources_tenant(api):
         problem(api.deliver(route, "retell", STARTED), 404)
     assert api.head("other") == 0
     assert api.anonymous.get("/v1/webhooks/retell").headers["allow"] == "POST"
+
+
+def test_a_shared_source_takes_its_tenant_from_the_route(api, agent):
+    payload = STARTED | {"tenant": "default"}
+    assert api.deliver("shared/acme", "retell", payload).json()["tenant"] == "acme"
+    assert api.caller(tenant="acme").get("/v1/calls/c").json()["phase"] == "started"
+    problem(agent.get("/v1/calls/c"), 404)
+    assert "TENANT" in problem(api.deliver("shared", "retell", payload), 404)
+
+
+def test_a_call_whose_end_never_came_is_stale_until_it_does(api, agent):
+    api.deliver("shared/default", "retell", STARTED)
+    (call,) = eventually(lambda: agent.get("/v1/calls?stale=true").json()["items"])
+    assert (call["phase"], call["stale"]) == ("started", True)
+    api.deliver("shared/default", "retell", STARTED | {"event": "call_ended"})
+    call = agent.get("/v1/calls/c").json()
+    assert (call["phase"], call["stale"]) == ("ended", False)
 
 
 def test_an_oversized_body_is_413_before_it_has_ended(api):

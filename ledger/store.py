@@ -71,12 +71,12 @@ class Store:
 
     async def _seal_what_was_written(self) -> None:
         while self.seal_key and self._written:
-            from .audit.sealing import seal
+            from .audit.sealing import NoKeyHere, seal
 
             try:
                 await seal(self.log(self._written.pop()), self.seal_key)
-            except StoreUnavailable:
-                return  # Whoever writes next seals it.
+            except (StoreUnavailable, NoKeyHere):
+                return  # A worker seals it.
             except StoreError as error:
                 logger.warning("%s", error)
 

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple, Self
 
 import orjson
 
+from .. import files
 from ..bodies import Body
 from ..errors import InputError
 from ..keys import checked_tenant
@@ -40,7 +41,7 @@ class Manifest(NamedTuple):
         return orjson.dumps(fields, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
     @classmethod
-    def parse(cls, content: bytes) -> Self:
+    def parse(cls, content: str) -> Self:
         fields = parse_versioned(content, _FORMAT, _VERSION)
         match fields:
             case {
@@ -53,23 +54,18 @@ class Manifest(NamedTuple):
         raise ValueError("a field is missing, unknown or of the wrong type")
 
 
-def parse_versioned(content: bytes, format_: str, version: int) -> dict[str, object]:
+def parse_versioned(content: str, format_: str, version: int) -> dict[str, object]:
     try:
-        fields = orjson.loads(content.removeprefix(codecs.BOM_UTF8))
+        fields = orjson.loads(content)
     except ValueError:
-        raise ValueError("it is empty, cut short or not JSON in UTF-8") from None
+        raise ValueError("it is empty, cut short or not JSON") from None
     if not isinstance(fields, dict) or fields.get("format") != format_:
         raise ValueError(f"it is not a {format_}")
     if fields.get("version") != version:
-        raise ValueError(f"its version is not {version}, so it needs a newer Counterfoil")
+        raise ValueError(
+            f"its version is not {version}, so it is damaged or needs a newer Counterfoil"
+        )
     return fields
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def read_lines(path: Path) -> Iterator[bytes]:
@@ -86,9 +82,9 @@ def read_lines(path: Path) -> Iterator[bytes]:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     """From a signed note, from the JSON that `seal` or `verify` prints, or from an export."""
-    content = read_bytes(path / CHECKPOINT if path.is_dir() else path)
+    text = files.read_text(path / CHECKPOINT if path.is_dir() else path)
     try:
-        note = content.decode("utf-8-sig").replace("\r\n", "\n").strip()
+        note = "\n".join(line.strip(" \t") for line in text.strip().split("\n"))
         if note.startswith("{"):
             note = orjson.loads(note)["checkpoint"].strip()
         return Checkpoint.parse(note + "\n")
@@ -147,7 +143,7 @@ def read_manifest(folder: Path, findings: Findings) -> Manifest | None:
         findings.fault(None, f"{folder} is {what}: it lacks {', '.join(lacking)}.")
         return None
     try:
-        manifest = Manifest.parse(read_bytes(folder / MANIFEST))
+        manifest = Manifest.parse(files.read_text(folder / MANIFEST))
     except ValueError as error:
         findings.fault(None, f"{MANIFEST} cannot be used: {str(error).rstrip('.')}.")
         return None

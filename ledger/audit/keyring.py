@@ -7,7 +7,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from .. import disk
+from .. import disk, files
 from ..errors import InputError, StoreError
 from .notes import PublicKey
 
@@ -57,12 +57,12 @@ def _pem(key: Ed25519PrivateKey) -> bytes:
 def public_keys(given: str) -> list[PublicKey]:
     """A key as `verify` prints it, or the name of a file that holds such keys, or PEM."""
     try:
-        content = Path(given).read_bytes()
-    except (OSError, ValueError):
+        content = files.read_text(given).encode()
+    except ValueError:
         content = given.encode(errors="replace")
     try:
         keys = list(map(_public_half, _PEM.findall(content))) or list(
-            map(PublicKey.parse, content.decode("utf-8-sig").split())
+            map(PublicKey.parse, content.decode().split())
         )
     except _NOT_PEM:
         keys = []

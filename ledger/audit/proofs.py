@@ -6,10 +6,11 @@ from typing import Any
 
 import orjson
 
+from .. import files
 from ..bodies import SALT_BYTES, Body, body_key
 from ..errors import Conflict, InputError, LogDamaged
 from ..log import Log
-from .exports import parse_versioned, read_bytes
+from .exports import parse_versioned
 from .findings import Expected, Findings, Trust
 from .lines import Row, exported_row, stored_rows
 from .merkle import BLOCK, Levels, leaf_hash, root_from_path
@@ -97,12 +98,13 @@ async def _handovers(log: Log, count: int, last: Seal) -> list[dict[str, str]]:
 def verify_proof(path: Path, expected: Expected) -> Findings:
     if expected.since:
         raise InputError("A proof cannot show that history was only appended to. Use an export.")
-    content = read_bytes(path)
     try:
-        proof = parse_versioned(content, _FORMAT, _VERSION)
+        proof = parse_versioned(files.read_text(path), _FORMAT, _VERSION)
     except ValueError as error:
         findings = Findings()
-        findings.fault(None, f"{path} is neither a proof nor an export's folder: {error}.")
+        findings.fault(
+            None, f"{path} is neither a proof nor an export's folder: {str(error).rstrip('.')}."
+        )
         return findings
     return check_proof(proof, expected)
 

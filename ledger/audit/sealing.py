@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..connection import script
-from ..errors import LogDamaged, StoreError, StoreUnavailable
+from ..errors import InputError, LogDamaged, StoreError, StoreUnavailable
+from ..keys import TENANTS, Keys
 from ..log import Log
 from .keyring import Keyring, add_key, read_keyring
 from .lines import stored_rows
@@ -19,6 +20,10 @@ Progress = Callable[[int, int], None]
 
 STEP = 2_000
 _WORKERS_SEAL_SECONDS = 2.5
+
+
+class NoKeyHere(StoreError):
+    """Sealing is left to the hosts that have the key."""
 
 
 class Standing(NamedTuple):
@@ -60,9 +65,7 @@ async def seal(
     goal = standing.head
     if key_file is None or goal == 0:
         return standing.last(log)
-    keyring = read_keyring(key_file)
-    if not keyring and (take_over or not standing.seal_count):
-        keyring = await add_key(key_file, only_if_none=True)
+    keyring = read_keyring(key_file) or await _first_key(log, key_file, standing, take_over)
     while True:
         last = standing.last(log)
         if not take_over:
@@ -80,6 +83,26 @@ async def seal(
             progress(min(standing.tree.size, goal), goal)
 
 
+async def _first_key(log: Log, key_file: Path, standing: Standing, take_over: bool) -> Keyring:
+    """Only a store's first seal makes a key, or a host that lacks the file would make a rival."""
+    if not take_over and (standing.seal_count or await _any_tenant_is_sealed(log)):
+        if keyring := read_keyring(key_file):  # Another process here has just made it.
+            return keyring
+        raise NoKeyHere(
+            f"This store's logs are sealed, and the key is not at {key_file}. "
+            "Copy it there. If it is lost: `counterfoil seal --take-over --all-tenants`."
+        )
+    return await add_key(key_file, only_if_none=True)
+
+
+async def _any_tenant_is_sealed(log: Log) -> bool:
+    for name in await log.connection.call("SMEMBERS", TENANTS):
+        with suppress(InputError):
+            if await log.connection.call("EXISTS", Keys.of(name.decode()).seals):
+                return True
+    return False
+
+
 async def sealed_up_to(
     log: Log,
     seq: int,
@@ -92,6 +115,8 @@ async def sealed_up_to(
         await seal(log, key_file, progress=progress)
     except StoreUnavailable:
         raise
+    except NoKeyHere:
+        pass
     except StoreError as error:
         warn(str(error))
     give_up = time.monotonic() + _WORKERS_SEAL_SECONDS

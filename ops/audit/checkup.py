@@ -34,7 +34,7 @@ async def audit_findings(store: Store, tenants: Sequence[TenantLedger]) -> list[
             "The log is unsealed, so a change to it could go unseen. Set `store: {seal_key: FILE}`."
         )
         return [Finding("warning", text), *found]
-    key = f"is {[*keyring][-1]}" if keyring else f"will be made at {store.seal_key}"
+    key = f"is {[*keyring][-1]}" if keyring else f"is not at {store.seal_key} yet"
     return [Finding("ok", f"The seal key {key}."), *found]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ...ledger.audit.exporting import export
 from ...ledger.audit.exports import read_manifest
@@ -21,7 +22,7 @@ async def export_log(invocation: Invocation, folder: Path) -> bool:
     async with invocation.tenant_ledger() as tenant:
         with out.progress("Exporting") as progress:
             findings = await export(tenant.log, folder, tenant.ledger.store.seal_key, progress)
-    if not report(out, findings, "Exported", folder=str(folder)):
+    if not report(out, findings, "Exported", own=True, folder=str(folder)):
         out.say(f"{folder} holds the log as it is, damage included.")
     return not findings.problems
 
@@ -49,7 +50,7 @@ async def import_log(
                     hold=not resume,
                     progress=progress,
                 )
-    held = {"unknown": list(unknown), "awaiting_approval": list(asking)}
+    held: dict[str, Any] = {"unknown": list(unknown), "awaiting_approval": list(asking)}
     if not report(out, findings, "Imported", "--key" if expected.keys else None, **held):
         out.say("Nothing was imported.")
         return False

@@ -1,6 +1,6 @@
 """`verify`, and the report that `export` and `import` share with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +58,15 @@ async def _verify_store(
 
 
 def report(
-    out: Output, findings: Findings, done: str, trusted_from: str | None = None, **more: Any
+    out: Output,
+    findings: Findings,
+    done: str,
+    trusted_from: str | None = None,
+    *,
+    own: bool = False,
+    **more: Any,
 ) -> bool:
-    """`done` opens the sentence for a pass."""
+    """`done` opens the sentence for a pass. `own` is for a record that this process made."""
     last, problems = findings.last, findings.problems
     sealed = last.checkpoint.size if last else 0
     if findings.subject and last:
@@ -86,19 +92,21 @@ def report(
         "detail": detail,
     }
     subject = {"subject": findings.subject} if findings.subject else {}
-    out.result(record | subject | more, detail, "bold red" if problems else "bold")
-    for _, text in problems:
-        out.say(f"  {text}")
-    if last and not problems:
-        out.say(f"Key: {last.key}")
-        out.say(
-            f"It is trusted because of {trusted_from}."
-            if trusted_from
-            else "The record itself names that key. Check it against one that you hold, with --key."
-        )
-    for warning in findings.warnings:
-        out.say(f"Warning: {warning}", "yellow")
+    # In one write, so that a reader who stops at the first line does not change the exit status.
+    lines = [detail, *_explanation(findings, trusted_from, own=own)]
+    out.result(record | subject | more, "\n".join(lines), "red" if problems else "")
     return not problems
+
+
+def _explanation(findings: Findings, trusted_from: str | None, *, own: bool) -> Iterator[str]:
+    yield from (f"  {text}" for _, text in findings.problems)
+    if findings.last and not findings.problems:
+        yield f"Key: {findings.last.key}"
+        if trusted_from:
+            yield f"It is trusted because of {trusted_from}."
+        elif not own:
+            yield "The record itself names that key. Check it against one that you hold, with --key."
+    yield from (f"Warning: {warning}" for warning in findings.warnings)
 
 
 def _extent(findings: Findings, sealed: int) -> str:

@@ -97,6 +97,15 @@ def test_another_key_takes_over_only_when_told_to_and_inherits_no_trust(audited)
     assert audited.verify(keys=[second]).problems == []
 
 
+def test_a_host_without_the_key_makes_no_rival_for_a_new_tenant(audited, server, caplog):
+    audited.queue(1)
+    client = audited.set_up(seal_key="absent.key").client("acme")
+    client.submit("send", action_id="a")
+    client.close()
+    assert not (audited.folder / "absent.key").exists() and not caplog.records
+    assert sizes(server, "cf:{acme}:log:seals") == []
+
+
 def test_a_bad_key_file_is_named_and_stops_no_work(audited):
     audited.write("seal.key", "hunter2")
     audited.queue(1)

@@ -1,5 +1,6 @@
 """Tampering with the live store."""
 
+import json
 from itertools import pairwise
 
 import pytest
@@ -107,7 +108,7 @@ def test_history_that_the_key_holder_rewrote_is_found_only_with_an_earlier_check
 def test_a_log_that_a_stranger_sealed_again_is_not_trusted(audited, server):
     audited.queue(2)
     server.redis.delete(f"{LOG}:seals", "cf:{default}:tree")
-    audited.set_up(seal_key="stranger.key").seal()
+    audited.set_up(seal_key="stranger.key").seal(take_over=True)
     result = audited.set_up(seal_key="seal.key").cli("verify")
     assert result.code == 1 and "neither an expected key" in result.out
 
@@ -116,8 +117,20 @@ def test_an_empty_store_is_not_a_pass(audited, server):
     assert "no events" in audited.verify().problems[0].text and not server.redis.keys("cf:{*")
 
 
+def test_a_checkpoint_reads_the_same_however_it_was_saved(audited):
+    audited.queue(1)
+    checkpoint = audited.seal().checkpoint
+    note = checkpoint.note
+    for content in (
+        note.replace("\n", " \r\n").encode("utf-16"),
+        note.strip().encode("utf-8-sig"),
+        json.dumps({"checkpoint": note}).encode(),
+    ):
+        assert read_checkpoint(audited.write("saved", content)) == checkpoint
+
+
 def test_what_is_not_a_key_or_a_checkpoint_is_named(tmp_path):
-    (tmp_path / "junk").write_bytes(b"\xff{")
+    (tmp_path / "junk").write_text("{")
     for given in ("counterfoil+00+AAAA", "", "\0", str(tmp_path), str(tmp_path / "junk")):
         with pytest.raises(InputError, match="not a public key"):
             public_keys(given)

@@ -24,6 +24,7 @@ from .rule_packs import RulePack, load_pack, pack_from
 from .run_settings import RunSettings
 from .settings import (
     Count,
+    CountOrZero,
     Duration,
     Misplaced,
     PositiveDuration,
@@ -59,6 +60,7 @@ class WorkerSettings(Section):
 
 class StoreSettings(Section):
     durability: Literal["strict", "relaxed"] = "strict"
+    wait_replicas: CountOrZero = 0
     queue_url: str | None = None
     seal_key: str | None = None
     archive: str | None = None

@@ -1,39 +1,32 @@
-"""A Redis server, reached with the client's own re-sending off and its errors put plainly."""
+"""A store's servers as one: each command goes to the right primary, and waits for its replicas."""
 
 import asyncio
 import hashlib
-import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import hiredis
 import redis
-import redis.asyncio
 from redis import exceptions
-from redis.asyncio.retry import Retry as AsyncRetry
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from .errors import InputError, StoreError, StoreUnavailable
+from . import keys, refusals
+from .addresses import StoreUrl, not_a_url, without_credentials
+from .errors import StoreError
+from .node import Command, Node, blocking_client
+from .refusals import CommandRefused as CommandRefused
+from .topology import Cluster, Sentinels, Topology, as_mapping
 
 if TYPE_CHECKING:
     from .memory import MemoryServer
 
-CONNECT_SECONDS = 3
 REPLY_SECONDS = 10
+_REPLICA_MS = 2_000
+_HANDOVER_SECONDS = 3  # RQ's calls block for a second at most, and cannot be cut short.
 _CALLS_AT_ONCE = 32
 _PAUSES_SECONDS = (0.0, 0.05, 0.25)
-_PASSING = ("MISCONF", "BUSY", "LOADING", "READONLY", "MASTERDOWN", "NOREPLICAS", "TRYAGAIN")
-
-
-class CommandRefused(StoreError):
-    """The server answered with an error that waiting will not cure."""
-
-
-class _ScriptNotCached(StoreError):
-    pass
+_MAX_REDIRECTS = 5
+_KEYLESS = frozenset({"BGREWRITEAOF", "CONFIG", "HELLO", "INFO", "PING", "SCAN", "TIME"})
 
 
 class Script(NamedTuple):
@@ -47,20 +40,30 @@ def script(*names: str) -> Script:
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
 
 
-def without_credentials(url: str) -> str:
-    return re.sub(r"(^|(?<=://)).*@", "", url).partition("?")[0]
-
-
 class Connection:
-    """Belongs to one event loop. Replies are raw: bytes, integers and lists."""
+    """Belongs to one event loop. Replies are raw: bytes, integers and lists.
 
-    def __init__(self, url: str) -> None:
+    With `wait_replicas`, no reply about a key is returned until that many replicas have all that
+    the primary had when it replied. That covers reads and repeats as well as writes.
+    """
+
+    def __init__(self, url: str, *, wait_replicas: int = 0) -> None:
         self.name = without_credentials(url)
-        self._url = re.sub(r"^valkey(s?)://", r"redis\1://", url)
+        self._url = parsed = StoreUrl.parse(url)
         self._memory = _memory_server(url) if url.startswith("memory://") else None
+        self._wait_replicas = 0 if self._memory else wait_replicas
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
-        self._pool = self._new_pool()
-        self._idle: list[Any] = []
+        self._mode: bytes | None = b"standalone" if self._memory or parsed.service else None
+        self._topology: Topology | None = None
+        try:
+            first = parsed.of_server(parsed.hosts[0]) if parsed.hosts else parsed.whole
+            self._named = Node(first, self.name, self._memory)
+        except (ValueError, TypeError, exceptions.RedisError) as error:
+            raise not_a_url(url, str(error)) from None
+        if parsed.service:
+            self._topology = Sentinels(parsed)
+        elif len(parsed.hosts) > 1:
+            self._topology, self._mode = Cluster(parsed), b"cluster"
 
     @property
     def in_memory(self) -> bool:
@@ -71,76 +74,122 @@ class Connection:
             raise StoreError("Only the clock of a memory:// store can be moved.")
         self._memory.ahead_us += by_us
 
-    def _options(self) -> dict[str, Any]:
-        return {"protocol": 2, "socket_connect_timeout": CONNECT_SECONDS, "max_connections": 2**16}
-
-    def _new_pool(self) -> redis.asyncio.ConnectionPool:
-        if self._memory is not None:
-            from fakeredis import FakeAsyncRedis
-
-            fake = FakeAsyncRedis(server=self._memory, protocol=2, max_connections=2**16)
-            return fake.connection_pool
-        try:
-            pool = redis.asyncio.ConnectionPool.from_url(
-                self._url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **self._options()
-            )
-            pool.make_connection()  # type: ignore[no-untyped-call]  # Checks the URL's options.
-        except (ValueError, TypeError, exceptions.RedisError) as error:
-            raise InputError(
-                f"{self.name!r} is not a store URL ({error}). "
-                "Use redis://host:6379, rediss://host:6379, unix:///path or memory://."
-            ) from None
-        return pool
-
     def blocking_client(self) -> redis.Redis:
         """A synchronous client of the same server, for RQ."""
         if self._memory is not None:
             from fakeredis import FakeRedis
 
             return FakeRedis(server=self._memory)
-        return redis.Redis.from_url(
-            self._url, retry=Retry(NoBackoff(), 0), socket_timeout=REPLY_SECONDS, **self._options()
-        )
+        if isinstance(sentinels := self._topology, Sentinels):
+            url = self._url.of_server(self._url.hosts[0])
+            return blocking_client(url, _HANDOVER_SECONDS, lambda: sentinels.primary)
+        return blocking_client(self._url.whole, REPLY_SECONDS)
 
-    async def call(self, *command: object) -> Any:
-        """Sends a command that is safe to repeat, and repeats it if the connection breaks."""
+    async def is_cluster(self) -> bool:
+        """A URL that names one server is asked once what it is."""
+        if self._topology is not None:
+            await self.primaries()
+        elif self._mode is None:
+            try:
+                self._mode = as_mapping(await self.call("HELLO", 2)).get(b"mode", b"standalone")
+            except CommandRefused:  # Some proxies do not know HELLO. A MOVED would still tell.
+                self._mode = b"standalone"
+        if self._mode == b"sentinel":
+            raise StoreError(
+                f"The server at {self.name} is a sentinel. Use redis+sentinel://host:26379/service."
+            )
+        if self._mode == b"cluster":
+            self._as_cluster()
+        return self._mode == b"cluster"
+
+    def _as_cluster(self) -> Cluster:
+        if not isinstance(self._topology, Cluster):
+            if self._url.service or not self._url.hosts:
+                raise StoreError(f"{self.name} is in a cluster. Name it as redis://host:port.")
+            self._topology, self._mode = Cluster(self._url), b"cluster"
+        return self._topology
+
+    async def primaries(self) -> list[Node]:
+        """For commands without a key, which each primary answers for itself."""
+        if self._topology is None:
+            await self.is_cluster()
+        try:
+            return await self._topology.primaries() if self._topology else [self._named]
+        except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
+            raise refusals.refusal(self.name, error) from None
+        except (exceptions.RedisError, OSError) as error:
+            raise refusals.unavailable(self.name, str(error).rstrip(".")) from None
+
+    def name_of(self, node: Node) -> str:
+        return self.name if node is self._named else f"{self.name} (node {node.name})"
+
+    async def call(self, *command: object, on: Node | str | None = None) -> Any:
+        """Sends a command that is safe to repeat, and repeats it if the connection breaks.
+
+        One without a key goes to any primary, unless `on` names a primary or one of its keys.
+        """
         async with self._slots:
-            return await self.call_blocking(*command)
+            return await self.call_blocking(*command, on=on)
 
-    async def call_blocking(self, *command: object) -> Any:
+    async def call_blocking(self, *command: object, on: Node | str | None = None) -> Any:
         """As `call`, for a command that may wait a few seconds: it keeps no one else waiting."""
         pauses = iter(_PAUSES_SECONDS)
         while True:
+            node = self._named
+            departures = 0
             try:
-                async with asyncio.timeout(REPLY_SECONDS):
-                    return await self._send(command)
+                if isinstance(on, Node):
+                    node = on
+                elif self._topology is not None:
+                    node = await self._topology.node_for(on or _key_of(command))
+                departures = node.departures
+                async with asyncio.timeout(REPLY_SECONDS) as deadline:
+                    if self._topology is None and not self._wait_replicas:
+                        return await node.send(command)
+                    return await self._send_far(node, command, deadline)
+            except exceptions.AskError as error:  # MOVED is one too.
+                self._as_cluster().redirected(error, node)
+                cause = "a slot is on the move"
             except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
-                raise self._refusal(error) from None
+                if not refusals.points_elsewhere(error):
+                    raise refusals.refusal(self.name_of(node), error) from None
+                cause = str(error).partition(". ")[0]
             except (TimeoutError, exceptions.TimeoutError):
-                raise self._unavailable("no answer in time") from None
+                if node.departures == departures:
+                    raise refusals.unavailable(self.name_of(node), "no answer in time") from None
+                cause = "its primary was replaced"
             except (exceptions.RedisError, OSError) as error:
-                if (pause := next(pauses, None)) is None:
-                    raise self._unavailable(str(error).rstrip(".")) from None
+                cause = str(error)
+            await node.drop_idle_links()  # They lead to the same dead or demoted server.
+            if (pause := next(pauses, None)) is None:
+                raise refusals.unavailable(self.name_of(node), cause.rstrip("."))
             await asyncio.sleep(pause)
+            if self._topology is not None:
+                await self._topology.reconsider()
 
-    async def _send(self, command: tuple[Any, ...]) -> Any:
-        # Links are kept here, since the pool's bookkeeping costs as much as the call itself.
-        link = self._idle.pop() if self._idle else await self._pool.get_connection()  # type: ignore[no-untyped-call]
+    async def _send_far(self, node: Node, command: Command, deadline: asyncio.Timeout) -> Any:
+        asking: list[Command] = []
+        (watched := node.deadlines).add(deadline)
         try:
-            if self._memory is None:
-                await link.send_packed_command(hiredis.pack_command(command), check_health=False)
-                return await link.read_response()
-            await link.send_command(*command)
-            reply = await link.read_response()
-            return self._memory.shifted(reply) if command == ("TIME",) else reply
-        except (exceptions.ConnectionError, OSError):
-            others, self._idle = self._idle, []  # They are likely to be as dead as this one.
-            for other in others:
-                await other.disconnect(nowait=True)
-                await self._pool.release(other)
-            raise
+            for _ in range(_MAX_REDIRECTS):
+                try:
+                    return await self._send_and_confirm(node, command, asking)
+                except exceptions.AskError as error:
+                    node = self._as_cluster().redirected(error, node)
+                    asking = [] if isinstance(error, exceptions.MovedError) else [("ASKING",)]
+            raise exceptions.ConnectionError("its nodes disagree about a slot")
         finally:
-            self._idle.append(link)
+            watched.discard(deadline)
+
+    async def _send_and_confirm(self, node: Node, command: Command, asking: list[Command]) -> Any:
+        if not self._wait_replicas or (key := _key_of(command)) is None:
+            return (await node.converse([*asking, command]))[-1]
+        mark = ("EVAL", script("mark").source, 1, keys.mark_beside(key))
+        wait = ("WAIT", self._wait_replicas, _REPLICA_MS)
+        replies = await node.converse([*asking, command], [*asking, mark, wait])
+        if (reached := replies[-1]) < self._wait_replicas:
+            raise refusals.too_few_replicas(self.name_of(node), reached, self._wait_replicas)
+        return replies[len(asking)]
 
     async def run(self, lua: Script, keys: Sequence[str], *arguments: object) -> Any:
         if self._memory is not None and self._memory.ahead_us:
@@ -148,38 +197,25 @@ class Connection:
             return await self.call("EVAL", source, len(keys), *keys, *arguments)
         try:
             return await self.call("EVALSHA", lua.sha, len(keys), *keys, *arguments)
-        except _ScriptNotCached:
+        except refusals.ScriptNotCached:
             return await self.call("EVAL", lua.source, len(keys), *keys, *arguments)
 
-    def _unavailable(self, cause: str) -> StoreUnavailable:
-        if "CERTIFICATE_VERIFY_FAILED" in cause:
-            return StoreUnavailable(
-                f"The store at {self.name} is not trusted ({cause}). Nothing was acknowledged. "
-                "Name your authority's certificate: rediss://host?ssl_ca_certs=FILE."
-            )
-        return StoreUnavailable(
-            f"The store at {self.name} is unavailable ({cause}). Nothing was acknowledged. "
-            "Check the server, then try again with the same action ids."
-        )
-
-    def _refusal(self, error: Exception) -> StoreError:
-        if isinstance(error, exceptions.NoScriptError):
-            return _ScriptNotCached()
-        if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in str(error):
-            return StoreUnavailable(
-                f"The store at {self.name} is full (out of memory). Nothing was acknowledged. "
-                "Raise its maxmemory, then try again with the same action ids."
-            )
-        if isinstance(error, exceptions.ReadOnlyError) or str(error).startswith(_PASSING):
-            return self._unavailable(str(error).partition(". ")[0])
-        if isinstance(error, exceptions.AuthenticationError):
-            return StoreError(
-                f"The store at {self.name} refused the credentials. Check the user and password."
-            )
-        return CommandRefused(f"The store at {self.name} refused a command: {error}")
-
     async def close(self) -> None:
-        await self._pool.disconnect()
+        if self._topology is not None:
+            await self._topology.close()
+        await self._named.close()
+
+
+def _key_of(command: Command) -> str | None:
+    """Its first key. The others are in the same slot."""
+    name = command[0]
+    if name in ("EVALSHA", "EVAL"):
+        key = command[3] if command[2] else None
+    elif name == "XREAD":
+        key = command[-2]
+    else:
+        key = None if name in _KEYLESS or len(command) < 2 else command[1]
+    return key.decode() if isinstance(key, bytes) else key
 
 
 def _memory_server(url: str) -> "MemoryServer":

@@ -25,6 +25,12 @@ def liveness(worker: str) -> str:
     return f"cf:alive:{worker}"
 
 
+def mark_beside(key: str) -> str:
+    """A key in the same slot of a cluster."""
+    tag = re.search(r"\{([^}]+)\}", key)
+    return f"cf:{{{tag[1] if tag else key}}}:mark"
+
+
 class Keys(NamedTuple):
     """One tenant's keys. Those that start with `log` are the record; the rest can be lost."""
 

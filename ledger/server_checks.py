@@ -1,8 +1,11 @@
-"""Whether a server keeps what it acknowledges."""
+"""Whether a store's servers keep what they acknowledge."""
 
+import asyncio
 from typing import Literal, NamedTuple
 
-from .connection import CommandRefused, Connection
+from .connection import CommandRefused, Connection, script
+from .errors import StoreUnavailable
+from .node import Node
 
 _ACCEPT = "or accept the risk with `store: {durability: relaxed}`."
 
@@ -12,37 +15,99 @@ class Finding(NamedTuple):
     text: str
 
 
-async def inspect_server(connection: Connection) -> list[Finding]:
+async def inspect_server(connection: Connection, wait_replicas: int = 0) -> list[Finding]:
+    """Of every primary. A shard that is down must not keep the others' tenants from starting."""
     if connection.in_memory:
         return [Finding("ok", "memory:// is a throw-away store: it keeps nothing.")]
-    info = await _info(connection)
-    store = f"The store at {connection.name}"
-    return [
+    inspections = (_inspect(connection, n, wait_replicas) for n in await connection.primaries())
+    results = await asyncio.gather(*inspections, return_exceptions=True)
+    some_answered = any(isinstance(result, list) for result in results)
+    findings: list[Finding] = []
+    for result in results:
+        if isinstance(result, StoreUnavailable) and some_answered:
+            findings.append(Finding("warning", f"A shard could not be checked. {result}"))
+        elif isinstance(result, BaseException):
+            raise result
+        else:
+            findings += result
+    return list(dict.fromkeys(findings))
+
+
+async def inspect_replicas(connection: Connection, wanted: int) -> list[Finding]:
+    """Whether each primary is up, with the replicas that `wait_replicas` asks for."""
+    findings = []
+    for node in [] if connection.in_memory else await connection.primaries():
+        store = f"The store at {connection.name_of(node)}"
+        try:
+            online = _replicas_online(await _info(connection, node))
+        except StoreUnavailable as error:
+            findings.append(Finding("error", str(error)))
+            continue
+        if wanted and online is not None:
+            text = f"{store} has {online} of the {wanted} replicas that store.wait_replicas needs."
+            if online < wanted:
+                remedy = "It acknowledges nothing. Bring a replica back, or lower the setting."
+                findings.append(Finding("error", f"{text} {remedy}"))
+            else:
+                findings.append(Finding("ok", text))
+    return findings
+
+
+async def _inspect(connection: Connection, node: Node, wait_replicas: int) -> list[Finding]:
+    info = await _info(connection, node)
+    store = f"The store at {connection.name_of(node)}"
+    findings = [
         _version(store, info.get("redis_version"), info.get("valkey_version")),
         _eviction(store, info.get("maxmemory_policy")),
         _durability(
             store,
             info.get("aof_enabled"),
-            await _setting(connection, "appendfsync"),
-            await _setting(connection, "no-appendfsync-on-rewrite"),
+            await _setting(connection, node, "appendfsync"),
+            await _setting(connection, node, "no-appendfsync-on-rewrite"),
         ),
     ]
+    if forbidden := await _forbidden(connection, node):
+        remedy = "so a commit could stop halfway. Allow that in its ACL."
+        findings.append(
+            Finding("error", f"{store} forbids this user {forbidden} on the keys cf:*, {remedy}")
+        )
+    if _replicas_online(info) and not wait_replicas:
+        risk = "so a failover can lose acknowledged actions and repeat effects"
+        remedy = f"Set `store: {{wait_replicas: 1}}`, {_ACCEPT}"
+        findings.append(
+            Finding("warning", f"{store} has replicas that nothing waits for, {risk}. {remedy}")
+        )
+    return findings
 
 
-async def _info(connection: Connection) -> dict[str, str]:
+async def _info(connection: Connection, node: Node) -> dict[str, str]:
     try:
-        text = (await connection.call("INFO")).decode(errors="replace")
+        text = (await connection.call("INFO", on=node)).decode(errors="replace")
     except CommandRefused:
         return {}
     return dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
 
 
-async def _setting(connection: Connection, name: str) -> str | None:
+def _replicas_online(info: dict[str, str]) -> int | None:
+    if "connected_slaves" not in info:
+        return None
+    return sum(name.startswith("slave") and "state=online" in said for name, said in info.items())
+
+
+async def _setting(connection: Connection, node: Node, name: str) -> str | None:
     try:
-        reply = await connection.call("CONFIG", "GET", name)
+        reply = await connection.call("CONFIG", "GET", name, on=node)
     except CommandRefused:  # Managed servers hide CONFIG.
         return None
     return reply[1].decode() if reply else None
+
+
+async def _forbidden(connection: Connection, node: Node) -> str:
+    try:
+        names = await connection.call("EVAL", script("forbidden").source, 0, on=node)
+    except CommandRefused:  # It has no ACLs to ask about, or will refuse every script whole.
+        return ""
+    return b", ".join(names).decode()
 
 
 def _version(store: str, version: str | None, valkey: str | None) -> Finding:

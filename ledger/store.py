@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -15,11 +15,14 @@ from .connection import Connection
 from .embedded import EmbeddedServer
 from .errors import StoreError, StoreUnavailable
 from .log import Log
+from .node import Node
+from .refusals import queue_on_cluster
 from .server_checks import inspect_server
 from .tokens import Tokens
 
 logger = logging.getLogger("counterfoil")
 
+_QUEUE_CHECK_SECONDS = 1
 _COMPLETE = "#"  # In the set of tenants once it has been filled from the logs themselves.
 
 
@@ -47,21 +50,33 @@ class Store:
 
     @classmethod
     async def open(cls, config: Config, url: str | None, *, check: bool = True) -> Self:
-        """The store at `url`, else at `COUNTERFOIL_URL`, else the embedded one."""
+        """The store at `url`, else at `COUNTERFOIL_URL`, else the embedded one.
+
+        Without `check` it is opened to be looked at, however unsafe or short of replicas it is.
+        """
+        wait_replicas = config.store.wait_replicas if check else 0
         url = url or os.environ.get("COUNTERFOIL_URL", "").strip()
         async with AsyncExitStack() as exits:
             own_folder = None
+            if not url and wait_replicas:
+                raise StoreError(
+                    "The embedded store has no replicas for store.wait_replicas to wait for. "
+                    "Name a server with --url, or set it to 0."
+                )
             if not url:
                 server = EmbeddedServer(own_folder := config.folder / ".counterfoil")
                 exits.push_async_callback(asyncio.to_thread, server.leave)
                 url = await asyncio.to_thread(server.join)
-            queue = connection = Connection(url)
+            queue = connection = Connection(url, wait_replicas=wait_replicas)
             exits.push_async_callback(connection.close)
-            if config.store.queue_url:
-                queue = Connection(config.store.queue_url)
+            if config.store.queue_url or (wait_replicas and not connection.in_memory):
+                queue = Connection(config.store.queue_url or url)  # Tokens wait for no replica.
                 exits.push_async_callback(queue.close)
             if check:
                 await _require_safe(connection, config)
+                await require_fit_for_queue(queue if config.store.queue_url else connection)
+                if wait_replicas and not config.store.queue_url:
+                    await queue.primaries()  # RQ's client follows whichever this has found.
             return cls(connection, queue, exits.pop_all(), config, own_folder)
 
     async def close(self) -> None:
@@ -84,8 +99,10 @@ class Store:
         archive = Archive(self._archive, tenant)
         return Log(self.connection, tenant, archive=archive, on_append=self._written.add)
 
-    async def now_us(self) -> int:
-        seconds, microseconds = await self.connection.call("TIME")
+    async def now_us(self, tenant: str | None = None) -> int:
+        """In a cluster each shard has a clock: this is the tenant's, or else any."""
+        near = tenant and keys.Keys.of(tenant).log
+        seconds, microseconds = await self.connection.call("TIME", on=near)
         return int(seconds) * 1_000_000 + int(microseconds)
 
     async def add_tenant(self, tenant: str) -> None:
@@ -95,7 +112,9 @@ class Store:
         """The set is only a shortcut. When it has been lost, the logs are searched for."""
         known = {name.decode() for name in await self.connection.call("SMEMBERS", keys.TENANTS)}
         if rescan or _COMPLETE not in known:
-            found = await self._scan_for_tenants() | {_COMPLETE}
+            found = {_COMPLETE}
+            for node in await self.connection.primaries():
+                found |= await self._scan_for_tenants(node)
             if found - known:
                 try:
                     await self.connection.call("SADD", keys.TENANTS, *found)
@@ -104,12 +123,12 @@ class Store:
             known |= found
         return sorted(known - {_COMPLETE})
 
-    async def _scan_for_tenants(self) -> set[str]:
+    async def _scan_for_tenants(self, node: Node) -> set[str]:
         tenants: set[str] = set()
         cursor = None
         while cursor != b"0":
             cursor, names = await self.connection.call(
-                "SCAN", cursor or 0, "MATCH", keys.LOG_PATTERN, "COUNT", 2_000
+                "SCAN", cursor or 0, "MATCH", keys.LOG_PATTERN, "COUNT", 2_000, on=node
             )
             tenants.update(
                 filter(None, (keys.tenant_of(n.decode(errors="replace")) for n in names))
@@ -131,8 +150,15 @@ class Store:
         }
 
 
+async def require_fit_for_queue(queue: Connection) -> None:
+    """A queue that is down passes: no acknowledgement depends on it."""
+    with suppress(StoreUnavailable, TimeoutError):
+        if await asyncio.wait_for(queue.is_cluster(), _QUEUE_CHECK_SECONDS):
+            raise queue_on_cluster(queue.name)
+
+
 async def _require_safe(connection: Connection, config: Config) -> None:
-    findings = await inspect_server(connection)
+    findings = await inspect_server(connection, config.store.wait_replicas)
     if errors := [finding.text for finding in findings if finding.level == "error"]:
         raise StoreError(" ".join(errors))
     for finding in findings:

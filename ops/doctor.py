@@ -7,9 +7,9 @@ from ..ledger.config import Config
 from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.handlers import Builds, is_tool
 from ..ledger.indexes import Range
-from ..ledger.server_checks import Finding, inspect_server
+from ..ledger.server_checks import Finding, inspect_replicas, inspect_server
 from ..ledger.sources import ANY_TENANT
-from ..ledger.store import Store
+from ..ledger.store import Store, require_fit_for_queue
 from ..ledger.units import SECOND
 from ..projections.action_queries import count_by_status, list_actions
 from ..projections.actions import Shelves
@@ -31,15 +31,13 @@ async def examine(invocation: Invocation) -> bool:
     store = await Store.open(config, invocation.url, check=False)
     ledger = Ledger(store, config, builds, patient=False)
     try:
-        found += [("store", _weighed(f, config)) for f in await inspect_server(store.connection)]
-        tenants = await invocation.tenants(ledger, every=True)
-        found += [("audit", finding) for finding in await audit_findings(store, tenants)]
-        work = [
-            finding._replace(text=f"Tenant {tenant.name}: {finding.text}")
-            for tenant in tenants
-            async for finding in _work_findings(tenant, invocation.config())
-        ]
-        found += [("work", finding) for finding in work or [Finding("ok", "No work is stranded.")]]
+        found += [("store", finding) for finding in await _store_findings(store, config)]
+        try:
+            found += await _tenant_findings(invocation, ledger)
+        except StoreError:
+            if not any(check == "store" and f.level == "error" for check, f in found):
+                raise
+            found.append(("work", Finding("warning", "Not checked. Mend the store first.")))
     finally:
         await ledger.close()
     rows = [{"level": f.level, "check": check, "detail": f.text} for check, f in found]
@@ -48,6 +46,29 @@ async def examine(invocation: Invocation) -> bool:
     if not invocation.out.json:
         invocation.out.table(rows)
     return all(finding.level != "error" for _, finding in found)
+
+
+async def _store_findings(store: Store, config: Config) -> list[Finding]:
+    wanted = config.store.wait_replicas
+    found = [_weighed(f, config) for f in await inspect_server(store.connection, wanted)]
+    found += await inspect_replicas(store.connection, wanted)
+    try:
+        await store.tokens.connection.is_cluster()
+        await require_fit_for_queue(store.tokens.connection)
+    except StoreError as error:
+        found.append(Finding("error", f"No worker can use the queue. {error}"))
+    return found
+
+
+async def _tenant_findings(invocation: Invocation, ledger: Ledger) -> list[tuple[str, Finding]]:
+    tenants = await invocation.tenants(ledger, every=True)
+    found = [("audit", finding) for finding in await audit_findings(ledger.store, tenants)]
+    work = [
+        finding._replace(text=f"Tenant {tenant.name}: {finding.text}")
+        for tenant in tenants
+        async for finding in _work_findings(tenant, invocation.config())
+    ]
+    return found + [("work", f) for f in work or [Finding("ok", "No work is stranded.")]]
 
 
 def _counted(number: int, one: str, several: str) -> str:
@@ -140,7 +161,7 @@ async def _work_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Fin
 
 async def _queue_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Finding]:
     oldest = await list_actions(tenant, Paging(MAX_PAGE), status="queued")
-    now_us = await tenant.ledger.store.now_us()
+    now_us = await tenant.ledger.store.now_us(tenant.name)
     declared = (await with_logged_tools(tenant, own)).by_id
     for name in sorted({action.capability for action in oldest.items}):
         due = Range(Shelves.due(name), until_us=now_us)

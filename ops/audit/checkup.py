@@ -48,7 +48,7 @@ async def _log_findings(store: Store, log: Log, keyring: Keyring) -> AsyncIterat
     require_key(log, last, keyring, store.seal_key)
     sealed = last.checkpoint.size if last else 0
     for oldest in await log.entries(sealed, 1):
-        if oldest.at_us < await store.now_us() - _OVERDUE_US:
+        if oldest.at_us < await store.now_us(log.tenant) - _OVERDUE_US:
             yield Finding(
                 "warning",
                 f"Tenant {log.tenant}: events after {sealed} have been unsealed for over 30s. "

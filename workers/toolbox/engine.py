@@ -170,7 +170,7 @@ class Engine(Client):
 async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
     """Until what was already due has begun, so that even a brief program performs its approvals."""
     capabilities = [drain.capability for drain in worker.drains.values()]
-    now_us = await tenant.ledger.store.now_us()
+    now_us = await tenant.ledger.store.now_us(tenant.name)
     while await with_due_work(tenant, capabilities, now_us):
         await asyncio.sleep(_CATCH_UP_PAUSE_SECONDS)
 

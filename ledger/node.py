@@ -1,0 +1,125 @@
+"""The links to one server, with the client library's own re-sending off."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import hiredis
+import redis
+import redis.asyncio
+from redis import exceptions
+from redis.asyncio.retry import Retry as AsyncRetry
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from .addresses import Address
+
+if TYPE_CHECKING:
+    from .memory import MemoryServer
+
+CONNECT_SECONDS = 3
+_OPTIONS: dict[str, Any] = {
+    "protocol": 2,
+    "socket_connect_timeout": CONNECT_SECONDS,
+    "max_connections": 2**16,
+    "driver_info": None,  # Announcing the library costs a round trip and an ACL rule.
+}
+
+Command = tuple[Any, ...]
+
+
+class Node:
+    """Raises the client library's own errors."""
+
+    def __init__(self, url: str, name: str, memory: "MemoryServer | None" = None) -> None:
+        self.name = name
+        self.departures = 0
+        self.deadlines: set[asyncio.Timeout] = set()  # Of the calls that `leave` is to end.
+        self._memory = memory
+        self._idle: list[Any] = []
+        if memory is not None:
+            from fakeredis import FakeAsyncRedis
+
+            fake = FakeAsyncRedis(server=memory, protocol=2, max_connections=2**16)
+            self._pool: Any = fake.connection_pool
+        else:
+            self._pool = redis.asyncio.ConnectionPool.from_url(
+                url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **_OPTIONS
+            )
+            self._pool.make_connection()  # Checks the URL's options.
+
+    async def send(self, command: Command) -> Any:
+        # Links are kept here, since the pool's bookkeeping costs as much as the call itself.
+        link = self._idle.pop() if self._idle else await self._pool.get_connection()
+        try:
+            if self._memory is None:
+                await link.send_packed_command(hiredis.pack_command(command), check_health=False)
+                return await link.read_response()
+            await link.send_command(*command)
+            reply = await link.read_response()
+            return self._memory.shifted(reply) if command == ("TIME",) else reply
+        finally:
+            self._idle.append(link)
+
+    async def converse(self, *steps: list[Command]) -> list[Any]:
+        """Every reply, all from one link. A step is sent only if those before it succeeded."""
+        link = self._idle.pop() if self._idle else await self._pool.get_connection()
+        replies: list[Any] = []
+        try:
+            for step in filter(None, steps):
+                if replies and not link.is_connected:  # The library would quietly make another.
+                    raise exceptions.ConnectionError("The link was closed")
+                packed = b"".join(map(hiredis.pack_command, step))
+                await link.send_packed_command(packed, check_health=False)
+                for number in range(1, len(step) + 1):
+                    try:
+                        replies.append(await link.read_response())
+                    except exceptions.ResponseError:
+                        if number < len(step):  # The unread replies must not reach another call.
+                            await link.disconnect(nowait=True)
+                        raise
+            return replies
+        finally:
+            self._idle.append(link)
+
+    async def drop_idle_links(self) -> None:
+        links, self._idle = self._idle, []
+        for link in links:
+            await link.disconnect(nowait=True)
+            await self._pool.release(link)
+
+    async def leave(self) -> None:
+        """It is no longer a primary, and may never answer: those who wait for it stop at once."""
+        self.departures += 1
+        for deadline in self.deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)
+        await self.drop_idle_links()
+
+    async def close(self) -> None:
+        await self.drop_idle_links()
+        await self._pool.disconnect()
+
+
+def blocking_client(
+    url: str, reply_seconds: float, primary: Callable[[], Address | None] | None = None
+) -> redis.Redis:
+    """With `primary`, each command goes to the server that it names at that moment."""
+    pool = redis.ConnectionPool.from_url(url, retry=Retry(NoBackoff(), 0), **_OPTIONS)
+
+    class Link(pool.connection_class):  # type: ignore[name-defined,misc]
+        def __init__(self, **options: Any) -> None:
+            # RQ raises the pool's timeout to minutes, for which a dead server would hold a worker.
+            super().__init__(**options | {"socket_timeout": reply_seconds})
+
+        def connect(self) -> None:  # The pool calls it each time that it lends a link.
+            if primary is not None:
+                if (address := primary()) is None:
+                    raise exceptions.ConnectionError("No primary is known yet")
+                if address != (self.host, self.port):  # type: ignore[has-type]
+                    self.disconnect()
+                    self.host, self.port = address
+            super().connect()
+
+    pool.connection_class = Link
+    return redis.Redis.from_pool(pool)

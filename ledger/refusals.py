@@ -1,0 +1,71 @@
+"""The client library's errors, put plainly."""
+
+from redis import exceptions
+
+from .errors import StoreError, StoreUnavailable
+
+_PASSING = ("MISCONF", "BUSY", "LOADING", "NOREPLICAS")
+_ELSEWHERE = ("READONLY", "MASTERDOWN", "UNBLOCKED", "TRYAGAIN", "CLUSTERDOWN", "REDIRECT")
+
+
+class CommandRefused(StoreError):
+    """The server answered with an error that waiting will not cure."""
+
+
+class ScriptNotCached(StoreError):
+    pass
+
+
+def points_elsewhere(error: exceptions.RedisError) -> bool:
+    """Whether the server is not, or not just now, the primary for the command's keys."""
+    return (error.status_code or str(error)).startswith(_ELSEWHERE)
+
+
+def unavailable(store: str, cause: str) -> StoreUnavailable:
+    if "CERTIFICATE_VERIFY_FAILED" in cause:
+        return StoreUnavailable(
+            f"The store at {store} is not trusted ({cause}). Nothing was acknowledged. "
+            "Name your authority's certificate: rediss://host?ssl_ca_certs=FILE."
+        )
+    return StoreUnavailable(
+        f"The store at {store} is unavailable ({cause}). Nothing was acknowledged. "
+        "Check the server, then try again with the same action ids."
+    )
+
+
+def too_few_replicas(store: str, reached: int, wanted: int) -> StoreUnavailable:
+    return StoreUnavailable(
+        f"The store at {store} has too few replicas: {reached} confirmed in time, and "
+        f"store.wait_replicas is {wanted}. Nothing was acknowledged. Bring a replica back or "
+        "lower the setting, then try again with the same action ids."
+    )
+
+
+def queue_on_cluster(store: str) -> StoreError:
+    return StoreError(
+        f"The server at {store} is a Redis Cluster, on which the RQ queue cannot run. Name a "
+        "server that is not in a cluster for it: `store: {queue_url: redis://host:6379}`."
+    )
+
+
+def refusal(store: str, error: exceptions.RedisError) -> StoreError:
+    if isinstance(error, exceptions.NoScriptError):
+        return ScriptNotCached()
+    if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in str(error):
+        return StoreUnavailable(
+            f"The store at {store} is full (out of memory). Nothing was acknowledged. "
+            "Raise its maxmemory, then try again with the same action ids."
+        )
+    if str(error).startswith(_PASSING):
+        return unavailable(store, str(error).partition(". ")[0])
+    if isinstance(error, exceptions.AuthenticationError):
+        return StoreError(
+            f"The store at {store} refused the credentials. Check the user and password."
+        )
+    if isinstance(error, exceptions.ClusterCrossSlotError):  # Only the queue's keys span slots.
+        return queue_on_cluster(store)
+    if isinstance(error, exceptions.NoPermissionError):
+        return CommandRefused(
+            f"The store at {store} refused a command: {error}. Allow it in this user's ACL."
+        )
+    return CommandRefused(f"The store at {store} refused a command: {error}")

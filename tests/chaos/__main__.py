@@ -1,0 +1,82 @@
+"""`make chaos ARGS=...`. Exits 0 if every rule held, and 1 if not."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import uvloop
+
+from chaos.checker import RULES
+from chaos.faults import KINDS
+from chaos.plants import PLANTS
+from chaos.running import run
+
+_EXAMPLES = 5
+
+
+def _at_least(least):
+    def number(text):
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"give {least} or more")
+        return int(text)
+
+    return number
+
+
+def _options():
+    parser = argparse.ArgumentParser("chaos", description="Drives Counterfoil through faults.")
+    add = parser.add_argument
+    add("--seed", type=int, default=1)
+    add("--actions", type=_at_least(1), default=100_000, help="at least so many are submitted")
+    add("--faults", type=_at_least(0), default=300)
+    add("--workers", type=_at_least(1), default=4)
+    add("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS))
+    add("--plant", choices=PLANTS, help="a bug for the checker to find")
+    add("--json", action="store_true", help="print the report as one record")
+    return parser.parse_args()
+
+
+def _show(report):
+    print(
+        f"Seed {report['seed']}: {report['actions']:,} actions, {report['events']:,} events and "
+        f"{sum(report['faults'].values())} faults in {report['seconds']} s."
+    )
+    for section in ("faults", "harm", "load"):
+        print(f"\n{section.capitalize()}")
+        for name, count in report[section].items():
+            print(f"{count:>10,}  {name}")
+    print("\nRules")
+    for rule, wording in RULES.items():
+        found = [each.text for each in report["violations"] if each.rule == rule]
+        print(f"{f'{len(found):,} BROKEN' if found else 'held':>10}  {wording}")
+        for text in found[:_EXAMPLES]:
+            print(f"{'':14}{text}")
+
+
+def main():
+    options = _options()
+    for name in list(os.environ):
+        if name.startswith("COUNTERFOIL_") or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
+    try:
+        report = uvloop.run(run(folder, options))
+        passed = not report["violations"]
+    finally:
+        if passed:
+            shutil.rmtree(folder)
+        else:
+            print(f"The records and each process's output are in {folder}.", file=sys.stderr)
+    if options.json:
+        print(json.dumps(report))
+    else:
+        _show(report)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,220 @@
+"""The drivers: agents, approvers, an operator and a provider. Each writes down what it was told."""
+
+import asyncio
+import itertools
+from collections import Counter
+from contextlib import suppress
+
+import orjson
+
+from chaos import plan, wire
+from chaos.record import Ack
+from counterfoil.ledger import Conflict, StoreUnavailable
+from support.signing import SECRET, signed
+
+_BATCH = 20
+_BACKLOG = 400
+_AGAIN_SECONDS = 0.1
+_UNFINISHED = ("awaiting_approval", "queued", "running", "unknown")
+
+
+async def persist(call):
+    """As the manual tells callers to: the same request again, until it is answered."""
+    while True:
+        with suppress(StoreUnavailable, *wire.BROKEN):
+            return await call()
+        await asyncio.sleep(_AGAIN_SECONDS)
+
+
+class Load:
+    def __init__(self, stage, keys):
+        self.submitted = 0
+        self.allowed = 0  # Past this many submissions there is only a trickle.
+        self.order_answers = 0
+        self.counts = Counter()
+        self.surprises = []
+        self._stage = stage
+        self._seed = stage.seed
+        self._records = stage.records
+        self._keys = keys
+        self._stopping = False
+        self._errands = set()
+        self._queued = set()
+        self._arrived = set()
+        self._judged = set()
+        stage.receiver.on_arrival = self._on_arrival
+        stage.receiver.on_payout = lambda *webhook: self._errand(self._deliver(*webhook))
+
+    def start(self):
+        for tenant in plan.TENANTS:
+            self._errand(self._agent(tenant))
+        self._errand(self._orders())
+
+    def stop(self):
+        """No new actions. What has been begun is seen through."""
+        self._stopping = True
+
+    async def unfinished(self):
+        """How much is still open, among the drivers and in the ledger."""
+        count = len(self._errands)
+        for tenant in plan.TENANTS:
+            count += len(await self._listed(tenant, _UNFINISHED))
+        return count + len(self._errands)
+
+    async def abandon(self):
+        for errand in self._errands:
+            errand.cancel()
+        await asyncio.gather(*self._errands, return_exceptions=True)
+
+    def _errand(self, work):
+        def ended(task):
+            self._errands.discard(task)
+            if not task.cancelled() and task.exception():
+                self.surprises.append(f"A driver got {task.exception()!r}.")
+
+        task = asyncio.create_task(work)
+        self._errands.add(task)
+        task.add_done_callback(ended)
+
+    async def _listed(self, tenant, statuses):
+        async def read():
+            return [action async for action in self._stage.client(tenant).actions(status=statuses)]
+
+        return await persist(read)
+
+    async def _post(self, path, body, headers, expected):
+        status, answer = await wire.post(self._stage.links["api"].port, path, body, headers)
+        if status == 503 and answer["code"] == "store_unavailable":
+            raise StoreUnavailable(answer["detail"])
+        if status == 409:
+            raise Conflict(answer["detail"])
+        if status not in expected:
+            raise RuntimeError(f"{path} answered {status}: {answer}")
+        return answer
+
+    def _bearer(self, tenant, role):
+        return {"Authorization": f"Bearer {self._keys[tenant, role]}"}
+
+    async def _agent(self, tenant):
+        numbers = itertools.count()
+        while not self._stopping:
+            size = _BATCH if self.submitted < self.allowed else 1
+            batch = [plan.request(self._seed, tenant, next(numbers)) for _ in range(size)]
+            self._records[tenant].asked.update((each["action_id"], each) for each in batch)
+            self.submitted += size
+            # One in ten goes by the API alone, and one in ten by both ways at once.
+            ways = [plan.dice(self._seed, "way", each["action_id"]).random() for each in batch]
+            pairs = list(zip(batch, ways, strict=True))
+            await asyncio.gather(
+                self._submit_many(tenant, [each for each, way in pairs if way >= 0.1]),
+                *(self._submit_by_api(tenant, each) for each, way in pairs if way < 0.2),
+            )
+            await asyncio.sleep(0.02 if size > 1 else 0.2)
+            for _ in range(50):
+                if len(self._queued) > _BACKLOG:
+                    await asyncio.sleep(0.05)
+
+    async def _submit_many(self, tenant, batch):
+        for action in await persist(lambda: self._stage.client(tenant).submit_many(batch)):
+            self.counts["submissions by client"] += 1
+            self._submitted(tenant, Ack("submit", action.action_id, action.status, action.digest))
+
+    async def _submit_by_api(self, tenant, request):
+        headers = self._bearer(tenant, "agent")
+        answer = await persist(lambda: self._post("/v1/actions", request, headers, (200, 202, 422)))
+        self.counts["submissions by API"] += 1
+        ack = Ack("submit", answer["action_id"], answer["status"], answer["digest"])
+        self._submitted(tenant, ack)
+
+    def _submitted(self, tenant, ack):
+        self._records[tenant].acks.append(ack)
+        which = tenant, ack.action_id
+        if ack.status == "refused" or which in self._judged:
+            return
+        self._judged.add(which)
+        throw = plan.dice(self._seed, "whim", *which).random()
+        if ack.status == "awaiting_approval":
+            verb = "approve" if throw < 0.8 else "deny"
+            self._errand(self._decide_by_api(tenant, verb, ack))
+        elif throw < 0.02:
+            self._errand(self._decide(tenant, "cancel", ack.action_id))
+        elif throw < 0.04:
+            request = self._records[tenant].asked[ack.action_id]
+            changed = request | {"args": request["args"] | {"amount": 1}}
+            self._errand(self._submit_by_api(tenant, changed))
+        elif ack.status == "queued" and which not in self._arrived:
+            self._queued.add(which)
+
+    async def _decide_by_api(self, tenant, verb, asked):
+        path, body = f"/v1/actions/{asked.action_id}/{verb}", {"digest": asked.digest}
+        headers = self._bearer(tenant, "approver")
+        answer = await persist(lambda: self._post(path, body, headers, (200,)))
+        ack = Ack(verb, asked.action_id, answer["status"], answer["digest"])
+        self._records[tenant].acks.append(ack)
+
+    async def _decide(self, tenant, verb, action_id, *arguments, **options):
+        """It races with the workers, so it may no longer apply."""
+        with suppress(Conflict, StoreUnavailable):
+            decide = getattr(self._stage.client(tenant), verb)
+            action = await decide(action_id, *arguments, by="operator", **options)
+            self._records[tenant].acks.append(Ack(verb, action_id, action.status, action.digest))
+
+    def _on_arrival(self, tenant, ref, status):
+        self._arrived.add((tenant, ref))
+        self._queued.discard((tenant, ref))
+        again = status == 402 and plan.dice(self._seed, "retry", tenant, ref).random() < 0.4
+        if again and ref.startswith("a") and (tenant, ref, "retry") not in self._judged:
+            self._judged.add((tenant, ref, "retry"))
+            self._errand(self._retry(tenant, ref))
+
+    async def _retry(self, tenant, action_id):
+        await asyncio.sleep(0.5)
+        await self._decide(tenant, "retry", action_id)
+
+    async def operate(self):
+        """Resolves, on the receiver's word, only what the manual says is left to a person."""
+        while True:
+            await asyncio.sleep(1)
+            for tenant in plan.TENANTS:
+                await asyncio.gather(
+                    *(
+                        self._resolve(tenant, action)
+                        for action in await self._listed(tenant, "unknown")
+                        if action.capability not in plan.LOOKED_UP and not action.next_attempt_at
+                    )
+                )
+
+    async def _resolve(self, tenant, action):
+        receipt = self._stage.receiver.receipt_or_void(tenant, action.args["ref"])
+        outcome = "succeeded" if receipt else "failed"
+        self._queued.discard((tenant, action.action_id))
+        await self._decide(
+            tenant, "resolve", action.action_id, outcome, receipt=receipt, note="Asked them."
+        )
+
+    async def _orders(self):
+        for number in itertools.count():
+            if self._stopping:
+                return
+            tenant, ref = plan.TENANTS[number % len(plan.TENANTS)], f"order{number}"
+            self._records[tenant].asked[ref] = {"capability": "thank", "args": {"ref": ref}}
+            await self._deliver(tenant, {"id": f"evt_{ref}", "type": "order.paid", "ref": ref})
+            await asyncio.sleep(0.05)
+
+    async def _deliver(self, tenant, payload):
+        """As a provider does: until it is answered 200, and sometimes once more."""
+
+        async def send():
+            headers = signed("standard", SECRET, orjson.dumps(payload).decode(), id=payload["id"])
+            try:
+                await self._post(f"/v1/webhooks/bank/{tenant}", payload, headers, (200,))
+            except StoreUnavailable:
+                self.order_answers += payload["type"] == "order.paid"
+                raise
+            self.order_answers += payload["type"] == "order.paid"
+
+        await persist(send)
+        self._records[tenant].webhooks.append(payload)
+        if plan.dice(self._seed, "repeat", payload["id"]).random() < 0.2:
+            await persist(send)
+            self.counts["webhooks repeated"] += 1

@@ -1,0 +1,41 @@
+"""All that the checker is given about one tenant. Times are Unix seconds on this machine."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Arrival(NamedTuple):
+    """One request at the receiver."""
+
+    ref: str
+    attempt: int
+    args: dict
+    at: float  # When the receiver dealt with it.
+    receipt: str = ""  # Only if this request had an effect.
+    charged: int = 0
+    began: float = 0  # When the handler started, if it says so.
+
+
+class Ack(NamedTuple):
+    """One answer that a driver got."""
+
+    verb: str  # submit, approve, deny, cancel, retry or resolve.
+    action_id: str
+    status: str
+    digest: str
+
+
+@dataclass
+class Record:
+    # The receiver's.
+    arrivals: list = field(default_factory=list)
+    # The drivers'.
+    asked: dict = field(default_factory=dict)  # By ref: the capability and the args.
+    acks: list = field(default_factory=list)
+    webhooks: list = field(default_factory=list)  # The payloads that were answered 200.
+    budgets: list = field(default_factory=list)  # For each deploy: since when, and its budgets.
+    # The product's, to be judged.
+    events: list = field(default_factory=list)  # As exported, with `body`, and `at` in seconds.
+    statuses: dict = field(default_factory=dict)  # By action id, as a client reads them.
+    balances: dict = field(default_factory=dict)  # By all-time budget: held and spent.
+    audits: dict = field(default_factory=dict)  # By command: its complaint, or "".

@@ -1,0 +1,169 @@
+"""One run from start to verdict: load and faults, then quiet, then the records and the checker."""
+
+import asyncio
+import json
+import logging
+import signal
+import sys
+import time
+from collections import Counter
+from datetime import datetime
+
+import orjson
+
+from chaos import plan
+from chaos.checker import Checker, Violation
+from chaos.faults import Faults, until
+from chaos.load import Load
+from chaos.stage import Stage
+
+_PATIENCE_SECONDS = 90  # With no progress for this long, what is left is stuck.
+
+
+async def run(folder, options):
+    """The report, as plain data."""
+    began = time.monotonic()
+    logging.getLogger("counterfoil").addHandler(logging.FileHandler(folder / "drivers.err"))
+    stage = Stage(folder, options.seed, options.actions)
+    async with stage.running(options.workers, options.plant):
+        load = Load(stage, await _keys(stage.fleet))
+        faults = Faults(stage, load)
+        violations = await _drive(stage, load, faults, options)
+        seconds = time.monotonic() - began
+        (folder / "faults.json").write_text(json.dumps(faults.timeline, indent=1))
+        counts, actors = Counter(load.counts), set()
+        for tenant in plan.TENANTS:
+            record = await _completed(stage, tenant)
+            checker = Checker(record)
+            violations += [
+                Violation(rule, f"{tenant} {text}") for rule, text in checker.violations()
+            ]
+            counts += _census(record) + Counter({"effects that landed late": len(checker.late)})
+            actors.update(event["actor"] for event in record.events)
+            record.events = []
+            (folder / f"{tenant}.json").write_bytes(orjson.dumps(record, default=list))
+        crashes = [*load.surprises, *_crashes(stage.fleet, actors)]
+    return {
+        "seed": options.seed,
+        "seconds": round(seconds),
+        "actions": counts.pop("actions", 0),
+        "events": counts.pop("events", 0),
+        "faults": {kind: faults.counts[kind] for kind in options.kinds},
+        "harm": dict(sorted(faults.harm.items())),
+        "load": dict(sorted(counts.items())),
+        "violations": [*violations, *(Violation("crashed", text) for text in crashes)],
+    }
+
+
+async def _keys(fleet):
+    keys = {}
+    for tenant in plan.TENANTS:
+        for role in ("agent", "approver"):
+            made = await fleet.command(
+                "keys", "create", "--role", role, "--name", role, "--tenant", tenant
+            )
+            if made.code:
+                raise RuntimeError(f"Could not make a key: {made.err.read_text()}")
+            keys[tenant, role] = made.result["key"]
+    return keys
+
+
+async def _drive(stage, load, faults, options):
+    async def load_and_faults():
+        await asyncio.gather(*(post.ready() for post in posts))
+        load.start()
+        await faults.inflict(options.kinds, options.faults, options.actions)
+        await until(lambda: load.submitted >= options.actions)
+        load.stop()
+        while count := await load.unfinished():
+            least.append(min([count, *least[-1:]]))
+            await asyncio.sleep(0.3)
+
+    def progress():
+        done = sum(faults.counts.values())
+        return done, min(load.submitted, options.actions), least[-1:]
+
+    posts, least = [*stage.fleet.workers, *stage.fleet.servers], []
+    main = asyncio.create_task(load_and_faults())
+    tasks = [main, *map(asyncio.create_task, (load.operate(), *(p.keep_filled() for p in posts)))]
+    try:
+        before, since = None, time.monotonic()
+        while time.monotonic() - since < _PATIENCE_SECONDS:
+            done, _ = await asyncio.wait(tasks, timeout=10, return_when=asyncio.FIRST_COMPLETED)
+            if done:
+                return [task.result() for task in done if task.result()]
+            if (now := progress()) != before:
+                before, since = now, time.monotonic()
+            print(f"{load.submitted:,} submitted, {now[0]} faults", file=sys.stderr)
+        return [Violation("stuck", f"Nothing moved for {_PATIENCE_SECONDS} seconds.")]
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await load.abandon()
+        await stage.fleet.stop(signal.SIGKILL)
+
+
+async def _completed(stage, tenant):
+    """The tenant's record, with the product's side added to it."""
+    record, export = stage.records[tenant], stage.folder / f"export-{tenant}"
+
+    async def audit(*arguments):
+        done = await stage.fleet.command(*arguments, "--tenant", tenant)
+        name = " ".join(part for part in arguments if isinstance(part, str))
+        complaint = f"exit {done.code}. {done.out.read_text()} {done.err.read_text()}"
+        record.audits[name] = complaint if done.code else ""
+        return done.result or {}
+
+    await audit("rebuild", "--check")
+    await audit("seal")
+    key = stage.folder / f"{tenant}.pub"
+    key.write_text((await audit("verify")).get("key") or "")
+    await audit("export", export)
+    await audit("verify", export, "--key", key)
+    client = stage.client(tenant)
+    record.statuses = {action.action_id: action.status async for action in client.actions()}
+    for name in ("total", "scarce"):
+        budget = await client.budget(name)
+        record.balances[name] = budget.held.get("usd", 0), budget.spent.get("usd", 0)
+    bodies = {line["seq"]: line["body"] for line in _lines(export / "bodies.jsonl")}
+    for event in _lines(export / "events.jsonl"):
+        at = datetime.fromisoformat(event["at"]).timestamp()
+        record.events.append(event | {"at": at, "body": bodies.get(event["seq"])})
+    return record
+
+
+def _lines(path):
+    with path.open("rb") as lines:
+        yield from map(orjson.loads, lines)
+
+
+def _census(record):
+    """What the load held, so that a pass cannot come from a path that was never taken."""
+    counts = Counter(events=len(record.events), actions=len(record.statuses))
+    counts["requests at the receiver"] = len(record.arrivals)
+    counts["effects at the receiver"] = sum(bool(each.receipt) for each in record.arrivals)
+    counts.update(f"ended {status}" for status in record.statuses.values())
+    counts.update(f"webhooks {payload['type']}" for payload in record.webhooks)
+    for event in record.events:
+        what, data = event["type"].removeprefix("action."), event["data"]
+        if what == "admitted":
+            counts[f"admitted with effect {data['effect']}"] += 1
+        elif what in ("succeeded", "failed", "requeued"):
+            counts[f"{what} by {data['origin']}"] += 1
+        elif what in ("refused", "cancelled", "unknown"):
+            counts[f"{what} as {data.get('reason')}"] += 1
+        elif what in ("approved", "retried", "circuit.opened"):
+            counts[what] += 1
+    return counts
+
+
+def _crashes(fleet, actors):
+    for process in fleet.died:
+        # A worker that starts during an outage may say so and exit, until it has begun to work.
+        if process.code != 2 or process.result.get("worker") in (None, *actors):
+            yield f"{process.err.name}: it ended by itself, with status {process.code}."
+    for process in fleet.started:
+        text = process.err.read_text()
+        if "Traceback" in text or "error: Unexpected" in text:
+            yield f"{process.err.name}: {text[-300:]}"

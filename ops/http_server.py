@@ -1,9 +1,9 @@
-"""The API on uvicorn, on a socket that is bound first, so that a busy port is a plain error."""
+"""HTTP on uvicorn, on a socket that is bound first, so that a busy port is a plain error."""
 
 import errno
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Final
 
@@ -13,6 +13,8 @@ from starlette.types import ASGIApp
 from ..ledger.errors import InputError
 from ..producers.api import create_app
 from ..projections.ledger import Ledger
+from .monitoring.health import WorkerCheck
+from .monitoring.routes import monitored
 
 _BACKLOG: Final = 2_048
 _GRACE_SECONDS = 10
@@ -51,15 +53,18 @@ def settings(app: ASGIApp) -> uvicorn.Config:
     )
 
 
-class ApiServer(uvicorn.Server):
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Server(uvicorn.Server):
     """Made and run on the ledger's event loop. Callers queue at the socket until it runs."""
 
-    def __init__(self, ledger: Ledger, listener: socket.socket) -> None:
-        self.app = create_app(ledger)
-        super().__init__(settings(self.app))
+    def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
+        super().__init__(settings(app))
         self._listener = listener
-        host, port = listener.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self.url = url_of(listener)
         logging.getLogger("uvicorn").handlers = logging.getLogger("counterfoil").handlers
 
     @contextmanager
@@ -70,6 +75,19 @@ class ApiServer(uvicorn.Server):
         await self.serve([self._listener])
 
     def stop(self) -> None:
+        self.should_exit = True
+
+
+class ApiServer(Server):
+    """The API, the console, health and metrics. `workers` are those that this process runs."""
+
+    def __init__(
+        self, ledger: Ledger, listener: socket.socket, workers: Sequence[WorkerCheck] = ()
+    ) -> None:
+        self.app = create_app(ledger)
+        super().__init__(monitored(self.app, ledger, workers), listener)
+
+    def stop(self) -> None:
         """Requests in hand are answered first. Streams and waits end now."""
         self.app.state.closing.set()
-        self.should_exit = True
+        super().stop()

@@ -4,13 +4,16 @@ import asyncio
 import gc
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
+from ..ledger.store import Store
 from ..producers.api_keys import create_key, list_keys
 from ..producers.decisions import login_name
 from ..projections.ledger import Ledger, TenantLedger
 from .http_server import ApiServer, listen
 from .invocation import Invocation, on_stop_signal
+from .monitoring import logs
 from .supervising import SupervisedWorker
 from .terminal import notice
 
@@ -18,37 +21,63 @@ from .terminal import notice
 Part = tuple[Callable[[], Awaitable[None]], Callable[[], None]]
 
 
-async def run_api(invocation: Invocation, host: str, port: int) -> None:
-    if invocation.config().path is None:
-        notice("There is no counterfoil.yaml here, so every action and webhook will be refused.")
+class _Worker(Protocol):
+    name: str
+
+    async def run(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+async def run_api(invocation: Invocation, host: str, port: int, log: str | None) -> None:
+    config, log_format = invocation.config(), logs.chosen_format(log)
     with listen(host, port) as listener:
+        logs.begin(log_format, config.environment.redact_secrets)
+        if config.path is None:
+            notice(
+                "There is no counterfoil.yaml here, so new actions and webhooks will be refused. "
+                "What is in the store, such as a Toolbox's actions, can be read and decided."
+            )
         async with invocation.ledger() as ledger:
             server = ApiServer(ledger, listener)
             parts = [(server.answer_until_stopped, server.stop)]
             await _run(parts, lambda: _announce(invocation, server, {}))
 
 
-async def run_everything(invocation: Invocation, host: str, port: int, workers: int) -> None:
-    invocation.config(required=True)
+async def run_everything(
+    invocation: Invocation, host: str, port: int, count: int, log: str | None
+) -> None:
+    config, log_format = invocation.config(required=True), logs.chosen_format(log)
     with listen(host, port) as listener:
+        logs.begin(log_format, config.environment.redact_secrets)
         async with invocation.ledger() as ledger:
-            server = ApiServer(ledger, listener)
-            parts = [(server.answer_until_stopped, server.stop)]
+            workers = _workers(invocation, ledger, count, log_format)
+            checks = [partial(_fault, number, w) for number, w in enumerate(workers, 1)]
+            server = ApiServer(ledger, listener, checks)
             key = await _first_key(ledger.tenant(invocation.tenant))
-            more = {"tenant": invocation.tenant, "workers": workers, "key": key}
+            more = {"tenant": invocation.tenant, "workers": count, "key": key}
             await _run(
-                [*parts, *_workers(invocation, ledger, workers)],
+                [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in workers)],
                 lambda: _announce(invocation, server, more),
             )
 
 
-def _workers(invocation: Invocation, ledger: Ledger, count: int) -> list[Part]:
+def _workers(
+    invocation: Invocation, ledger: Ledger, count: int, log_format: str
+) -> Sequence[_Worker]:
     if ledger.store.connection.in_memory:  # No other process can reach it.
         from ..workers.worker import WorkerLoop
 
-        return [(loop.run, loop.stop) for loop in (WorkerLoop(ledger) for _ in range(count))]
-    workers = [SupervisedWorker(invocation, number + 1) for number in range(count)]
-    return [(worker.run, worker.stop) for worker in workers]
+        return [WorkerLoop(ledger) for _ in range(count)]
+    return [SupervisedWorker(invocation, number + 1, log_format) for number in range(count)]
+
+
+async def _fault(number: int, worker: _Worker, store: Store) -> str | None:
+    if not worker.name:
+        return f"Worker {number} is starting."
+    if not await store.alive([worker.name]):
+        return f"Worker {number} ({worker.name}) holds no lease: it is starting, or stalled."
+    return None
 
 
 async def _first_key(tenant: TenantLedger) -> str | None:
@@ -61,7 +90,7 @@ async def _first_key(tenant: TenantLedger) -> str | None:
 def _announce(invocation: Invocation, server: ApiServer, more: dict[str, Any]) -> None:
     out = invocation.out
     record = {"url": server.url, "pid": os.getpid(), **more}
-    out.result(record, f"The API is at {server.url}. Ctrl-C stops it.", "bold")
+    out.result(record, f"The console and the API are at {server.url}. Ctrl-C stops it.", "bold")
     if key := more.get("key"):
         out.say(f"The first key of tenant {invocation.tenant}, an admin's, shown only now:")
         out.say(f"\n  {key}\n")

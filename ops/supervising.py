@@ -1,9 +1,10 @@
 """A worker process that is started again when it dies, and that never outlives its supervisor."""
 
 import asyncio
+import json
 import os
 import time
-from asyncio.subprocess import DEVNULL, PIPE, Process
+from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 
 from ..ledger.units import SECOND
@@ -15,13 +16,17 @@ _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 10
 _HEALTHY_SECONDS = 30
 _SLACK_SECONDS = 10
+_MAX_RECORD_BYTES = 2**24  # A worker's first line lists every capability.
 
 
 class SupervisedWorker:
-    def __init__(self, invocation: Invocation, number: int) -> None:
+    def __init__(self, invocation: Invocation, number: int, log_format: str) -> None:
+        self.name = ""  # The worker's own, from when it is ready until it ends.
         config = invocation.config()
         self._patience = config.workers.drain_us / SECOND + _SLACK_SECONDS
-        self._command = tethered.command_line(self._patience, "work", "--config", str(config.path))
+        self._command = tethered.command_line(
+            self._patience, "work", "--json", "--log", log_format, "--config", str(config.path)
+        )
         # Not an argument, where `ps` would show its password.
         self._environment = os.environ | (
             {"COUNTERFOIL_URL": invocation.url} if invocation.url else {}
@@ -53,19 +58,26 @@ class SupervisedWorker:
             process = await asyncio.create_subprocess_exec(
                 *self._command,
                 stdin=PIPE,
-                stdout=DEVNULL,
+                stdout=PIPE,
+                limit=_MAX_RECORD_BYTES,
                 env=self._environment,
                 start_new_session=True,
             )
         except OSError as error:
             return f"could not be started ({error.strerror})"
         self._out.result({"worker": self._number, "pid": process.pid})
+        naming = asyncio.create_task(self._learn_name(process))
         tasks = [asyncio.create_task(end) for end in (process.wait(), self._stopping.wait())]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in tasks:
+        for task in (naming, *tasks):
             task.cancel()
+        self.name = ""
         code = await self._end(process)
         return f"was killed by signal {-code}" if code < 0 else f"stopped with status {code}"
+
+    async def _learn_name(self, process: Process) -> None:
+        if process.stdout and (line := await process.stdout.readline()):
+            self.name = json.loads(line)["worker"]
 
     async def _end(self, process: Process) -> int:
         if process.stdin:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,22 +15,25 @@ from rich.text import Text
 from ..ledger import values
 from ..projections.records import Record
 from . import tables
+from .monitoring import logs
+from .plain_text import harmless, harmless_json, one_line
 
 _PIPE_WIDTH = 10_000  # A pipe has no edge, so nothing is wrapped or cut.
-# Escape codes, and the marks that reorder text, are shown and never obeyed.
-_UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def harmless(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def complain(message: str) -> None:
-    print(f"error: {harmless(message)}", file=sys.stderr, flush=True)
+    _tell(logging.ERROR, "error: ", message)
 
 
 def notice(message: str) -> None:
-    print(harmless(message), file=sys.stderr, flush=True)
+    _tell(logging.INFO, "", message)
+
+
+def _tell(level: int, label: str, message: str) -> None:
+    if logs.begun():
+        logging.getLogger("counterfoil").log(level, "%s", message)
+    else:
+        print(label + harmless(message), file=sys.stderr, flush=True)
 
 
 class _Plain(logging.Formatter):
@@ -50,16 +52,20 @@ class Output:
         self.stream = os.fdopen(os.dup(1), "w", encoding=encoding, errors="backslashreplace")
         os.dup2(2, 1)
         sys.stdout = sys.stderr
-        width = None if self.stream.isatty() else _PIPE_WIDTH
+        self._at_terminal = self.stream.isatty()
+        width = None if self._at_terminal else _PIPE_WIDTH
         self._console = Console(file=self.stream, width=width, highlight=False)
         handler = logging.StreamHandler()
         handler.setFormatter(_Plain())
         logger = logging.getLogger("counterfoil")
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.DEBUG if os.environ.get("COUNTERFOIL_DEBUG") else logging.INFO)
+        logs.ACTIVITY.setLevel(logging.WARNING)  # A command's own output tells of that.
 
     def _write(self, lines: Sequence[str]) -> None:
-        self.stream.write("".join(f"{line}\n" for line in lines))
+        text = "".join(f"{line}\n" for line in lines)
+        # JSON lets the 8-bit escape codes through, and a terminal would obey them.
+        self.stream.write(harmless_json(text) if self.json and self._at_terminal else text)
         self.stream.flush()
 
     def say(self, text: str = "", style: str = "") -> None:
@@ -96,9 +102,9 @@ class Output:
         names = [name for name in rows[0] if any(row[name] for row in rows)]
         table = Table(box=None, pad_edge=False, show_header=header, header_style="bold")
         for name in names:
-            table.add_column(name, overflow="fold")
+            table.add_column(Text(one_line(name)), overflow="fold")
         for row in rows:
-            cells = (harmless(row[name]).replace("\n", "\\n") for name in names)
+            cells = (one_line(row[name]) for name in names)
             table.add_row(*(Text(cell, tables.STYLES.get(cell, "")) for cell in cells))
         with self._console.capture() as captured:
             self._console.print(table)

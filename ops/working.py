@@ -1,23 +1,42 @@
 """`work`: one worker process."""
 
+import asyncio
 import os
+from contextlib import AsyncExitStack
 
 from ..workers.worker import WorkerLoop
 from .invocation import Invocation, on_stop_signal
+from .monitoring import logs
 from .terminal import notice
 
 
-async def work_until_stopped(invocation: Invocation, concurrency: int | None) -> None:
-    invocation.config(required=True)
-    async with invocation.ledger() as ledger:
-        worker = WorkerLoop(ledger, concurrency)
+async def work_until_stopped(
+    invocation: Invocation, concurrency: int | None, host: str, port: int | None, log: str | None
+) -> None:
+    config, log_format = invocation.config(required=True), logs.chosen_format(log)
+    async with AsyncExitStack() as exits:
+        if port is not None:  # A worker with no port need not load the web framework.
+            from .http_server import listen, url_of
+            from .monitoring.worker_port import worker_port
+
+            listener = exits.enter_context(listen(host, port))
+        logs.begin(log_format, config.environment.redact_secrets)
+        ledger = await exits.enter_async_context(invocation.ledger())
+        worker, stopping = WorkerLoop(ledger, concurrency), asyncio.Event()
 
         def stop() -> None:
             notice(f"Worker {worker.name} is finishing what it has in hand.")
+            stopping.set()
             worker.stop()
 
         on_stop_signal(stop)
         names = list(worker.drains)
-        invocation.out.result({"worker": worker.name, "pid": os.getpid(), "capabilities": names})
+        record = {"worker": worker.name, "pid": os.getpid(), "capabilities": names}
+        if port is not None:
+            answering = worker_port(listener, config, invocation.url, worker, stopping.is_set)
+            await exits.enter_async_context(answering)
+            record["url"] = url = url_of(listener)
+            notice(f"Worker {worker.name} answers at {url}/healthz and {url}/metrics.")
+        invocation.out.result(record)
         notice(f"Worker {worker.name} is ready for: {', '.join(names) or 'no capability'}.")
         await worker.run()

@@ -1,6 +1,7 @@
 """Sees one dispatched attempt through: runs it, bounds it in time, and records what it proved."""
 
 import asyncio
+import logging
 
 from ..ledger import paths
 from ..ledger.capability import Capability
@@ -14,6 +15,8 @@ from ..projections.reports import Report
 from .calling import TIMED_OUT, Task, invalid_output
 from .capacity import Capacity
 from .executors import Executor
+
+activity = logging.getLogger("counterfoil.activity")
 
 _STOP_SECONDS = 0.25
 _INVALID_OUTPUT = {"output_invalid", "required_outputs_missing", "receipt_missing"}
@@ -117,3 +120,20 @@ class Attempt:
         await self._tenant.run(
             Report(subject, self._capability, context.attempt, evidence, self._worker, ended)
         )
+        if evidence.says not in ("happened", "accepted"):
+            self._log(evidence)
+
+    def _log(self, evidence: Evidence) -> None:
+        """Without the detail, which may quote the args."""
+        context = self._task.context
+        fields = {
+            "event": "attempt_unsuccessful",
+            "tenant": self._tenant.name,
+            "action_id": context.action_id,
+            "capability": self._capability.id,
+            "attempt": context.attempt,
+            "outcome": evidence.says,
+            "reason": evidence.reason,
+            "worker": self._worker,
+        }
+        activity.info("An attempt did not succeed.", extra={"fields": fields})

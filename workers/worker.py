@@ -53,6 +53,11 @@ class WorkerLoop:
             lambda: not self._store_is_down and time.monotonic() >= self._judge_leases_from,
         )
 
+    @property
+    def swept_at(self) -> float:
+        """On the monotonic clock. It stands still while the event loop is blocked."""
+        return self._sweeper.swept_at
+
     def _equip(self) -> list[LookUps]:
         config, look_ups = self._ledger.config, []
         for capability in config.capabilities:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from .command import command
+from .serving import DEFAULT_HOST, Host, Log
 
 if TYPE_CHECKING:
     from ..invocation import Invocation
@@ -42,11 +43,16 @@ async def work(
     concurrency: Annotated[
         int | None, typer.Option(min=1, help="Actions at once. Else workers.concurrency.")
     ] = None,
+    host: Host = DEFAULT_HOST,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="Serve /healthz and /metrics here.")
+    ] = None,
+    log: Log = None,
 ) -> bool:
     """Run one worker, for every tenant. SIGTERM or Ctrl-C drains it."""
     from ..working import work_until_stopped
 
-    await work_until_stopped(invocation, concurrency)
+    await work_until_stopped(invocation, concurrency, host, port, log)
     return True
 
 

@@ -13,6 +13,10 @@ DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8450
 
 Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
+Log = Annotated[
+    Literal["json", "text"] | None,
+    typer.Option(help="Else COUNTERFOIL_LOG, else text at a terminal and JSON elsewhere."),
+]
 
 keys = typer.Typer(help="Create, list and revoke the keys of the HTTP API.", no_args_is_help=True)
 app.add_typer(keys, name="keys", rich_help_panel="Operate")
@@ -24,22 +28,23 @@ async def up(
     host: Host = DEFAULT_HOST,
     port: Port = DEFAULT_PORT,
     workers: Annotated[int, typer.Option(min=0, max=256, help="Worker processes.")] = 1,
+    log: Log = None,
 ) -> bool:
-    """Run the store, the API and workers together, until Ctrl-C."""
+    """Run the store, the API, the console and workers together, until Ctrl-C."""
     from ..serving import run_everything
 
-    await run_everything(invocation, host, port, workers)
+    await run_everything(invocation, host, port, workers, log)
     return True
 
 
 @command("Operate")
 async def serve(
-    invocation: "Invocation", host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT
+    invocation: "Invocation", host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT, log: Log = None
 ) -> bool:
-    """Run the HTTP API alone, for every tenant."""
+    """Run the HTTP API and the console, with no worker, for every tenant."""
     from ..serving import run_api
 
-    await run_api(invocation, host, port)
+    await run_api(invocation, host, port, log)
     return True
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -11,10 +11,8 @@ from starlette.types import Receive, Scope, Send
 
 from ...ledger.errors import CounterfoilError, NotFound, suggest
 from ...projections.ledger import Ledger
-from ...projections.records import Record
 from . import acting, reading, running, webhooks
-from .messages import answer
-from .problems import Problem, ProblemResponse, WrongMethod, documented
+from .problems import Problem, ProblemResponse, WrongMethod
 
 
 class _AnyId(PathConvertor):
@@ -22,10 +20,6 @@ class _AnyId(PathConvertor):
 
 
 register_url_convertor("any_id", _AnyId())
-
-
-class Health(Record):
-    status: Literal["ok"]
 
 
 class _Api(FastAPI):
@@ -71,15 +65,7 @@ def create_app(ledger: Ledger) -> FastAPI:
     acting.install(app)
     reading.install(app)
     running.install(app)
-    app.get("/healthz", response_model=Health, responses=documented(503))(health)
-    app.head("/healthz", include_in_schema=False)(health)
     return app
-
-
-async def health(request: Request) -> Response:
-    """200 while the store answers. It takes no key."""
-    await request.app.state.ledger.store.now_us()
-    return answer(Health(status="ok"))
 
 
 async def _problem(request: Request, error: Exception) -> Response:

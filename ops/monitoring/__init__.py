@@ -1,0 +1,1 @@
+"""What operations watch: health, metrics and logs."""

@@ -1,0 +1,59 @@
+"""How long the latest attempts waited and took, read from the log, so that workers pay nothing."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Final, NamedTuple
+
+from ...ledger.events import Entry, Type
+from ...ledger.units import SECOND
+from ...projections.ledger import TenantLedger
+from ...projections.paging import load_states
+
+_EVENTS: Final = 1_000
+_ATTEMPTS: Final = 200
+
+
+class Timing(NamedTuple):
+    capability: str
+    stage: str  # "wait": from due to dispatched. "attempt": from there to its recorded end.
+    seconds: float
+
+
+async def latest_timings(tenant: TenantLedger, head: int, since_us: int) -> list[Timing]:
+    if not head or (await tenant.log.entries(head - 1, 1))[0].at_us < since_us:
+        return []
+    entries = await tenant.log.entries(max(0, head - _EVENTS), _EVENTS)
+    known = {entry.seq: entry for entry in entries}
+    recent = [entry for entry in entries if entry.at_us >= since_us]
+    starts = [entry for entry in recent if entry.fact.type == Type.DISPATCHED][-_ATTEMPTS:]
+    ends = [entry for entry in recent if _ends_attempt(entry)][-_ATTEMPTS:]
+    # The slow ones began before this stretch of the log, and leaving them out would flatter.
+    known |= await _fetch(tenant, {entry.prev for entry in (*starts, *ends)} - known.keys())
+    spans = [(entry, "wait", _due_us(known[entry.prev])) for entry in starts]
+    spans += [
+        (entry, "attempt", before.at_us)
+        for entry in ends
+        if (before := known[entry.prev]).fact.type == Type.DISPATCHED
+    ]
+    states = await load_states(tenant, list({entry.fact.subject for entry, _, _ in spans}))
+    return [
+        Timing(states[entry.fact.subject].capability, stage, max(0, entry.at_us - from_us) / SECOND)
+        for entry, stage, from_us in spans
+        if from_us
+    ]
+
+
+def _ends_attempt(entry: Entry) -> bool:
+    """With a result, or by a timeout or a lost worker."""
+    data = entry.fact.data
+    told = "ended" in data or ("attempt" in data and entry.fact.type != Type.DISPATCHED)
+    return told and entry.fact.subject.startswith("action:")
+
+
+def _due_us(entry: Entry) -> int:
+    return int(entry.fact.data.get("time" if entry.fact.type == Type.ADMITTED else "due", 0))
+
+
+async def _fetch(tenant: TenantLedger, seqs: Iterable[int]) -> dict[int, Entry]:
+    found = await asyncio.gather(*(tenant.log.entries(seq - 1, 1) for seq in seqs))
+    return {entry.seq: entry for entries in found for entry in entries}

@@ -1,0 +1,40 @@
+"""Which workers are alive: those that RQ lists, and whose lease has not lapsed."""
+
+import asyncio
+from datetime import datetime
+from typing import NamedTuple
+
+from rq import Worker
+from rq.worker_registration import REDIS_WORKER_KEYS
+
+from ...ledger.store import Store
+from ...ledger.tokens import queue_name
+
+_FIELDS = ("queues", "hostname", "pid", "state", "birth")
+
+
+class LiveWorker(NamedTuple):
+    name: str
+    capabilities: list[str]
+    host: str
+    pid: str
+    busy: bool
+    started_at: datetime
+
+
+async def live_workers(store: Store) -> list[LiveWorker]:
+    keys = await store.tokens.connection.call("SMEMBERS", REDIS_WORKER_KEYS)
+    found = await asyncio.gather(*(_worker(store, key.decode(errors="replace")) for key in keys))
+    return sorted(filter(None, found), key=lambda worker: worker.started_at)
+
+
+async def _worker(store: Store, key: str) -> LiveWorker | None:
+    name = key.removeprefix(Worker.redis_worker_namespace_prefix)
+    if not await store.alive([name]):  # Dead, stalled, or another application's.
+        return None
+    stored = await store.tokens.connection.call("HMGET", key, *_FIELDS)
+    queues, host, pid, state, birth = ((value or b"").decode() for value in stored)
+    if not birth:
+        return None
+    capabilities = [queue.removeprefix(queue_name("")) for queue in queues.split(",")]
+    return LiveWorker(name, capabilities, host, pid, state == "busy", datetime.fromisoformat(birth))

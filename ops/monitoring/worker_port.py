@@ -1,0 +1,65 @@
+"""`work --port`. It answers from a thread of its own, so that it can tell of a blocked worker."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from ...ledger.background import BackgroundLoop
+from ...ledger.config import Config
+from ...ledger.handlers import Builds
+from ...ledger.store import Store
+from ...ledger.units import SECOND
+from ...projections.ledger import Ledger
+from ...workers.worker import WorkerLoop
+from ..http_server import Server
+from .routes import monitored
+
+_LEAST_STALL_SECONDS = 1.0  # A sweep comes every 0.2 s, however short the lease.
+
+
+@asynccontextmanager
+async def worker_port(
+    listener: socket.socket,
+    config: Config,
+    url: str | None,
+    worker: WorkerLoop,
+    is_stopping: Callable[[], bool],
+) -> AsyncIterator[None]:
+    patience = max(config.workers.lease_us / SECOND, _LEAST_STALL_SECONDS)
+
+    async def check(store: Store) -> str | None:
+        if is_stopping():
+            return f"Worker {worker.name} is draining, and takes no more work."
+        if (silence := time.monotonic() - worker.swept_at) > patience:
+            return (
+                f"Worker {worker.name} has been stalled for {silence:.0f}s. "
+                "Look for an async handler that blocks."
+            )
+        if not await store.alive([worker.name]):
+            return f"Worker {worker.name} holds no lease: it is starting, or stalled."
+        return None
+
+    async def start() -> tuple[Ledger, Server, asyncio.Task[None]]:
+        store = await Store.open(config, url, check=False)
+        ledger = Ledger(store, config, Builds(config.folder), patient=False)
+        server = Server(monitored(FastAPI(openapi_url=None), ledger, [check]), listener)
+        return ledger, server, asyncio.create_task(server.answer_until_stopped())
+
+    async def stop(ledger: Ledger, server: Server, serving: asyncio.Task[None]) -> None:
+        server.stop()
+        await serving
+        await ledger.close()
+
+    background = BackgroundLoop("counterfoil-port")
+    try:
+        running = await background.run_async(start())
+        try:
+            yield
+        finally:
+            await background.run_async(stop(*running))
+    finally:
+        background.stop()

@@ -8,7 +8,7 @@ from .errors import InputError
 
 _URL = re.compile(
     r"(?P<scheme>rediss?)(?P<sentinel>\+sentinel)?://(?P<login>[^/?#]*@)?"
-    r"(?P<hosts>[^/?#]*)(?P<path>[^?#]*)(\?(?P<query>[^#]*))?",
+    r"(?P<hosts>[^/?#]*)(?P<path>[^?#]*)(\?(?P<query>[^#]*))?(#.*)?",
     re.IGNORECASE,
 )
 _HOST = re.compile(r"(\[(?P<v6>[^]]+)\]|(?P<name>[^:\s]+))(:(?P<port>[0-9]{1,5}))?")

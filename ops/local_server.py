@@ -1,5 +1,6 @@
 """A private, durable Redis server on a loopback port, for benchmarks and tests."""
 
+import signal
 import socket
 import subprocess
 import time
@@ -19,20 +20,23 @@ def free_port() -> int:
 
 
 class LocalServer:
-    def __init__(self, folder: Path, *options: str) -> None:
+    def __init__(self, folder: Path, *options: str, config: Path | None = None) -> None:
+        """`options` override the file `config`."""
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.redis = redis.Redis.from_url(self.url)
         self._folder = folder
         self._options = options
+        self._config = [str(config)] if config else []
 
     def start(self) -> Self:
         if (program := find_server()) is None:
             raise StoreError(f"There is no valkey-server or redis-server on PATH. {INSTALL_HINT}")
         durable = ("--appendonly", "yes", "--appendfsync", "always", "--save", "")
+        place = ("--bind", "127.0.0.1", "--port", str(self.port))
         self._process = subprocess.Popen(
-            [program, "--bind", "127.0.0.1", "--port", str(self.port), *durable, *self._options],
+            [program, *self._config, *place, *(() if self._config else durable), *self._options],
             cwd=self._folder,
             stdout=subprocess.DEVNULL,
         )
@@ -46,6 +50,10 @@ class LocalServer:
             else:
                 return self
         raise StoreError(f"{program} stopped with status {self._process.returncode}.")
+
+    def freeze(self) -> None:
+        """It keeps its connections open and answers none, as a machine that has vanished does."""
+        self._process.send_signal(signal.SIGSTOP)
 
     def kill(self) -> None:
         self._process.kill()

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp
 from ..ledger.errors import InputError
 from ..producers.api import create_app
 from ..projections.ledger import Ledger
+from . import console
 from .monitoring.health import WorkerCheck
 from .monitoring.routes import monitored
 
@@ -85,6 +86,7 @@ class ApiServer(Server):
         self, ledger: Ledger, listener: socket.socket, workers: Sequence[WorkerCheck] = ()
     ) -> None:
         self.app = create_app(ledger)
+        console.install(self.app)
         super().__init__(monitored(self.app, ledger, workers), listener)
 
     def stop(self) -> None:

@@ -1,0 +1,86 @@
+"""The first page: what needs a person, and how everything stands."""
+
+import hashlib
+from collections import Counter
+from contextlib import suppress
+from typing import Any, Final
+
+from starlette.responses import Response
+
+from ...ledger.audit.sealing import Standing
+from ...ledger.errors import LogDamaged, NotFound, StoreError
+from ...ledger.indexes import Range
+from ...projections.action_queries import count_by_status, get_action
+from ...projections.actions import Shelves
+from ...projections.config_queries import config_of
+from ...projections.event_queries import list_events
+from ...projections.ledger import TenantLedger
+from ...projections.limit_queries import list_budgets, list_circuits
+from ...projections.paging import Paging
+from ..monitoring.presence import live_workers
+from . import chart
+from .cases import cases_of
+from .visit import Visit
+
+_CASES: Final = 10
+_LATEST: Final = 8
+_LEASES: Final = 5_000
+
+
+async def show(visit: Visit) -> Response:
+    tenant = await visit.ledger(replays=True)
+    counts = await count_by_status(tenant)
+    (counts["contradicted"],) = await tenant.sizes([Range(Shelves.CONTRADICTED)])
+    oldest = [Range(Shelves.status(name), _CASES) for name in ("awaiting_approval", "unknown")]
+    newest = Range(Shelves.CONTRADICTED, _LATEST, reverse=True)
+    found = (await tenant.read(ranges=[*oldest, newest])).ranges
+    asking, unknown, disputed = ([item.rest for item in items] for items in found)
+    ids = [] if visit.is_refresh else [*asking, *unknown]
+    waiting = (found, counts["awaiting_approval"], counts["unknown"])
+    decided = None
+    if "decided" in visit.query:
+        with suppress(NotFound):
+            decided = await get_action(tenant, visit.query["decided"])
+    return visit.render(
+        "overview",
+        counts=counts,
+        cases=await cases_of(visit, tenant, ids),
+        disputed=disputed,
+        mark=hashlib.sha256(repr(waiting).encode()).hexdigest()[:16],
+        decided=decided,
+        chart=await chart.outcomes(tenant, visit.given("span") or "24h", visit.now_us),
+        spans=chart.SPANS,
+        budgets=await list_budgets(tenant),
+        circuits=await list_circuits(tenant),
+        events=(await list_events(tenant, Paging(_LATEST, newest_first=True))).items,
+        **({} if visit.at else await _workers(tenant, visit.now_us) | await _seal(tenant)),
+    )
+
+
+async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
+    """Workers serve every tenant, so only what they do for this one is told."""
+    declared = list((await config_of(tenant)).by_id)
+    try:
+        live = await live_workers(tenant.ledger.store)
+    except StoreError:  # The queue is down, so none can take work.
+        live = []
+    due = [Range(Shelves.due(name), until_us=now_us) for name in declared]
+    leases, *backlogs = (await tenant.read(ranges=[Range(Shelves.LEASES, _LEASES), *due])).ranges
+    performed = {name for worker in live for name in worker.capabilities}
+    return {
+        "workers": [worker for worker in live if set(worker.capabilities) & set(declared)],
+        "in_hand": Counter(item.rest.partition(" ")[0] for item in leases),
+        "stranded": {
+            name: backlog[0].time_us
+            for name, backlog in zip(declared, backlogs, strict=True)
+            if backlog and name not in performed
+        },
+    }
+
+
+async def _seal(tenant: TenantLedger) -> dict[str, Any]:
+    standing = await Standing.of(tenant.log)
+    try:
+        return {"seal": standing.last(tenant.log), "head": standing.head, "seal_fault": None}
+    except LogDamaged as error:
+        return {"seal": None, "head": standing.head, "seal_fault": str(error)}

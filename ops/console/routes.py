@@ -1,0 +1,82 @@
+"""The console's addresses, and what all of its pages share: sign-in and errors."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+from typing import Final
+
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ...ledger.errors import CounterfoilError
+from ...producers.api.problems import problem_for
+from ...producers.api_keys import BadKey
+from . import actions, listings, overview, signing_in
+from .rendering import HEADERS, link, render
+from .visit import Visit
+
+Page = Callable[[Visit], Awaitable[Response]]
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_PAGES: Final[dict[str, Page]] = {
+    "": overview.show,
+    "actions": actions.show_list,
+    "action": actions.show,
+    "calls": listings.calls,
+    "call": listings.call,
+    "runs": listings.runs,
+    "run": listings.run,
+    "events": listings.events,
+}
+_FILES: Final = {
+    "console.css": "text/css",
+    "console.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
+
+
+def install(app: FastAPI) -> None:
+    def add(name: str, endpoint: Endpoint, *methods: str) -> None:
+        app.add_api_route(f"/{name}", endpoint, methods=list(methods), include_in_schema=False)
+
+    for name, page in _PAGES.items():
+        add(name, _signed_in(page, name), "GET", "HEAD")
+    add("action", _signed_in(actions.decide, "action"), "POST")
+    add("sign-in", signing_in.sign_in, "GET", "POST")
+    add("sign-out", _signed_in(signing_in.sign_out, ""), "POST")
+    for name, media_type in _FILES.items():
+        add(name, _file(name, media_type), "GET", "HEAD")
+
+
+def _signed_in(page: Page, back_to: str) -> Endpoint:
+    async def endpoint(request: Request) -> Response:
+        visit, ended = None, ""
+        try:
+            if visit := await signing_in.recognise(request):
+                return await page(visit)
+        except BadKey as error:
+            ended = str(error)
+        except CounterfoilError as error:
+            problem = problem_for(error)
+            show = visit.render if visit else render
+            return show("problem", problem.status, problem=problem)
+        target = link(back_to, **request.query_params)
+        if request.method == "POST":
+            ended = f"{ended or 'You are signed out.'} Nothing was changed."
+        return signing_in.form(request, target, ended, 403 if ended else 200)
+
+    return endpoint
+
+
+def _file(name: str, media_type: str) -> Endpoint:
+    content = (files(__package__) / "static" / name).read_bytes()
+    tag = f'"{hashlib.sha256(content).hexdigest()[:16]}"'
+    headers = HEADERS | {"Cache-Control": "no-cache", "ETag": tag}
+
+    async def endpoint(request: Request) -> Response:
+        if request.headers.get("if-none-match") == tag:
+            return Response(status_code=304, headers=headers)
+        return Response(content, media_type=media_type, headers=headers)
+
+    return endpoint

@@ -1,0 +1,79 @@
+"""One request by someone who is signed in: who it is, and which moment they are looking at."""
+
+from typing import Any, Final
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ...ledger.errors import InputError
+from ...ledger.units import to_datetime
+from ...producers.api.access import MAY, Caller
+from ...producers.api_keys import ApiKey
+from ...projections.ledger import TenantLedger
+from ...projections.paging import Paging
+from ...projections.past import as_of
+from . import rendering
+from .sessions import form_token
+
+COOKIE: Final = "counterfoil_session"
+
+_PAGE_SIZE: Final = 50
+
+
+class Visit(Caller):
+    """Roles are the API's own: a key can do here what it can do there, and no more."""
+
+    def __init__(self, request: Request, secret: str, key: ApiKey) -> None:
+        super().__init__(request, secret, key)
+        self.key = key
+        self.token = request.cookies[COOKIE]
+        self.page = request.scope["path"].rpartition("/")[2]
+        self.query = {name: value for name, value in request.query_params.items() if value}
+        self.at: str | None = None
+        self.seq = 0
+        self.now_us = self.tenant.log.about_now_us()
+        # A page that refreshes itself keeps its forms, and need not be sent them again.
+        self.is_refresh = "counterfoil-refresh" in request.headers
+
+    def may(self, deed: str) -> bool:
+        return self.key.role in MAY[deed]
+
+    def given(self, name: str) -> str | None:
+        return self.query.get(name, "").strip() or None
+
+    @property
+    def id(self) -> str:
+        if "id" not in self.query:
+            raise InputError("This link has no id. Find the record in its list.")
+        return self.query["id"]
+
+    @property
+    def paging(self) -> Paging:
+        return Paging(_PAGE_SIZE, self.query.get("cursor"), self.given("since"), newest_first=True)
+
+    async def ledger(self, *, replays: bool) -> TenantLedger:
+        """The ledger now, or as of `at`."""
+        if (at := self.given("at")) and replays:
+            self.require("replay the log, as this `at` would")
+        ledger = await as_of(self.tenant, at)
+        snapshot = await ledger.read()
+        self.now_us, self.seq = snapshot.now_us, snapshot.head
+        if at:  # "1h" would name another moment on the next page, and replay the log again.
+            moment = to_datetime(self.now_us).isoformat().replace("+00:00", "Z")
+            self.at = at if at.isdigit() else moment
+        return ledger
+
+    def link(self, page: str, /, **query: object) -> str:
+        """To another page, at the same moment."""
+        return rendering.link(page, **{"at": self.at, **query})
+
+    def here(self, /, **changes: object) -> str:
+        return self.link(self.page, **{**self.kept(), **changes})
+
+    def kept(self) -> dict[str, str]:
+        """The query, less what belongs to one showing of the page."""
+        return {k: v for k, v in self.query.items() if k not in ("at", "cursor", "decided")}
+
+    def render(self, template: str, status: int = 200, **context: Any) -> Response:
+        csrf = form_token(self.token)
+        return rendering.render(template, status, visit=self, csrf=csrf, **context)

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-sys.modules["counterfoil"] = None  # Importing it is now an error.
-
 
 def sha256(*parts):
     return hashlib.sha256(b"".join(parts)).digest()
@@ -138,5 +136,6 @@ def verify_proof(path, pinned):
 
 
 if __name__ == "__main__":
+    sys.modules["counterfoil"] = None  # Importing it is now an error.
     target = Path(sys.argv[1])
     print((verify_export if target.is_dir() else verify_proof)(target, sys.argv[2]))

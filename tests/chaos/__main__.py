@@ -1,6 +1,7 @@
 """`make chaos ARGS=...`. Exits 0 if every rule held, and 1 if not."""
 
 import argparse
+import gc
 import json
 import os
 import shutil
@@ -62,6 +63,7 @@ def main():
     for name in list(os.environ):
         if name.startswith("COUNTERFOIL_") or name.lower().endswith("_proxy"):
             del os.environ[name]
+    gc.set_threshold(100_000)  # The records only grow, and each full search stalls the receiver.
     folder, passed = Path(tempfile.mkdtemp(prefix="chaos-")), False
     try:
         report = uvloop.run(run(folder, options))

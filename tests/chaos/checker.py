@@ -94,10 +94,7 @@ class Checker:
             found += [(rule, f"{ref}: {text}") for rule, text in self._effects(ref)]
         found += accounts.violations(self._record)
         for command, complaint in self._record.audits.items():
-            if complaint:
-                found.append(
-                    ("rebuilt" if "rebuild" in command else "log", f"{command}: {complaint}")
-                )
+            found.append(("rebuilt" if "rebuild" in command else "log", f"{command}: {complaint}"))
         return [Violation(*each) for each in found]
 
     def _effects(self, ref):

@@ -38,4 +38,4 @@ class Record:
     events: list = field(default_factory=list)  # As exported, with `body`, and `at` in seconds.
     statuses: dict = field(default_factory=dict)  # By action id, as a client reads them.
     balances: dict = field(default_factory=dict)  # By all-time budget: held and spent.
-    audits: dict = field(default_factory=dict)  # By command: its complaint, or "".
+    audits: dict = field(default_factory=dict)  # The complaint of each audit that failed.

@@ -7,11 +7,10 @@ import signal
 import sys
 import time
 from collections import Counter
-from datetime import datetime
 
 import orjson
 
-from chaos import plan
+from chaos import collecting, plan
 from chaos.checker import Checker, Violation
 from chaos.faults import Faults, until
 from chaos.load import Load
@@ -33,12 +32,14 @@ async def run(folder, options):
         (folder / "faults.json").write_text(json.dumps(faults.timeline, indent=1))
         counts, actors = Counter(load.counts), set()
         for tenant in plan.TENANTS:
-            record = await _completed(stage, tenant)
+            record = await collecting.completed(stage, tenant)
             checker = Checker(record)
             violations += [
                 Violation(rule, f"{tenant} {text}") for rule, text in checker.violations()
             ]
-            counts += _census(record) + Counter({"effects that landed late": len(checker.late)})
+            counts += collecting.census(record) + Counter(
+                {"effects that landed late": len(checker.late)}
+            )
             actors.update(event["actor"] for event in record.events)
             record.events = []
             (folder / f"{tenant}.json").write_bytes(orjson.dumps(record, default=list))
@@ -102,60 +103,6 @@ async def _drive(stage, load, faults, options):
         await asyncio.wait(tasks)
         await load.abandon()
         await stage.fleet.stop(signal.SIGKILL)
-
-
-async def _completed(stage, tenant):
-    """The tenant's record, with the product's side added to it."""
-    record, export = stage.records[tenant], stage.folder / f"export-{tenant}"
-
-    async def audit(*arguments):
-        done = await stage.fleet.command(*arguments, "--tenant", tenant)
-        name = " ".join(part for part in arguments if isinstance(part, str))
-        complaint = f"exit {done.code}. {done.out.read_text()} {done.err.read_text()}"
-        record.audits[name] = complaint if done.code else ""
-        return done.result or {}
-
-    await audit("rebuild", "--check")
-    await audit("seal")
-    key = stage.folder / f"{tenant}.pub"
-    key.write_text((await audit("verify")).get("key") or "")
-    await audit("export", export)
-    await audit("verify", export, "--key", key)
-    client = stage.client(tenant)
-    record.statuses = {action.action_id: action.status async for action in client.actions()}
-    for name in ("total", "scarce"):
-        budget = await client.budget(name)
-        record.balances[name] = budget.held.get("usd", 0), budget.spent.get("usd", 0)
-    bodies = {line["seq"]: line["body"] for line in _lines(export / "bodies.jsonl")}
-    for event in _lines(export / "events.jsonl"):
-        at = datetime.fromisoformat(event["at"]).timestamp()
-        record.events.append(event | {"at": at, "body": bodies.get(event["seq"])})
-    return record
-
-
-def _lines(path):
-    with path.open("rb") as lines:
-        yield from map(orjson.loads, lines)
-
-
-def _census(record):
-    """What the load held, so that a pass cannot come from a path that was never taken."""
-    counts = Counter(events=len(record.events), actions=len(record.statuses))
-    counts["requests at the receiver"] = len(record.arrivals)
-    counts["effects at the receiver"] = sum(bool(each.receipt) for each in record.arrivals)
-    counts.update(f"ended {status}" for status in record.statuses.values())
-    counts.update(f"webhooks {payload['type']}" for payload in record.webhooks)
-    for event in record.events:
-        what, data = event["type"].removeprefix("action."), event["data"]
-        if what == "admitted":
-            counts[f"admitted with effect {data['effect']}"] += 1
-        elif what in ("succeeded", "failed", "requeued"):
-            counts[f"{what} by {data['origin']}"] += 1
-        elif what in ("refused", "cancelled", "unknown"):
-            counts[f"{what} as {data.get('reason')}"] += 1
-        elif what in ("approved", "retried", "circuit.opened"):
-            counts[what] += 1
-    return counts
 
 
 def _crashes(fleet, actors):

@@ -35,6 +35,7 @@ def _options():
     add("--actions", type=_at_least(1), default=100_000, help="at least so many are submitted")
     add("--faults", type=_at_least(0), default=300)
     add("--workers", type=_at_least(1), default=4)
+    add("--tenants", type=_at_least(1), default=4)
     add("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS))
     add("--plant", choices=PLANTS, help="a bug for the checker to find")
     add("--json", action="store_true", help="print the report as one record")

@@ -146,7 +146,7 @@ class Faults:
 
     async def delete_projections(self, throw):
         """A tenant's states, its indexes, or every key that is not part of some tenant's log."""
-        own = f"cf:{{{throw.choice(plan.TENANTS)}}}:"
+        own = f"cf:{{{throw.choice(self._stage.tenants)}}}:"
         part = throw.choice(("state", "index", None))
 
         def chosen(keys):

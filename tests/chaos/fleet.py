@@ -19,6 +19,7 @@ _FORKS.set_forkserver_preload(
     [
         __name__,
         "chaos.handlers",
+        "counterfoil.ops.audit.moving",
         "counterfoil.ops.cli.command",
         "counterfoil.ops.serving",
         "counterfoil.ops.working",

@@ -35,6 +35,7 @@ class Load:
         self.surprises = []
         self._stage = stage
         self._seed = stage.seed
+        self._tenants = stage.tenants
         self._records = stage.records
         self._keys = keys
         self._stopping = False
@@ -46,7 +47,7 @@ class Load:
         stage.receiver.on_payout = lambda *webhook: self._errand(self._deliver(*webhook))
 
     def start(self):
-        for tenant in plan.TENANTS:
+        for tenant in self._tenants:
             self._errand(self._agent(tenant))
         self._errand(self._orders())
 
@@ -57,7 +58,7 @@ class Load:
     async def unfinished(self):
         """How much is still open, among the drivers and in the ledger."""
         count = len(self._errands)
-        for tenant in plan.TENANTS:
+        for tenant in self._tenants:
             count += len(await self._listed(tenant, _UNFINISHED))
         return count + len(self._errands)
 
@@ -175,7 +176,7 @@ class Load:
         """Resolves, on the receiver's word, only what the manual says is left to a person."""
         while True:
             await asyncio.sleep(1)
-            for tenant in plan.TENANTS:
+            for tenant in self._tenants:
                 await asyncio.gather(
                     *(
                         self._resolve(tenant, action)
@@ -196,7 +197,7 @@ class Load:
         for number in itertools.count():
             if self._stopping:
                 return
-            tenant, ref = plan.TENANTS[number % len(plan.TENANTS)], f"order{number}"
+            tenant, ref = self._tenants[number % len(self._tenants)], f"order{number}"
             self._records[tenant].asked[ref] = {"capability": "thank", "args": {"ref": ref}}
             await self._deliver(tenant, {"id": f"evt_{ref}", "type": "order.paid", "ref": ref})
             await asyncio.sleep(0.05)

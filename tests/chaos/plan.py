@@ -4,7 +4,6 @@ import random
 
 from support.signing import SECRET
 
-TENANTS = ("acme", "globex", "initech", "umbrella")
 TIMEOUT, GRACE, LEASE = 2.0, 0.5, 1.5  # Seconds.
 APPROVAL_ABOVE = 90
 
@@ -34,8 +33,8 @@ def needs_approval(capability, args):
 
 
 def budgets(actions, version):
-    """`scarce` covers about half of what is asked of it, and each deploy adds a little."""
-    scarce = max(100, actions // len(TENANTS) * SHARES["grant"] // 4) + 50 * version
+    """`scarce` covers about half of what so many actions ask of it. Each deploy adds a little."""
+    scarce = max(100, actions * SHARES["grant"] // 4) + 50 * version
     return [
         {"id": "total", "limits": {"usd": 10**9}, "capabilities": COSTLY},
         {"id": "scarce", "limits": {"usd": scarce}, "capabilities": ["grant"]},

@@ -10,7 +10,7 @@ from collections import Counter
 
 import orjson
 
-from chaos import collecting, plan
+from chaos import collecting
 from chaos.checker import Checker, Violation
 from chaos.faults import Faults, until
 from chaos.load import Load
@@ -23,15 +23,15 @@ async def run(folder, options):
     """The report, as plain data."""
     began = time.monotonic()
     logging.getLogger("counterfoil").addHandler(logging.FileHandler(folder / "drivers.err"))
-    stage = Stage(folder, options.seed, options.actions)
+    stage = Stage(folder, options.seed, options.actions, options.tenants)
     async with stage.running(options.workers, options.plant):
-        load = Load(stage, await _keys(stage.fleet))
+        load = Load(stage, await _keys(stage))
         faults = Faults(stage, load)
         violations = await _drive(stage, load, faults, options)
         seconds = time.monotonic() - began
         (folder / "faults.json").write_text(json.dumps(faults.timeline, indent=1))
         counts, actors = Counter(load.counts), set()
-        for tenant in plan.TENANTS:
+        for tenant in stage.tenants:
             record = await collecting.completed(stage, tenant)
             checker = Checker(record)
             violations += [
@@ -56,11 +56,11 @@ async def run(folder, options):
     }
 
 
-async def _keys(fleet):
+async def _keys(stage):
     keys = {}
-    for tenant in plan.TENANTS:
+    for tenant in stage.tenants:
         for role in ("agent", "approver"):
-            made = await fleet.command(
+            made = await stage.fleet.command(
                 "keys", "create", "--role", role, "--name", role, "--tenant", tenant
             )
             if made.code:

@@ -27,11 +27,12 @@ class Link(Relay):
 
 
 class Stage:
-    def __init__(self, folder, seed, actions):
+    def __init__(self, folder, seed, actions, tenants):
         self.folder = folder
         self.seed = seed
-        self.records = {tenant: Record() for tenant in plan.TENANTS}
-        self._actions = actions
+        self.tenants = [f"tenant-{number + 1}" for number in range(tenants)]
+        self.records = {tenant: Record() for tenant in self.tenants}
+        self._actions_each = actions // tenants
         self._version = -1
         self._clients = {}
         self._all_clients = []
@@ -63,7 +64,7 @@ class Stage:
 
     def next_config(self):
         self._version += 1
-        config = plan.config(self.links["receiver"].port, self._actions, self._version)
+        config = plan.config(self.links["receiver"].port, self._actions_each, self._version)
         for record in self.records.values():
             record.budgets.append((time.time(), config["budgets"]))
         path = self.folder / f"counterfoil-{self._version}.yaml"
@@ -72,7 +73,7 @@ class Stage:
 
     def switch_clients(self, config):
         """The old ones stay open, for the calls that they have in hand."""
-        self._clients = {name: AsyncClient(config, self._url, name) for name in plan.TENANTS}
+        self._clients = {name: AsyncClient(config, self._url, name) for name in self.tenants}
         self._all_clients += self._clients.values()
 
     def client(self, tenant):

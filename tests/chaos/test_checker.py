@@ -1,0 +1,223 @@
+"""Each of the checker's rules, on a small record that is sound until a test spoils it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from chaos.checker import Checker
+from chaos.record import Ack, Arrival, Record
+
+MILLION = 10**6
+HELD, SPENT = "held:cap:all:usd", "spent:cap:all:usd"
+
+
+class Tale:
+    """Writes all three sides of a record. Each step takes a second."""
+
+    def __init__(self):
+        budget = {"id": "cap", "limits": {"usd": 100}, "capabilities": ["refund"]}
+        self.record = Record(budgets=[(0, [budget])])
+        self.now = 0
+
+    def log(self, type_, name="a", body=None, **data):
+        self.now += 1
+        subject = f"{type_.partition('.')[0]}:{name}"
+        event = {"at": self.now, "type": type_, "subject": subject, "data": data, "body": body}
+        self.record.events.append({"seq": len(self.record.events) + 1, **event})
+        return self
+
+    def admit(self, name="a", capability="send", amount=60, ref=None, **data):
+        args = {"ref": ref or name, "amount": amount}
+        self.record.asked[ref or name] = {"action_id": name, "capability": capability, "args": args}
+        if capability == "refund":
+            data["counts"] = {HELD: amount * MILLION}
+        data |= {"capability": capability, "digest": "d", "time": self.now * MILLION}
+        return self.log("action.admitted", name, {"args": args}, **data)
+
+    def dispatch(self, attempt=1, name="a"):
+        terms = {"deadline": (self.now + 3) * MILLION, "grace": MILLION}
+        return self.log("action.dispatched", name, attempt=attempt, **terms)
+
+    def arrive(self, attempt=1, receipt="r1", ref="a", **more):
+        self.now += 1
+        facts = {"args": self.record.asked[ref]["args"], "at": self.now, **more}
+        self.record.arrivals.append(Arrival(ref, attempt, receipt=receipt, **facts))
+        return self
+
+    def end(self, status="succeeded", name="a", **data):
+        self.record.statuses[name] = status
+        return self.log(f"action.{status}", name, **{"receipt": "r1", **data})
+
+    def ack(self, verb, status, digest="d"):
+        self.record.acks.append(Ack(verb, "a", status, digest))
+        return self
+
+    def webhook(self, type_, stored=1):
+        payload = {"id": "evt", "type": type_, "ref": "a"}
+        self.record.webhooks.append(payload)
+        for _ in range(stored):
+            self.log("webhook.received", "hash", {"payload": payload})
+        return self
+
+    def look_up_and_requeue(self, after):
+        self.now += after
+        self.log("action.looked_up", time=self.now * MILLION)
+        return self.log("action.requeued", origin="reconcile")
+
+    def broken(self):
+        return {violation.rule for violation in Checker(self.record).violations()}
+
+
+def dispatched(**request):
+    return Tale().admit(**request).dispatch()
+
+
+def done():
+    return dispatched().arrive().end()
+
+
+def test_the_checker_loads_nothing_of_the_product():
+    program = "import sys; sys.modules['counterfoil'] = None; import chaos.checker"
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent.parent, check=True)
+
+
+def test_a_sound_record_breaks_no_rule():
+    assert done().ack("submit", "queued").webhook("payout.paid").broken() == set()
+
+
+def test_a_second_effect_is_found_unless_the_capability_is_harmless():
+    def twice(capability):
+        tale = dispatched(capability=capability).arrive().log("action.unknown")
+        return tale.dispatch(2).arrive(2, "r2").end().broken()
+
+    assert (twice("send"), twice("quote")) == ({"twice"}, set())
+
+
+def test_a_second_sending_that_the_receiver_absorbs_is_sound():
+    assert (
+        dispatched().arrive().log("action.unknown").dispatch(2).arrive(2, "").end().broken()
+        == set()
+    )
+
+
+def test_a_request_resent_behind_the_ledgers_back_is_found_even_if_absorbed():
+    assert dispatched().arrive().arrive(receipt="").end().broken() == {"twice"}
+
+
+def test_two_actions_for_one_order_and_a_webhook_stored_twice_are_found():
+    assert done().admit("b", ref="a").end("cancelled", "b").broken() == {"twice"}
+    assert done().webhook("order.paid", stored=2).broken() == {"twice"}
+
+
+def test_a_request_with_no_earlier_dispatch_or_with_other_args_is_unauthorised():
+    assert Tale().admit().arrive().dispatch().end().broken() == {"unauthorised"}
+    assert dispatched().arrive(attempt=2).end().broken() == {"unauthorised"}
+    assert dispatched().arrive(args={"ref": "a", "amount": 1}).end().broken() == {"unauthorised"}
+    stray = Tale()
+    stray.record.arrivals.append(Arrival("a", 1, {}, 1, "r1"))
+    assert stray.broken() == {"unauthorised"}
+
+
+@pytest.mark.parametrize(("logged", "given"), [(False, False), (True, False), (True, True)])
+def test_an_approval_must_be_logged_and_come_from_the_approver(logged, given):
+    tale = Tale().admit(capability="charge", amount=95, approval=True)
+    if logged:
+        tale.log("action.approved")
+    if given:
+        tale.ack("approve", "queued")
+    assert tale.dispatch().arrive().end().broken() == (set() if given else {"unauthorised"})
+
+
+@pytest.mark.parametrize(
+    "ack",
+    [
+        ("submit", "queued", "another digest"),
+        ("submit", "refused"),
+        ("submit", "awaiting_approval"),
+        ("approve", "queued"),
+        ("cancel", "cancelled"),
+        ("retry", "queued"),
+        ("resolve", "succeeded"),
+    ],
+)
+def test_an_answer_that_the_log_does_not_bear_out_is_lost(ack):
+    assert done().ack(*ack).broken() == {"lost"}
+    assert Tale().ack(*ack).broken() == {"lost"}
+
+
+def test_an_answered_webhook_must_be_stored_and_acted_on():
+    assert done().webhook("payout.paid", stored=0).broken() == {"lost"}
+    assert Tale().webhook("order.paid").broken() == {"lost"}
+    assert dispatched().arrive().webhook("payout.paid").end().broken() == {"lost"}
+
+
+def test_a_success_needs_an_earlier_effect_with_that_receipt():
+    assert dispatched().end().broken() == {"contradicted"}
+    assert dispatched().end().arrive().broken() == {"contradicted"}
+    assert dispatched().arrive(receipt="r2").end().broken() == {"contradicted"}
+
+
+def test_an_effect_contradicts_every_denial_even_one_that_was_put_right():
+    assert dispatched().arrive().end("failed").broken() == {"contradicted"}
+    assert dispatched().end("cancelled").arrive().broken() == {"contradicted"}
+    assert dispatched().arrive().log("action.requeued").end().broken() == {"contradicted"}
+    assert dispatched().log("action.requeued").dispatch(2).arrive(2).end().broken() == set()
+
+
+def test_a_false_alarm_is_found():
+    assert done().log("action.contradicted").broken() == {"contradicted"}
+
+
+def test_only_the_documented_late_request_is_set_apart_and_it_is_counted():
+    def again(tale):
+        checker = Checker(tale.dispatch(2).arrive(2, "r2").end(receipt="r2").record)
+        return {violation.rule for violation in checker.violations()}, len(checker.late)
+
+    held_up = dispatched().look_up_and_requeue(after=5).arrive(began=2)
+    begun_too_late = dispatched().look_up_and_requeue(after=5).arrive(began=8)
+    denied_too_soon = dispatched().look_up_and_requeue(after=1).arrive(at=20)
+    there_to_be_found = dispatched().arrive().look_up_and_requeue(after=5)
+    assert again(held_up) == (set(), 1)
+    for tale in (begun_too_late, denied_too_soon, there_to_be_found):
+        assert again(tale) == ({"twice", "contradicted"}, 0)
+
+
+def test_a_budget_is_overdrawn_at_the_moment_of_admission_whatever_follows():
+    def both(second):
+        tale = Tale().admit(capability="refund").admit("b", "refund", second)
+        tale.end("cancelled", counts={HELD: -60 * MILLION})
+        return tale.end("cancelled", "b", counts={HELD: -second * MILLION}).broken()
+
+    assert (both(40), both(41)) == (set(), {"overdrawn"})
+
+
+def test_a_budget_must_show_what_the_receiver_charged_and_hold_nothing():
+    def ending(released=60, spent=59, shown=(0, 59), **more):
+        counts = {HELD: -released * MILLION, SPENT: spent * MILLION, **more}
+        tale = dispatched(capability="refund").arrive(charged=59).end(counts=counts)
+        tale.record.balances["cap"] = shown
+        return tale.broken()
+
+    assert ending() == set()
+    assert ending(released=0) == ending(spent=60) == ending(shown=(60, 59)) == {"leaked"}
+    assert ending(slots=1) == {"leaked"}
+
+
+def test_an_action_that_has_not_ended_is_stuck():
+    assert dispatched().end("unknown").broken() == {"stuck"}
+
+
+@pytest.mark.parametrize("live", [{}, {"a": "failed"}, {"a": "succeeded", "b": "succeeded"}])
+def test_clients_must_read_what_the_log_says(live):
+    tale = done()
+    tale.record.statuses = live
+    assert tale.broken() == {"rebuilt"}
+
+
+@pytest.mark.parametrize(("audit", "rule"), [("rebuild --check", "rebuilt"), ("verify", "log")])
+def test_a_failed_audit_breaks_its_rule(audit, rule):
+    tale = done()
+    tale.record.audits[audit] = "exit 1."
+    assert tale.broken() == {rule}

@@ -1,8 +1,9 @@
 """Notifications. Each is an action, admitted in the same commit as the event that it tells of."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final
 from urllib.parse import urlencode
 
@@ -36,6 +37,8 @@ class NotifyingLedger(Ledger):
 class _Notifying:
     tenant: TenantLedger
     command: Command
+    # A notification's id must stay the same when the command is decided again.
+    nonce: bytes = field(default_factory=lambda: os.urandom(16))
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         self.command.wants(wants, about_now_us)
@@ -69,7 +72,7 @@ class _Notifying:
         }
         for number, notify in enumerate(config.notify):
             if need in notify.when and notify.tenant in (None, tenant):
-                occasion = f"{subject} {need} {view.now_us} {number}".encode()
+                occasion = self.nonce + f"{subject} {need} {number}".encode()
                 own_id = f"notify-{hashlib.sha256(occasion).hexdigest()[:24]}"
                 args = notice if notify.args is None else paths.render(notify.args, notice)
                 request = Request(notify.capability, args, own_id)

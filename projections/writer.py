@@ -27,6 +27,7 @@ from .view import Board, Command, NotLoaded, View, Wants
 MAX_COMMANDS = 256
 MAX_BODY_BYTES = 8 * 1024 * 1024
 _MAX_STALE_ROUNDS = 500
+_MAX_LOADS = 1_000
 _MAX_PAUSE_SECONDS = 30
 _GUESS_SECONDS = 0.5
 _VERSION = str(VERSION)
@@ -86,7 +87,10 @@ class _Round:
                 request.finish(Decided(events, view, self._started))
         except NotLoaded as missed:
             request.missed.append(missed)
-            self.again.append(request)
+            if len(request.missed) > _MAX_LOADS:
+                request.fail(RuntimeError("A command reads something new each time it is decided."))
+            else:
+                self.again.append(request)
         except Exception as error:
             if view.provisional:
                 self.again.append(request)

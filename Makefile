@@ -4,13 +4,26 @@ BIN := $(CURDIR)/.venv/bin
 FOLDERS := ledger projections producers workers ops
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-live lint bench server
+.PHONY: demo test test-cluster test-valkey test-live chaos lint bench server
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
 
 test: lint server
+	@sh ops/install-browser.sh $(BIN)/python
 	$(BIN)/pytest -q -n 4
+
+test-cluster: .venv/dev server
+	$(BIN)/pytest -q -s tests/cluster
+
+# The tests take valkey-server before redis-server. ARGS=tests/cluster runs those instead.
+test-valkey: .venv/dev
+	@sh ops/install-browser.sh $(BIN)/python
+	@sh ops/install-server.sh .tools/valkey valkey
+	PATH="$(CURDIR)/.tools/valkey/bin:$$PATH" $(BIN)/pytest -q -n 4 $(ARGS)
+
+chaos: .venv/dev server
+	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
 test-live: .venv/dev server
 	sh ops/models/live-test.sh $(ARGS)

@@ -13,6 +13,7 @@ from ..ledger.config import Config
 from ..ledger.errors import InputError
 from ..ledger.events import Draft, Type
 from ..ledger.handlers import is_tool
+from ..ledger.pool_files import with_pool_files
 from . import configs
 from .view import View, Wants
 
@@ -96,6 +97,8 @@ def as_logged(config: Config, tenant: str) -> dict[str, Any]:
         every = [*document.get("budgets", ()), *own_budgets]
         document["budgets"] = list({budget["id"]: budget for budget in every}.values())
     document.pop("tenants", None)
+    with suppress(ValueError):
+        document = with_pool_files(document, config.folder)
     if packs := document.get("rules"):
         packs = [packs] if isinstance(packs, str) else packs
         document["rules"] = [_inlined(pack, config.folder) for pack in packs]

@@ -25,10 +25,10 @@ def test_json_has_every_match_and_a_table_the_newest(project, client):
     assert "a59 " in table and "a9 " not in table and "newest 50" in table
     denied = project.cli("get", "actions", "a1", "--json")
     assert (denied.code, denied.records[0]["reason"]) == (0, "approval_denied")
-    assert [e["seq"] for e in project.cli("get", "events", "a1", "--json").records] == [2, 61]
+    assert [e["seq"] for e in project.cli("get", "events", "a1", "--json").records] == [3, 62]
     assert [e["seq"] for e in project.cli("get", "events", "--limit", 2, "--json").records] == [
-        60,
         61,
+        62,
     ]
     assert project.cli("get", "circuits", "do", "--json").records[0]["state"] == "CLOSED"
 

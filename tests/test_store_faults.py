@@ -76,7 +76,7 @@ def test_a_lost_log_stops_all_writing(shop, server):
     client = shop.client()
     client.submit_many(refunds([1, 2]))
     server.redis.delete("cf:{default}:log")
-    with pytest.raises(LogDamaged, match="lost events 1 to 2"):
+    with pytest.raises(LogDamaged, match="lost events 1 to 3"):
         client.submit_many(refunds([1]))
     assert shop.cli("rebuild").code == 1
 

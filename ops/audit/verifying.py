@@ -105,7 +105,7 @@ def _explanation(findings: Findings, trusted_from: str | None, *, own: bool) -> 
         if trusted_from:
             yield f"It is trusted because of {trusted_from}."
         elif not own:
-            yield "The record itself names that key. Check it against one that you hold, with --key."
+            yield "The record itself names that key. Check it against your own copy, with --key."
     yield from (f"Warning: {warning}" for warning in findings.warnings)
 
 

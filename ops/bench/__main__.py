@@ -1,33 +1,70 @@
-"""`python -m counterfoil.ops.bench [NAME ...] [--rounds N]`"""
+"""`python -m counterfoil.ops.bench [NAME ...] [--rounds N] [--quick] [--chart FILE]`"""
 
 import argparse
 import os
 import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
 
-from . import actions, audit, hook, runs, webhooks
+from ...ledger.errors import StoreError
+from . import actions, audit, hook, kills, peers, runs, scale, webhooks
+from .children import unwind_on_signals
+from .environments import SetupError
 from .measuring import Report
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Report], None]] = {
+    "peers": peers.run,
+    "scale": scale.run,
+    "kills": kills.run,
     "actions": actions.run,
     "runs": runs.run,
     "hook": hook.run,
-    "webhooks": webhooks.run,
-    "audit": audit.run,
+    "webhooks": lambda report: webhooks.run(
+        report, report.size(15_000), (report.size(1_000, 100), report.size(10**6))
+    ),
+    "audit": lambda report: audit.run(report, report.size(10**6)),
 }
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Measures Counterfoil beside its baselines.")
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, help="default: 3, or 1 with --quick")
+    parser.add_argument("--quick", action="store_true", help="shrink every size, for a smoke run")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the peers' rates as SVG")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"unknown benchmark: {', '.join(unknown)}")
+    options.names = options.names or list(BENCHMARKS)
+    if options.rounds is None:
+        options.rounds = 1 if options.quick else 3
+    if unknown := sorted(set(options.names) - set(BENCHMARKS)):
+        parser.error(f"unknown benchmark: {', '.join(unknown)}. Use: {', '.join(BENCHMARKS)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if options.chart and "peers" not in options.names:
+        parser.error("--chart draws the figures of `peers`, so name that benchmark too")
+    if options.chart and (options.chart.is_dir() or not os.access(options.chart.parent, os.W_OK)):
+        parser.error(f"cannot write {options.chart}. Name a file in a folder that exists")
+    return options
+
+
+def main() -> None:
+    options = _options()
+    unwind_on_signals()
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(f"Each figure is the median (lowest to highest) of {options.rounds} alternating rounds.")
-    for name in options.names or BENCHMARKS:
-        print(f"\n{name}", flush=True)
-        BENCHMARKS[name](Report(options.rounds))
+    if options.quick:
+        print(
+            "This is a quick run: it shows that the benchmarks work, and its figures mean little."
+        )
+    try:
+        for name in options.names:
+            print(f"\n{name}", flush=True)
+            BENCHMARKS[name](Report(options.rounds, quick=options.quick, chart=options.chart))
+    except (SetupError, StoreError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -9,12 +9,14 @@ _RQ = "RQ, two SimpleWorkers"
 
 
 def run(report: Report) -> None:
+    bulk, rq_bulk = report.size(10_000), report.size(1_000, 100)
+    singly, rq_singly, idle = report.size(2_000), report.size(600), report.size(60, 5)
     with ExitStack() as exits:
         ours, rq = Ours(exits).with_workers(), PlainRq(exits)
-        ours.in_bulk(500)
+        ours.in_bulk(report.size(500))
         rq.in_bulk(100)
 
-        def bytes_each(count: int = 10_000) -> float:
+        def bytes_each(count: int = bulk) -> float:
             before = ours.server.redis.info("memory")["used_memory"]
             ours.in_bulk(count)
             return float(ours.server.redis.info("memory")["used_memory"] - before) / count
@@ -23,11 +25,11 @@ def run(report: Report) -> None:
             "In bulk, from the first submit to the last result",
             "a second",
             {
-                "Counterfoil": lambda: rate(10_000, lambda: ours.in_bulk(10_000)),
+                "Counterfoil": lambda: rate(bulk, lambda: ours.in_bulk(bulk)),
                 "Counterfoil, async handler": lambda: rate(
-                    10_000, lambda: ours.in_bulk(10_000, "nothing_async")
+                    bulk, lambda: ours.in_bulk(bulk, "nothing_async")
                 ),
-                _RQ: lambda: rate(1_000, lambda: rq.in_bulk(1_000)),
+                _RQ: lambda: rate(rq_bulk, lambda: rq.in_bulk(rq_bulk)),
             },
         )
         report.target("ratio", plain / theirs, at_least=10)
@@ -35,8 +37,8 @@ def run(report: Report) -> None:
             "One sequential submitter",
             "a second",
             {
-                "Counterfoil": lambda: rate(2_000, lambda: ours.one_by_one(2_000)),
-                _RQ: lambda: rate(600, lambda: rq.one_by_one(600)),
+                "Counterfoil": lambda: rate(singly, lambda: ours.one_by_one(singly)),
+                _RQ: lambda: rate(rq_singly, lambda: rq.one_by_one(rq_singly)),
             },
         )
         report.target("ratio", plain / theirs, at_least=3)
@@ -44,8 +46,8 @@ def run(report: Report) -> None:
             "Idle, from submit to result (p50)",
             "ms",
             {
-                "Counterfoil": lambda: idle_p50_ms(ours.round_trip),
-                _RQ: lambda: idle_p50_ms(rq.round_trip),
+                "Counterfoil": lambda: idle_p50_ms(ours.round_trip, idle),
+                _RQ: lambda: idle_p50_ms(rq.round_trip, idle),
             },
         )
         report.target("ratio", plain / theirs, at_most=1.5)

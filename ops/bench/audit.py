@@ -21,7 +21,6 @@ from .measuring import Report, rate
 from .systems import Ours
 
 _EVENTS_AN_ACTION = 3
-_SEALED = {"store": {"seal_key": "seal.key"}}
 _KEYS = Keys.of("bench")
 # A child starts with its parent's peak, so a small process stands in between.
 _PEAK = (
@@ -45,7 +44,7 @@ class _Envelope(BaseModel):
 def run(report: Report, events: int = 1_000_000) -> None:
     _sealing(report, min(10_000, events // 10))
     with ExitStack() as exits:
-        ours = Ours(exits, **_SEALED).with_workers()
+        ours = Ours(exits).with_workers()
         _fill(ours, events // 10)
         small = _peaks(ours)
         _fill(ours, events)
@@ -69,7 +68,7 @@ def run(report: Report, events: int = 1_000_000) -> None:
 
 def _sealing(report: Report, count: int) -> None:
     with ExitStack() as exits:
-        sealed, plain = Ours(exits, **_SEALED).with_workers(), Ours(exits).with_workers()
+        sealed, plain = Ours(exits).with_workers(), Ours(exits, store={}).with_workers()
         sealed.in_bulk(count // 10)
         plain.in_bulk(count // 10)
         with_seals, without = report.measure(

@@ -3,12 +3,14 @@
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
-_PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 300
+_QUICK_DIVISOR = 20
 
 
 def wait_until(done: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not done():
         if time.monotonic() > deadline:
             raise TimeoutError("The benchmark's work did not finish.")
@@ -22,23 +24,36 @@ def rate(count: int, work: Callable[[], object]) -> float:
 
 
 def idle_p50_ms(once: Callable[[], object], times: int = 60) -> float:
+    return idle_median_ms(lambda: 1 / rate(1, once), times)
+
+
+def idle_median_ms(seconds_of_one: Callable[[], float], times: int) -> float:
     samples = []
     for _ in range(times):
         time.sleep(0.03)  # So that the workers are idle again.
-        samples.append(1_000 / rate(1, once))
+        samples.append(1_000 * seconds_of_one())
     return statistics.median(samples)
 
 
 class Report:
-    def __init__(self, rounds: int) -> None:
-        self._rounds = rounds
+    def __init__(self, rounds: int, *, quick: bool = False, chart: Path | None = None) -> None:
+        self.rounds = rounds
+        self.chart = chart
+        self._quick = quick
+
+    def size(self, full: int, least: int = 1) -> int:
+        return max(least, full // _QUICK_DIVISOR) if self._quick else full
 
     def measure(self, title: str, unit: str, sides: dict[str, Callable[[], float]]) -> list[float]:
         """The median of each side. They take turns, so that noise falls on all alike."""
         samples: dict[str, list[float]] = {name: [] for name in sides}
-        for _ in range(self._rounds):
+        for _ in range(self.rounds):
             for name, side in sides.items():
                 samples[name].append(side())
+        return self.show(title, unit, samples)
+
+    def show(self, title: str, unit: str, samples: dict[str, list[float]]) -> list[float]:
+        """Prints each side's median and spread, and returns the medians."""
         print(f"  {title}")
         for name, found in samples.items():
             digits = 0 if min(found) >= 100 else 1

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from .measuring import Report, rate
 from .systems import Ours
 
-_COUNT = 10_000
 _RULES = [
     {
         "id": f"rule-{n}",
@@ -25,17 +24,18 @@ _GOVERNED = {
 
 
 def run(report: Report) -> None:
+    count = report.size(10_000)
     with ExitStack() as exits:
         plain, governed = Ours(exits).with_workers(), Ours(exits, **_GOVERNED).with_workers()
-        plain.in_bulk(500)
-        governed.in_bulk(500, run="one")
+        plain.in_bulk(count // 20)
+        governed.in_bulk(count // 20, run="one")
         without, within = report.measure(
             "In bulk, from the first submit to the last result",
             "a second",
             {
-                "Plain": lambda: rate(_COUNT, lambda: plain.in_bulk(_COUNT)),
+                "Plain": lambda: rate(count, lambda: plain.in_bulk(count)),
                 "All in one governed run": lambda: rate(
-                    _COUNT, lambda: governed.in_bulk(_COUNT, run="one")
+                    count, lambda: governed.in_bulk(count, run="one")
                 ),
             },
         )

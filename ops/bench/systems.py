@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,12 +14,14 @@ from rq import Queue
 
 from ...ledger.keys import Keys
 from ...producers import Client
+from .. import tethered
 from ..local_server import LocalServer
-from ..processes import command_line
 from . import jobs
-from .measuring import wait_until
+from .children import Child, spawn
+from .measuring import rate, wait_until
 
 WORKERS = 2
+_TENANT = "bench"
 
 
 class System:
@@ -28,60 +31,90 @@ class System:
         self.server = exits.enter_context(LocalServer(self.folder / "store"))
         self.orders = itertools.count()
 
-    def spawn(self, command: list[str]) -> None:
-        quiet = subprocess.DEVNULL
-        process = subprocess.Popen(command, cwd=self.folder, stdout=quiet, stderr=quiet)
-        self.exits.callback(process.wait)
-        self.exits.callback(process.kill)
+    def spawn(self, command: list[str], **environment: str) -> Child:
+        quiet, environment = subprocess.DEVNULL, os.environ | environment
+        return spawn(
+            self.exits, command, cwd=self.folder, env=environment, stdout=quiet, stderr=quiet
+        )
 
     def await_workers(self) -> None:
         wait_until(lambda: self.server.redis.scard("rq:workers") == WORKERS)
 
 
 class Ours(System):
-    def __init__(self, exits: ExitStack, **sections: Any) -> None:
+    """Sealed, with a budget. Each of `sections` replaces that section of the config."""
+
+    def __init__(self, exits: ExitStack, receiver: str = "", /, **sections: Any) -> None:
         super().__init__(exits)
-        capabilities = [
-            {"id": name, "handler": f"{jobs.__name__}:{name}", "cost": {"usd": "args.amount"}}
-            for name in ("nothing", "nothing_async")
-        ]
-        budgets = [{"id": "daily", "limits": {"usd": 10**9}, "per": "day"}]
+        performers: dict[str, dict[str, Any]] = {
+            name: {"handler": f"{jobs.__name__}:{name}"}
+            for name in ("nothing", "nothing_async", "wait_async")
+        }
+        if receiver:
+            performers["post_async"] = {"http": {"url": receiver, "receipt": "id"}}
+        config = {
+            "capabilities": [
+                {"id": name, "cost": {"usd": "args.amount"}, **performer}
+                for name, performer in performers.items()
+            ],
+            "budgets": [{"id": "daily", "limits": {"usd": 10**9}, "per": "day"}],
+            "store": {"seal_key": "seal.key"},
+        }
         self.config = self.folder / "counterfoil.yaml"
-        self.config.write_text(
-            json.dumps({"capabilities": capabilities, "budgets": budgets, **sections})
-        )
-        self.client = exits.enter_context(Client(self.config, self.server.url, "bench"))
+        self.config.write_text(json.dumps(config | sections))
+        self.client = exits.enter_context(Client(self.config, self.server.url, _TENANT))
+        self.workers: list[Child] = []
+        self._receiver = receiver
+        self._submitted = 0
+
+    def start_worker(self) -> Child:
+        work = ("work", "--config", str(self.config), "--url", self.server.url)
+        return self.spawn(tethered.command_line(0, *work), **{jobs.RECEIVER: self._receiver})
 
     def with_workers(self) -> "Ours":
-        for _ in range(WORKERS):
-            self.spawn(command_line("work", "--config", str(self.config), "--url", self.server.url))
+        self.workers = [self.start_worker() for _ in range(WORKERS)]
         self.await_workers()
         return self
 
-    def _record(self, capability: str = "nothing", **more: Any) -> dict[str, Any]:
+    def record(self, capability: str = "nothing", **more: Any) -> dict[str, Any]:
         order = next(self.orders)
-        args = {"order": order, "amount": 20}
+        args = jobs.args_of(order)
         return {"action_id": f"refund-{order}", "capability": capability, "args": args, **more}
 
-    def _succeeded(self) -> int:
-        low, high = "[s:succeeded ", "(s:succeeded!"
-        return int(self.server.redis.zlexcount(Keys.of("bench").ordered, low, high))
+    def count(self, status: str, tenant: str = _TENANT) -> int:
+        low, high = f"[s:{status} ", f"(s:{status}!"
+        return int(self.server.redis.zlexcount(Keys.of(tenant).ordered, low, high))
+
+    def submit(self, count: int, capability: str, **more: Any) -> None:
+        self.client.submit_many(self.record(capability, **more) for _ in range(count))
+        self._submitted += count
+
+    def unfinished(self) -> int:
+        """Of those that came through `submit`."""
+        return self._submitted - self.count("succeeded")
 
     def in_bulk(self, count: int, capability: str = "nothing", **more: Any) -> None:
-        goal = self._succeeded() + count
-        self.client.submit_many(self._record(capability, **more) for _ in range(count))
-        wait_until(lambda: self._succeeded() == goal)
+        goal = self.count("succeeded") + count
+        self.submit(count, capability, **more)
+        wait_until(lambda: self.count("succeeded") == goal)
+
+    def rate(self, count: int, job: str) -> float:
+        """With the job's async form, which the async peers run too."""
+        return rate(count, lambda: self.in_bulk(count, f"{job}_async"))
 
     def one_by_one(self, count: int) -> None:
-        goal = self._succeeded() + count
+        goal = self.count("succeeded") + count
         for _ in range(count):
-            self.client.submit(**self._record())
-        wait_until(lambda: self._succeeded() == goal)
+            self.client.submit(**self.record())
+        wait_until(lambda: self.count("succeeded") == goal)
 
-    def round_trip(self) -> None:
-        action = self.client.wait(self.client.submit(**self._record()).action_id)
+    def round_trip(self, capability: str = "nothing") -> None:
+        action = self.client.wait(self.client.submit(**self.record(capability)).action_id)
         if action.status != "succeeded":
             raise RuntimeError(f"The action is {action.status}.")
+
+    def round_trip_seconds(self) -> float:
+        return 1 / rate(1, lambda: self.round_trip("nothing_async"))
 
 
 class PlainRq(System):
@@ -101,7 +134,7 @@ class PlainRq(System):
         self.await_workers()
 
     def _args(self) -> tuple[dict[str, int]]:
-        return ({"order": next(self.orders), "amount": 20},)
+        return (jobs.args_of(next(self.orders)),)
 
     def _finished(self) -> int:
         return int(self.server.redis.zcard(self._queue.finished_job_registry.key))

@@ -1,0 +1,38 @@
+"""Child processes that end with the benchmark, however it is stopped."""
+
+import os
+import signal
+import subprocess
+from contextlib import ExitStack, suppress
+from typing import Any
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+Child = subprocess.Popen[bytes]
+
+
+def spawn(exits: ExitStack, command: list[str], **options: Any) -> Child:
+    """In a group of its own, so that whatever it forks is killed with it."""
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0, **options)
+    exits.enter_context(child)
+    exits.callback(kill, child)
+    return child
+
+
+def kill(child: Child) -> None:
+    if child.returncode is None:  # Once it is reaped, its id may be another process's.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+
+
+def unwind_on_signals() -> None:
+    """The first raises KeyboardInterrupt. Later ones must not cut the cleaning up short."""
+
+    def stop(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)

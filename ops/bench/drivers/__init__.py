@@ -1,0 +1,1 @@
+"""Scripts that run inside the peers' own environments. They must not import Counterfoil."""

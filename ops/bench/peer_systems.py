@@ -1,0 +1,105 @@
+"""A peer on a durable server of its own, driven through the scripts in `drivers/`."""
+
+import itertools
+import json
+import os
+import select
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ..local_server import LocalServer
+from . import environments, jobs, postgres
+from .children import Child, spawn
+from .measuring import PATIENCE_SECONDS
+
+
+def prepare() -> str:
+    """Installs what is missing, and names the versions."""
+    for peer in environments.PINS:
+        environments.python_for(peer)
+    return ", ".join([*map(environments.version, environments.PINS), postgres.version()])
+
+
+class Peer:
+    """`settings` go to its driver. `receiver` is the URL that its jobs post to."""
+
+    def __init__(self, exits: ExitStack, name: str, receiver: str, **settings: Any) -> None:
+        self._exits = exits
+        self._name = name
+        self._settings = settings
+        self._folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
+        self._environment = os.environ | {
+            "PYTHONPATH": str(Path(__file__).parent),
+            jobs.RECEIVER: receiver,
+        }
+        if name == "DBOS":
+            self._url = postgres.start(exits)
+        else:
+            self._url = exits.enter_context(LocalServer(self._folder / "store")).url
+        self._orders = itertools.count()
+        self._submitters: list[Child] = []
+        self._submitted = 0
+
+    def _start(self, role: str, number: int) -> Child:
+        python, driver = environments.python_for(self._name), f"drivers.on_{self._name.lower()}"
+        settings = json.dumps(self._settings | {"number": number})
+        child = spawn(
+            self._exits,
+            [str(python), "-m", driver, role, self._url, settings],
+            cwd=self._folder,
+            env=self._environment,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+        for _ in range(self._settings.get("processes", 1) if role == "work" else 1):
+            self._hear(child)
+        return child
+
+    def _hear(self, child: Child) -> Any:
+        if child.stdout and not select.select([child.stdout], [], [], PATIENCE_SECONDS)[0]:
+            raise TimeoutError(f"{self._name} did not finish its work.")
+        if child.stdout is None or not (line := child.stdout.readline()):
+            raise RuntimeError(f"{self._name}'s driver stopped. Its error is above.")
+        return json.loads(line)
+
+    def _ask(self, *requests: list[Any]) -> list[dict[str, Any]]:
+        """One request for each of the first so many submitters, all at once."""
+        asked = self._submitters[: len(requests)]
+        for child, request in zip(asked, requests, strict=True):
+            if child.stdin is not None:
+                child.stdin.write(json.dumps(request).encode() + b"\n")
+        return [self._hear(child) for child in asked]
+
+    def _take(self, count: int) -> list[int]:
+        self._submitted += count
+        return list(itertools.islice(self._orders, count))
+
+    def start_worker(self, number: int = 0) -> Child:
+        return self._start("work", number)
+
+    def start(self, workers: int, submitters: int = 1) -> "Peer":
+        for number in range(workers):
+            self.start_worker(number)
+        self._submitters = [self._start("submit", number) for number in range(submitters)]
+        return self
+
+    def submit(self, count: int, job: str) -> None:
+        self._ask(["submit", job, self._take(count)])
+
+    def unfinished(self) -> int:
+        return int(self._ask(["unfinished"])[0]["value"])
+
+    def rate(self, count: int, job: str) -> float:
+        """Timed inside the driver, so that talking to it costs the peer nothing."""
+        orders, ways = self._take(count), len(self._submitters)
+        answers = self._ask(*(["in_bulk", job, orders[n::ways]] for n in range(ways)))
+        succeeded = sum(answer["value"] for answer in self._ask(*[["succeeded"]] * ways))
+        if succeeded != self._submitted:
+            raise RuntimeError(f"{succeeded} of {self._name}'s {self._submitted} jobs succeeded.")
+        return count / float(max(answer["seconds"] for answer in answers))
+
+    def round_trip_seconds(self) -> float:
+        return float(self._ask(["round_trip", "nothing", *self._take(1)])[0]["seconds"])

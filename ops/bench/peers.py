@@ -1,0 +1,133 @@
+"""The same work on Counterfoil, RQ, SAQ and DBOS, each in several settings. The best counts."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple, Protocol
+
+from . import chart, peer_systems
+from .measuring import Report, idle_median_ms
+from .peer_systems import Peer
+from .receiver import Receiver
+from .systems import WORKERS, Ours
+
+_OURS = "Counterfoil"
+_IDLE = "idle"
+_TITLES = {
+    "nothing": "No-op actions",
+    "wait": "Actions that wait 50 ms",
+    "post": "HTTP actions",
+    _IDLE: "Idle, from submit to result (p50)",
+}
+_TARGETS: dict[str, dict[str, float]] = {
+    "nothing": {"SAQ": 2, "DBOS": 12, "RQ": 10},
+    "wait": {"SAQ": 2, "DBOS": 12, "RQ": 10},
+    "post": {"SAQ": 1.5},
+}
+# About two seconds' work for each. HTTP is slower for the fast two.
+_COUNTS = {_OURS: 8_000, "SAQ": 3_000, "RQ": 600, "DBOS": 400}
+_HTTP_COUNTS = _COUNTS | {_OURS: 2_000, "SAQ": 1_200}
+
+
+class _Running(Protocol):
+    def rate(self, count: int, job: str) -> float: ...
+
+    def round_trip_seconds(self) -> float: ...
+
+
+class _Setting(NamedTuple):
+    system: str
+    label: str
+    works: tuple[str, ...]  # Those at which it could be the system's best.
+    start: Callable[[ExitStack, str], _Running]
+
+
+def _ours(concurrency: int, *works: str) -> _Setting:
+    def start(exits: ExitStack, receiver: str) -> Ours:
+        return Ours(exits, receiver, workers={"concurrency": concurrency}).with_workers()
+
+    return _Setting(_OURS, f"{WORKERS} workers of {concurrency}", works, start)
+
+
+def _rq(processes: int, *works: str) -> _Setting:
+    def start(exits: ExitStack, receiver: str) -> Peer:
+        return Peer(exits, "RQ", receiver, processes=processes).start(workers=1)
+
+    return _Setting("RQ", f"{processes} SimpleWorkers", works, start)
+
+
+def _queued(name: str, concurrency: int, *works: str) -> _Setting:
+    def start(exits: ExitStack, receiver: str) -> Peer:
+        return Peer(exits, name, receiver, concurrency=concurrency).start(WORKERS)
+
+    return _Setting(name, f"{WORKERS} workers of {concurrency}", works, start)
+
+
+def _dbos_direct(concurrency: int, *works: str) -> _Setting:
+    def start(exits: ExitStack, receiver: str) -> Peer:
+        peer = Peer(exits, "DBOS", receiver, concurrency=concurrency, direct=True)
+        return peer.start(workers=0, submitters=WORKERS)
+
+    return _Setting("DBOS", f"no queue, {WORKERS} processes of {concurrency}", works, start)
+
+
+_SETTINGS = (
+    _ours(100, "nothing", "wait", "post", _IDLE),
+    _ours(250, "nothing", "wait"),
+    _queued("SAQ", 4, "post", _IDLE),
+    _queued("SAQ", 16, "nothing", "post"),
+    _queued("SAQ", 50, "nothing", "wait"),
+    _queued("SAQ", 150, "nothing", "wait"),
+    _rq(2, "nothing", _IDLE),
+    _rq(8, "nothing", "post"),
+    _rq(32, "nothing", "wait", "post"),
+    _rq(64, "wait"),
+    _dbos_direct(8, "nothing", "post", _IDLE),
+    _dbos_direct(50, "nothing", "wait"),
+    _queued("DBOS", 100, "nothing", "wait"),
+)
+
+
+def run(report: Report) -> None:
+    print(f"  {peer_systems.prepare()}", flush=True)
+    samples: dict[str, dict[_Setting, list[float]]] = {work: defaultdict(list) for work in _TITLES}
+    for _ in range(report.rounds):
+        for setting in _SETTINGS:
+            for work, figure in _turn(report, setting).items():
+                samples[work][setting].append(figure)
+    rates = {}
+    for work, targets in _TARGETS.items():
+        best = rates[_TITLES[work]] = _best(report, work, samples[work])
+        for peer, times in targets.items():
+            report.target(f"times {peer}'s best", best[_OURS] / best[peer], at_least=times)
+    best = _best(report, _IDLE, samples[_IDLE])
+    report.target("ratio to RQ's", best[_OURS] / best["RQ"], at_most=1)
+    if report.chart:
+        report.chart.write_text(chart.bars("Actions a second", rates, _OURS), encoding="utf-8")
+
+
+def _turn(report: Report, setting: _Setting) -> dict[str, float]:
+    """On a new server with nothing else running, since an idle system still polls."""
+    with ExitStack() as exits:
+        receiver = Receiver(exits)
+        system, figures = setting.start(exits, receiver.url), {}
+        for work in setting.works:
+            if work == _IDLE:
+                figures[work] = idle_median_ms(system.round_trip_seconds, report.size(40, 5))
+                continue
+            count = report.size((_HTTP_COUNTS if work == "post" else _COUNTS)[setting.system])
+            warm_up = count // 5
+            system.rate(warm_up, work)
+            figures[work] = system.rate(count, work)
+            if work == "post" and [*receiver.counts().values()] != [1] * (warm_up + count):
+                raise RuntimeError(f"{setting.system} did not send each request once.")
+        return figures
+
+
+def _best(report: Report, work: str, samples: dict[_Setting, list[float]]) -> dict[str, float]:
+    named = {f"{setting.system}, {setting.label}": found for setting, found in samples.items()}
+    unit, better = ("ms", min) if work == _IDLE else ("a second", max)
+    best: dict[str, float] = {}
+    for setting, median in zip(samples, report.show(_TITLES[work], unit, named), strict=True):
+        best[setting.system] = better(median, best.get(setting.system, median))
+    return best

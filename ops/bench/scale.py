@@ -1,0 +1,147 @@
+"""A deep backlog, a long history and many tenants, against a small ledger."""
+
+import asyncio
+import math
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import uvloop
+
+from ...ledger.config_file import load_config
+from ...ledger.handlers import Builds
+from ...producers import Client, admission
+from ...producers.notifying import NotifyingLedger
+from ...producers.requests import parse_request
+from ...producers.screening import screen
+from .measuring import Report, rate, wait_until
+from .systems import Ours
+
+_STEP = 10_000
+_PROBE_EVERY_SECONDS = 0.05
+_PROBES_AT_ONCE = 200
+_ACTIONS_A_TENANT = 10
+_SUBMITS_AT_ONCE = 100
+
+
+def run(report: Report) -> None:
+    history = report.size(100_000)
+    with ExitStack() as exits:
+        long = Ours(exits)
+        for start in range(0, history, _STEP):  # With no worker, so that all of it waits.
+            long.submit(min(_STEP, history - start), "nothing_async")
+        _backlog(report, long.with_workers(), history)
+        _history(report, long, history)
+    _tenants(report, report.size(1_000))
+
+
+def _backlog(report: Report, ours: Ours, size: int) -> None:
+    """The probes keep to a schedule, so that a slow one does not hide those behind it."""
+    with (
+        Client(ours.config, ours.server.url, "other") as other,
+        ThreadPoolExecutor(_PROBES_AT_ONCE) as pool,
+    ):
+
+        def probe(due: float) -> float:
+            action = other.submit(**ours.record("nothing_async"))
+            if (status := other.wait(action.action_id, 60).status) != "succeeded":
+                raise RuntimeError(f"The other tenant's action is {status} after a minute.")
+            return 1_000 * (time.perf_counter() - due)
+
+        probes = []
+        megabytes: list[float] = []
+
+        def drained() -> bool:
+            probes.append(pool.submit(probe, time.perf_counter()))
+            time.sleep(_PROBE_EVERY_SECONDS)
+            done = ours.count("succeeded")
+            while len(megabytes) < done * 5 // size:
+                megabytes.append(_worker_megabytes(ours))
+            return done == size
+
+        wait_until(drained)
+        waits = sorted(found.result() for found in probes)
+    p50, p99 = (waits[math.ceil(share * len(waits)) - 1] for share in (0.5, 0.99))
+    print(f"  Another tenant, from submit to result, while a backlog of {size:,} drains once")
+    print(f"    {len(waits)} actions: p50 {p50:,.0f} ms, slowest {waits[-1]:,.0f} ms")
+    report.target("p99, ms", p99, at_most=1_000)
+    print("  The larger worker's resident memory, after each fifth of that backlog")
+    print(f"    {', '.join(f'{figure:.1f}' for figure in megabytes)} MB")
+    report.target("last over first", megabytes[-1] / megabytes[0], at_most=1.1)
+
+
+def _worker_megabytes(ours: Ours) -> float:
+    pids = ",".join(str(worker.pid) for worker in ours.workers)
+    return max(map(int, subprocess.check_output(["ps", "-o", "rss=", "-p", pids]).split())) / 1_000
+
+
+def _history(report: Report, long: Ours, history: int) -> None:
+    count = history // 20
+
+    def short() -> float:
+        with ExitStack() as exits:
+            ours = Ours(exits).with_workers()
+            ours.rate(history // 10, "nothing")
+            return ours.rate(count, "nothing")
+
+    base, later = report.measure(
+        f"{count:,} no-op actions",
+        "a second",
+        {
+            f"after {history // 10:,}": short,
+            f"after {history:,} or more": lambda: long.rate(count, "nothing"),
+        },
+    )
+    report.target("ratio", later / base, at_least=0.8)
+
+
+def _tenants(report: Report, many: int) -> None:
+    def side(tenants: int) -> float:
+        # A new system each time: sweeping many tenants is work, even when they are idle.
+        with ExitStack() as exits:
+            ours = Ours(exits).with_workers()
+            names = [f"tenant-{number % tenants}" for number in range(many)]
+            return _spread(ours, names)
+
+    one, spread = report.measure(
+        f"{many:,} submissions of {_ACTIONS_A_TENANT} no-op actions",
+        "a second",
+        {"for one tenant": lambda: side(1), f"for {many:,} tenants": lambda: side(many)},
+    )
+    report.target("ratio", spread / one, at_least=0.8)
+
+
+def _spread(ours: Ours, tenants: list[str]) -> float:
+    """One ledger admits for every tenant, as the HTTP server's does. A Client has one tenant."""
+    config = load_config(ours.config)
+    builds = Builds(config.folder)
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        ledger = runner.run(NotifyingLedger.open(config, ours.server.url, builds))
+        goals = dict.fromkeys(tenants, 0)
+
+        async def submit(tenant: str, count: int) -> None:
+            requests = [parse_request(ours.record("nothing_async")) for _ in range(count)]
+            screened = [screen(request, tenant, config, builds) for request in requests]
+            await admission.submit(ledger.tenant(tenant), screened, "client")
+            goals[tenant] += count
+
+        async def submit_all(count: int) -> None:
+            shared = iter(tenants)
+
+            async def lane() -> None:
+                for tenant in shared:
+                    await submit(tenant, count)
+
+            await asyncio.gather(*(lane() for _ in range(_SUBMITS_AT_ONCE)))
+
+        def perform(count: int) -> None:
+            runner.run(submit_all(count))
+            for tenant, goal in goals.items():
+                wait_until(lambda: ours.count("succeeded", tenant) == goal)  # noqa: B023
+
+        try:
+            perform(1)  # So that every tenant exists.
+            return rate(len(tenants) * _ACTIONS_A_TENANT, lambda: perform(_ACTIONS_A_TENANT))
+        finally:
+            runner.run(ledger.close())

@@ -38,7 +38,7 @@ def not_a_url(url: str, cause: str) -> InputError:
 
 class StoreUrl(NamedTuple):
     whole: str
-    hosts: tuple[Address, ...] = ()  # Empty for a Unix socket.
+    hosts: tuple[Address, ...] = ()  # Empty for a Unix socket, and for memory://.
     service: str = ""  # With one, the hosts are sentinels.
     scheme: str = "redis"
     login: str = ""
@@ -49,10 +49,10 @@ class StoreUrl(NamedTuple):
     @classmethod
     def parse(cls, given: str) -> Self:
         url = re.sub(r"^valkey(s?(\+sentinel)?)://", r"redis\1://", given)
+        if changed := re.search(r"[?&](decode_responses|protocol(?!=2))\b", url):
+            raise not_a_url(given, f"it must not set {changed[1]}, since replies are read raw")
         if not (parts := _URL.fullmatch(url)):
-            login = re.match(r"unix://([^/?#]*@)", url)
-            options = tuple(parse_qsl(url.partition("?")[2]))
-            return cls(url, login=login[1] if login else "", options=options)
+            return cls(url)
         port = _SENTINEL_PORT if parts["sentinel"] else _PORT
         names = parts["hosts"].split(",")
         if not parts["sentinel"] and len(names) == 1:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 REPLY_SECONDS = 10
 _REPLICA_MS = 2_000
 _HANDOVER_SECONDS = 3  # RQ's calls block for a second at most, and cannot be cut short.
-_CALLS_AT_ONCE = 32
 _PAUSES_SECONDS = (0.0, 0.05, 0.25)
 _MAX_REDIRECTS = 5
 _KEYLESS = frozenset({"BGREWRITEAOF", "CONFIG", "HELLO", "INFO", "PING", "SCAN", "TIME"})
@@ -52,9 +52,9 @@ class Connection:
         self._url = parsed = StoreUrl.parse(url)
         self._memory = _memory_server(url) if url.startswith("memory://") else None
         self._wait_replicas = 0 if self._memory else wait_replicas
-        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._mode: bytes | None = b"standalone" if self._memory or parsed.service else None
         self._topology: Topology | None = None
+        self._failures = 0
         try:
             first = parsed.of_server(parsed.hosts[0]) if parsed.hosts else parsed.whole
             self._named = Node(first, self.name, self._memory)
@@ -68,6 +68,11 @@ class Connection:
     @property
     def in_memory(self) -> bool:
         return self._memory is not None
+
+    @property
+    def breaks(self) -> int:
+        """Changes whenever the server that answers may be another, with a shorter history."""
+        return self._failures + (self._topology.handovers if self._topology else 0)
 
     def advance_clock(self, by_us: int) -> None:
         if self._memory is None:
@@ -128,11 +133,13 @@ class Connection:
 
         One without a key goes to any primary, unless `on` names a primary or one of its keys.
         """
-        async with self._slots:
-            return await self.call_blocking(*command, on=on)
+        return await self._call(command, on, in_turn=True)
 
-    async def call_blocking(self, *command: object, on: Node | str | None = None) -> Any:
+    async def call_blocking(self, *command: object) -> Any:
         """As `call`, for a command that may wait a few seconds: it keeps no one else waiting."""
+        return await self._call(command, None, in_turn=False)
+
+    async def _call(self, command: Command, on: Node | str | None, *, in_turn: bool) -> Any:
         pauses = iter(_PAUSES_SECONDS)
         while True:
             node = self._named
@@ -143,9 +150,12 @@ class Connection:
                 elif self._topology is not None:
                     node = await self._topology.node_for(on or _key_of(command))
                 departures = node.departures
-                async with asyncio.timeout(REPLY_SECONDS) as deadline:
+                turn = node.turns if in_turn else nullcontext()
+                async with turn, asyncio.timeout(REPLY_SECONDS) as deadline:
                     if self._topology is None and not self._wait_replicas:
                         return await node.send(command)
+                    if node.departures != departures:  # While this waited for its turn.
+                        raise TimeoutError
                     return await self._send_far(node, command, deadline)
             except exceptions.AskError as error:  # MOVED is one too.
                 self._as_cluster().redirected(error, node)
@@ -160,6 +170,7 @@ class Connection:
                 cause = "its primary was replaced"
             except (exceptions.RedisError, OSError) as error:
                 cause = str(error)
+            self._failures += 1
             await node.drop_idle_links()  # They lead to the same dead or demoted server.
             if (pause := next(pauses, None)) is None:
                 raise refusals.unavailable(self.name_of(node), cause.rstrip("."))

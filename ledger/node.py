@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .memory import MemoryServer
 
 CONNECT_SECONDS = 3
+_CALLS_AT_ONCE = 32
 _OPTIONS: dict[str, Any] = {
     "protocol": 2,
     "socket_connect_timeout": CONNECT_SECONDS,
@@ -33,6 +34,7 @@ class Node:
 
     def __init__(self, url: str, name: str, memory: "MemoryServer | None" = None) -> None:
         self.name = name
+        self.turns = asyncio.Semaphore(_CALLS_AT_ONCE)  # Its own, so that it holds up no other.
         self.departures = 0
         self.deadlines: set[asyncio.Timeout] = set()  # Of the calls that `leave` is to end.
         self._memory = memory

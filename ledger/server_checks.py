@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from .connection import CommandRefused, Connection, script
 from .errors import StoreUnavailable
 from .node import Node
+from .refusals import unavailable
 
 _ACCEPT = "or accept the risk with `store: {durability: relaxed}`."
 
@@ -55,6 +56,8 @@ async def inspect_replicas(connection: Connection, wanted: int) -> list[Finding]
 
 async def _inspect(connection: Connection, node: Node, wait_replicas: int) -> list[Finding]:
     info = await _info(connection, node)
+    if info.get("loading") == "1":  # Until then it says that appendonly is off.
+        raise unavailable(connection.name_of(node), "it is still loading its data")
     store = f"The store at {connection.name_of(node)}"
     findings = [
         _version(store, info.get("redis_version"), info.get("valkey_version")),

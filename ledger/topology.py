@@ -29,6 +29,7 @@ class Topology(ABC):
     _POLL_SECONDS: float
 
     def __init__(self, url: StoreUrl) -> None:
+        self.handovers = 0
         self._url = url
         self._nodes: dict[Address, Node] = {}
         self._in_doubt = True
@@ -79,6 +80,7 @@ class Topology(ABC):
         await self._ask_around()
         self._in_doubt = False
         for address in before - self._primaries():
+            self.handovers += 1
             await self.node_at(address).leave()
 
     async def _watch(self) -> None:

@@ -55,9 +55,12 @@ class Tail:
                     del self._watches[subject]
 
     async def _follow(self, position: int | None) -> None:
+        breaks = self._log.connection.breaks
         while True:
             try:
-                if position is None:
+                # After a failover the log may be shorter, although no read has failed.
+                if position is None or breaks != self._log.connection.breaks:
+                    breaks = self._log.connection.breaks
                     position = await self._log.head()
                     self._notify(self._watches)
                 entries = await self._log.entries(position, _PAGE, wait_ms=_WAIT_MS)

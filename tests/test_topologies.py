@@ -1,5 +1,7 @@
 """Sentinel and Cluster, in brief. `tests/cluster` fails them over under load."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from redis.crc import key_slot
 
@@ -8,6 +10,7 @@ from counterfoil.ledger.addresses import Address, StoreUrl
 from counterfoil.ledger.connection import Connection
 from counterfoil.ops.local_server import free_port
 from support import eventually
+from support.receiver import Reply
 from support.replication import SERVICE, Replicated, Sharded, ask, is_primary
 
 
@@ -95,24 +98,38 @@ def test_every_shard_is_checked_at_start_up(cluster, bare):
         far.redis.config_set("maxmemory-policy", "noeviction")
 
 
+def last_commands(server):
+    return {link["cmd"] for link in server.redis.client_list()}
+
+
 def test_a_replaced_primary_is_left_although_it_still_takes_writes(tmp_path, bare, receiver):
     with Replicated(tmp_path) as servers, bare.exits:
         servers.start(sentinels=1, down_after_ms=60_000)
         (sentinel,), (successor,) = servers.sentinels, servers.replicas
         bare.url = f"redis+sentinel://127.0.0.1:{free_port()},{servers.hosts}/{SERVICE}/3"
-        configure(bare, receiver, durability="relaxed")
+        capabilities = [{"id": name, "http": {"url": receiver.url}} for name in ("refund", "big")]
+        capabilities[1]["approval"] = True
+        bare.configure(*capabilities, store={"durability": "relaxed"})
+        receiver.default = Reply(hold=True)
         bare.worker()
         refund(client := bare.client(), 1)
-        client.wait("r1")
+        waiter = bare.exits.enter_context(ThreadPoolExecutor()).submit(
+            client.wait, "r1", timeout=60
+        )
+        eventually(lambda: receiver.seen and "xread" in last_commands(servers.primary))
         servers.catch_up()
+        servers.link.flowing.clear()  # The waiter now reads on into events that will be lost.
+        client.submit_many({"action_id": f"lost{n}", "capability": "big"} for n in range(50))
         # Without this the sentinel would demote it in the end, and an error would show the way.
         ask(servers.primary, "ACL", "SETUSER", "default", "-slaveof", "-replicaof")
         ask(sentinel, "SENTINEL", "FAILOVER", SERVICE)
         servers.promoted()
-        eventually(lambda: "blpop" in {link["cmd"] for link in successor.redis.client_list()})
-        refund(bare.client(), 2)
-        eventually(lambda: len(list(client.actions())) == 2)
+        eventually(lambda: "blpop" in last_commands(successor))
+        receiver.release()
+        assert waiter.result().status == "succeeded"
+        refund(client, 2)
         assert (client.wait("r2").status, receiver.effects()) == ("succeeded", {1: 1, 2: 1})
+        assert len(list(client.actions())) == 2
         assert is_primary(servers.primary) and "db3" in successor.redis.info("keyspace")
 
         for url, message in (
@@ -147,6 +164,8 @@ def test_a_sentinel_url_keeps_the_two_logins_apart():
         "redis://user:hunter2?x@host",
         "redis://user:hunter2/x@host",
         "redis://user:hunter2#x@host",
+        "redis://:hunter2@host?decode_responses=true",
+        "redis://:hunter2@host?protocol=3",
         "redis+cluster://:hunter2@host",
     ],
 )

@@ -1,0 +1,44 @@
+# One store, the API and two workers on one machine. See docs/deployment.md.
+name: counterfoil
+
+x-counterfoil: &counterfoil
+  build: {context: ../.., dockerfile: ops/deploy/Dockerfile}
+  environment:
+    COUNTERFOIL_URL: redis://:${STORE_PASSWORD:?Set it to letters and digits}@store:6379
+  volumes:
+    - ${PROJECT:?Set it to the absolute path of the folder with counterfoil.yaml}:/project:ro
+    - files:/var/lib/counterfoil
+  depends_on:
+    store: {condition: service_healthy}
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 45s  # Above workers.drain.
+
+services:
+  store:
+    image: valkey/valkey:9
+    command: [valkey-server, /etc/server.conf, --requirepass, "${STORE_PASSWORD}"]
+    environment:
+      REDISCLI_AUTH: ${STORE_PASSWORD}
+    volumes:
+      - ./server.conf:/etc/server.conf:ro
+      - store:/data
+    healthcheck:
+      test: [CMD-SHELL, valkey-cli ping | grep -q PONG]
+      interval: 2s
+      start_period: 10m  # Loading a long log takes time.
+    restart: unless-stopped
+
+  api:
+    <<: *counterfoil
+    command: [serve, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8450:8450"]
+
+  worker:
+    <<: *counterfoil
+    command: [work]
+    deploy: {replicas: 2}
+
+volumes:
+  store:
+  files:

@@ -1,0 +1,82 @@
+"""A shard that is down, a queue that fails over, and what waiting for a replica costs."""
+
+import statistics
+import time
+
+import pytest
+
+from counterfoil.ledger import StoreUnavailable
+from support import eventually
+from support.replication import Replicated, Sharded
+
+
+def refund(client, order):
+    return client.submit("refund", {"order": order}, action_id=f"r{order}")
+
+
+def test_a_shard_that_is_down_stops_only_its_own_tenants(tmp_path, bare, receiver):
+    with Sharded(tmp_path) as servers, bare.exits:
+        servers.start(shards=3, node_timeout_ms=3_000)
+        bare.url = servers.url
+        capability = {"id": "refund", "http": {"url": receiver.url}}
+        bare.configure(capability, store={"queue_url": servers.queue.url})
+        bare.worker()
+        for order, down in enumerate(servers.shards):  # One of them has the list of tenants.
+            spared = bare.client(servers.tenant_on((order + 1) % 3))
+            eventually(lambda: bare.cli("doctor").code == 0)
+            refund(spared, order + 10)
+            down.kill()
+            with pytest.raises(StoreUnavailable, match=f"node 127.0.0.1:{down.port}"):
+                refund(bare.client(servers.tenant_on(order)), order)
+            refund(spared, order)
+            assert spared.wait(f"r{order}", timeout=60).status == "succeeded"
+            assert bare.cli("doctor").code == 1
+            down.start()
+            eventually(servers.is_whole)
+
+
+def test_a_queue_under_sentinel_is_followed_when_its_primary_hangs(tmp_path, project, receiver):
+    with Replicated(tmp_path) as queue, project.exits:
+        queue.start(sentinels=3)
+        capability = {"id": "refund", "http": {"url": receiver.url}}
+        project.configure(capability, store={"queue_url": queue.url})
+        project.worker()
+        refund(client := project.client(), 1)
+        client.wait("r1")
+        queue.hang()
+        refund(client, 2)
+        assert client.wait("r2", timeout=90).status == "succeeded"
+        assert receiver.effects() == {1: 1, 2: 1}
+
+
+def test_the_cost_of_waiting(tmp_path, bare):
+    bare.handlers("async def nothing(args): return {}")
+    with Replicated(tmp_path) as servers:
+        bare.url = servers.start().url
+        servers.replicas[0].redis.replicaof("127.0.0.1", servers.primary.port)  # Not by the link.
+        figures = {0: [], 1: []}
+        for round_ in range(6):
+            servers.catch_up()
+            store = {"durability": "relaxed", "wait_replicas": round_ % 2}
+            bare.configure({"id": "refund", "handler": "handlers:nothing"}, store=store)
+            with bare.exits:
+                bare.worker_process()
+                figures[round_ % 2].append(measure(bare.client(f"t{round_}")))
+    for wait_replicas, rounds in figures.items():
+        milliseconds, rate = map(statistics.median, zip(*rounds, strict=True))
+        print(f"\nwait_replicas {wait_replicas}: p50 {milliseconds:.1f} ms, {rate:.0f} actions/s")
+
+
+def measure(client):
+    times = []
+    for order in range(50):
+        time.sleep(0.02)
+        began = time.perf_counter()
+        client.wait(refund(client, order).action_id)
+        times.append(time.perf_counter() - began)
+    batch = [{"action_id": f"b{n}", "capability": "refund"} for n in range(5_000)]
+    began = time.perf_counter()
+    ended = client.wait_many(action.action_id for action in client.submit_many(batch))
+    rate = len(batch) / (time.perf_counter() - began)
+    assert {action.status for action in ended} == {"succeeded"}
+    return statistics.median(times) * 1000, rate

@@ -25,7 +25,7 @@ from .visit import Visit
 
 
 async def show_list(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=True)
+    tenant = await visit.ledger()
     status, capability = visit.given("status"), visit.given("capability")
     disputed = status == "contradicted"
     statuses = one_of("status", None if disputed else status, STATUSES)
@@ -78,7 +78,7 @@ async def show(
     visit: Visit, refusal: Problem | None = None, typed: dict[str, str] | None = None
 ) -> Response:
     """After a decision that was refused, what was typed is kept."""
-    tenant = await visit.ledger(replays=False)
+    tenant = await visit.ledger()
     (case,) = await cases_of(visit, tenant, [visit.id])
     events = await timeline(visit, tenant, action=visit.id)
     status = refusal.status if refusal else 200

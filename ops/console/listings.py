@@ -24,7 +24,7 @@ async def timeline(
 
 
 async def calls(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=True)
+    tenant = await visit.ledger()
     if text := visit.given("q"):
         page: Page[Call] = Page([], None)
         with suppress(NotFound):
@@ -42,23 +42,23 @@ async def calls(visit: Visit) -> Response:
 
 
 async def call(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=False)
+    tenant = await visit.ledger()
     found = await get_call(tenant, visit.id)
     return visit.render("call", call=found, events=await timeline(visit, tenant, call=visit.id))
 
 
 async def runs(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=True)
+    tenant = await visit.ledger()
     return visit.render("runs", page=await list_runs(tenant, visit.paging))
 
 
 async def run(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=True)
+    tenant = await visit.ledger()
     found = await get_run(tenant, visit.id)
     page = await list_actions(tenant, visit.paging, run=visit.id)
     return visit.render("run", run=found, page=page)
 
 
 async def events(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=False)
+    tenant = await visit.ledger()
     return visit.render("events", page=await list_events(tenant, visit.paging))

@@ -28,7 +28,7 @@ _LEASES: Final = 5_000
 
 
 async def show(visit: Visit) -> Response:
-    tenant = await visit.ledger(replays=True)
+    tenant = await visit.ledger()
     counts = await count_by_status(tenant)
     (counts["contradicted"],) = await tenant.sizes([Range(Shelves.CONTRADICTED)])
     oldest = [Range(Shelves.status(name), _CASES) for name in ("awaiting_approval", "unknown")]

@@ -18,6 +18,8 @@ from .sessions import form_token
 COOKIE: Final = "counterfoil_session"
 
 _PAGE_SIZE: Final = 50
+_REPLAY: Final = "replay the log, as this `at` would"
+_FROM_OWN_EVENTS: Final = ("action", "call", "events")  # Their past needs no replay.
 
 
 class Visit(Caller):
@@ -51,10 +53,13 @@ class Visit(Caller):
     def paging(self) -> Paging:
         return Paging(_PAGE_SIZE, self.query.get("cursor"), self.given("since"), newest_first=True)
 
-    async def ledger(self, *, replays: bool) -> TenantLedger:
+    def may_look_back(self, page: str) -> bool:
+        return page in _FROM_OWN_EVENTS or self.may(_REPLAY)
+
+    async def ledger(self) -> TenantLedger:
         """The ledger now, or as of `at`."""
-        if (at := self.given("at")) and replays:
-            self.require("replay the log, as this `at` would")
+        if (at := self.given("at")) and not self.may_look_back(self.page):
+            self.require(_REPLAY)
         ledger = await as_of(self.tenant, at)
         snapshot = await ledger.read()
         self.now_us, self.seq = snapshot.now_us, snapshot.head
@@ -64,8 +69,9 @@ class Visit(Caller):
         return ledger
 
     def link(self, page: str, /, **query: object) -> str:
-        """To another page, at the same moment."""
-        return rendering.link(page, **{"at": self.at, **query})
+        """To another page, at the same moment if this key may see it then."""
+        at = self.at if self.may_look_back(page) else None
+        return rendering.link(page, **{"at": at, **query})
 
     def here(self, /, **changes: object) -> str:
         return self.link(self.page, **{**self.kept(), **changes})

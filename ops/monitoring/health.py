@@ -60,8 +60,7 @@ class HealthCheck:
     async def _probe(self) -> Health | Exception:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                # A write, since a store that is full, read-only or out of disk still answers reads.
-                await self._store.connection.call("SET", _PROBE_KEY, 1, "PX", 1_000)
+                await self._try_store()
                 faults = [fault for check in self._workers if (fault := await check(self._store))]
         except TimeoutError:
             return StoreUnavailable(f"The store gave no answer within {_PATIENCE_SECONDS}s.")
@@ -77,6 +76,14 @@ class HealthCheck:
             0: ["No worker is alive, so actions are stored and then wait."],
         }
         return Health(status="ok", workers=workers, warnings=warnings.get(workers, []))
+
+    async def _try_store(self) -> None:
+        connection = self._store.connection
+        # A write, since a store that is full, read-only or out of disk still answers reads.
+        await connection.call("SET", _PROBE_KEY, 1, "PX", 1_000)
+        if len(shards := await connection.primaries()) > 1:
+            for shard in shards:
+                await connection.call("PING", on=shard)
 
     async def _count_workers(self) -> int | None:
         try:

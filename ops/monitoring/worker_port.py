@@ -10,7 +10,6 @@ from fastapi import FastAPI
 
 from ...ledger.background import BackgroundLoop
 from ...ledger.config import Config
-from ...ledger.handlers import Builds
 from ...ledger.store import Store
 from ...ledger.units import SECOND
 from ...projections.ledger import Ledger
@@ -44,8 +43,7 @@ async def worker_port(
         return None
 
     async def start() -> tuple[Ledger, Server, asyncio.Task[None]]:
-        store = await Store.open(config, url, check=False)
-        ledger = Ledger(store, config, Builds(config.folder), patient=False)
+        ledger = await Ledger.open(config, url)
         server = Server(monitored(FastAPI(openapi_url=None), ledger, [check]), listener)
         return ledger, server, asyncio.create_task(server.answer_until_stopped())
 

@@ -6,6 +6,7 @@ PYTHONPATH=tests .venv/bin/python tests/console/picture.py docs/console.png
 import random
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,6 +56,7 @@ def a_day_of_refunds(api, client):
             args |= {"card": "expired"} if chance.random() < 0.1 else {}
             client.wait(client.submit("refund.issue", args, action_id=f"refund-{order}").action_id)
         api.ledger.store.connection.advance_clock(3_600 * SECOND)
+        time.sleep(0.6)  # A writer trusts its last reading of the clock for half a second.
 
 
 @contextmanager

@@ -57,7 +57,7 @@ if (document.querySelector("[data-live]")) {
   button.hidden = false;
   button.addEventListener("click", () => {
     paused = !paused;
-    button.textContent = paused ? "Resume" : "Pause";
+    button.textContent = paused ? "Resume updates" : "Pause updates";
     button.classList.toggle("paused", paused);
   });
   setTimeout(refresh, EVERY_MS);

@@ -1,0 +1,133 @@
+"""The console's pages and `/metrics` on a long ledger, and what counting a request costs."""
+
+import asyncio
+import json
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+
+import httpx
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .. import tethered
+from ..local_server import free_port
+from ..monitoring.traffic import Traffic
+from ..processes import command_line
+from . import jobs
+from .measuring import PATIENCE_SECONDS, Report, idle_p50_ms, rate, wait_until
+from .systems import Ours
+
+_STEP = 10_000
+_WAITING = 25
+_TARGET_MS = 100
+
+
+def run(report: Report) -> None:
+    count = report.size(100_000, 100)
+    with ExitStack() as exits:
+        ours = _filled(exits, count)
+        web = _signed_in(ours)
+
+        def get(address: str) -> None:
+            web.get(address).raise_for_status()
+
+        def times(addresses: dict[str, str]) -> dict[str, Callable[[], float]]:
+            return {
+                name: partial(idle_p50_ms, partial(get, address), 9)
+                for name, address in addresses.items()
+            }
+
+        pages = {
+            "overview": "/",
+            "actions": "/actions",
+            "actions, filtered": "/actions?status=succeeded&capability=nothing_async&since=24h",
+            "one action": "/action?id=refund-7",
+            "events": "/events",
+            "search with many matches": "/actions?q=refund",
+            "/metrics": "/metrics",
+        }
+        medians = report.measure(f"Pages with {count:,} actions", "ms", times(pages))
+        report.target("the slowest, ms", max(medians), at_most=_TARGET_MS)
+        report.measure("A search that reads every id", "ms", times({"no match": "/actions?q=zz"}))
+        positions = iter(range(3 * count, 0, -1))
+        past = ""
+
+        def first() -> float:
+            nonlocal past
+            past = f"at={next(positions)}"
+            return 1_000 / rate(1, partial(get, f"/?{past}"))
+
+        def following() -> float:
+            return 1_000 / rate(1, partial(get, f"/actions?{past}"))
+
+        sides = {"the first page": first, "the next": following}
+        report.measure(f"As of a position near event {3 * count:,}", "ms", sides)
+    bare, counted = report.measure(
+        "An empty ASGI request",
+        "ns",
+        {
+            "alone": lambda: asyncio.run(_nanoseconds(_answer)),
+            "counted for /metrics": lambda: asyncio.run(_nanoseconds(Traffic(_answer, ()))),
+        },
+    )
+    report.target("cost of counting, microseconds", (counted - bare) / 1_000, at_most=5)
+
+
+def _filled(exits: ExitStack, count: int) -> Ours:
+    handler = f"{jobs.__name__}:nothing_async"
+    capabilities = [
+        {"id": "nothing_async", "handler": handler},
+        {"id": "asks", "handler": handler, "approval": True},
+    ]
+    ours = Ours(exits, capabilities=capabilities).with_workers()
+    for start in range(0, count, _STEP):
+        ours.in_bulk(min(_STEP, count - start), "nothing_async")
+    ours.submit(_WAITING, "asks")
+    return ours
+
+
+def _signed_in(ours: Ours) -> httpx.Client:
+    store, port = ("--config", str(ours.config), "--url", ours.server.url), free_port()
+    create = ("keys", "create", "--role", "admin", "--name", "bench", "--json")
+    made = subprocess.check_output(command_line(*create, "--tenant", ours.client.tenant, *store))
+    key = json.loads(made)["key"]
+    ours.spawn(tethered.command_line(0, "serve", "--port", str(port), *store))
+    web = httpx.Client(
+        base_url=f"http://127.0.0.1:{port}",
+        headers={"Authorization": f"Bearer {key}"},
+        timeout=PATIENCE_SECONDS,
+        trust_env=False,
+    )
+    ours.exits.enter_context(web)
+
+    def answers() -> bool:
+        with suppress(httpx.TransportError):
+            return web.get("/healthz").is_success
+        return False
+
+    wait_until(answers)
+    (csrf,) = re.findall(r'name="csrf" value="(\w+)"', web.get("/").text)
+    if not web.post("/sign-in", data={"csrf": csrf, "key": key}).is_redirect:
+        raise RuntimeError("Could not sign in, and would be timing the sign-in form.")
+    return web
+
+
+async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body"})
+
+
+async def _nanoseconds(app: ASGIApp, requests: int = 200_000) -> float:
+    async def receive() -> Message:
+        return {}
+
+    async def send(message: Message) -> None:
+        pass
+
+    scope, began = {"path": "/v1/webhooks/calls"}, time.process_time_ns()
+    for _ in range(requests):
+        await app(scope, receive, send)
+    return (time.process_time_ns() - began) / requests

@@ -1,0 +1,70 @@
+import json
+import os
+import signal
+
+import httpx
+import pytest
+
+from support import eventually
+from support.api import Api, problem
+from support.project import COUNTERFOIL, reaches
+
+
+@pytest.fixture
+def start(shop):
+    """A command on a free port, and a function that waits until its health says something."""
+
+    def started(command):
+        process = shop.spawn(COUNTERFOIL, command, "--port", 0, "--json")
+        url = json.loads(process.stdout.readline())["url"]
+        web = shop.exits.enter_context(httpx.Client(base_url=url, timeout=60, verify=False))
+
+        def says(status, words):
+            eventually(lambda: (r := web.get("/healthz")).status_code == status and words in r.text)
+
+        return process, web, says
+
+    return started
+
+
+def test_a_store_that_answers_and_takes_no_writes_is_not_healthy(shop, server):
+    web = Api(shop).anonymous
+    health = web.get("/healthz").json()
+    assert health["workers"] == 0 and "No worker is alive" in health["warnings"][0]
+    server.redis.config_set("maxmemory", 1)
+    assert "unavailable" in problem(web.get("/healthz"), 503)
+    server.redis.config_set("maxmemory", 0)
+    shop.worker()
+    eventually(lambda: web.get("/healthz").json() == {"status": "ok", "workers": 1, "warnings": []})
+
+
+def test_a_workers_port_tells_of_a_blocked_loop_a_lost_store_and_recovery(shop, server, start):
+    worker, web, says = start("work")
+    says(200, "ok")
+    client = shop.client()
+    client.submit("block", action_id="a")
+    says(503, "has been stalled")
+    assert "counterfoil_healthy 0.0" in web.get("/metrics").text
+    shop.touch("go")
+    reaches(client, "a", "succeeded")
+    says(200, "ok")
+    server.kill()
+    says(503, "store_unavailable")
+    server.start()
+    says(200, "ok")
+    worker.terminate()
+    assert worker.wait() == 0
+
+
+def test_up_is_unhealthy_while_one_of_its_workers_is_frozen(shop, start):
+    up, _, says = start("up")
+    pid = json.loads(up.stdout.readline())["pid"]
+    says(200, "ok")
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        says(503, "holds no lease")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    says(200, "ok")
+    up.terminate()
+    assert up.wait() == 0

@@ -22,6 +22,7 @@ from .systems import Ours
 
 _STEP = 10_000
 _WAITING = 25
+_EVENTS_AN_ACTION = 3
 _TARGET_MS = 100
 
 
@@ -52,19 +53,9 @@ def run(report: Report) -> None:
         medians = report.measure(f"Pages with {count:,} actions", "ms", times(pages))
         report.target("the slowest, ms", max(medians), at_most=_TARGET_MS)
         report.measure("A search that reads every id", "ms", times({"no match": "/actions?q=zz"}))
-        positions = iter(range(3 * count, 0, -1))
-        past = ""
-
-        def first() -> float:
-            nonlocal past
-            past = f"at={next(positions)}"
-            return 1_000 / rate(1, partial(get, f"/?{past}"))
-
-        def following() -> float:
-            return 1_000 / rate(1, partial(get, f"/actions?{past}"))
-
-        sides = {"the first page": first, "the next": following}
-        report.measure(f"As of a position near event {3 * count:,}", "ms", sides)
+        for since in (count // 100, count // 2):
+            title = f"As of a moment {since:,} actions ago"
+            report.measure(title, "ms", _looking_back(get, _EVENTS_AN_ACTION * (count - since)))
     bare, counted = report.measure(
         "An empty ASGI request",
         "ns",
@@ -74,6 +65,18 @@ def run(report: Report) -> None:
         },
     )
     report.target("cost of counting, microseconds", (counted - bare) / 1_000, at_most=5)
+
+
+def _looking_back(get: Callable[[str], None], seq: int) -> dict[str, Callable[[], float]]:
+    def first() -> float:
+        nonlocal seq
+        seq -= 1  # The server keeps the last past that it worked out.
+        return 1_000 / rate(1, partial(get, f"/?at={seq}"))
+
+    def following() -> float:
+        return 1_000 / rate(1, partial(get, f"/actions?at={seq}"))
+
+    return {"the first page": first, "the next": following}
 
 
 def _filled(exits: ExitStack, count: int) -> Ours:

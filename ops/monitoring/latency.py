@@ -11,6 +11,7 @@ from ...projections.paging import load_states
 
 _EVENTS: Final = 1_000
 _ATTEMPTS: Final = 200
+_NEAR: Final = 10
 
 
 class Timing(NamedTuple):
@@ -55,5 +56,12 @@ def _due_us(entry: Entry) -> int:
 
 
 async def _fetch(tenant: TenantLedger, seqs: Iterable[int]) -> dict[int, Entry]:
-    found = await asyncio.gather(*(tenant.log.entries(seq - 1, 1) for seq in seqs))
-    return {entry.seq: entry for entries in found for entry in entries}
+    """A batch's events lie side by side, so neighbours share a read."""
+    stretches: list[list[int]] = []
+    for seq in sorted(seqs):
+        if stretches and seq - stretches[-1][1] <= _NEAR:
+            stretches[-1][1] = seq
+        else:
+            stretches.append([seq, seq])
+    reads = (tenant.log.entries(first - 1, last - first + 1) for first, last in stretches)
+    return {entry.seq: entry for entries in await asyncio.gather(*reads) for entry in entries}

@@ -1,4 +1,4 @@
-"""For passes over a whole log."""
+"""For work on many events at once."""
 
 import gc
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _ALLOCATIONS = 50_000
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Pages of events hold no cycles, and searching them for some takes a fifth of the time."""
+    """Batches of events hold no cycles, and searching them for some takes a fifth of the time."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _ALLOCATIONS:
         yield

@@ -84,6 +84,11 @@ class Batch(NamedTuple):
     bodies: Sequence[bytes]
 
 
+class Landed(NamedTuple):
+    changes: list[bool]
+    first_seq: int = 0  # Not known for a batch that was sent again.
+
+
 class Bodies(dict[str, Body | None]):
     """None for a body that is gone. An unreadable one fails only whoever looks it up."""
 
@@ -164,15 +169,19 @@ class Log:
 
     async def sizes(self, ranges: Sequence[Range]) -> list[int]:
         """How many items each range holds, whatever its limit."""
+        return (await self.sizes_at(ranges))[1]
+
+    async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
+        """The head, and the sizes at that head."""
         wanted = orjson.dumps([[], [], [range_._replace(limit=0).encoded() for range_ in ranges]])
-        sizes: list[int] = (await self.run("read", self.keys, (), wanted))[-1]
-        return sizes
+        _, _, head, _, _, sizes = await self.run("read", self.keys, (), wanted)
+        return head, sizes
 
     def batch(self, changes: Sequence[Change], bodies: Sequence[bytes]) -> Batch:
         return Batch(next(self._batch_numbers), orjson.dumps(changes), bodies)
 
-    async def commit(self, batch: Batch) -> list[bool]:
-        """Whether each change landed. One batch at a time: the server remembers only the last."""
+    async def commit(self, batch: Batch) -> Landed:
+        """One batch at a time: the server remembers only the last."""
         more_keys = (self.keys.last_commit(self._writer), self.keys.pause, self.keys.leftovers)
         reply = await self.run(
             "commit", self.keys, more_keys, batch.number, batch.changes, *batch.bodies
@@ -180,7 +189,7 @@ class Log:
         if reply[0] != b"ok":
             raise Paused(f"Tenant {self.tenant!r} is being rebuilt. Try again in a moment.")
         self._on_append(self.tenant)
-        return [mark == "1" for mark in reply[1].decode()]
+        return Landed([mark == "1" for mark in reply[1].decode()], *reply[2:])
 
     async def people_key(self) -> bytes:
         """The tenant's secret, under which `about` is hashed. The first caller makes it."""

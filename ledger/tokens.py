@@ -7,6 +7,7 @@ A token is only ever a hint: it grants nothing, and the sweeper replaces one tha
 
 import asyncio
 import hashlib
+import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -19,7 +20,7 @@ from rq.worker_registration import WORKERS_BY_QUEUE_KEY
 
 from .connection import Connection, script
 from .errors import StoreError
-from .keys import checked_tenant
+from .keys import TENANT_PATTERN
 
 _FUNCTION = "counterfoil.drain"  # A label for people. No worker imports or calls it.
 _LEAVE_TO_SWEEPER_US = 5_000_000
@@ -36,13 +37,11 @@ class Token(NamedTuple):
     capability: str
 
     @classmethod
-    def of(cls, job: Job) -> Self | None:
-        """None for a job that is not a token."""
-        try:
-            tenant, capability = job.args
-            return cls(checked_tenant(tenant), str(capability))
-        except Exception:  # RQ raises many things for a payload that it cannot read.
-            return None
+    def of(cls, job_id: str, capability: str) -> Self | None:
+        """The id says it all, which saves fetching the job. None for one that is not a token."""
+        token = cls(job_id.removeprefix("cf-").rpartition("-")[0], capability)
+        is_token = re.fullmatch(TENANT_PATTERN, token.tenant) and _job(token)[1] == job_id
+        return token if is_token else None
 
 
 @lru_cache(maxsize=4096)

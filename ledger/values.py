@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ MAX_ID_CHARS = 255
 
 _EXACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+_SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_SUBCLASS
+_FRACTION = re.compile(rb"\d[.e]")
 
 
 def encode(value: object) -> bytes:
@@ -32,6 +35,11 @@ def decode(data: bytes) -> Any:
 
 def canonical(value: object) -> bytes:
     """The same bytes for values that differ only in key order, or in `1` against `1.0`."""
+    try:  # Several times quicker, and the same wherever there is no fraction or huge integer.
+        if _FRACTION.search(quick := orjson.dumps(value, option=_SORTED)) is None:
+            return quick
+    except orjson.JSONEncodeError:
+        pass
     return _CANONICAL.encode(_whole_floats_as_integers(value)).encode()
 
 

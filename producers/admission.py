@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ..ledger import values
 from ..ledger.bodies import SALT_BYTES, Body, action_digest
+from ..ledger.bulk import rare_collections
 from ..ledger.config import Config
 from ..ledger.events import Draft, Fact, Type
 from ..projections import actions, budgets, cache, people, transitions
@@ -192,10 +194,11 @@ async def commands_for(
 async def submit(tenant: TenantLedger, requests: Sequence[Screened], actor: str) -> list[Action]:
     """One answer for each request, in order. Each is committed before it is answered."""
     answers: list[Action] = []
-    for start in range(0, len(requests), _STEP):
-        commands = await commands_for(tenant, requests[start : start + _STEP], actor)
-        answers += [
-            command.answer(tenant.name, decided)
-            for command, decided in zip(commands, await tenant.run_all(commands), strict=True)
-        ]
+    with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():
+        for start in range(0, len(requests), _STEP):
+            commands = await commands_for(tenant, requests[start : start + _STEP], actor)
+            answers += [
+                command.answer(tenant.name, decided)
+                for command, decided in zip(commands, await tenant.run_all(commands), strict=True)
+            ]
     return answers

@@ -141,14 +141,14 @@ class _OtherWorld:
         snapshot = Snapshot(
             now_us,
             0,
-            memory.fields(wants.fields | wants.new_subjects | wants.counters),
+            memory.fields(wants.fields | wants.guesses.keys() | wants.counters),
             dict.fromkeys(wants.bodies, Body.of({})),  # Only a cached output is asked for.
             [
                 memory.items(Range(shelf, most, reverse=True))
                 for shelf, most in wants.shelves.items()
             ],
         )
-        return View(Board(snapshot, wants.shelves, guessed=False), now_us)
+        return View(Board(snapshot, wants.shelves, {}, guessed=False), now_us)
 
     def _holds(self, capability: str, run: str, cost: Any, now_us: int) -> dict[str, int]:
         lines = budgets.lines(self._config.budgets_over(self._tenant, capability), now_us)

@@ -12,6 +12,7 @@ events are in `dispatch.py`, `outcomes.py` and the producers.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Final, Literal, NamedTuple, get_args
 
 from ..ledger.bodies import body_key
@@ -93,6 +94,9 @@ class ActionState(NamedTuple):
         return self.status == "running" and bool(self.unsettled_us)
 
 
+_PLACES: Final = {name: place for place, name in enumerate(ActionState._fields)}
+
+
 def subject(action_id: str) -> str:
     return f"action:{action_id}"
 
@@ -113,7 +117,10 @@ def evolve(action: ActionState | None, fact: Fact) -> ActionState:
         changes["doubts"] = data["doubts"]
     if data.get("ended") == action.attempts:
         changes["worker"] = ""
-    return action._replace(**changes)
+    fields = list(action)  # As `_replace`, which visits every field and takes thrice as long.
+    for name, value in changes.items():
+        fields[_PLACES[name]] = value
+    return tuple.__new__(ActionState, fields)
 
 
 def _remembering(action: ActionState, other: ActionState | None) -> ActionState:
@@ -286,6 +293,7 @@ class Shelves:
         return f"s:{status}"
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def capability(capability: str) -> str:
         return shelf("c", capability)
 

@@ -17,6 +17,7 @@ from .actions import ActionState
 from .config_logging import ConfigLogger
 from .memory import Memory
 from .rebuild import heal
+from .rewind import Rewind
 from .tail import Tail
 from .transitions import slots
 from .view import Command
@@ -50,7 +51,7 @@ class Ledger:
         # has a caller to tell.
         self.patient = patient
         # Kept for a minute, so that the next page of a past does not replay the log again.
-        self.last_past: dict[tuple[str, int], Memory] = {}
+        self.last_past: dict[tuple[str, int], Memory | Rewind] = {}
         self._tenants: dict[str, TenantLedger] = {}
 
     @classmethod
@@ -155,7 +156,7 @@ class TenantLedger:
     def _issue_tokens(self, landed: list[Decided]) -> None:
         """One for each capability of which a commit queued an action or freed a slot."""
         soonest: dict[str, int] = {}
-        for events, view, _ in landed:
+        for events, view, _, _ in landed:
             for event in events:
                 action = view.states[event.subject]
                 if not isinstance(action, ActionState) or action.capability in (ADVISE, ROUTE):

@@ -10,6 +10,9 @@ from .actions import FINAL, WAITING, ActionState
 from .outcomes import Judge
 from .view import View, Wants
 
+# Short, since a store that goes back in time can give a version to another event.
+_UNCHANGED_US = 500_000
+
 
 @dataclass(slots=True)
 class Report:
@@ -21,9 +24,13 @@ class Report:
     evidence: Evidence
     worker: str
     ended: bool = True
+    dispatched: tuple[int, ActionState] | None = None  # The version and state that it began with.
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
+        if self.dispatched and about_now_us - self.dispatched[1].dispatched_us < _UNCHANGED_US:
+            wants.likely(self.subject, *self.dispatched)
+        else:
+            wants.state(self.subject)
         if self.capability.circuit:
             wants.state(circuits.subject(self.capability.id))
 

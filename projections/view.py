@@ -9,6 +9,8 @@ from ..ledger.indexes import Item, parse_member
 from ..ledger.log import Snapshot, counter_field, parse_count, parse_state, split_count
 from . import fold
 
+_NEW = (0, None)
+
 
 class Wants:
     """What to load before deciding."""
@@ -16,7 +18,7 @@ class Wants:
     def __init__(self) -> None:
         self.fields: set[str] = set()
         self.bodies: set[str] = set()
-        self.new_subjects: set[str] = set()
+        self.guesses: dict[str, tuple[int, Any]] = {}
         self.counters: set[str] = set()
         self.shelves: dict[str, int] = {}
 
@@ -24,7 +26,10 @@ class Wants:
         self.fields.add(subject)
 
     def likely_new(self, subject: str) -> None:
-        self.new_subjects.add(subject)
+        self.guesses[subject] = _NEW
+
+    def likely(self, subject: str, version: int, state: Any) -> None:
+        self.guesses[subject] = version, state
 
     def counter(self, name: str) -> None:
         self.counters.add(counter_field(name))
@@ -51,10 +56,19 @@ class Command(Protocol):
 class Board:
     """One snapshot, with the changes of the commands decided on it so far laid over it."""
 
-    def __init__(self, snapshot: Snapshot, shelves: Mapping[str, int], *, guessed: bool) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        shelves: Mapping[str, int],
+        guesses: Mapping[str, tuple[int, Any]],
+        *,
+        guessed: bool,
+    ) -> None:
+        """`guesses` stand in for states. With `guessed`, the time and counters are guesses too."""
         self.snapshot = snapshot
         self.guessed = guessed
-        self.states: dict[str, tuple[int, Any]] = {}  # A version below 0: not yet committed.
+        self.guesses = guesses
+        self.states = dict(guesses)  # A version below 0: not yet committed.
         self.counts: dict[str, int] = {}
         self.uncommitted_counters: set[str] = set()
         self.bodies = snapshot.bodies
@@ -72,7 +86,7 @@ class Board:
     def state(self, subject: str) -> tuple[int, Any]:
         if (known := self.states.get(subject)) is None:
             if (stored := self._field(subject)) is None:
-                return 0, None
+                return _NEW
             version, payload = parse_state(stored)
             known = self.states[subject] = version, fold.decode(subject, payload)
         return known
@@ -111,7 +125,7 @@ class View:
         if subject not in self.states:
             version, self.states[subject] = self._board.state(subject)
             self.versions += (subject, version)
-            self.provisional |= version < 0
+            self.provisional |= version < 0 or subject in self._board.guesses
         return self._assumed.get(subject, self.states[subject])
 
     def assume(self, events: Sequence[Draft]) -> None:

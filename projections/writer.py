@@ -3,8 +3,8 @@
 Commands that arrive while a commit is in flight share the next load, commit and fsync. A lone
 command leaves at once. A stale one is decided again, alone.
 
-A batch that only needs new subjects and counters skips the load. It is decided on a guess, which
-the commit checks like any other read.
+A state that is likely to be new, or unchanged, is not loaded, and a batch that needs only those and
+counters skips the load. It is decided on a guess, which the commit checks like any other read.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from ..ledger.bodies import body_key
 from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.events import VERSION, Draft, Fact
 from ..ledger.indexes import Range
-from ..ledger.log import Change, Log, Paused, Snapshot, counter_field, split_count
+from ..ledger.log import Change, Landed, Log, Paused, Snapshot, counter_field, split_count
 from ..ledger.units import SECOND, local_clock
 from . import fold
 from .view import Board, Command, NotLoaded, View, Wants
@@ -37,6 +37,7 @@ class Decided(NamedTuple):
     events: Sequence[Draft]
     view: View
     started: float  # On `local_clock`, no later than the store's `view.now_us`.
+    seq: int = 0  # Of the first event, if it is known.
 
 
 class _Request:
@@ -64,10 +65,10 @@ class _Round:
     def __init__(self, board: Board, started: float) -> None:
         self.changes: list[Change] = []
         self.bodies: list[bytes] = []
-        self.sent: list[tuple[_Request, Decided]] = []
+        self.sent: list[tuple[_Request, Sequence[Draft], View]] = []
         self.again: list[_Request] = []
         self._board = board
-        self._started = started
+        self.started = started
         self._body_bytes = 0
 
     def decide(self, request: _Request) -> None:
@@ -80,11 +81,11 @@ class _Round:
             events = request.command.decide(view)
             if events:
                 self._stage(view, events)
-                self.sent.append((request, Decided(events, view, self._started)))
+                self.sent.append((request, events, view))
             elif view.provisional:
                 self.again.append(request)
             else:
-                request.finish(Decided(events, view, self._started))
+                request.finish(Decided(events, view, self.started))
         except NotLoaded as missed:
             request.missed.append(missed)
             if len(request.missed) > _MAX_LOADS:
@@ -98,40 +99,43 @@ class _Round:
                 request.fail(error)
 
     def _stage(self, view: View, events: Sequence[Draft]) -> None:
-        before = {event.subject: view.before(event.subject) for event in events}
-        after = before.copy()
-        digests = [event.body.digest() if event.body else "" for event in events]
-        encoded = [orjson.dumps(event.data).decode() for event in events]
-        for (type_, subject, actor, data, _), digest in zip(events, digests, strict=True):
-            after[subject] = fold.evolve(after[subject], Fact(type_, subject, actor, data, digest))
+        after: dict[str, Any] = {}
+        staged = []
+        for event in events:
+            type_, subject, actor, data, body = event
+            digest = body.digest() if body else ""
+            state = after[subject] if subject in after else view.before(subject)
+            after[subject] = fold.evolve(state, Fact(type_, subject, actor, data, digest))
+            staged.append((event, digest, orjson.dumps(data).decode()))
 
         # Nothing can fail from here on, so a faulty command leaves no trace in its batch.
         change: Change = (view.versions, view.guards, [], [], [], [], [])
         self.changes.append(change)
-        for event, digest, data_json in zip(events, digests, encoded, strict=True):
+        for event, digest, data_json in staged:
             self._stage_event(change, event, digest, data_json)
         for subject, state in after.items():
             change[3].extend((subject, fold.encode(state)))
-            fold.reindex(subject, before[subject], state, change[5], change[6])
+            fold.reindex(subject, view.states[subject], state, change[5], change[6])
             self._board.states[subject] = (-len(self.changes), state)
         if self._board.shelves:
             self._board.shelve(change[6])
         view.states.update(after)
 
     def _stage_event(self, change: Change, event: Draft, digest: str, data_json: str) -> None:
-        key, number = body_key(digest), 0
-        if event.body:
-            self.bodies.append(event.body.pack())
-            self._board.bodies[key] = event.body
-            self._body_bytes += len(event.body.data)
+        type_, subject, actor, data, body = event
+        key, number = "", 0
+        if body:
+            key = body_key(digest)
+            self.bodies.append(body.pack())
+            self._board.bodies[key] = body
+            self._body_bytes += len(body.data)
             number = len(self.bodies)
-        change[2].append(
-            (_VERSION, event.type, event.subject, event.actor, data_json, digest, key, number)
-        )
-        for name, delta in event.data.get("counts", {}).items():
-            field = counter_field(name)
-            change[4].extend((field, *split_count(delta)))
-            self._board.add(field, delta)
+        change[2].append((_VERSION, type_, subject, actor, data_json, digest, key, number))
+        if counts := data.get("counts"):
+            for name, delta in counts.items():
+                field = counter_field(name)
+                change[4].extend((field, *split_count(delta)))
+                self._board.add(field, delta)
 
 
 Patience = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
@@ -201,17 +205,20 @@ class Writer:
             request.must_load = True
         if round_.changes:
             await self._commit_preamble()
-            landed = await self._commit(round_)
-            self._on_commit([sent[1] for sent, ok in zip(round_.sent, landed, strict=True) if ok])
-            for (request, decided), ok in zip(round_.sent, landed, strict=True):
+            marks, seq = await self._commit(round_)
+            landed = []
+            for (request, events, view), ok in zip(round_.sent, marks, strict=True):
                 if ok:
+                    landed.append(decided := Decided(events, view, round_.started, seq))
                     request.finish(decided)
+                    seq += seq and len(events)
                 elif request.rounds >= _MAX_STALE_ROUNDS:
                     request.fail(StoreUnavailable("Other writers kept getting there first."))
                 else:
                     request.rounds += 1
                     request.must_load = True
                     again.add(request)
+            self._on_commit(landed)
         return [request for request in requests if request in again] if again else []
 
     async def _commit_preamble(self) -> None:
@@ -234,17 +241,22 @@ class Writer:
             request.command.wants(wants, about_now_us)
             for missed in request.missed:
                 missed.want(wants)
-        if not any(request.must_load for request in requests) and (guess := self._guess(wants)):
+        if any(request.must_load for request in requests):
+            wants.fields.update(wants.guesses)
+        elif guess := self._guess(wants):
             return guess
         started = local_clock()
-        fields = wants.fields | wants.new_subjects | wants.counters
+        # Repeats are common, and a new subject costs nothing to load.
+        wants.fields.update(subject for subject, (seq, _) in wants.guesses.items() if not seq)
+        guesses = {s: guess for s, guess in wants.guesses.items() if s not in wants.fields}
+        fields = wants.fields | wants.counters
         ranges = [Range(shelf, most, reverse=True) for shelf, most in wants.shelves.items()]
         snapshot = await self._log.read(fields, wants.bodies, ranges)
         counters = {field: snapshot.fields[field] for field in wants.counters}
         self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
             await self._on_first_commit()
-        return _Round(Board(snapshot, wants.shelves, guessed=False), started)
+        return _Round(Board(snapshot, wants.shelves, guesses, guessed=False), started)
 
     def _guess(self, wants: Wants) -> _Round | None:
         if self._last_load is None or wants.fields or wants.bodies or wants.shelves:
@@ -252,16 +264,16 @@ class Writer:
         (last, loaded), now = self._last_load, local_clock()
         if now - loaded > _GUESS_SECONDS or not wants.counters <= last.fields.keys():
             return None
-        fields = dict.fromkeys(wants.new_subjects) | last.fields
         now_us = last.now_us + int((now - loaded) * SECOND)
-        return _Round(Board(Snapshot(now_us, last.head, fields, {}, []), {}, guessed=True), now)
+        snapshot = Snapshot(now_us, last.head, last.fields, {}, [])
+        return _Round(Board(snapshot, {}, wants.guesses, guessed=True), now)
 
-    async def _commit(self, round_: _Round) -> list[bool]:
+    async def _commit(self, round_: _Round) -> Landed:
         batch = self._log.batch(round_.changes, round_.bodies)
         give_up = time.monotonic() + _MAX_PAUSE_SECONDS
         while True:
             try:
-                landed: list[bool] = await self._persevere(lambda: self._log.commit(batch))
+                landed: Landed = await self._persevere(lambda: self._log.commit(batch))
                 return landed
             except Paused as error:
                 if time.monotonic() > give_up:

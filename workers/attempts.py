@@ -117,8 +117,10 @@ class Attempt:
         context = self._task.context
         evidence = vetted(evidence, self._capability, self._tenant.config)
         subject = actions.subject(context.action_id)
+        version, action = self._task.version, self._task.action
+        known = (version, action) if version and action else None
         await self._tenant.run(
-            Report(subject, self._capability, context.attempt, evidence, self._worker, ended)
+            Report(subject, self._capability, context.attempt, evidence, self._worker, ended, known)
         )
         if evidence.says not in ("happened", "accepted"):
             self._log(evidence)

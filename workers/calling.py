@@ -38,6 +38,7 @@ class Task(NamedTuple):
     # For an executor that consults the ledger. Neither reaches a handler.
     tenant: "TenantLedger | None" = None
     action: "ActionState | None" = None
+    version: int = 0  # Of `action`, if it is known.
 
     def too_late(self) -> bool:
         """Asked at the last moment before acting: by now, others may have given up on it."""

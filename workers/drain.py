@@ -147,4 +147,5 @@ def task_of(tenant: TenantLedger, decided: Decided) -> Task:
         decided.started + (deadline_us - view.now_us) / SECOND,
         tenant,
         action,
+        decided.seq,
     )

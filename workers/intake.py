@@ -10,10 +10,8 @@ from contextlib import suppress
 
 from redis import RedisError
 from rq import Queue, SimpleWorker, worker_registration
-from rq.exceptions import DequeueTimeout, NoSuchJobError
-from rq.job import Job
+from rq.exceptions import DequeueTimeout
 from rq.serializers import JSONSerializer
-from rq.utils import as_text
 from rq.worker import WorkerStatus
 
 from ..ledger.connection import Connection
@@ -29,6 +27,7 @@ class Intake:
             name: Queue(queue_name(name), connection=self._redis, serializer=JSONSerializer)
             for name in capabilities
         }
+        self._capabilities = {queue.key: name for name, queue in self._queues.items()}
         self._name = worker
         self._wake_key = f"cf:wake:{worker}"
         self._presence: SimpleWorker | None = None
@@ -42,19 +41,15 @@ class Intake:
         try:
             keys = [self._wake_key, *keys[first:], *keys[:first]]
             popped = Queue.lpop(keys, seconds, connection=self._redis)  # type: ignore[arg-type]
-            key, job_id = map(as_text, popped)
-            if key == self._wake_key:
-                return None
-            token = Token.of(Job.fetch(job_id, self._redis, serializer=JSONSerializer))
-        except (DequeueTimeout, NoSuchJobError):
+        except DequeueTimeout:
             return None
         except RedisError as error:
             return error
-        except Exception:  # RQ raises many things for a job that it cannot read.
-            token = None
-        if token is None or token.capability not in self._queues:
-            logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
+        key, job_id = (part.decode(errors="replace") for part in popped)
+        if key == self._wake_key:
             return None
+        if (token := Token.of(job_id, self._capabilities[key])) is None:
+            logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
         return token
 
     def interrupt(self) -> None:

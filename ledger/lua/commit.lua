@@ -1,4 +1,5 @@
--- Commits a batch of commands. Each lands whole or is stale; the reply has a 1 or a 0 for each.
+-- Commits a batch of commands. Each lands whole or is stale; the reply has a 1 or a 0 for each,
+-- and the seq of the first new event.
 -- KEYS[5] this writer's last commit, KEYS[6] the pause key, KEYS[7] the leftovers.
 -- ARGV[2] the batch's number, ARGV[3] the commands as JSON (see `Change`), ARGV[4...] bodies.
 --
@@ -149,4 +150,4 @@ in_chunks('ZREM', INDEX, removed)
 in_chunks('ZADD', INDEX, added)
 
 redis.call('SET', KEYS[5], ARGV[2] .. ' ' .. landed, 'EX', 86400)
-return {'ok', landed}
+return {'ok', landed, head + 1}

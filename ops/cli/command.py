@@ -66,11 +66,13 @@ def _exit_code(
 ) -> int:
     import uvloop
 
+    from ...ledger.bulk import rare_collections
     from ..invocation import Invocation
     from ..terminal import complain
 
     try:
-        return YES if uvloop.run(body(Invocation(**shared))) else NO
+        with rare_collections():
+            return YES if uvloop.run(body(Invocation(**shared))) else NO
     except (Conflict, NotFound) as error:
         complain(str(error))
         return NO

@@ -1,10 +1,14 @@
 """The HTTP executor: what it sends, and what each reply proves."""
 
+import asyncio
+from base64 import b64encode
 from urllib.parse import parse_qsl
 
+import httpx
 import pytest
 
 from counterfoil.ops.local_server import free_port
+from counterfoil.workers.http_client import HttpClient
 from counterfoil.workers.http_replies import retry_after_us
 from support import eventually
 from support.project import reaches
@@ -166,3 +170,35 @@ def test_a_secret_reaches_the_receiver_and_never_the_store(project, receiver, se
     assert receiver.seen[0].headers["authorization"] == f"Bearer {secret}"
     stored = b"".join(path.read_bytes() for path in project.folder.parent.glob("redis/*/*.aof"))
     assert b"action.failed" in stored and secret.encode() not in stored
+
+
+def test_a_login_in_the_url_is_sent_as_basic_authentication(project, receiver):
+    outcome(client_for(project, {"url": receiver.url.replace("//", "//sid:p%40ss@") + "/calls"}))
+    (seen,) = receiver.seen
+    assert seen.headers["authorization"] == "Basic " + b64encode(b"sid:p@ss").decode()
+    assert (seen.path, f"http://{seen.headers['host']}") == ("/calls", receiver.url)
+
+
+@pytest.mark.parametrize("exempt", [False, True])
+def test_the_environments_proxy_is_used_unless_the_host_is_exempt(receiver, monkeypatch, exempt):
+    monkeypatch.setenv("http_proxy", receiver.url.removeprefix("http://"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1" if exempt else "other.invalid")
+    send(f"{receiver.url}/pay")
+    assert receiver.seen[0].path == ("/pay" if exempt else f"{receiver.url}/pay")
+
+
+def test_no_url_reaches_the_programs_log(receiver, caplog):
+    with caplog.at_level("INFO"):
+        assert send(f"{receiver.url}/hook/a-secret").status == 200
+    assert "a-secret" not in caplog.text
+
+
+def send(url):
+    async def sending():
+        client = HttpClient()
+        try:
+            return await client.send(httpx.Request("POST", url), lambda: False)
+        finally:
+            await client.close()
+
+    return asyncio.run(sending())

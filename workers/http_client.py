@@ -1,11 +1,12 @@
 """Sends one HTTP request, once, and knows whether any of it left."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from functools import cache, lru_cache
 from ssl import SSLContext
 from typing import Any, NamedTuple
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
@@ -16,7 +17,7 @@ from .calling import TIMED_OUT, TOO_LATE
 
 # A server that closes an idle connection just as it is reused looks like one that crashed after
 # acting. Few close sooner than this.
-_KEEP_ALIVE_SECONDS = 1.0
+_ONE = httpx.Limits(max_connections=1, keepalive_expiry=1.0)
 
 
 class Reply(NamedTuple):
@@ -34,25 +35,25 @@ def _tls() -> SSLContext:
     return httpx.create_ssl_context()
 
 
+def _proxy_for(scheme: str, address: bytes) -> str | None:
+    proxies = getproxies()
+    if not (proxy := proxies.get(scheme) or proxies.get("all")) or proxy_bypass(address.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 class HttpClient:
-    """One httpx client for each request in flight: a shared pool rescans all its connections
-    for every request, and is several times slower."""
+    """One httpx transport for each request in flight: a shared pool rescans all its connections
+    for every request, and is several times slower.
+
+    httpx's client is left out, and with it cookies, redirects, a timeout of its own, and a log line
+    with each URL, which may hold a secret.
+    """
 
     def __init__(self, *, proxies: bool = True) -> None:
-        self._proxies = proxies  # Whether the environment's are used.
-        self._idle: list[httpx.AsyncClient] = []
-
-    def _take(self) -> httpx.AsyncClient:
-        if self._idle:
-            return self._idle.pop()
-        return httpx.AsyncClient(
-            verify=_tls(),
-            trust_env=self._proxies,
-            timeout=None,  # The attempt has a deadline. The default would add one of five seconds.
-            follow_redirects=False,
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            limits=httpx.Limits(max_connections=1, keepalive_expiry=_KEEP_ALIVE_SECONDS),
-        )
+        """`proxies` says whether the environment's are used."""
+        self._proxy_for = lru_cache(256)(_proxy_for) if proxies else None
+        self._idle: defaultdict[str | None, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
 
     async def send(self, request: httpx.Request, too_late: Callable[[], bool]) -> Reply | Evidence:
         """The reply, or what its absence proves."""
@@ -81,19 +82,27 @@ class HttpClient:
             return _never_sent(describe(error))
 
     async def _exchange(self, request: httpx.Request) -> Reply:
-        client = self._take()
+        url = request.url
+        if url.userinfo:
+            next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+        proxy = self._proxy_for(url.scheme, url.netloc) if self._proxy_for else None
+        idle = self._idle[proxy]
+        transport = (
+            idle.pop() if idle else httpx.AsyncHTTPTransport(_tls(), limits=_ONE, proxy=proxy)
+        )
         try:
-            response = await client.send(request, stream=True)
+            response = await transport.handle_async_request(request)
             try:
                 return Reply(response.status_code, response.headers, await _text(response))
             finally:
                 await response.aclose()
         finally:
-            self._idle.append(client)
+            idle.append(transport)
 
     async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().aclose()
+        for idle in list(self._idle.values()):
+            while idle:
+                await idle.pop().aclose()
 
 
 async def _text(response: httpx.Response) -> str | None:

@@ -68,7 +68,7 @@ class Node:
         link = self._idle.pop() if self._idle else await self._pool.get_connection()
         replies: list[Any] = []
         try:
-            for step in filter(None, steps):
+            for step in steps:
                 if replies and not link.is_connected:  # The library would quietly make another.
                     raise exceptions.ConnectionError("The link was closed")
                 packed = b"".join(map(hiredis.pack_command, step))
@@ -81,6 +81,13 @@ class Node:
                             await link.disconnect(nowait=True)
                         raise
             return replies
+        except exceptions.AskError:
+            if len(replies) < len(steps[0]):
+                raise
+            # The first step's keys are still here. Sent where a later step's are, it would miss.
+            raise exceptions.TryAgainError(
+                "a slot is on the move", status_code="TRYAGAIN"
+            ) from None
         finally:
             self._idle.append(link)
 

@@ -126,7 +126,7 @@ def test_a_replaced_primary_is_left_although_it_still_takes_writes(tmp_path, bar
         servers.promoted()
         eventually(lambda: "blpop" in last_commands(successor))
         receiver.release()
-        assert waiter.result().status == "succeeded"
+        assert waiter.result(timeout=45).status == "succeeded"
         refund(client, 2)
         assert (client.wait("r2").status, receiver.effects()) == ("succeeded", {1: 1, 2: 1})
         assert len(list(client.actions())) == 2

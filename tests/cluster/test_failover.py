@@ -1,6 +1,7 @@
 """Fails a primary over under load, with replication lagging, and counts what was lost."""
 
 import itertools
+import re
 import threading
 import time
 from contextlib import suppress
@@ -12,7 +13,7 @@ from counterfoil.ledger import StoreUnavailable
 from support import eventually
 from support.replication import Replicated, Sharded
 
-LAG_SECONDS = 0.25
+LAG_SECONDS = 1
 BACKLOG = 2_000
 EFFECTS_BEFORE_THE_FAULT = 300
 NOTICE_MS = 3_000  # How long a primary may be silent before it is replaced.
@@ -80,6 +81,8 @@ def fail_over(project, receiver, servers, tenants, store, fault):
         caller.start()
     eventually(lambda: sum(n < 0 for n in receiver.effects()) >= EFFECTS_BEFORE_THE_FAULT, 90)
     hit.goes_on()
+    begun = len(receiver.seen)  # Effects come in bursts. The fault falls in one.
+    eventually(lambda: len(receiver.seen) > begun and time.monotonic() - hit.times[-1] < 0.1, 90)
     fault()
     for caller in callers:
         caller.goes_on()
@@ -88,7 +91,7 @@ def fail_over(project, receiver, servers, tenants, store, fault):
     for caller in callers:
         eventually(caller.has_nothing_waiting, 120)
     assert [worker.poll() for worker in workers] == [None, None]
-    assert "Traceback" not in (project.folder / "workers.log").read_text()
+    assert not re.search('Traceback|"stack"', (project.folder / "workers.log").read_text())
     assert project.cli("rebuild", "--check", "--all-tenants").code == 0
     assert {project.cli("verify", "--tenant", name).code for name in tenants} == {0}
 

@@ -1,13 +1,16 @@
-"""A shard that is down, a queue that fails over, and what waiting for a replica costs."""
+"""A shard that is down, a slot that moves, a queue that fails over, and what waiting costs."""
 
+import asyncio
 import statistics
+import subprocess
 import time
 
 import pytest
 
 from counterfoil.ledger import StoreUnavailable
+from counterfoil.ledger.connection import Connection
 from support import eventually
-from support.replication import Replicated, Sharded
+from support.replication import Replicated, Sharded, ask
 
 
 def refund(client, order):
@@ -35,6 +38,27 @@ def test_a_shard_that_is_down_stops_only_its_own_tenants(tmp_path, bare, receive
             eventually(servers.is_whole)
 
 
+def test_a_key_never_reads_as_missing_while_its_slot_moves_and_replicas_are_awaited(tmp_path):
+    async def read(url, key):
+        connection = Connection(url, wait_replicas=1)
+        try:
+            return await connection.call("GET", key)
+        finally:
+            await connection.close()
+
+    with Sharded(tmp_path) as servers:
+        source, target = servers.start(replicated=True).shards
+        key = f"cf:{{{servers.tenant_on(0)}}}:log:people-key"
+        source.redis.set(key, "secret")
+        slot = ask(source, "CLUSTER", "KEYSLOT", key)
+        ask(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", ask(source, "CLUSTER", "MYID"))
+        ask(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", ask(target, "CLUSTER", "MYID"))
+        with pytest.raises(StoreUnavailable, match="on the move"):
+            asyncio.run(read(servers.url, key))
+        ask(source, "MIGRATE", "127.0.0.1", target.port, key, 0, 30_000)
+        assert asyncio.run(read(servers.url, key)) == b"secret"
+
+
 def test_a_queue_under_sentinel_is_followed_when_its_primary_hangs(tmp_path, project, receiver):
     with Replicated(tmp_path) as queue, project.exits:
         queue.start(sentinels=3)
@@ -60,7 +84,7 @@ def test_the_cost_of_waiting(tmp_path, bare):
             store = {"durability": "relaxed", "wait_replicas": round_ % 2}
             bare.configure({"id": "refund", "handler": "handlers:nothing"}, store=store)
             with bare.exits:
-                bare.worker_process()
+                bare.worker_process(stderr=subprocess.DEVNULL)
                 figures[round_ % 2].append(measure(bare.client(f"t{round_}")))
     for wait_replicas, rounds in figures.items():
         milliseconds, rate = map(statistics.median, zip(*rounds, strict=True))

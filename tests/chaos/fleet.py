@@ -71,7 +71,7 @@ class Process:
 
     async def ended(self):
         while self.code is None:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.1)
         return self.code
 
 

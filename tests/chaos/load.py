@@ -12,8 +12,8 @@ from chaos.record import Ack
 from counterfoil.ledger import Conflict, StoreUnavailable
 from support.signing import SECRET, signed
 
-_BATCH = 20
-_BACKLOG = 400
+_BATCH = 50
+_BACKLOG = 800
 _AGAIN_SECONDS = 0.1
 _UNFINISHED = ("awaiting_approval", "queued", "running", "unknown")
 
@@ -103,12 +103,12 @@ class Load:
             batch = [plan.request(self._seed, tenant, next(numbers)) for _ in range(size)]
             self._records[tenant].asked.update((each["action_id"], each) for each in batch)
             self.submitted += size
-            # One in ten goes by the API alone, and one in ten by both ways at once.
+            # One in twenty goes by the API alone, and one in twenty by both ways at once.
             ways = [plan.dice(self._seed, "way", each["action_id"]).random() for each in batch]
             pairs = list(zip(batch, ways, strict=True))
             await asyncio.gather(
-                self._submit_many(tenant, [each for each, way in pairs if way >= 0.1]),
-                *(self._submit_by_api(tenant, each) for each, way in pairs if way < 0.2),
+                self._submit_many(tenant, [each for each, way in pairs if way >= 0.05]),
+                *(self._submit_by_api(tenant, each) for each, way in pairs if way < 0.1),
             )
             await asyncio.sleep(0.02 if size > 1 else 0.2)
             for _ in range(50):
@@ -175,7 +175,7 @@ class Load:
     async def operate(self):
         """Resolves, on the receiver's word, only what the manual says is left to a person."""
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(1 if self._stopping else 4)
             for tenant in self._tenants:
                 await asyncio.gather(
                     *(
@@ -200,7 +200,7 @@ class Load:
             tenant, ref = self._tenants[number % len(self._tenants)], f"order{number}"
             self._records[tenant].asked[ref] = {"capability": "thank", "args": {"ref": ref}}
             await self._deliver(tenant, {"id": f"evt_{ref}", "type": "order.paid", "ref": ref})
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.2)
 
     async def _deliver(self, tenant, payload):
         """As a provider does: until it is answered 200, and sometimes once more."""

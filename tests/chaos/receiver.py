@@ -6,15 +6,17 @@ from contextlib import suppress
 
 from chaos import plan, wire
 from chaos.record import Arrival
+from support.proxy import Listener
 
 _MOODS = {"well": 900, "decline": 25, "busy": 20, "fail before": 20, "fail after": 30, "slow": 5}
 _REFUSALS = {"decline": 402, "busy": 429, "fail before": 500}
 
 
-class Receiver:
+class Receiver(Listener):
     """Only `/keyed` honours an idempotency key. `/plain` acts as often as it is asked."""
 
     def __init__(self, seed, records):
+        super().__init__(self._answer)
         self.on_arrival = lambda tenant, ref, status: None
         self.on_payout = lambda tenant, payload: None
         self._seed = seed
@@ -26,14 +28,6 @@ class Receiver:
         self._pending = set()
         self._count = 0
 
-    async def start(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024)
-        self.port = self._server.sockets[0].getsockname()[1]
-        return self
-
-    def close(self):
-        self._server.close()
-
     def receipt_or_void(self, tenant, ref):
         """For an operator: the receipt, or else a promise that there will never be one."""
         if done := self._done.get((tenant, ref)):
@@ -41,7 +35,8 @@ class Receiver:
         self._voided.add((tenant, ref))
         return None
 
-    async def _serve(self, reader, writer):
+    async def _answer(self, accepted):
+        reader, writer = await asyncio.open_connection(sock=accepted)
         with suppress(*wire.BROKEN, asyncio.CancelledError):
             while True:
                 request = await wire.read(reader)
@@ -77,7 +72,7 @@ class Receiver:
         elif mood in _REFUSALS:
             status, reply = _REFUSALS[mood], {}
         else:
-            status, reply = 500 if mood == "fail after" else 200, self._accept(body, throw)
+            status, reply = 500 if mood == "fail after" else 200, self._perform(body, throw)
             if which not in self._bounced:
                 self._done[which] = reply | {"status": "done"}
                 arrival = arrival._replace(receipt=reply["id"], charged=reply["charged"])
@@ -87,7 +82,7 @@ class Receiver:
         self.on_arrival(tenant, ref, status)
         return status, reply
 
-    def _accept(self, body, throw):
+    def _perform(self, body, throw):
         self._count += 1
         capability, args = body["capability"], body["args"]
         charged = args.get("amount", 0) - (capability == "refund")  # Less than was held for it.

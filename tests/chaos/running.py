@@ -78,7 +78,7 @@ async def _drive(stage, load, faults, options):
         load.stop()
         while count := await load.unfinished():
             least.append(min([count, *least[-1:]]))
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(1)
 
     def progress():
         done = sum(faults.counts.values())

@@ -41,15 +41,15 @@ class Stage:
     async def running(self, workers, plant):
         async with AsyncExitStack() as exits:
             self.store = exits.enter_context(LocalServer(self.folder / "store"))
-            self.receiver = await Receiver(self.seed, self.records).start()
-            exits.callback(self.receiver.close)
+            self.receiver = Receiver(self.seed, self.records)
+            exits.push_async_callback(self.receiver.close)
             self.links = {
                 "store": Link(lambda: self.store.port),
                 "receiver": Link(lambda: self.receiver.port),
                 "api": Link(lambda: self.fleet.api_port()),
             }
             for link in self.links.values():
-                exits.push_async_callback((await link.start()).close)
+                exits.push_async_callback(link.close)
             self._url = f"redis://127.0.0.1:{self.links['store'].port}"
             environment = {
                 "COUNTERFOIL_URL": self._url,

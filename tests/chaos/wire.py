@@ -1,11 +1,14 @@
 """JSON over HTTP/1.1 on loopback. With httpx, the drivers would cost more than what they drive."""
 
 import asyncio
+from collections import defaultdict
 from typing import NamedTuple
 
 import orjson
 
 BROKEN = (OSError, asyncio.IncompleteReadError)
+
+_idle = defaultdict(list)
 
 
 class Message(NamedTuple):
@@ -32,10 +35,21 @@ def write(writer, first, headers, body):
 
 async def post(port, path, body, headers=None):
     """The status and the body. Sends once, and raises one of `BROKEN` if no reply comes."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    reader, writer = await _connection(port)
     try:
         write(writer, f"POST {path} HTTP/1.1", {"Host": "127.0.0.1", **(headers or {})}, body)
         reply = await read(reader)
-        return int(reply.target), reply.body
-    finally:
+    except BaseException:
         writer.close()
+        raise
+    _idle[port].append((reader, writer))
+    return int(reply.target), reply.body
+
+
+async def _connection(port):
+    while _idle[port]:
+        reader, writer = _idle[port].pop()
+        if not reader.at_eof() and not writer.is_closing():
+            return reader, writer
+        writer.close()
+    return await asyncio.open_connection("127.0.0.1", port)

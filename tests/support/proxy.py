@@ -1,13 +1,55 @@
 """TCP proxies on loopback that forward every request, and lose or delay chosen replies."""
 
 import asyncio
+import socket
 import threading
 from contextlib import suppress
 
 LOSE = -1
 
 
-class Relay:
+class Listener:
+    """Takes every waiting connection at once. uvloop takes one a turn, and falls behind if busy."""
+
+    def __init__(self, serve):
+        self._serve = serve
+        self._tasks = set()
+        self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self._socket.setblocking(False)
+        self.port = self._socket.getsockname()[1]
+        asyncio.get_running_loop().add_reader(self._socket.fileno(), self._accept)
+
+    def _accept(self):
+        with suppress(BlockingIOError, ConnectionError):
+            while True:
+                accepted, _ = self._socket.accept()
+                accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                task = asyncio.create_task(self._serve(accepted))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+    async def close(self):
+        asyncio.get_running_loop().remove_reader(self._socket.fileno())
+        self._socket.close()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+class _End(asyncio.Protocol):
+    def __init__(self, on_data, broken):
+        self.transport = None
+        self.data_received = on_data
+        self._broken = broken
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def connection_lost(self, error):
+        self._broken.set()
+
+
+class Relay(Listener):
     """Runs on the caller's event loop. `target()` gives the port for each new connection.
 
     `fate(request, reply)` is asked about each piece of a reply, with what was sent since the one
@@ -15,58 +57,44 @@ class Relay:
     """
 
     def __init__(self, target, fate):
+        super().__init__(self._link)
         self._target = target
         self._fate = fate
-        self._links = set()
 
-    async def start(self):
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, backlog=1024)
-        self.port = self._server.sockets[0].getsockname()[1]
-        return self
+    async def _link(self, accepted):
+        loop, broken, sent = asyncio.get_running_loop(), asyncio.Event(), []
 
-    async def close(self):
-        self._server.close()
-        for link in self._links:
-            link.cancel()
-        await asyncio.gather(*self._links, return_exceptions=True)
+        def request(data):
+            sent.append(data)
+            if not server.transport.is_closing():
+                server.transport.write(data)
 
-    def _accept(self, reader, writer):
-        link = asyncio.create_task(self._link(reader, writer))
-        self._links.add(link)
-        link.add_done_callback(self._links.discard)
-
-    async def _link(self, from_client, to_client):
-        try:
-            from_server, to_server = await asyncio.open_connection("127.0.0.1", self._target())
-        except OSError:
-            to_client.close()
-            return
-        sent = []
-        requests = asyncio.create_task(self._requests(from_client, to_server, sent))
-        try:
-            with suppress(OSError):
-                await self._replies(from_server, to_client, sent)
-        finally:
-            requests.cancel()
-            to_client.close()
-            to_server.close()
-
-    async def _requests(self, from_client, to_server, sent):
-        with suppress(OSError):
-            while (data := await from_client.read(1 << 20)) and not to_server.is_closing():
-                sent.append(data)
-                to_server.write(data)
-        to_server.close()
-
-    async def _replies(self, from_server, to_client, sent):
-        while data := await from_server.read(1 << 20):
+        def reply(data):
             seconds = self._fate(b"".join(sent), data)
             sent.clear()
-            if seconds > 0:
-                await asyncio.sleep(seconds)
-            if seconds == LOSE or to_client.is_closing():
-                return
-            to_client.write(data)
+            if seconds == LOSE:
+                server.transport.close()
+            elif seconds:
+                server.transport.pause_reading()
+                loop.call_later(seconds, release, data)
+            elif not client.transport.is_closing():
+                client.transport.write(data)
+
+        def release(data):
+            if not client.transport.is_closing() and not server.transport.is_closing():
+                client.transport.write(data)
+                server.transport.resume_reading()
+
+        client, server = _End(request, broken), _End(reply, broken)
+        try:
+            with suppress(OSError):
+                await loop.create_connection(lambda: server, "127.0.0.1", self._target())
+                await loop.connect_accepted_socket(lambda: client, accepted)
+                await broken.wait()
+        finally:
+            (client.transport or accepted).close()
+            if server.transport:
+                server.transport.close()
 
 
 class Proxy:
@@ -78,7 +106,7 @@ class Proxy:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        self._relay = self._run(Relay(lambda: port, self._fate).start())
+        self._relay = self._run(self._open(port))
         self.url = f"redis://127.0.0.1:{self._relay.port}"
 
     def close(self):
@@ -86,6 +114,9 @@ class Proxy:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def _open(self, port):
+        return Relay(lambda: port, self._fate)
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

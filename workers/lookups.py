@@ -37,6 +37,8 @@ class LookUps:
         self._executor = executor
         self._capacity = capacity
         self._worker = worker
+        # No circuit or `concurrency` holds look-ups back, so ones that hang could fill the worker.
+        self._most = max(1, capacity.room() // 4)
         self._under_way: set[tuple[str, str]] = set()
 
     def due(self, now_us: int) -> list[Range]:
@@ -47,7 +49,8 @@ class LookUps:
         ]
 
     def begin(self, tenant: TenantLedger, action_id: str) -> None:
-        if self._capacity.room() and (tenant.name, action_id) not in self._under_way:
+        has_room = self._capacity.room() and len(self._under_way) < self._most
+        if has_room and (tenant.name, action_id) not in self._under_way:
             self._under_way.add((tenant.name, action_id))
             self._capacity.spawn(self._look_up(tenant, action_id))
 

@@ -1,6 +1,7 @@
 """Time travel: a tenant's ledger as it stood at a position, behind the same reads as the live one.
 
-One subject's state is folded from its own events. Lists and counters need the log up to there.
+One subject's state is folded from its own events. Lists and counters need the log up to there
+or, for a recent position, the log since.
 """
 
 import asyncio
@@ -17,11 +18,13 @@ from ..ledger.units import parse_since
 from .event_queries import last_seq_by, parse_seq
 from .ledger import TenantLedger
 from .memory import Memory
+from .rewind import Rewind
 
 At = int | str | datetime | None
 
 _STEP: Final = 2_000
 _KEEP_SECONDS: Final = 60
+_RECENT_SHARE: Final = 0.2  # Of the log. Undoing an event can cost a few times its replay.
 
 
 async def as_of(tenant: TenantLedger, at: At) -> TenantLedger:
@@ -36,17 +39,18 @@ async def as_of(tenant: TenantLedger, at: At) -> TenantLedger:
         if (seq := parse_seq(at)) > head:
             raise InputError(f"The log ends at event {head}, before {seq}. Give a seq up to there.")
         time_us = (await tenant.log.entries(seq - 1, 1))[0].at_us if seq else 0
-    return Past(tenant, seq, time_us)
+    return Past(tenant, seq, time_us, recent=head - seq <= _RECENT_SHARE * head)
 
 
 class Past(TenantLedger):
     """It can only be read. Its config is the one that had been logged by then."""
 
-    def __init__(self, present: TenantLedger, seq: int, time_us: int) -> None:
+    def __init__(self, present: TenantLedger, seq: int, time_us: int, *, recent: bool) -> None:
         self.name, self.ledger, self.log = present.name, present.ledger, present.log
         self.seq = seq
         self._whole = self.ledger.last_past.get((self.name, seq))
         self._present = present
+        self._recent = recent
         self._time_us = time_us
         self._counters: Memory | None = None
         live = present.config
@@ -62,19 +66,24 @@ class Past(TenantLedger):
     async def read(
         self, fields: Sequence[str] = (), bodies: Sequence[str] = (), ranges: Sequence[Range] = ()
     ) -> Snapshot:
-        if ranges or self._whole:
-            memory = await self._fold_whole()
-            found, items = memory.fields(fields), [memory.items(range_) for range_ in ranges]
+        counters = [name for name in fields if name.startswith(counter_field(""))]
+        if ranges or self._whole or (counters and self._recent):
+            whole = await self._projections()
+            if isinstance(whole, Rewind):
+                found, items = await whole.read(fields, ranges)
+            else:
+                found, items = whole.fields(fields), [whole.items(range_) for range_ in ranges]
         else:
-            counters = [name for name in fields if name.startswith(counter_field(""))]
             found, items = await self._own_states([f for f in fields if f not in counters]), []
             if counters:
                 found |= (await self._sum_counters()).fields(counters)
         return Snapshot(self._time_us, self.seq, found, await self.log.bodies(bodies), items)
 
     async def sizes(self, ranges: Sequence[Range]) -> list[int]:
-        memory = await self._fold_whole()
-        return [memory.size(range_) for range_ in ranges]
+        whole = await self._projections()
+        if isinstance(whole, Rewind):
+            return await whole.sizes(ranges)
+        return [whole.size(range_) for range_ in ranges]
 
     async def _own_states(self, subjects: Sequence[str]) -> dict[str, bytes | None]:
         memory = Memory()
@@ -97,14 +106,21 @@ class Past(TenantLedger):
             self._counters = memory
         return self._counters
 
-    async def _fold_whole(self) -> Memory:
+    async def _replay(self) -> Memory:
+        memory = Memory()
+        async for entries in self._entries():
+            for entry in entries:
+                memory.apply(entry.seq, entry.fact)
+        return memory
+
+    async def _projections(self) -> Memory | Rewind:
         if self._whole is None:
-            memory = Memory()
-            async for entries in self._entries():
-                for entry in entries:
-                    memory.apply(entry.seq, entry.fact)
+            if self._recent:
+                self._whole = Rewind(self.log, self._present.read, self.seq)
+            else:
+                self._whole = await self._replay()
             kept, key = self.ledger.last_past, (self.name, self.seq)
             kept.clear()
-            self._whole = kept[key] = memory
+            kept[key] = self._whole
             asyncio.get_running_loop().call_later(_KEEP_SECONDS, kept.pop, key, None)
         return self._whole

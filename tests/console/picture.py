@@ -81,7 +81,7 @@ def busy_shop():
 
 def main(target):
     with busy_shop() as api, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 880})
+        page = browser.new_page(viewport={"width": 1200, "height": 972})
         sign_in(page, api.url, api.caller("admin", name="on-call").key)
         eventually(lambda: f"Covers {api.head()} of" in page.inner_text("#seal"))
         page.screenshot(path=target)

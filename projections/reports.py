@@ -38,6 +38,8 @@ class Report:
         action: ActionState | None = view.state(self.subject)
         if action is None or action.attempts < self.attempt:
             return []  # The store has gone back to before this dispatch.
+        if self.attempt == action.attempts and not action.worker:
+            return []  # Its end is logged. The store has forgotten the commit's number since.
         judge = Judge(self.subject, action, self.evidence, self.worker, view.now_us)
         settle_within_us = self.capability.settle_within_us
         events = [

@@ -1,0 +1,54 @@
+"""What the chaos run's faults brought to light, each reduced to the one fault that shows it."""
+
+from support import eventually
+from support.project import story
+from support.proxy import LOSE, Proxy
+
+
+def test_look_ups_that_hang_leave_room_for_other_work(project):
+    project.handlers("""
+        def accept(args):
+            return Pending(id="job")
+
+        async def find(args):
+            note("asked")
+            await asyncio.Event().wait()
+
+        def other(args):
+            return {}
+    """)
+    policy = {"handler": "handlers:find", "every": "50ms"}
+    project.configure(
+        {"id": "slow", "handler": "handlers:accept", "reconcile": policy, "timeout": "1h"},
+        {"id": "other", "handler": "handlers:other"},
+        workers={"concurrency": 4, "drain": "100ms"},
+    )
+    client = project.client()
+    client.submit_many([{"capability": "slow", "action_id": f"s{n}"} for n in range(40)])
+    project.worker()
+    eventually(lambda: project.notes() and not list(client.actions(status="queued")))
+    client.submit("other", action_id="o")
+    assert client.wait("o").status == "succeeded"
+    assert project.notes() == ["asked"]
+
+
+def test_a_result_sent_again_after_its_commits_number_was_lost_is_no_second_receipt(
+    project, server, receiver
+):
+    class Forgetting(Proxy):
+        def _fate(self, request, reply):
+            if (fate := super()._fate(request, reply)) == LOSE:
+                server.redis.delete(*server.redis.keys("cf:{default}:commit:*"))
+            return fate
+
+    project.configure({"id": "refund", "http": {"url": receiver.url}})
+    proxy = Forgetting(server.port)
+    project.exits.callback(proxy.close)
+    proxy.lose_reply_to = [b'"action.succeeded"']
+    client, project.url = project.client(), proxy.url
+    worker = project.worker_process()
+    client.submit("refund", {"order": 1}, action_id="r")
+    eventually(lambda: proxy.lost)
+    worker.terminate()  # It records what it has in hand first.
+    worker.wait()
+    assert story(client, "r") == ["admitted", "dispatched", "succeeded"]

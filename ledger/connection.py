@@ -14,14 +14,13 @@ from redis import exceptions
 from . import keys, refusals
 from .addresses import StoreUrl, not_a_url, without_credentials
 from .errors import StoreError
-from .node import Command, Node, blocking_client
+from .node import REPLY_SECONDS, Command, Node, blocking_client
 from .refusals import CommandRefused as CommandRefused
 from .topology import Cluster, Sentinels, Topology, as_mapping
 
 if TYPE_CHECKING:
     from .memory import MemoryServer
 
-REPLY_SECONDS = 10
 _REPLICA_MS = 2_000
 _HANDOVER_SECONDS = 3  # RQ's calls block for a second at most, and cannot be cut short.
 _PAUSES_SECONDS = (0.0, 0.05, 0.25)
@@ -153,7 +152,7 @@ class Connection:
                 turn = node.turns if in_turn else nullcontext()
                 async with turn, asyncio.timeout(REPLY_SECONDS) as deadline:
                     if self._topology is None and not self._wait_replicas:
-                        return await node.send(command)
+                        return await (node.send_in_company if in_turn else node.send)(command)
                     if node.departures != departures:  # While this waited for its turn.
                         raise TimeoutError
                     return await self._send_far(node, command, deadline)

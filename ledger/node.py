@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .memory import MemoryServer
 
 CONNECT_SECONDS = 3
+REPLY_SECONDS = 10
 _CALLS_AT_ONCE = 32
 _OPTIONS: dict[str, Any] = {
     "protocol": 2,
@@ -39,6 +40,9 @@ class Node:
         self.deadlines: set[asyncio.Timeout] = set()  # Of the calls that `leave` is to end.
         self._memory = memory
         self._idle: list[Any] = []
+        self._busy = False
+        self._gathered: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._sending: set[asyncio.Task[None]] = set()
         if memory is not None:
             from fakeredis import FakeAsyncRedis
 
@@ -62,6 +66,42 @@ class Node:
             return self._memory.shifted(reply) if command == ("TIME",) else reply
         finally:
             self._idle.append(link)
+
+    async def send_in_company(self, command: Command) -> Any:
+        """A lone command leaves at once. Those that come in one turn of the loop share a write."""
+        if self._memory is None and (self._busy or self._gathered):
+            if not self._gathered:
+                self._sending.add(task := asyncio.create_task(self._send_gathered()))
+                task.add_done_callback(self._sending.discard)
+            reply = asyncio.get_running_loop().create_future()
+            self._gathered.append((command, reply))
+            return await reply
+        self._busy = True
+        try:
+            return await self.send(command)
+        finally:
+            self._busy = False
+
+    async def _send_gathered(self) -> None:
+        calls, self._gathered = self._gathered, []
+        link = None
+        try:
+            async with asyncio.timeout(REPLY_SECONDS):
+                link = self._idle.pop() if self._idle else await self._pool.get_connection()
+                calls = [call for call in calls if not call[1].done()]
+                packed = b"".join(hiredis.pack_command(command) for command, _ in calls)
+                await link.send_packed_command(packed, check_health=False)
+                for _, reply in calls:
+                    try:
+                        _settle(reply, await link.read_response())
+                    except exceptions.ResponseError as error:
+                        _settle(reply, error)
+        except Exception as error:  # The library has closed the link, with its unread replies.
+            for _, reply in calls:
+                _settle(reply, error)
+        finally:
+            if link is not None:
+                self._idle.append(link)
 
     async def converse(self, *steps: list[Command]) -> list[Any]:
         """Every reply, all from one link. A step is sent only if those before it succeeded."""
@@ -106,8 +146,19 @@ class Node:
         await self.drop_idle_links()
 
     async def close(self) -> None:
+        if self._sending:
+            await asyncio.wait(self._sending, timeout=CONNECT_SECONDS)
         await self.drop_idle_links()
         await self._pool.disconnect()
+
+
+def _settle(reply: asyncio.Future[Any], outcome: object) -> None:
+    if reply.done():
+        return
+    if isinstance(outcome, Exception):
+        reply.set_exception(outcome)
+    else:
+        reply.set_result(outcome)
 
 
 def blocking_client(

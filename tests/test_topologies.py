@@ -124,7 +124,7 @@ def test_a_replaced_primary_is_left_although_it_still_takes_writes(tmp_path, bar
         ask(servers.primary, "ACL", "SETUSER", "default", "-slaveof", "-replicaof")
         ask(sentinel, "SENTINEL", "FAILOVER", SERVICE)
         servers.promoted()
-        eventually(lambda: "blpop" in last_commands(successor))
+        eventually(lambda: "blmpop" in last_commands(successor))
         receiver.release()
         assert waiter.result(timeout=45).status == "succeeded"
         refund(client, 2)

@@ -79,7 +79,8 @@ class Drain:
         most = self.executor.most_at_once
         return room if most is None else max(0, min(room, most - self._running))
 
-    async def take_turn(self, tenant_name: str) -> None:
+    async def take_turn(self, tenant_name: str) -> int:
+        """Returns how many actions it found due, which is at most one more than it had room for."""
         tenant, tokens = self._ledger.tenant(tenant_name), self._ledger.store.tokens
         token = Token(tenant_name, self.capability.id)
         due = await self._startable(tenant, self.room() + 1)
@@ -93,11 +94,12 @@ class Drain:
             self._running -= room
         if len(due) > room:  # To the back of the queue, behind other tenants.
             await tokens.issue(token, even_if_held=True)
-            return
-        await tokens.retire(token)
-        # Whoever queued an action during this turn saw the token, and issued none.
-        if await self._startable(tenant, 1):
-            await tokens.issue(token)
+        else:
+            await tokens.retire(token)
+            # Whoever queued an action during this turn saw the token, and issued none.
+            if await self._startable(tenant, 1):
+                await tokens.issue(token)
+        return len(due)
 
     async def _startable(self, tenant: TenantLedger, most: int) -> list[Item]:
         due = Range(Shelves.due(self.capability.id), most)

@@ -7,10 +7,10 @@ commands on the bookkeeping of each job, and the ledger already knows all that t
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from redis import RedisError
 from rq import Queue, SimpleWorker, worker_registration
-from rq.exceptions import DequeueTimeout
 from rq.serializers import JSONSerializer
 from rq.worker import WorkerStatus
 
@@ -33,24 +33,26 @@ class Intake:
         self._presence: SimpleWorker | None = None
         self._taken = 0
 
-    def take(self, capabilities: Sequence[str], seconds: float) -> Token | RedisError | None:
-        """The next token for one of these capabilities, if one comes in time."""
+    def take(
+        self, capabilities: Sequence[str], most: int, seconds: float
+    ) -> list[Token] | RedisError:
+        """The next tokens of one of these capabilities, if any comes in time."""
         keys = [self._queues[name].key for name in capabilities]
         first = self._taken % len(keys)  # The first key always wins, so they take turns at it.
         self._taken += 1
+        keys = [self._wake_key, *keys[first:], *keys[:first]]
         try:
-            keys = [self._wake_key, *keys[first:], *keys[:first]]
-            popped = Queue.lpop(keys, seconds, connection=self._redis)  # type: ignore[arg-type]
-        except DequeueTimeout:
-            return None
+            popped: Any = self._redis.blmpop(
+                seconds, len(keys), *keys, direction="LEFT", count=most
+            )
         except RedisError as error:
             return error
-        key, job_id = (part.decode(errors="replace") for part in popped)
-        if key == self._wake_key:
-            return None
-        if (token := Token.of(job_id, self._capabilities[key])) is None:
+        if not popped or (capability := self._capabilities.get(popped[0].decode())) is None:
+            return []
+        tokens = [Token.of(job_id.decode(errors="replace"), capability) for job_id in popped[1]]
+        if None in tokens:
             logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
-        return token
+        return list(filter(None, tokens))
 
     def interrupt(self) -> None:
         """Ends a `take` that is waiting."""

@@ -30,19 +30,23 @@ class Sealer:
         name = log.tenant
         if self._store.seal_key is None or head == self._sealed.get(name) or name in self._sealing:
             return
+        if self._sealing and not self._sealed:  # The first seal may have to make the key.
+            return
         if (now := time.monotonic()) >= self._not_before.get(name, 0.0):
             self._not_before[name] = now + _EVERY_SECONDS
-            self._sealing[name] = asyncio.create_task(self._seal(log))
+            self._sealing[name] = asyncio.create_task(self._seal(log, head))
 
     def stop(self) -> None:
         for task in self._sealing.values():
             task.cancel()
 
-    async def _seal(self, log: Log) -> None:
+    async def _seal(self, log: Log, head: int) -> None:
         name = log.tenant
         try:
+            if await log.connection.call("HGET", log.keys.tree, "size") == b"%d" % head:
+                self._sealed[name] = head  # By another worker.
             # The claim only saves work: of two sealers, one lands and the other reads again.
-            if await log.connection.call("SET", log.keys.sealing, 1, "PX", _CLAIM_MS, "NX"):
+            elif await log.connection.call("SET", log.keys.sealing, 1, "PX", _CLAIM_MS, "NX"):
                 last = await seal(log, self._store.seal_key)
                 self._sealed[name] = last.checkpoint.size if last else 0
                 self._complaints.pop(name, None)

@@ -25,6 +25,7 @@ logger = logging.getLogger("counterfoil")
 _OUTAGE_PAUSE_SECONDS = 0.2
 _FULL_PAUSE_SECONDS = 0.01
 _SLOW_TURN_SECONDS = 0.1
+_MAX_TURNS = 32
 _MAX_BEAT_SECONDS = 2.0
 
 
@@ -42,6 +43,8 @@ class WorkerLoop:
         self._store_is_down = False
         self._judge_leases_from = 0.0
         self._turns: set[asyncio.Task[None]] = set()
+        # Actions due in a turn. Tenants that have few each are served side by side.
+        self._usual_turn = float(self._capacity.room())
         self.drains: dict[str, Drain] = {}
         look_ups = self._equip()
         self._intake = Intake(ledger.store.tokens.connection, list(self.drains), self.name)
@@ -159,22 +162,26 @@ class WorkerLoop:
     async def _take_token(self, capabilities: list[str]) -> None:
         # With a capability left out, look again soon: it may have room by then.
         seconds = 1.0 if len(capabilities) == len(self.drains) else 0.05
-        token = await self._threads.run(partial(self._intake.take, capabilities, seconds))
-        if isinstance(token, Token) and self._stopping.is_set():
-            with suppress(StoreError):
-                await self._ledger.store.tokens.issue(token, even_if_held=True)
-        elif isinstance(token, Token):
-            turn = asyncio.create_task(self._turn(token))
-            self._turns.add(turn)
-            turn.add_done_callback(self._turns.discard)
-            # One turn at a time makes for large batches; a slow one must not hold up the rest.
-            await asyncio.wait([turn], timeout=_SLOW_TURN_SECONDS)
-        elif token is not None:
+        room = min(self.drains[name].room() for name in capabilities)
+        most = min(max(1, int(room / self._usual_turn)), _MAX_TURNS)
+        tokens = await self._threads.run(partial(self._intake.take, capabilities, most, seconds))
+        if not isinstance(tokens, list):
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+        elif self._stopping.is_set():
+            with suppress(StoreError):
+                for token in tokens:
+                    await self._ledger.store.tokens.issue(token, even_if_held=True)
+        elif turns := [asyncio.create_task(self._turn(token)) for token in tokens]:
+            self._turns.update(turns)
+            for turn in turns:
+                turn.add_done_callback(self._turns.discard)
+            # Waiting makes for large batches; a slow turn must not hold up the rest.
+            await asyncio.wait(turns, timeout=_SLOW_TURN_SECONDS)
 
     async def _turn(self, token: Token) -> None:
         try:
-            await self.drains[token.capability].take_turn(token.tenant)
+            due = await self.drains[token.capability].take_turn(token.tenant)
+            self._usual_turn += (max(1, due) - self._usual_turn) / 8
         except StoreUnavailable:
             pass  # The sweeper issues another token.
         except Exception as error:

@@ -1,6 +1,7 @@
 """The file of private seal keys: Ed25519 in PEM, the one in use last."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -20,12 +21,17 @@ _NOT_PEM = (ValueError, TypeError, UnsupportedAlgorithm)
 def read_keyring(path: Path) -> Keyring:
     """Empty if there is no such file."""
     try:
-        blocks = _PEM.findall(path.read_bytes())
-        keys = [serialization.load_pem_private_key(block, None) for block in blocks]
+        return dict(_parsed(path, path.read_bytes()))
     except FileNotFoundError:
         return {}
     except OSError as error:
         raise StoreError(f"Cannot read the seal key {path}: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=1)
+def _parsed(path: Path, content: bytes) -> Keyring:
+    try:
+        keys = [serialization.load_pem_private_key(block, None) for block in _PEM.findall(content)]
     except _NOT_PEM:
         keys = []
     usable = [key for key in keys if isinstance(key, Ed25519PrivateKey)]

@@ -77,7 +77,10 @@ async def seal(
             and goal <= last.checkpoint.size == standing.tree.size
         ):
             return last
-        await _step(log, standing, last, keyring, goal)
+        if (
+            made := await _step(log, standing, last, keyring, goal)
+        ) and made.checkpoint.size >= goal:
+            return made
         standing = await Standing.of(log)
         if progress:
             progress(min(standing.tree.size, goal), goal)
@@ -157,11 +160,11 @@ def require_sound(log: Log, standing: Standing, last: Seal | None) -> None:
 
 async def _step(
     log: Log, standing: Standing, last: Seal | None, keyring: Keyring, goal: int
-) -> None:
-    """Does nothing if another sealer moves first."""
+) -> Seal | None:
+    """The seal that it added, if any. It does nothing if another sealer moves first."""
     if (people_key := standing.people_key) is None:
         await log.make_people_key()
-        return
+        return None
     tree, before = standing.tree, standing.tree.size
     sealed = last.checkpoint.size if last else 0
     regrowing = before < sealed  # The tree was lost, or the log imported.
@@ -175,14 +178,15 @@ async def _step(
     fields += ("size", tree.size, "edge", b"".join(tree.edge))
     if last and tree.size == sealed and tree.root() != last.checkpoint.root:
         raise _damaged(log, "it does not match its last checkpoint")
-    lines = []
+    seals = []
     if not regrowing:
         key, private = [*keyring.items()][-1]
         if last and last.key and last.key != key and last.key in keyring:
             handover = last.checkpoint._replace(successor=key).signed(keyring[last.key])
-            lines.append(Seal(handover, last.key, b"").line())
+            seals.append(Seal(handover, last.key, b""))
         checkpoint = Checkpoint(origin_of(log.tenant, people_key), tree.size, tree.root())
-        lines.append(Seal(checkpoint.signed(private), key, bytes(marks)).line())
+        seals.append(Seal(checkpoint.signed(private), key, bytes(marks)))
     keys = (log.keys.seals, log.keys.tree)
-    arguments = (standing.seal_count, before, len(lines), *lines, *fields)
-    await log.connection.run(script("seal"), keys, *arguments)
+    arguments = (standing.seal_count, before, len(seals), *map(Seal.line, seals), *fields)
+    landed = await log.connection.run(script("seal"), keys, *arguments)
+    return seals[-1] if landed and seals else None

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, hook, kills, peers, runs, scale, webhooks
+from . import actions, audit, console, hook, kills, peers, runs, scale, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
 from .measuring import Report
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "actions": actions.run,
     "runs": runs.run,
     "hook": hook.run,
+    "console": console.run,
     "webhooks": lambda report: webhooks.run(
         report, report.size(15_000), (report.size(1_000, 100), report.size(10**6))
     ),

@@ -21,7 +21,7 @@ def restrict(*servers):
     """The default user stays, for the tests and for replication, but is no use to Counterfoil."""
     for server in servers:
         ask(server, "ACL", "SETUSER", *documented("deployment.md"))
-        ask(server, "ACL", "SETUSER", "default", "-eval", "-evalsha", "-blpop")
+        ask(server, "ACL", "SETUSER", "default", "-eval", "-evalsha", "-blmpop")
 
 
 def denied(*servers):

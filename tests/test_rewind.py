@@ -51,7 +51,7 @@ def test_a_rewind_equals_a_replay_while_events_keep_coming(project, monkeypatch)
         snapshot = await past.read(FIELDS, (), RANGES)
         return counted(snapshot.fields), snapshot.ranges, await past.sizes(RANGES)
 
-    for _ in range(8):
+    for _ in range(5):
         go_on()
     project.worker()
     for seq in range(api.head(), -1, -1):

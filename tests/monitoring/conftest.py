@@ -6,6 +6,7 @@ HANDLERS = """
 def act(args):
     if args.get("then") == "crash":
         raise RuntimeError(f"cannot charge {args['card']}")
+    until(args.get("until", "handlers.py"))
     time.sleep(args.get("seconds", 0))
 
 async def block(args):

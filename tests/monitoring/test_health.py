@@ -5,6 +5,7 @@ import signal
 import httpx
 import pytest
 
+from counterfoil.ops.local_server import LocalServer
 from support import eventually
 from support.api import Api, problem
 from support.project import COUNTERFOIL, reaches
@@ -38,6 +39,16 @@ def test_a_store_that_answers_and_takes_no_writes_is_not_healthy(shop, server):
     eventually(lambda: web.get("/healthz").json() == {"status": "ok", "workers": 1, "warnings": []})
 
 
+def test_a_lost_queue_is_a_warning_for_the_api_and_a_fault_for_a_worker(shop, start, tmp_path):
+    with LocalServer(tmp_path / "queue") as queue:
+        shop.configure({"id": "sms", "handler": "handlers:act"}, store={"queue_url": queue.url})
+        api, (_, _, says) = Api(shop), start("work")
+        says(200, "ok")
+    says(503, "The queue is unavailable")
+    health = api.anonymous.get("/healthz").json()
+    assert health["workers"] is None and "queue is unavailable" in health["warnings"][0]
+
+
 def test_a_workers_port_tells_of_a_blocked_loop_a_lost_store_and_recovery(shop, server, start):
     worker, web, says = start("work")
     says(200, "ok")
@@ -52,7 +63,11 @@ def test_a_workers_port_tells_of_a_blocked_loop_a_lost_store_and_recovery(shop, 
     says(503, "store_unavailable")
     server.start()
     says(200, "ok")
+    client.submit("refund", {"until": "finish"}, action_id="b")
+    reaches(client, "b", "running")
     worker.terminate()
+    says(503, "is draining")
+    shop.touch("finish")
     assert worker.wait() == 0
 
 

@@ -16,7 +16,7 @@ def chromium():
     found = shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as playwright:
         program = found or (_ON_A_MAC if _ON_A_MAC.exists() else None)
-        browser = playwright.chromium.launch(executable_path=program, args=["--disable-lcd-text"])
+        browser = playwright.chromium.launch(executable_path=program)
         try:
             yield browser
         finally:

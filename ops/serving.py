@@ -7,11 +7,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
+from ..ledger.config import Config
 from ..ledger.store import Store
 from ..producers.api_keys import create_key, list_keys
 from ..producers.decisions import login_name
 from ..projections.ledger import Ledger, TenantLedger
 from .http_server import ApiServer, listen
+from .inventory import config_with_tools
 from .invocation import Invocation, on_stop_signal
 from .monitoring import logs
 from .supervising import SupervisedWorker
@@ -32,12 +34,7 @@ class _Worker(Protocol):
 async def run_api(invocation: Invocation, host: str, port: int, log: str | None) -> None:
     config, log_format = invocation.config(), logs.chosen_format(log)
     with listen(host, port) as listener:
-        logs.begin(log_format, config.environment.redact_secrets)
-        if config.path is None:
-            notice(
-                "There is no counterfoil.yaml here, so new actions and webhooks will be refused. "
-                "What is in the store, such as a Toolbox's actions, can be read and decided."
-            )
+        _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
             server = ApiServer(ledger, listener)
             parts = [(server.answer_until_stopped, server.stop)]
@@ -47,9 +44,12 @@ async def run_api(invocation: Invocation, host: str, port: int, log: str | None)
 async def run_everything(
     invocation: Invocation, host: str, port: int, count: int, log: str | None
 ) -> None:
-    config, log_format = invocation.config(required=True), logs.chosen_format(log)
+    config, log_format = invocation.config(), logs.chosen_format(log)
     with listen(host, port) as listener:
-        logs.begin(log_format, config.environment.redact_secrets)
+        if config.path is None:
+            await config_with_tools(invocation)  # It asks for a config unless there are tools.
+            count = 0  # Only the program that declares a tool performs it.
+        _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
             workers = _workers(invocation, ledger, count, log_format)
             checks = [partial(_fault, number, w) for number, w in enumerate(workers, 1)]
@@ -60,6 +60,15 @@ async def run_everything(
                 [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in workers)],
                 lambda: _announce(invocation, server, more),
             )
+
+
+def _begin_log(config: Config, log_format: str) -> None:
+    logs.begin(log_format, config.environment.redact_secrets)
+    if config.path is None:
+        notice(
+            "There is no counterfoil.yaml here, so new actions and webhooks will be refused. "
+            "What is in the store, such as a Toolbox's actions, can be read and decided."
+        )
 
 
 def _workers(

@@ -1,9 +1,13 @@
 """Whole programs: restarts, the command line, exits, forks and isolated children."""
 
+import json
 import subprocess
 import sys
 
+import httpx
+
 from support import eventually
+from support.project import COUNTERFOIL
 
 PREAMBLE = """\
 import multiprocessing, os, sys, time
@@ -52,6 +56,18 @@ def test_the_command_line_operates_a_project_that_has_no_yaml(bare):
     assert sorted(bare.notes()) == ["13 1.0", "7 500.0"]
     assert run(bare, calls) == ["succeeded", "refused", "succeeded"]
     assert len(bare.notes()) == 2
+
+
+def test_up_serves_a_project_that_has_no_yaml_and_needs_one_where_there_are_no_tools(bare):
+    nothing_here = bare.cli("up", "--port", 0)
+    assert nothing_here.code == 2 and "counterfoil init" in nothing_here.err
+    assert not (bare.folder / ".counterfoil").exists()
+    run(bare, "refund(7, 500)")
+    up = bare.spawn(COUNTERFOIL, "up", "--port", 0, "--json")
+    ready = json.loads(up.stdout.readline())
+    headers = {"Authorization": f"Bearer {ready['key']}"}
+    action = httpx.get(f"{ready['url']}/v1/actions/refund-7", headers=headers).json()
+    assert (ready["workers"], action["status"]) == (0, "awaiting_approval")
 
 
 def test_the_command_line_knows_the_tools_beside_a_yaml_file(project):

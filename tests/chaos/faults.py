@@ -99,7 +99,10 @@ class Faults:
         await self._kill(throw.choice(self._stage.fleet.servers))
 
     async def kill_store(self, throw):
-        async with self._store_lock:
+        # No API server can start during the outage, and one has to answer.
+        witness = throw.choice(self._stage.fleet.servers)
+        async with witness.lock, self._store_lock:
+            await witness.ready()
             await asyncio.to_thread(self._stage.store.kill)
             # Down until a webhook has met the outage from its first delivery to its repeat.
             answers = self._load.order_answers + 4

@@ -106,7 +106,7 @@ class Faults:
             await asyncio.to_thread(self._stage.store.kill)
             # Down until a webhook has met the outage from its first delivery to its repeat.
             answers = self._load.order_answers + 4
-            await until(lambda: self._load.order_answers >= answers)
+            await until(lambda: self._load.order_answers >= answers or self._load.surprises)
             await asyncio.to_thread(self._stage.store.start)
 
     async def fill_store(self, throw):

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import traceback
 from collections import Counter
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from support.signing import SECRET, signed
 _BATCH = 50
 _BACKLOG = 800
 _AGAIN_SECONDS = 0.1
+_ANSWER_SECONDS = 75
 _UNFINISHED = ("awaiting_approval", "queued", "running", "unknown")
 
 
@@ -72,6 +74,7 @@ class Load:
             self._errands.discard(task)
             if not task.cancelled() and task.exception():
                 self.surprises.append(f"A driver got {task.exception()!r}.")
+                traceback.print_exception(task.exception())
 
         task = asyncio.create_task(work)
         self._errands.add(task)
@@ -84,7 +87,11 @@ class Load:
         return await persist(read)
 
     async def _post(self, path, body, headers, expected):
-        status, answer = await wire.post(self._stage.links["api"].port, path, body, headers)
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                status, answer = await wire.post(self._stage.links["api"].port, path, body, headers)
+        except TimeoutError:
+            raise RuntimeError(f"{path} gave no answer in {_ANSWER_SECONDS} seconds") from None
         if status == 503 and answer["code"] == "store_unavailable":
             raise StoreUnavailable(answer["detail"])
         if status == 409:

@@ -1,5 +1,6 @@
 """HTTP on uvicorn, on a socket that is bound first, so that a busy port is a plain error."""
 
+import asyncio
 import errno
 import logging
 import socket
@@ -8,10 +9,11 @@ from contextlib import contextmanager
 from typing import Final
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..ledger.errors import InputError
+from ..ledger.errors import InputError, StoreUnavailable
 from ..producers.api import create_app
+from ..producers.api.problems import ProblemResponse
 from ..projections.ledger import Ledger
 from . import console
 from .monitoring.health import WorkerCheck
@@ -54,6 +56,30 @@ def settings(app: ASGIApp) -> uvicorn.Config:
     )
 
 
+def answering_when_cut_off(app: ASGIApp) -> ASGIApp:
+    """uvicorn cancels a request that outlasts a stop's grace, and would answer it a bare 500."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        begun = False
+
+        async def noting(message: Message) -> None:
+            nonlocal begun
+            begun = True
+            await send(message)
+
+        try:
+            await app(scope, receive, noting)
+        except asyncio.CancelledError:
+            if not begun:
+                error = StoreUnavailable(
+                    "This server stopped before it could answer. Nothing was acknowledged. "
+                    "Try again with the same action ids."
+                )
+                await ProblemResponse(error)(scope, receive, send)
+
+    return serve
+
+
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -87,7 +113,7 @@ class ApiServer(Server):
     ) -> None:
         self.app = create_app(ledger)
         console.install(self.app)
-        super().__init__(monitored(self.app, ledger, workers), listener)
+        super().__init__(answering_when_cut_off(monitored(self.app, ledger, workers)), listener)
 
     def stop(self) -> None:
         """Requests in hand are answered first. Streams and waits end now."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 import signal
 import sys
 import time
@@ -112,5 +113,5 @@ def _crashes(fleet, actors):
             yield f"{process.err.name}: it ended by itself, with status {process.code}."
     for process in fleet.started:
         text = process.err.read_text()
-        if "Traceback" in text or "error: Unexpected" in text:
-            yield f"{process.err.name}: {text[-300:]}"
+        if found := re.search(r'(?m)^.*(Traceback|"stack":|Unexpected).*', text):
+            yield f"{process.err.name}: {found[0][:300]}"

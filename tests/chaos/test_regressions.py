@@ -1,6 +1,10 @@
 """What the chaos run's faults brought to light, each reduced to the one fault that shows it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+from counterfoil.ops import http_server
 from support import eventually
+from support.api import Api, problem
 from support.project import story
 from support.proxy import LOSE, Proxy
 
@@ -52,3 +56,19 @@ def test_a_result_sent_again_after_its_commits_number_was_lost_is_no_second_rece
     worker.terminate()  # It records what it has in hand first.
     worker.wait()
     assert story(client, "r") == ["admitted", "dispatched", "succeeded"]
+
+
+def test_a_request_that_outlasts_a_stopping_server_is_told_to_try_again(
+    project, server, monkeypatch
+):
+    monkeypatch.setattr(http_server, "_GRACE_SECONDS", 0)
+    project.configure({"id": "do", "handler": "builtins:dict"})
+    api = Api(project)
+    agent = api.caller()
+    server.redis.set("cf:{default}:pause", 1)  # As a long rebuild does.
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(agent.post, "/v1/actions", json={"capability": "do", "action_id": "a"})
+        eventually(lambda: api.server.server_state.tasks)
+        api.stop()
+        assert "Try again with the same ids" in problem(answer.result(), 503)
+    assert answer.result().json()["code"] == "store_unavailable"

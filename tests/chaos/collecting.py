@@ -7,6 +7,8 @@ from datetime import datetime
 import orjson
 from audit import independent_verifier
 
+from chaos.record import Record
+
 
 async def completed(stage, tenant):
     record, export = stage.records[tenant], stage.folder / f"export-{tenant}"
@@ -21,6 +23,8 @@ async def completed(stage, tenant):
     await audit("seal")
     key = (await audit("verify")).get("key")
     await audit("export", export)
+    if not (export / "manifest.json").exists():
+        return Record(audits=record.audits)  # Nothing else can be judged.
     await audit("verify --key", key, export)
     try:
         _verify_by_the_format(export, key)

@@ -38,9 +38,8 @@ async def run(folder, options):
             violations += [
                 Violation(rule, f"{tenant} {text}") for rule, text in checker.violations()
             ]
-            counts += collecting.census(record) + Counter(
-                {"effects that landed late": len(checker.late)}
-            )
+            counts.update(collecting.census(record))
+            counts["effects that landed late"] += len(checker.late)
             actors.update(event["actor"] for event in record.events)
             record.events = []
             (folder / f"{tenant}.json").write_bytes(orjson.dumps(record, default=list))

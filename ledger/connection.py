@@ -69,6 +69,11 @@ class Connection:
         return self._memory is not None
 
     @property
+    def shares_writes(self) -> bool:
+        """Whether calls that are made together reach the server together, in order."""
+        return self._memory is None and self._topology is None and not self._wait_replicas
+
+    @property
     def breaks(self) -> int:
         """Changes whenever the server that answers may be another, with a shorter history."""
         return self._failures + (self._topology.handovers if self._topology else 0)

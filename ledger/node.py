@@ -40,7 +40,6 @@ class Node:
         self.deadlines: set[asyncio.Timeout] = set()  # Of the calls that `leave` is to end.
         self._memory = memory
         self._idle: list[Any] = []
-        self._busy = False
         self._gathered: list[tuple[Command, asyncio.Future[Any]]] = []
         self._sending: set[asyncio.Task[None]] = set()
         if memory is not None:
@@ -68,19 +67,15 @@ class Node:
             self._idle.append(link)
 
     async def send_in_company(self, command: Command) -> Any:
-        """A lone command leaves at once. Those that come in one turn of the loop share a write."""
-        if self._memory is None and (self._busy or self._gathered):
-            if not self._gathered:
-                self._sending.add(task := asyncio.create_task(self._send_gathered()))
-                task.add_done_callback(self._sending.discard)
-            reply = asyncio.get_running_loop().create_future()
-            self._gathered.append((command, reply))
-            return await reply
-        self._busy = True
-        try:
+        """Commands that come in one turn of the loop share a write, and so an fsync, in order."""
+        if self._memory is not None:
             return await self.send(command)
-        finally:
-            self._busy = False
+        if not self._gathered:
+            self._sending.add(task := asyncio.create_task(self._send_gathered()))
+            task.add_done_callback(self._sending.discard)
+        reply = asyncio.get_running_loop().create_future()
+        self._gathered.append((command, reply))
+        return await reply
 
     async def _send_gathered(self) -> None:
         calls, self._gathered = self._gathered, []

@@ -88,6 +88,11 @@ class Tokens:
         )
         return int(await self.connection.call("EXISTS", *known)) if known else 0
 
+    def would_follow(self, connection: Connection) -> bool:
+        """Whether a token issued now would share a write with the next call, and come after it."""
+        idle = self._issuing is None or self._issuing.done()
+        return idle and connection is self.connection and connection.shares_writes
+
     def issue_soon(self, token: Token, after_us: int = 0) -> None:
         """Issues in the background: no acknowledgement waits for, or depends on, the queue."""
         if self._closed or after_us > _LEAVE_TO_SWEEPER_US:

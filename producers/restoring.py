@@ -114,7 +114,8 @@ async def _hold_all(log: Log, by: str) -> dict[str, list[str]]:
         log,
         persevere=_at_once,
         on_first_commit=_nothing,
-        on_commit=lambda _landed: None,
+        announce=lambda _landed: None,
+        announcement_follows=lambda: False,
         preamble=lambda: None,
     )
     held: dict[str, list[str]] = {}

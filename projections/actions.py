@@ -334,10 +334,13 @@ class Shelves:
         return f"looked:{capability}"
 
 
+_STATUS_SHELVES: Final = {status: Shelves.status(status) for status in STATUSES}
+
+
 def index(action_id: str, action: ActionState) -> list[str]:
     tail = f" {action.created_us:014x} {action_id}"
     capability = action.capability
-    members = [Shelves.status(action.status) + tail, Shelves.capability(capability) + tail]
+    members = [_STATUS_SHELVES[action.status] + tail, Shelves.capability(capability) + tail]
     if action.run:
         members.append(Shelves.run(action.run) + tail)
         if action.fingerprint:

@@ -50,6 +50,9 @@ def reindex(subject: str, before: Any, after: Any, removed: list[str], added: li
     if before is None:
         added += new
         return
-    old = index(id_, before)
-    removed += [member for member in old if member not in new]
-    added += [member for member in new if member not in old]
+    for member in index(id_, before):
+        if member in new:
+            new.remove(member)
+        else:
+            removed.append(member)
+    added += new

@@ -92,7 +92,8 @@ class TenantLedger:
             self.log,
             persevere=self._persevere,
             on_first_commit=lambda: ledger.store.add_tenant(name),
-            on_commit=self._issue_tokens,
+            announce=self._issue_tokens,
+            announcement_follows=lambda: ledger.store.tokens.would_follow(self.log.connection),
             preamble=ConfigLogger(name, lambda: ledger.config).command,
         )
 

@@ -30,6 +30,9 @@ _MAX_STALE_ROUNDS = 500
 _MAX_LOADS = 1_000
 _MAX_PAUSE_SECONDS = 30
 _GUESS_SECONDS = 0.5
+# While others wait, answers are held until the next commit leaves, or this long. Callers then do
+# their work during that commit's fsync, and not during a load, which is over at once.
+_HOLD_SECONDS = 0.003
 _VERSION = str(VERSION)
 
 
@@ -150,17 +153,24 @@ class Writer:
         *,
         persevere: Patience,
         on_first_commit: Callable[[], Awaitable[None]],
-        on_commit: Callable[[list[Decided]], None],
+        announce: Callable[[list[Decided]], None],
+        announcement_follows: Callable[[], bool],
         preamble: Callable[[], Command | None],
     ) -> None:
-        """Each new `preamble` is committed just ahead of the next events, and only then."""
+        """Each new `preamble` is committed just ahead of the next events, and only then.
+
+        `announce` gets what has landed. It gets a lone command ahead of its commit if what it sends
+        is sure to follow the commit, so that the two share an fsync.
+        """
         self._log = log
         self._persevere = persevere
         self._on_first_commit = on_first_commit
-        self._on_commit = on_commit
+        self._announce = announce
+        self._announcement_follows = announcement_follows
         self._preamble = preamble
         self._last_preamble: Command | None = None
         self._waiting: deque[_Request] = deque()
+        self._answers: list[tuple[_Request, Decided]] = []
         self._task: asyncio.Task[None] | None = None
         self._last_load: tuple[Snapshot, float] | None = None
 
@@ -188,8 +198,10 @@ class Writer:
             except Exception as error:
                 # Those behind would each wait for the same broken store in turn.
                 self._fail_all(requests, error)
+        self._answer()
 
     def _fail_all(self, requests: list[_Request], error: Exception) -> None:
+        self._answer()
         for request in (*requests, *self._waiting):
             request.fail(error)
         self._waiting.clear()
@@ -205,12 +217,16 @@ class Writer:
             request.must_load = True
         if round_.changes:
             await self._commit_preamble()
+            if ahead := len(round_.sent) == 1 and self._announcement_follows():
+                _, events, view = round_.sent[0]
+                self._announce([Decided(events, view, round_.started)])
+            self._answer()
             marks, seq = await self._commit(round_)
             landed = []
             for (request, events, view), ok in zip(round_.sent, marks, strict=True):
                 if ok:
                     landed.append(decided := Decided(events, view, round_.started, seq))
-                    request.finish(decided)
+                    self._answers.append((request, decided))
                     seq += seq and len(events)
                 elif request.rounds >= _MAX_STALE_ROUNDS:
                     request.fail(StoreUnavailable("Other writers kept getting there first."))
@@ -218,8 +234,18 @@ class Writer:
                     request.rounds += 1
                     request.must_load = True
                     again.add(request)
-            self._on_commit(landed)
+            if not ahead:
+                self._announce(landed)
+            if self._waiting:
+                asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._answer)
+            else:
+                self._answer()
         return [request for request in requests if request in again] if again else []
+
+    def _answer(self) -> None:
+        answers, self._answers = self._answers, []
+        for request, decided in answers:
+            request.finish(decided)
 
     async def _commit_preamble(self) -> None:
         if (command := self._preamble()) is None or command is self._last_preamble:
@@ -229,6 +255,7 @@ class Writer:
         try:
             while not request.future.done():
                 await self._round([request])
+                self._answer()
             request.future.result()
         except BaseException:
             self._last_preamble = None

@@ -66,8 +66,8 @@ def test_missing_events_are_named_and_never_skipped(project, client, server):
 
 
 def test_a_writer_that_meets_an_unknown_event_version_stops(client, server):
-    ((_, fields),) = server.redis.xrevrange(LOG, count=1)
-    server.redis.xadd(LOG, fields | {b"v": 99}, id="11-0")
+    ((_, fields),), head = server.redis.xrevrange(LOG, count=1), server.redis.xlen(LOG)
+    server.redis.xadd(LOG, fields | {b"v": 99}, id=f"{head + 1}-0")
     with pytest.raises(StoreError, match=r"version 99.*Upgrade"):
         client.submit("do", action_id="new")
-    assert server.redis.xlen(LOG) == 11
+    assert server.redis.xlen(LOG) == head + 1

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..ledger.capability import Capability
 from ..ledger.events import Type
@@ -56,6 +57,11 @@ def context_of(tenant: str, action_id: str, action: ActionState) -> Context:
     )
 
 
+class Turn(NamedTuple):
+    due: int  # At most one more than there was room for.
+    last: bool  # The token is still held, and is to be retired.
+
+
 class Drain:
     """One capability's share of a worker."""
 
@@ -79,8 +85,7 @@ class Drain:
         most = self.executor.most_at_once
         return room if most is None else max(0, min(room, most - self._running))
 
-    async def take_turn(self, tenant_name: str) -> int:
-        """Returns how many actions it found due, which is at most one more than it had room for."""
+    async def take_turn(self, tenant_name: str) -> Turn:
         tenant, tokens = self._ledger.tenant(tenant_name), self._ledger.store.tokens
         token = Token(tenant_name, self.capability.id)
         due = await self._startable(tenant, self.room() + 1)
@@ -94,12 +99,14 @@ class Drain:
             self._running -= room
         if len(due) > room:  # To the back of the queue, behind other tenants.
             await tokens.issue(token, even_if_held=True)
-        else:
-            await tokens.retire(token)
-            # Whoever queued an action during this turn saw the token, and issued none.
-            if await self._startable(tenant, 1):
-                await tokens.issue(token)
-        return len(due)
+        return Turn(len(due), len(due) <= room)
+
+    async def retire(self, tenant_name: str) -> None:
+        tokens, token = self._ledger.store.tokens, Token(tenant_name, self.capability.id)
+        await tokens.retire(token)
+        # Whoever queued an action during the turn saw the token, and issued none.
+        if await self._startable(self._ledger.tenant(tenant_name), 1):
+            await tokens.issue(token)
 
     async def _startable(self, tenant: TenantLedger, most: int) -> list[Item]:
         due = Range(Shelves.due(self.capability.id), most)

@@ -5,6 +5,7 @@ import logging
 import math
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -26,7 +27,10 @@ _OUTAGE_PAUSE_SECONDS = 0.2
 _FULL_PAUSE_SECONDS = 0.01
 _SLOW_TURN_SECONDS = 0.1
 _MAX_TURNS = 32
+_LINGER_SECONDS = 0.002  # Retiring a token takes an fsync, which should not hold up a result's.
 _MAX_BEAT_SECONDS = 2.0
+
+_Step = Callable[[Token], Awaitable[None]]
 
 
 class WorkerLoop:
@@ -112,8 +116,9 @@ class WorkerLoop:
         await asyncio.wait([taking], timeout=2)
         seconds = (MAX_DURATION_US if self._handing_over else self._settings.drain_us) / SECOND
         await self._capacity.drain(seconds, overrunning_too=late_results_too)
-        if self._turns:
-            await asyncio.wait(self._turns, timeout=1)
+        for _ in ("turns", "the retirements that they began"):
+            if self._turns:
+                await asyncio.wait(self._turns, timeout=1)
 
     async def _close(self) -> None:
         if unrecorded := await self._capacity.abandon():
@@ -171,17 +176,28 @@ class WorkerLoop:
             with suppress(StoreError):
                 for token in tokens:
                     await self._ledger.store.tokens.issue(token, even_if_held=True)
-        elif turns := [asyncio.create_task(self._turn(token)) for token in tokens]:
-            self._turns.update(turns)
-            for turn in turns:
-                turn.add_done_callback(self._turns.discard)
+        elif turns := [self._start(self._turn, token) for token in tokens]:
             # Waiting makes for large batches; a slow turn must not hold up the rest.
             await asyncio.wait(turns, timeout=_SLOW_TURN_SECONDS)
 
     async def _turn(self, token: Token) -> None:
+        due, last = await self.drains[token.capability].take_turn(token.tenant)
+        self._usual_turn += (max(1, due) - self._usual_turn) / 8
+        if last:
+            self._start(self._retire, token)
+
+    async def _retire(self, token: Token) -> None:
+        await asyncio.sleep(_LINGER_SECONDS)
+        await self.drains[token.capability].retire(token.tenant)
+
+    def _start(self, step: _Step, token: Token) -> asyncio.Task[None]:
+        self._turns.add(task := asyncio.create_task(self._safely(step, token)))
+        task.add_done_callback(self._turns.discard)
+        return task
+
+    async def _safely(self, step: _Step, token: Token) -> None:
         try:
-            due = await self.drains[token.capability].take_turn(token.tenant)
-            self._usual_turn += (max(1, due) - self._usual_turn) / 8
+            await step(token)
         except StoreUnavailable:
             pass  # The sweeper issues another token.
         except Exception as error:

@@ -49,11 +49,13 @@ local function guard_holds(guard)
 end
 
 -- A state is stored as "<seq of its last event> <payload>", and that seq is its version.
+-- Versions are kept as text, since formatting a number costs as much as a write.
 local versions, written_by = {}, {}
 
 local function version(subject)
   if not versions[subject] then
-    versions[subject] = tonumber(string.match(redis.call('HGET', STATE, subject) or '0', '^%d+'))
+    local stored = redis.call('HGET', STATE, subject)
+    versions[subject] = stored and assert(string.match(stored, '^%d+')) or '0'
   end
   return versions[subject]
 end
@@ -63,7 +65,7 @@ local function is_fresh(reads, guards)
     local subject, expected = reads[i], reads[i + 1]
     if expected < 0 then -- Decided on what command -expected of this batch wrote.
       if written_by[subject] ~= -expected then return false end
-    elseif version(subject) ~= expected then
+    elseif tonumber(version(subject)) ~= expected then
       return false
     end
   end
@@ -84,21 +86,20 @@ local function note_erased(data)
   end
 end
 
-local landed, appends, fields, members = {}, {}, {}, {}
+local landed, appends, seqs, prevs, fields, members = {}, {}, {}, {}, {}, {}
 for k, command in ipairs(cjson.decode(ARGV[3])) do
   local reads, guards, events, states, counts, removed, added = unpack(command)
   landed[k] = is_fresh(reads, guards) and '1' or '0'
   if landed[k] == '1' then
     for _, event in ipairs(events) do
-      local subject = event[3]
-      appends[#appends + 1] = event
+      local subject, i = event[3], #appends + 1
+      appends[i], seqs[i], prevs[i] = event, digits(head + i), version(subject)
       if event[2] == 'body.erased' then note_erased(event[5]) end
-      event[9] = digits(version(subject))
-      versions[subject], written_by[subject] = head + #appends, k
+      versions[subject], written_by[subject] = seqs[i], k
     end
     for i = 1, #states, 2 do
       fields[#fields + 1] = states[i]
-      fields[#fields + 1] = digits(versions[states[i]]) .. ' ' .. states[i + 1]
+      fields[#fields + 1] = versions[states[i]] .. ' ' .. states[i + 1]
     end
     for i = 1, #counts, 3 do
       add(counter(counts[i]), counts[i + 1], counts[i + 2])
@@ -113,7 +114,7 @@ if #appends == 0 then return {'ok', landed} end
 
 local at, bodies = digits(now_us(head_at)), {}
 for i, event in ipairs(appends) do
-  redis.call('XADD', LOG, digits(head + i) .. '-0', 'v', event[1], 'at', at, 'prev', event[9],
+  redis.call('XADD', LOG, seqs[i] .. '-0', 'v', event[1], 'at', at, 'prev', prevs[i],
     'type', event[2], 'subject', event[3], 'actor', event[4], 'data', event[5], 'body', event[6])
   if event[8] > 0 then
     bodies[#bodies + 1] = event[7]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from hashlib import sha256
 
 import httpx
 
@@ -52,7 +53,7 @@ def _start(ours: Ours, command: list[str]) -> int:
 
 def _delivery(number: int) -> bytes:
     call = {
-        "call_id": f"call_{number // len(_EVENTS):032x}",
+        "call_id": f"call_{sha256(b'%d' % (number // len(_EVENTS))).hexdigest()[:32]}",
         "agent_id": "agent_5f0c2b7d9e3a41c68b1d",
         "call_type": "phone_call",
         "direction": "inbound",

@@ -101,12 +101,13 @@ def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -
     public_url = (own and own.public_url) or source.public_url
     failures = []
     for url in _signed_urls(public_url, source, tenant, delivery.url):
+        signed = delivery if url == delivery.url else delivery._replace(url=url)
         try:
-            PROVIDERS[source.provider].verify(delivery._replace(url=url), secrets, time.time())
+            PROVIDERS[source.provider].verify(signed, secrets, time.time())
         except BadSignature as error:
             failures.append(error)
         else:
-            return _read(source, delivery._replace(url=url), backfilled=False)
+            return _read(source, signed, backfilled=False)
     raise failures[0]
 
 
@@ -189,7 +190,7 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
         notice.call,
         reactions.occurred_us(time_path, notice.payload) if settlements else None,
         settlements,
-        await admission.commands_for(tenant, screened, f"source:{source.id}"),
+        await admission.commands_for(tenant, screened, f"source:{source.id}") if screened else (),
         held,
     )
 

@@ -5,6 +5,7 @@ import hashlib
 from ..ledger import values
 from ..ledger.bodies import Body
 from ..ledger.config import Config
+from ..ledger.errors import InputError
 from ..ledger.events import Draft, Type
 from ..ledger.units import ONE, from_millionths
 from ..projections import cache, run_limits, watchdog
@@ -36,9 +37,8 @@ class _Judge:
     def __init__(
         self, read: Capsule | CapsuleVerdict, run: str, tenant: str, config: Config, actor: str
     ) -> None:
-        self.output: object = (
-            None  # Of a cache hit. It stays with its own action, and is not logged.
-        )
+        # Of a cache hit. It stays with its own action, and is not logged.
+        self.output: object = None
         self._read = read
         self._run = run
         self._tenant = tenant
@@ -71,13 +71,18 @@ class _Judge:
         capability = self._config.by_id.get(capsule.purpose["action"])
         if capability is None or capability.cache is None or not capability.enabled:
             return None
+        try:
+            args = values.checked(capsule.content, "content")
+            given = values.checked({"dependency_hash": capsule.dependency_hash}, "dependencies")
+        except InputError:  # No action could have had these, so no result is cached for them.
+            return None
         context = {
-            "args": capsule.content,
+            "args": args,
             "capability": capability.id,
             "tenant": self._tenant,
             "run": self._run,
         }
-        key = cache_key(capability.cache, context, {"dependency_hash": capsule.dependency_hash})
+        key = cache_key(capability.cache, context, given)
         return cache.look_up(view, capability.id, key, capability.cache) if key else None
 
     def _within_run(

@@ -1,7 +1,5 @@
 """Context capsules: may this much context go to a model, and to which one?"""
 
-import hashlib
-import json
 import math
 import re
 from functools import cache
@@ -35,25 +33,6 @@ class Capsule(NamedTuple):
     fresh_tokens: int
     total_tokens: int
     requires_deep_reasoning: bool
-
-    @property
-    def task_id(self) -> str:
-        return str(self.purpose["task_id"])
-
-    @property
-    def hash(self) -> str:
-        """Of what is asked and under what limits. The estimates are no part of it."""
-        identity = {
-            "capsule_id": self.capsule_id,
-            "target_model": self.target_model,
-            "purpose": self.purpose,
-            "content": self.content,
-            "maximum_fresh_tokens": self.maximum_fresh_tokens,
-            "maximum_total_tokens": self.maximum_total_tokens,
-            "dependency_hash": self.dependency_hash,
-        }
-        text = json.dumps(identity, separators=(",", ":"), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()
 
 
 class CapsuleVerdict(NamedTuple):

@@ -1,4 +1,5 @@
 import json
+from datetime import date
 
 import pytest
 
@@ -71,3 +72,14 @@ def test_a_capsule_whose_result_is_cached_needs_no_model(governed, project):
         {"n": 1},
     )
     assert client.admit(CAPSULE | {"dependency_hash": "changed"}, run="r").status == "ALLOW"
+
+
+def test_content_that_could_not_be_an_actions_args_is_judged_and_never_cached(governed):
+    client = governed()
+    for change in (
+        {"content": {"cut": "\ud83d"}},
+        {"content": {"day": date(2026, 1, 31)}},
+        {"content": {"long": "x" * 2**21}},
+        {"dependency_hash": "\ud83d"},
+    ):
+        assert client.admit(CAPSULE | change, run="r").status == "ALLOW"

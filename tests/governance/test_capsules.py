@@ -1,5 +1,3 @@
-import hashlib
-
 import pytest
 
 from counterfoil.producers.capsules import judge
@@ -78,13 +76,3 @@ def test_what_is_no_capsule_needs_repair(value):
 def test_a_cache_hit_needs_no_tokens():
     verdict = judge(CAPSULE | estimate(999, 999), cache_hit=True)
     assert (*verdict[:3], verdict.admitted) == ("CACHE_HIT", None, "validated cache hit", True)
-    assert (verdict.capsule.task_id, verdict.capsule.fresh_tokens) == ("t1", 999)
-
-
-def test_the_hash_covers_what_is_asked_and_not_the_estimates():
-    flat = (
-        rb'{"capsule_id":"c1","content":{"note":"caf\u00e9"},"dependency_hash":"d1",'
-        rb'"maximum_fresh_tokens":100,"maximum_total_tokens":500,'
-        rb'"purpose":{"action":"tidy","task_id":"t1"},"target_model":"light"}'
-    )
-    assert judge(CAPSULE | estimate(1, 2)).capsule.hash == hashlib.sha256(flat).hexdigest()

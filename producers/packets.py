@@ -75,6 +75,8 @@ def read_packet(record: object) -> Packet:
     fields = record if isinstance(record, dict) else {}
     inputs, budget = fields.get("inputs"), fields.get("budget")
     limits, errors = _limits(budget if isinstance(budget, dict) else {})
+    if limits and fields.get("task_id") == "":
+        errors.append("task_id: it is empty, so there is no run to hold to the budget")
     errors = (_schema_errors(record) + errors)[:_MAX_ERRORS]
     return Packet(
         _as_text(fields.get("execution_id")),

@@ -145,3 +145,9 @@ def test_outputs_that_a_handler_left_out_are_listed(project):
     answer = result_packet(read_packet(PACKET), client.wait("e1", timeout=30))
     assert answer["status"] == "failed"
     assert answer["unresolved"][0]["errors"] == ["lines", "size.bytes"]
+
+
+def test_a_budget_with_no_run_to_hold_to_it_is_refused():
+    assert read_packet(PACKET | {"task_id": ""}).errors == []
+    (error,) = read_packet(PACKET | {"task_id": "", "budget": {"max_tool_calls": 0}}).errors
+    assert error.startswith("task_id: ")

@@ -57,6 +57,9 @@ class TenantFile:
             self._reload_if_changed()
         return self._loaded.tenants.get(tenant, NO_SETTINGS)
 
+    def all(self) -> dict[str, TenantSettings]:
+        return self._loaded.tenants
+
     def budgets_as_written(self, tenant: str) -> list[Any]:
         return list((self._loaded.written.get(tenant) or {}).get("budgets") or ())
 

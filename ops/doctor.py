@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator, Iterator
 
 from ..ledger.capability import ADMISSION_NAMES, Capability
 from ..ledger.config import Config
-from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.errors import StoreError, StoreUnavailable, suggest
 from ..ledger.handlers import Builds, is_tool
 from ..ledger.indexes import Range
+from ..ledger.paths import paths_in
 from ..ledger.server_checks import Finding, inspect_replicas, inspect_server
 from ..ledger.sources import ANY_TENANT
 from ..ledger.store import Store, require_fit_for_queue
@@ -85,14 +86,7 @@ def _config_findings(config: Config) -> Iterator[Finding]:
     capabilities = config.capabilities
     declared = _counted(len(capabilities), "capability", "capabilities")
     yield Finding("ok", f"{declared} and {_counted(len(config.budgets), 'budget', 'budgets')}.")
-    for source in config.sources:
-        own = config.settings_of(source.tenant).sources.get(source.id)
-        per_tenant = config.tenants if source.tenant == ANY_TENANT else own and own.secrets
-        if not source.secrets and not per_tenant:
-            yield Finding(
-                "warning",
-                f"Source {source.id!r} has no secrets, so it refuses every webhook. Give it some.",
-            )
+    yield from _source_findings(config)
     for budget in config.budgets:
         covered = [capability for capability in capabilities if budget.covers(capability.id)]
         if not covered:
@@ -106,6 +100,31 @@ def _config_findings(config: Config) -> Iterator[Finding]:
                 )
     for capability in capabilities:
         yield from _capability_findings(capability)
+
+
+def _source_findings(config: Config) -> Iterator[Finding]:
+    for source in config.sources:
+        own = config.settings_of(source.tenant).sources.get(source.id)
+        per_tenant = config.tenants if source.tenant == ANY_TENANT else own and own.secrets
+        if not source.secrets and not per_tenant:
+            yield Finding(
+                "warning",
+                f"Source {source.id!r} has no secrets, so it refuses every webhook. Give it some.",
+            )
+        for settle in source.settles:
+            if not any(paths_in(settle.action_id)):
+                yield Finding(
+                    "warning",
+                    f"Source {source.id!r} settles only the action named {settle.action_id!r}. "
+                    "To read the id from the payload, put braces and quotes around its path.",
+                )
+    for tenant, settings in (config.tenants.all() if config.tenants else {}).items():
+        for name in sorted(settings.sources.keys() - config.sources_by_id.keys()):
+            yield Finding(
+                "warning",
+                f"Tenant {tenant} has settings for source {name!r}, which is not declared, so they "
+                f"are not used. {suggest(name, config.sources_by_id)}",
+            )
 
 
 def _capability_findings(capability: Capability) -> Iterator[Finding]:

@@ -39,12 +39,12 @@ async def ingest_file(invocation: Invocation, source_id: str, file: str, *, act:
 
 
 def _read(source: Source, file: str) -> list[intake.Prepared]:
-    prepared = []
+    prepared: list[intake.Prepared] = []
     for value, where in files.read_records(file):
         try:
             if not isinstance(value, dict) and source.provider != "twilio":
                 raise InputError("A payload is an object, as the provider sends it.")
-            prepared.append(intake.backfilled(source, value))
+            prepared += intake.backfilled(source, value)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
     if not prepared:

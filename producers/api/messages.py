@@ -26,10 +26,12 @@ class Parameters(Shape):
 P = TypeVar("P", bound=Parameters)
 
 
-async def read_body(scope: Scope, receive: Receive, declared: str | None, limit: int) -> bytes:
+async def read_body(
+    scope: Scope, receive: Receive, declared: str | None, limit: int, named: str = ""
+) -> bytes:
     """Never holds more than the limit, whatever length was declared, if any."""
     if declared and declared.isdecimal() and (len(declared) > 20 or int(declared) > limit):
-        raise _too_large(limit)
+        raise _too_large(limit, named)
     chunks, size = [], 0
     while True:
         message = await receive()
@@ -39,13 +41,13 @@ async def read_body(scope: Scope, receive: Receive, declared: str | None, limit:
         ended = not message.get("more_body")
         if (size := size + len(chunk)) > limit:
             scope["counterfoil.body_ended"] = ended
-            raise _too_large(limit)
+            raise _too_large(limit, named)
         if ended:
             return b"".join(chunks)
 
 
-def _too_large(limit: int) -> TooLarge:
-    size = f"{limit >> 20} MiB" if limit % 2**20 == 0 else f"{limit // 10**6} MB"
+def _too_large(limit: int, named: str) -> TooLarge:
+    size = named or f"{limit >> 20} MiB"
     return TooLarge(f"The body is larger than the limit of {size}. Nothing was stored.")
 
 

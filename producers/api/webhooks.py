@@ -38,7 +38,8 @@ async def _take(ledger: Ledger, route: str, scope: Scope, receive: Receive) -> t
     if "/" in tenant:
         raise NotFound(f"A webhook goes to {PREFIX}SOURCE or to {PREFIX}SOURCE/TENANT.")
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-    body = await read_body(scope, receive, headers.get("content-length"), intake.MAX_BODY_BYTES)
+    declared = headers.get("content-length")
+    body = await read_body(scope, receive, declared, intake.MAX_BODY_BYTES, intake.MAX_BODY)
     delivery = Delivery(_url(scope, headers.get("host", "")), headers, body)
     received = await intake.receive(ledger, source, tenant or None, delivery)
     if received.answer is not None:

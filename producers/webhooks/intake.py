@@ -24,6 +24,7 @@ from .providers import PROVIDERS
 from .signatures import BadSignature
 from .storing import StoreWebhook
 
+MAX_BODY: Final = "25 MB"
 MAX_BODY_BYTES: Final = 25 * 1024 * 1024  # GitHub's own cap, whichever way it counts a megabyte.
 
 _ROUTE = "/v1/webhooks/"
@@ -128,15 +129,19 @@ def _signed_urls(public_url: str | None, source: Source, tenant: str, url: str) 
         yield base.rstrip("/") + local_path + query
 
 
-def backfilled(source: Source, record: Any) -> Prepared:
-    delivery = PROVIDERS[source.provider].backfill(record)
-    _require_within_limit(delivery)
-    return _read(source, delivery, backfilled=True)
+def backfilled(source: Source, item: Any) -> Iterator[Prepared]:
+    provider = PROVIDERS[source.provider]
+    for payload in provider.records_in(item):
+        delivery = provider.backfill(payload)
+        _require_within_limit(delivery)
+        yield _read(source, delivery, backfilled=True)
 
 
 def _require_within_limit(delivery: Delivery) -> None:
     if len(delivery.body) > MAX_BODY_BYTES:
-        raise InputError("The body is larger than the limit of 25 MB. Have it sent as a link.")
+        raise InputError(
+            f"The body is larger than the limit of {MAX_BODY}. Have it sent as a link."
+        )
 
 
 def _read(source: Source, delivery: Delivery, *, backfilled: bool) -> Prepared:

@@ -83,3 +83,4 @@ class Provider(NamedTuple):
     read: Callable[[Delivery], Notice]
     backfill: Callable[[Any], Delivery]
     time_path: str = ""  # Where a payload says when its event occurred.
+    records_in: Callable[[Any], Sequence[Any]] = lambda item: [item]  # An item may be a page.

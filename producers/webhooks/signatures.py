@@ -20,11 +20,12 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def keys(secrets: Sequence[str]) -> list[bytes]:
+def keys(secrets: Sequence[str | bytes] | bytes) -> list[bytes]:
     """The usable secrets. Anyone can sign with an empty one, as an unset variable would give."""
     # A lone string would otherwise be read as many secrets of one character.
-    listed = [secrets] if isinstance(secrets, str) else secrets or ()
-    usable = [as_bytes(secret) for secret in listed if isinstance(secret, str) and secret.strip()]
+    listed = [secrets] if isinstance(secrets, str | bytes) else secrets or ()
+    given = (secret for secret in listed if isinstance(secret, str | bytes) and secret.strip())
+    usable = [as_bytes(secret) if isinstance(secret, str) else secret for secret in given]
     if not usable:
         raise BadSignature("No secret is set, so nothing can be verified. Add one to `secrets`.")
     return usable

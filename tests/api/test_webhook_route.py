@@ -131,5 +131,5 @@ def test_an_oversized_body_is_413_before_it_has_ended(api):
         endless.sendall(b"100000\r\n" + b" " * 2**20 + b"\r\n")
     assert endless.recv(1_000).startswith(b"HTTP/1.1 413")
     whole = api.anonymous.post("/v1/webhooks/retell", content=b" " * 27_000_000)
-    assert "25 M" in problem(whole, 413)
+    assert "25 MB" in problem(whole, 413)
     assert api.head() == head

@@ -383,3 +383,23 @@ def test_a_trigger_for_an_undeclared_capability_is_a_config_error(declare):
         ConfigError, match=r"line \d+: sources\[0\].triggers\[0\].capability.*'sms'"
     ):
         declare(SMS, sources=[source(triggers=[FOLLOW_UP | {"capability": "smss"}])])
+
+
+def test_a_page_of_stripes_events_is_backfilled_as_its_events(declare, project):
+    client = declare(sources=[source("stripe")])
+    events = [{"id": f"evt_{n}", "type": "invoice.paid"} for n in (1, 2)]
+    deliver(client, events[0], "stripe")
+    page = project.lines([{"object": "list", "has_more": False, "data": events}], "in.json")
+    stored = project.cli("ingest", "calls", page, "--json").records
+    assert [(one["event"], one["duplicate"]) for one in stored] == [
+        ("invoice.paid", True),
+        ("invoice.paid", False),
+    ]
+
+
+def test_doctor_warns_of_source_settings_that_would_never_apply(declare, project):
+    project.write("tenants.yaml", "tenants: {acme: {sources: {cals: {secrets: [own]}}}}")
+    settle = {"event": "*", "capability": "sms", "action_id": "data.id"}
+    declare(SMS, sources=[source(tenant="*", settles=[settle])], tenants="tenants.yaml")
+    report = project.cli("doctor").out
+    assert "Did you mean 'calls'?" in report and "only the action named 'data.id'" in report

@@ -59,7 +59,13 @@ def test_a_lone_secret_is_one_secret_and_not_its_letters(provider):
 
 
 @every_provider
-@pytest.mark.parametrize("secrets", [[], [""], "", [" \n"], [None], None])
+def test_a_secret_may_be_bytes(provider):
+    assert verdict(provider, secrets=[SECRET.encode()]) == "accepted"
+    assert verdict(provider, secrets=SECRET.encode()) == "accepted"
+
+
+@every_provider
+@pytest.mark.parametrize("secrets", [[], [""], "", [b""], [" \n"], [None], None])
 def test_nothing_passes_without_a_secret(provider, secrets):
     headers = headers_of(provider, SECRET if provider == "standard" else "")
     assert "No secret is set" in verdict(provider, secrets=secrets, headers=headers)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .. import signatures
 from ..notices import Delivery, Notice, Provider
 from .identities import content, notice
-from .payloads import from_payload, parse_json, text, without
+from .payloads import at, from_payload, parse_json, text, without
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
@@ -22,4 +22,10 @@ def read(delivery: Delivery) -> Notice:
     return notice(event, key, payload, known=bool(event and event_id))
 
 
-PROVIDER = Provider(verify, read, from_payload, "created")
+def _events_in(item: object) -> Sequence[object]:
+    """Missed events are fetched from Stripe a page at a time."""
+    events = at(item, "data")
+    return events if text(item, "object") == "list" and isinstance(events, list) else [item]
+
+
+PROVIDER = Provider(verify, read, from_payload, "created", _events_in)

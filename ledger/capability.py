@@ -150,6 +150,4 @@ class Capability(ModelOptions):
             )
         if self.cache and self.effect != "none":
             raise Misplaced(("cache",), "only results of `effect: none` can be reused.")
-        if self.isolation and not self.handler:
-            raise Misplaced(("isolation",), "only a `handler` can be isolated. Remove this key.")
         return self

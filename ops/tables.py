@@ -69,7 +69,8 @@ def _fields(record: Record) -> dict[str, Any]:
             }
         case Run():
             used = (
-                f"{record.used[name]:g}/{limit} {name}" for name, limit in record.limits.items()
+                f"{round(record.used[name], 6)}/{limit} {name}"
+                for name, limit in record.limits.items()
             )
             return {
                 "run": record.id,

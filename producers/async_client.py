@@ -1,6 +1,7 @@
 """The client for asyncio programs. `Client` runs this same code on a loop of its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import Any, Literal
 
 from ..ledger.errors import InputError
@@ -63,7 +64,11 @@ class AsyncClient(Reading, Governing):
         return await self._admit(self._screen(actions))
 
     async def wait(
-        self, action_id: str, timeout: float | str | None = 30, *, stop_for_person: bool = False
+        self,
+        action_id: str,
+        timeout: float | str | timedelta | None = 30,
+        *,
+        stop_for_person: bool = False,
     ) -> Action:
         """The action once it is final, or as it stands at the timeout.
 
@@ -75,13 +80,15 @@ class AsyncClient(Reading, Governing):
     async def wait_many(
         self,
         action_ids: Iterable[str],
-        timeout: float | str | None = 30,
+        timeout: float | str | timedelta | None = 30,
         *,
         stop_for_person: bool = False,
     ) -> list[Action]:
         """As `wait`, with one record for each distinct id."""
         if isinstance(action_ids, str):
             raise InputError("wait_many takes a list of action ids. For one action, use wait.")
+        if isinstance(timeout, timedelta):
+            timeout = timeout.total_seconds()
         seconds = (
             timeout
             if timeout is None or isinstance(timeout, int | float)

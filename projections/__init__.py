@@ -1,16 +1,31 @@
 """State as a fold over the log. What users need from here are the records."""
 
-from .records import Action, ActionReceipt, Budget, Call, Circuit, Event, Run, Webhook
+from .records import (
+    Action,
+    ActionReceipt,
+    Admission,
+    Budget,
+    Call,
+    Circuit,
+    Event,
+    LoggedConfig,
+    Run,
+    TransferAttempt,
+    Webhook,
+)
 from .verdicts import Verdict
 
 __all__ = [
     "Action",
     "ActionReceipt",
+    "Admission",
     "Budget",
     "Call",
     "Circuit",
     "Event",
+    "LoggedConfig",
     "Run",
+    "TransferAttempt",
     "Verdict",
     "Webhook",
 ]

@@ -126,6 +126,7 @@ async def list_actions(
     contradicted: bool = False,
 ) -> Page[Action]:
     statuses = one_of("status", status, STATUSES)
+    run = None if run is None else str(run)  # `submit` takes a number or a UUID for it too.
     choices = [[Shelves.status(status) for status in statuses]]
     choices += [[Shelves.capability(capability)]] if capability else []
     choices += [[Shelves.run(run)]] if run else []

@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -200,7 +201,7 @@ def test_an_approval_does_not_outlive_its_time_or_its_capability(
 def test_an_expired_request_cannot_be_approved_even_with_no_worker_to_expire_it(declare):
     client = declare(approval=True, approval_ttl="1ms")
     client.submit("pay", {"amount": 1}, action_id="a")
-    client.wait("a", timeout=0.05)
+    client.wait("a", timeout=timedelta(milliseconds=50))
     with pytest.raises(Conflict, match="expired"):
         client.approve("a")
     assert client.action("a").status == "cancelled"

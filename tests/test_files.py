@@ -117,6 +117,13 @@ def test_a_broken_config_names_its_line_and_cause(tmp_path, line, message):
         load_config(path)
 
 
+@pytest.mark.parametrize("executor", ["http: {url: 'https://pay.example'}", "executor: unwritten"])
+def test_isolation_may_stay_when_there_is_no_handler(tmp_path, executor):
+    path = tmp_path / "c.yaml"
+    path.write_text(f"capabilities: [{{id: a, isolation: process, {executor}}}]")
+    assert list(load_config(path).by_id) == ["a"]
+
+
 def test_variables_come_from_the_environment_then_dotenv_and_cannot_add_keys(tmp_path, monkeypatch):
     (tmp_path / ".env").write_bytes("A=file\r\nB=2m\r\n".encode("utf-8-sig"))
     (tmp_path / "c.yaml").write_text(

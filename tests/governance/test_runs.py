@@ -184,8 +184,17 @@ def test_get_runs_shows_the_level_verdict_checkpoint_and_actions(governed, proje
     shown = [run[name] for name in ("id", "level", "watchdog", "checkpoint", "actions")]
     assert shown == ["r", "SOFT", "CONTINUE", {"step": 2}, 3]
     assert "3/40 tool_calls" in project.cli("limit", "r", "tool_calls=40").out
+    client.report_usage("r", {"output_tokens": 1_234_567}, report_id="1")
+    assert "1234567/2000000 output" in project.cli("limit", "r", "output_tokens=2000000").out
     with pytest.raises(InputError, match="project_id"):
         client.checkpoint("r", {"checkpoint_version": "1"})
+
+
+def test_a_run_that_was_named_by_a_number_is_listed_by_it(governed):
+    client = governed()
+    (action,) = pings(client, 1, run=42)
+    pings(client, 1, run=43)
+    assert [found.action_id for found in client.actions(run=42)] == [action.action_id]
 
 
 PACK = {

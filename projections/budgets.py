@@ -32,6 +32,7 @@ class Line(NamedTuple):
     limit: int
     held: str
     spent: str
+    window: str
 
 
 def window(budget: Budget, now_us: int) -> str:
@@ -54,7 +55,7 @@ def lines(budgets: Iterable[Budget], now_us: int) -> list[Line]:
 @lru_cache(maxsize=4096)
 def _line(budget: str, window: str, dimension: str, limit: int) -> Line:
     name = f"{budget}:{window}:{dimension}"
-    return Line(budget, dimension, limit, f"held:{name}", f"spent:{name}")
+    return Line(budget, dimension, limit, f"held:{name}", f"spent:{name}", window)
 
 
 def want(wants: Wants, budget_lines: Iterable[Line]) -> None:
@@ -73,10 +74,11 @@ def shortfall(view: View, budget_lines: Iterable[Line], cost: Mapping[str, int])
         amount = _amount(cost, line.dimension)
         if amount and not view.fits(amount, line.limit, line.held, line.spent):
             left = max(0, line.limit - view.count(line.held, line.spent))
+            remedy = "Ask for less" if line.window == "all" else "Wait for the next window"
             return (
                 f"Budget {line.budget!r} has {from_millionths(left)} {line.dimension} left of "
                 f"{from_millionths(line.limit)}, and this action needs {from_millionths(amount)}. "
-                "Nothing was started. Wait for the next window, or raise the limit."
+                f"Nothing was started. {remedy}, or raise the limit."
             )
     return None
 

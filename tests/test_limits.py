@@ -38,6 +38,12 @@ def test_levels_follow_the_fullest_limit_and_a_free_action_passes_at_the_cap(pro
     assert client.budget("b").left == {"usd": 0, "actions": 94}
 
 
+@pytest.mark.parametrize(("per", "remedy"), [("day", "next window"), (None, "Ask for less")])
+def test_a_refusal_points_to_the_next_window_only_if_there_is_one(project, per, remedy):
+    client = budgeted(project, {"id": "b", "limits": {"usd": 1}, "per": per})
+    assert remedy in client.submit_many([pay("a", 2)])[0].detail
+
+
 def test_amounts_stay_exact_past_what_a_double_can_hold(project):
     client = budgeted(project, {"id": "b", "limits": {"usd": 10**12}})
     amounts = [10**12 - 1, 0.999999, 0.000002, 0.000001]

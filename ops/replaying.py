@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ..ledger import files
 from ..ledger.config_file import load_config
 from ..producers.what_if import Redecision, redecide
 from .invocation import Invocation
@@ -10,6 +11,7 @@ _MAX_ROWS = 200
 
 
 async def replay_with(invocation: Invocation, other: str, *, every: bool) -> None:
+    files.read_text(other)  # Or a wrong path would be blamed on --config.
     out, config = invocation.out, load_config(other, required=True)
     counts: Counter[str] = Counter()
     rows: list[Redecision] = []

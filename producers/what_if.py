@@ -1,7 +1,8 @@
 """Decides a log's admissions again under another config. It reads the store, and nothing else.
 
 The other world keeps its own budgets and runs. An action that it admits ends as the real one did;
-one that the real world refused has no ending, so its cost stays held.
+one that the real world refused has no ending, so its cost stays held. A Toolbox's tools are in no
+file, so it takes them from the log.
 """
 
 from collections.abc import AsyncIterator, Callable
@@ -10,14 +11,16 @@ from typing import Any, Final, Literal
 from ..ledger.bodies import Body, body_key
 from ..ledger.capability import Capability
 from ..ledger.config import Config
+from ..ledger.config_file import config_from
 from ..ledger.events import Draft, Entry, Fact, Type
-from ..ledger.handlers import Build, Builds
+from ..ledger.handlers import Build, Builds, is_tool
 from ..ledger.indexes import Range
 from ..ledger.log import Snapshot
-from ..projections import budgets, run_limits
+from ..projections import budgets, configs, run_limits
 from ..projections.actions import FINAL, ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.memory import Memory
+from ..projections.outcomes import spent_all_the_same
 from ..projections.records import Record
 from ..projections.view import Board, NotLoaded, View, Wants
 from .admission import Submit
@@ -28,7 +31,7 @@ Outcome = Literal["allowed", "held", "refused", "undecidable"]
 
 _STEP: Final = 2_000
 _ADMISSIONS: Final = (Type.ADMITTED, Type.REFUSED)
-_ENDINGS: Final = (Type.SUCCEEDED, Type.FAILED, Type.CANCELLED)
+_NEED_BODIES: Final = (*_ADMISSIONS, Type.CONFIG_LOADED)
 _COPIED: Final = ("run", "usage", "cache")
 
 
@@ -65,12 +68,15 @@ async def redecide(
     world, head = _OtherWorld(tenant.name, config), await tenant.head()
     for after in range(0, head, _STEP):
         entries = await tenant.log.entries(after, min(_STEP, head - after))
-        keys = {e.seq: body_key(e.fact.body_digest) for e in entries if e.fact.type in _ADMISSIONS}
+        keys = {e.seq: body_key(e.fact.body_digest) for e in entries if e.fact.type in _NEED_BODIES}
         bodies = await tenant.log.bodies(list(keys.values()))
         found = []
         for entry in entries:
             if entry.seq not in keys:
                 world.follow(entry)
+            elif entry.fact.type == Type.CONFIG_LOADED:
+                if entry.fact.subject == configs.SUBJECT and (body := bodies[keys[entry.seq]]):
+                    world.learn_tools(body.content()["config"])
             elif redecision := world.admit(entry, bodies[keys[entry.seq]]):
                 found.append(redecision)
         progress(entries[-1].seq, head)
@@ -86,9 +92,25 @@ def _outcome(type_: str, data: dict[str, Any]) -> Outcome:
 class _OtherWorld:
     def __init__(self, tenant: str, config: Config) -> None:
         self._tenant = tenant
-        self._config = config
+        self._given = self._config = config
+        self._tools: dict[str, dict[str, Any]] = {}
         self._builds = _Unimported(config.folder)
         self._memory = Memory()
+
+    def learn_tools(self, logged: dict[str, Any]) -> None:
+        """As in a Toolbox, an entry with a tool's id and no executor overrides its options."""
+        found = {e["id"]: e for e in logged.get("capabilities", ()) if is_tool(e.get("handler"))}
+        if (tools := self._tools | found) == self._tools:
+            return
+        self._tools, given = tools, self._given
+        document = given.document or {}
+        entries = dict(zip(given.by_id, document.get("capabilities") or (), strict=True))
+        built = {c.id for c in given.capabilities if c.handler or c.http or c.models}
+        for name in tools.keys() - built:
+            entries[name] = (
+                tools[name] | entries.get(name, {}) | {"handler": tools[name]["handler"]}
+            )
+        self._config = config_from(document | {"capabilities": [*entries.values()]}, given.folder)
 
     def admit(self, entry: Entry, body: Body | None) -> Redecision | None:
         fact, action_id = entry.fact, entry.fact.subject.partition(":")[2]
@@ -173,14 +195,20 @@ class _OtherWorld:
         action: ActionState | None = self._memory.state(fact.subject) if kind == "action" else None
         if action is None:
             return
+        usage = fact.data.get("usage", {})
         if fact.type == Type.RETRIED and action.status == "failed":
             counts = self._holds(action.capability, action.run, action.cost, entry.at_us)
-        elif fact.type == Type.SUCCEEDED and action.status not in FINAL:
-            usage = fact.data.get("usage", {})
+        elif action.status in FINAL:
+            return
+        elif fact.type == Type.SUCCEEDED:
             counts = budgets.spend(action.holds, usage)
             counts |= run_limits.unheld(action.run, action.holds, usage) if action.run else {}
-        elif fact.type in _ENDINGS and action.status not in FINAL:
-            counts = budgets.release(action.holds)
+        elif fact.type in (Type.FAILED, Type.CANCELLED):
+            counts = budgets.release(action.holds) | spent_all_the_same(action, usage)
         else:
+            if fact.type == Type.REQUEUED:  # Here it may never have been dispatched.
+                self._memory.count(
+                    fact._replace(data={"counts": spent_all_the_same(action, usage)})
+                )
             return
         self._memory.apply(entry.seq, fact._replace(data=fact.data | {"counts": counts}))

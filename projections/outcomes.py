@@ -6,12 +6,19 @@
 - Evidence about a settled action never changes it. It is logged, and flagged if it disagrees.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import Evidence
 from . import budgets, run_limits, transitions
 from .actions import FINAL, ActionState, Origin
+
+
+def spent_all_the_same(action: ActionState, usage: Mapping[str, int]) -> dict[str, int]:
+    """An attempt can fail and still be billed, as a model's is."""
+    counts = budgets.spend(dict.fromkeys(action.holds, 0), usage)  # The usage, and no hold.
+    return counts | (run_limits.unheld(action.run, action.holds, usage) if action.run else {})
 
 
 class Judge:
@@ -80,18 +87,12 @@ class Judge:
     def _did_not_happen(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
         due_us = self._next_attempt_us()
-        counts = self._spent_all_the_same() | transitions.free_slot(action)
+        counts = spent_all_the_same(action, evidence.usage) | transitions.free_slot(action)
         facts: dict[str, Any] = {"origin": origin, "usage": dict(evidence.usage)}
         if evidence.says == "failed" or evidence.final or due_us is None:
             return self._event(Type.FAILED, **facts, counts=budgets.release(action.holds) | counts)
         queueing = transitions.queueing(action, due_us)
         return self._event(Type.REQUEUED, **facts, counts=counts, **queueing)
-
-    def _spent_all_the_same(self) -> dict[str, int]:
-        """An attempt can fail and still be billed, as a model's is."""
-        action, usage = self._action, self._evidence.usage
-        counts = budgets.spend(dict.fromkeys(action.holds, 0), usage)  # The usage, and no hold.
-        return counts | (run_limits.unheld(action.run, action.holds, usage) if action.run else {})
 
     def _unknown(self, doubts: list[int], *, resend: bool) -> Draft:
         action = self._action

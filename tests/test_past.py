@@ -5,6 +5,7 @@ import pytest
 import redis
 
 from counterfoil.ledger import InputError, NotFound
+from support.receiver import Reply
 from support.signing import SECRET, signed
 
 HANDLERS = """
@@ -180,3 +181,28 @@ def test_replay_under_the_same_config_changes_nothing(declare, project):
         for a in client.actions()
     ]
     assert {reason for *_, reason in listed} >= {"budget_exceeded", "loop_detected", None}
+
+
+def test_replay_counts_what_failed_attempts_were_billed(project, receiver):
+    receiver.default = Reply(
+        body={"error": {"code": 500}, "usage": {"prompt_tokens": 1, "completion_tokens": 1999}}
+    )
+    model = {"id": "m", "provider": "openai", "base_url": receiver.url, "model_tag": "m"}
+    project.configure(
+        {
+            "id": "ask",
+            "models": "m",
+            "privacy": "public",
+            "retry": {"attempts": 2, "backoff": "1ms"},
+        },
+        models=[model | {"execution": "cloud"}],
+        pool={"cloud_calls": True},
+        budgets=[{"id": "b", "limits": {"tokens": 5000}}],
+    )
+    client = project.client()
+    project.worker()
+    client.submit("ask", {"prompt": "?"}, action_id="billed")
+    assert client.wait("billed").attempts == 2
+    assert client.submit("ask", {"prompt": "?"}).reason == "budget_exceeded"
+    listed = project.cli("replay", "--with", project.config, "--all", "--json").records
+    assert [record["would_be"] for record in listed] == ["allowed", "refused"]

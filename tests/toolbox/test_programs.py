@@ -78,6 +78,18 @@ def test_the_command_line_knows_the_tools_beside_a_yaml_file(project):
     assert project.client().budget("daily").held["usd"] == 1
 
 
+def test_replay_takes_the_tools_from_the_log_and_the_other_configs_overrides(project):
+    run(project, "for call in (1, 5), (2, 50), (3, 500), (4, 800), ('x', 1): refund(*call)")
+    project.write("other.yaml", "capabilities: [{id: refund, approval: args.amount > 10}]")
+    listed = project.cli("replay", "--with", "other.yaml", "--json").records
+    assert [(record["action_id"], record["was"], record["would_be"]) for record in listed] == [
+        ("refund-2", "allowed", "held"),
+        ("refund-4", "refused", "held"),
+    ]
+    project.write("other.yaml", "budgets: [{id: daily, limits: {usd: 900}}]")
+    assert project.cli("replay", "--with", "other.yaml", "--json") == (0, "", "")
+
+
 def test_importing_tools_starts_nothing(bare):
     assert run(bare, "import threading; print(threading.active_count())") == ["1"]
     assert not (bare.folder / ".counterfoil").exists()

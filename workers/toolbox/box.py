@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, Protocol, Self, overload
 
@@ -154,12 +154,20 @@ class Toolbox:
         screened = screen(request, engine.tenant, plan.config, plan.builds)
         if problem:
             screened.refusal = Refusal("arguments_invalid", values.storable(problem))
+            screened.by_config = False
         elif screened.refusal and screened.refusal.reason == "action_id_missing":
             screened.refusal = screened.refusal._replace(
                 detail=f"{tool.id!r} has an effect, and a repeat could not be told from a new "
                 "request. Call it inside `with tools.run(...)`, or give it an `action_id` template."
             )
         return engine, screened
+
+    def _as_stored(self, capability: str, args: dict[str, Any]) -> dict[str, Any]:
+        """As a call of the tool stores them, defaults included. Misfits are left to admission."""
+        with suppress(InputError):
+            if tool := self._tools.get(capability):
+                return tool.arguments.encode(args)
+        return args
 
     def _lock(self) -> threading.RLock:
         # One for each process: a fork may come while another thread holds the parent's.

@@ -37,10 +37,11 @@ async def serve(
     run = f"mcp-{uuid.uuid4().hex[:16]}" if run is None else run
     if problem := values.id_problem(run, "--run"):
         raise InputError(problem)
-    engine = _toolbox_engine(invocation, toolbox) if toolbox else _engine(invocation)
+    box = _toolbox(invocation, toolbox) if toolbox else None
+    engine = box._current() if box else _engine(invocation)
     engine.performs = worker
     try:
-        tools = McpTools(engine, only, run, seconds)
+        tools = McpTools(engine, box, only, run, seconds)
         await engine._loop().run_async(engine.working())
         notice(f"Serving over MCP, in run {run}: {', '.join(tools.served)}.")
         on_stop_signal(lambda: _stop(engine))
@@ -58,7 +59,7 @@ def _engine(invocation: Invocation) -> Engine:
     return Engine(plan, invocation.url, invocation.tenant, "mcp")
 
 
-def _toolbox_engine(invocation: Invocation, reference: str) -> Engine:
+def _toolbox(invocation: Invocation, reference: str) -> Toolbox:
     # The module makes its own Toolbox, which takes its defaults from these.
     options = {"CONFIG": invocation.config_file, "URL": invocation.url, "TENANT": invocation.tenant}
     os.environ.update({f"COUNTERFOIL_{name}": value for name, value in options.items() if value})
@@ -68,7 +69,7 @@ def _toolbox_engine(invocation: Invocation, reference: str) -> Engine:
         raise ConfigError(f"Cannot load --tools {error}.") from None
     if not isinstance(found, Toolbox):
         raise ConfigError(f"--tools names a {type(found).__name__}. Name a Toolbox, as shop:tools.")
-    return found._current()
+    return found
 
 
 def _stop(engine: Engine) -> None:

@@ -14,6 +14,7 @@ from ..ledger.errors import ConfigError, CounterfoilError, InputError, suggest
 from ..producers.requests import parse_request
 from ..producers.screening import screen
 from ..projections.action_queries import get_action, no_such_action
+from ..workers.toolbox.box import Toolbox
 from ..workers.toolbox.engine import Engine
 
 STATUS_TOOL = "counterfoil_status"
@@ -53,8 +54,11 @@ _STATUS = Tool(
 
 
 class McpTools:
-    def __init__(self, engine: Engine, only: Sequence[str], run: str, seconds: float) -> None:
+    def __init__(
+        self, engine: Engine, box: Toolbox | None, only: Sequence[str], run: str, seconds: float
+    ) -> None:
         self._engine = engine
+        self._box = box
         self._run = run
         self._seconds = seconds
         config, builds = engine.plan.config, engine.plan.builds
@@ -87,11 +91,11 @@ class McpTools:
         if name not in self.served:
             known = [*self.served, STATUS_TOOL]
             raise InputError(f"There is no tool {name[:128]!r}. {suggest(name, known)}")
-        engine, plan = self._engine, self._engine.plan
+        engine, plan, capability = self._engine, self._engine.plan, self.served[name].id
         request = parse_request(
             {
-                "capability": self.served[name].id,
-                "args": args,
+                "capability": capability,
+                "args": self._box._as_stored(capability, args) if self._box else args,
                 "action_id": meta.get(ACTION_ID_KEY),
                 "run": meta.get(RUN_KEY) or self._run,
             },

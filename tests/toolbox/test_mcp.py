@@ -97,7 +97,7 @@ def test_a_toolbox_is_served_to_a_client_of_the_older_protocol(project):
         from counterfoil.workers import Toolbox
         tools = Toolbox()
 
-        @tools.tool
+        @tools.tool(cost={"usd": "args.b"})
         async def add(a: int, b: int = 1):
             return a + b
 
@@ -115,7 +115,7 @@ def test_a_toolbox_is_served_to_a_client_of_the_older_protocol(project):
     options = ("--tools", "sums:tools", "--only", "a*", "--run", "r1", "--tenant", "acme")
     talk(project, conversation, *options, mode="legacy")
     project.configure()
-    assert [action.run for action in project.client("acme").actions()] == ["r1"]
+    assert [(a.run, a.args) for a in project.client("acme").actions()] == [("r1", {"a": 2, "b": 1})]
 
 
 def test_sigterm_records_the_attempt_in_hand_and_ends_it(shop):

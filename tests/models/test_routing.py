@@ -94,6 +94,16 @@ def test_text_goes_to_the_decider_only_if_config_and_class_allow(
     assert "France" not in routing_calls(ask.client)[0].model_dump_json()
 
 
+def test_a_decider_that_quotes_the_prompt_leaves_no_copy_of_it(asking, small, decider, routing):
+    routing |= {"text_classes": ["internal"]}
+    ask = asking(small, small | {"id": "twin"}, capability=ROUTED, routing=routing)
+    decider.script = [Reply(400, {"error": {"message": "Bad: France"}}), Reply(200, b"France")]
+    reasons = [ask().receipt.output["routing"]["reason"] for _ in range(2)]
+    assert reasons == ["http_error", "invalid_response"]
+    assert "HTTP 400" in routing_calls(ask.client)[0].detail
+    assert not any("France" in call.model_dump_json() for call in routing_calls(ask.client))
+
+
 def test_only_models_that_pass_privacy_budget_and_circuit_are_offered(
     asking, small, large, hosted, decider, routing
 ):

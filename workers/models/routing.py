@@ -27,6 +27,7 @@ _REASONS: Final = {
     "connection_failure": "unreachable",
     "malformed_response": "invalid_response",
 }
+_NOT_KEPT = "Its words are not kept, since they may quote the prompt. Try `counterfoil probe`."
 _TOKENS_PER_ANSWER = 64
 _METADATA = Work("public")  # Counts and the list of models hold nothing of the work itself.
 
@@ -69,7 +70,7 @@ async def choose(
     if refusal := _refusal(routing, tenant):
         action = await refuse(tenant, asked, refusal)
     else:
-        executor = _Decide(wire, routing, request, offered, call.work if text else _METADATA)
+        executor = _Decide(wire, routing, request, offered, call.work if text else None)
         capability = built_in(
             ROUTE,
             http={"url": routing.endpoint},
@@ -102,13 +103,14 @@ class _Decide(Executor):
         routing: Routing,
         request: dict[str, Any],
         offered: Sequence[Model],
-        work: Work,
+        work: Work | None,
     ) -> None:
         self._wire = wire
         self._routing = routing
         self._request = request
         self._options = decisions.option_ids(offered)
-        self._work = work
+        self._work = work or _METADATA
+        self._sends_text = work is not None
         most = Tokens(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
         self.most_cost = most.cost(routing.price)
 
@@ -127,7 +129,11 @@ class _Decide(Executor):
             reason = fault.evidence.reason
             reason = "http_error" if fault.status else _REASONS.get(reason, reason)
             usage = fault.cost(routing.price, self.most_cost)
-            return fault.evidence._replace(reason=reason, usage=usage)
+            evidence = fault.evidence._replace(reason=reason, usage=usage)
+            if self._sends_text and reason in ("http_error", "invalid_response"):
+                got = f"HTTP {fault.status}" if fault.status else "An unreadable reply"
+                evidence = evidence._replace(detail=f"{got}. {_NOT_KEPT}")
+            return evidence
         route = self._vetted(decision)
         output = route._asdict() | {"decided_by": decision.decided_by}
         del output["action_id"], output["detail"]

@@ -172,6 +172,8 @@ class _Decide:
             raise self._conflict(action, f"Only a failed action can be retried.{advice}")
         if action.contradicted:
             raise self._conflict(action, "Later evidence says that it happened after all.")
+        if view.body(action.request) is None:
+            raise self._conflict(action, "Its arguments were erased. Submit it under a new id.")
         if action.capability not in self._config.by_id:  # Its budgets could not be known.
             raise self._conflict(action, self._config.undeclared(action.capability))
         covering = self._config.budgets_over(self._tenant, action.capability)

@@ -32,10 +32,14 @@ async def verify(invocation: Invocation, path: Path | None, expected: Expected) 
     elif path.is_dir():
         with out.progress("Verifying") as progress:
             findings = await verify_export(path, expected, progress)
-    elif path.exists():
+    elif path.exists() or str(path) == "-":
         findings = verify_proof(path, expected)
     else:
         raise InputError(f"There is no {path}. Name an export's folder, or a proof's file.")
+    if invocation.tenant_was_named and findings.tenant not in (None, invocation.tenant):
+        findings.fault(
+            None, f"It is the record of tenant {findings.tenant!r}, not of {invocation.tenant!r}."
+        )
     done = "Verified"
     if expected.since:
         done = f"Only appended to since event {expected.since.size}. Verified"

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from counterfoil.ledger import NotFound, StoreError
+from counterfoil.ledger import Conflict, NotFound, StoreError
 from counterfoil.ledger.audit import shelving
 from counterfoil.producers.archiving import archive
 from counterfoil.producers.erasure import erase
@@ -160,6 +160,15 @@ def test_archived_bodies_leave_the_store_and_are_still_reached(audited, client, 
     erased(audited, "person", "ann")
     files = on_disk(audited.folder / "archive")
     assert b"Ann's" not in files and b"Bob's" in files and audited.is_sound()
+
+
+def test_an_erased_action_cannot_be_retried_and_stays_failed(audited, client):
+    client.submit("send", {"fail": "declined"}, action_id="f")
+    client.wait("f")
+    audited.within(lambda tenant: erase(tenant, "action", "f", "dpo"))
+    with pytest.raises(Conflict, match="erased"):
+        client.retry("f")
+    assert client.action("f").status == "failed"
 
 
 def test_a_failed_action_is_retried_from_the_archive(audited, client):

@@ -228,3 +228,11 @@ def test_nothing_unsealed_can_be_proved(audited):
     audited.set_up().queue(1)
     with pytest.raises(Conflict, match="not sealed"):
         proof_of(audited, "a2")
+
+
+def test_another_tenants_record_does_not_pass_for_the_one_that_was_named(audited):
+    audited.queue(2)
+    other = audited.cli("verify", audited.export(), "--tenant", "acme")
+    assert other.code == 1 and "tenant 'default', not of 'acme'" in other.out
+    proof = audited.cli("prove", "a2").out.encode()
+    assert audited.cli("verify", "-", "--tenant", "default", stdin=proof).code == 0

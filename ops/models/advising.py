@@ -7,7 +7,7 @@ from ...ledger import files, paths, values
 from ...ledger.config import Config
 from ...ledger.config_file import config_from
 from ...ledger.errors import InputError
-from ...ledger.pool_files import POOL_FILE
+from ...ledger.pool_files import POOL_FILE, ROLES_FILE
 from ...producers.advice.agents import find_agent
 from ...producers.advice.contract import Overrides
 from ...producers.advice.envelope import LISTS
@@ -55,6 +55,8 @@ async def advise_file(
         raise InputError("An agent names its own model. Leave out --model or --agent.")
     if not config.models:
         notice(f"No model is declared. Add `models` to the config, or write an {POOL_FILE}.")
+    elif config.roles == {}:
+        notice(f"No role is declared, so no task can pass. List the roles in an {ROLES_FILE}.")
     ledger, statuses = await NotifyingLedger.open(config, invocation.url), []
     try:
         async with leased(ledger) as worker:

@@ -63,7 +63,7 @@ class _Notifying:
         link = f"{config.console_url.rstrip('/')}/action?{urlencode({'id': action_id})}"
         # No args and no detail: a notification leaves the ledger, and cannot be erased.
         notice = {
-            "text": f"An action of {action.capability} for {tenant} {_TEXTS[need]}: {link}",
+            "text": f"An action of {action.capability} in tenant {tenant} {_TEXTS[need]}: {link}",
             "need": need,
             "action_id": action_id,
             "capability": action.capability,

@@ -10,15 +10,12 @@ from rq.worker_registration import REDIS_WORKER_KEYS
 from ...ledger.store import Store
 from ...ledger.tokens import queue_name
 
-_FIELDS = ("queues", "hostname", "pid", "state", "birth")
+_FIELDS = ("queues", "birth")
 
 
 class LiveWorker(NamedTuple):
     name: str
     capabilities: list[str]
-    host: str
-    pid: str
-    busy: bool
     started_at: datetime
 
 
@@ -33,8 +30,8 @@ async def _worker(store: Store, key: str) -> LiveWorker | None:
     if not await store.alive([name]):  # Dead, stalled, or another application's.
         return None
     stored = await store.tokens.connection.call("HMGET", key, *_FIELDS)
-    queues, host, pid, state, birth = ((value or b"").decode() for value in stored)
+    queues, birth = ((value or b"").decode() for value in stored)
     if not birth:
         return None
     capabilities = [queue.removeprefix(queue_name("")) for queue in queues.split(",")]
-    return LiveWorker(name, capabilities, host, pid, state == "busy", datetime.fromisoformat(birth))
+    return LiveWorker(name, capabilities, datetime.fromisoformat(birth))

@@ -35,6 +35,14 @@ def test_nothing_happens_until_the_drain_and_then_everything_does(sandbox, bare)
     assert not (bare.folder / ".counterfoil").exists()
 
 
+def test_a_stand_in_for_a_model_still_has_no_effect(sandbox):
+    model = {"id": "m", "model_tag": "m", "base_url": NOWHERE}
+    box = sandbox({"models": [model]}, http=None, models=["m"], cache={"ttl": "1h"})
+    box.replace("refund", lambda args: {"text": "Paris"})
+    asked = box.client.submit("refund", {"prompt": "Capital of France?"})
+    assert status_after_drain(box, asked.action_id) == "succeeded"
+
+
 def test_http_needs_a_stand_in_or_leave(sandbox, receiver):
     closed = sandbox()
     closed.client.submit("refund", action_id="a")

@@ -49,6 +49,7 @@ class SteppedEngine(Engine):
             if role == "reconcile":
                 entry["reconcile"] = (entry.get("reconcile") or {}) | {"handler": reference}
             else:
+                entry["effect"] = self.original.config.by_id[capability].effect  # `models` sets it.
                 for key in (*EXECUTORS, "isolation", *ModelOptions.model_fields):
                     entry.pop(key, None)
                 entry["handler"] = reference

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, hook, kills, peers, runs, scale, webhooks
+from . import actions, audit, console, hook, kills, peers, runs, scale, sealing, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
 from .measuring import Report
@@ -24,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "webhooks": lambda report: webhooks.run(
         report, report.size(15_000), (report.size(1_000, 100), report.size(10**6))
     ),
+    "sealing": sealing.run,
     "audit": lambda report: audit.run(report, report.size(10**6)),
 }
 

@@ -1,4 +1,4 @@
-"""Rebuild, verify, export and sealing, on a log that real workers wrote."""
+"""Rebuild, verify and export, on a log that real workers wrote."""
 
 import shutil
 import subprocess
@@ -42,7 +42,6 @@ class _Envelope(BaseModel):
 
 
 def run(report: Report, events: int = 1_000_000) -> None:
-    _sealing(report, min(10_000, events // 10))
     with ExitStack() as exits:
         ours = Ours(exits).with_workers()
         _fill(ours, events // 10)
@@ -64,22 +63,6 @@ def run(report: Report, events: int = 1_000_000) -> None:
         for name, peak in _peaks(ours).items():
             print(f"    {name}: {small[name]:.0f} MB, then {peak:.0f} MB")
             report.target("ratio", peak / small[name], at_most=1.2)
-
-
-def _sealing(report: Report, count: int) -> None:
-    with ExitStack() as exits:
-        sealed, plain = Ours(exits).with_workers(), Ours(exits, store={}).with_workers()
-        sealed.in_bulk(count // 10)
-        plain.in_bulk(count // 10)
-        with_seals, without = report.measure(
-            "Actions in bulk",
-            "a second",
-            {
-                "Sealed": lambda: rate(count, lambda: sealed.in_bulk(count)),
-                "Unsealed": lambda: rate(count, lambda: plain.in_bulk(count)),
-            },
-        )
-        report.target("cost of sealing, %", 100 * (1 - with_seals / without), at_most=10)
 
 
 def _fill(ours: Ours, events: int) -> None:

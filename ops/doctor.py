@@ -7,11 +7,13 @@ from ..ledger.config import Config
 from ..ledger.errors import StoreError, StoreUnavailable, suggest
 from ..ledger.handlers import Builds, is_tool
 from ..ledger.indexes import Range
+from ..ledger.models import ADVISE, ROUTE
 from ..ledger.paths import paths_in
 from ..ledger.server_checks import Finding, inspect_replicas, inspect_server
 from ..ledger.sources import ANY_TENANT
 from ..ledger.store import Store, require_fit_for_queue
 from ..ledger.units import SECOND
+from ..producers.model_calls import Tokens
 from ..projections.action_queries import count_by_status, list_actions
 from ..projections.actions import Shelves
 from ..projections.config_queries import with_logged_tools
@@ -87,12 +89,13 @@ def _config_findings(config: Config) -> Iterator[Finding]:
     declared = _counted(len(capabilities), "capability", "capabilities")
     yield Finding("ok", f"{declared} and {_counted(len(config.budgets), 'budget', 'budgets')}.")
     yield from _source_findings(config)
+    costs = _dimensions_of_cost(config)
     for budget in config.budgets:
-        covered = [capability for capability in capabilities if budget.covers(capability.id)]
+        covered = [dimensions for name, dimensions in costs.items() if budget.covers(name)]
         if not covered:
             yield Finding("warning", f"Budget {budget.id!r} covers no capability. Check its list.")
         for dimension in sorted(budget.limits.keys() - {"actions"}):
-            if covered and not any(dimension in capability.cost for capability in covered):
+            if covered and not any(dimension in dimensions for dimensions in covered):
                 yield Finding(
                     "warning",
                     f"Budget {budget.id!r} limits {dimension}, but nothing that it covers has a "
@@ -100,6 +103,17 @@ def _config_findings(config: Config) -> Iterator[Finding]:
                 )
     for capability in capabilities:
         yield from _capability_findings(capability)
+
+
+def _dimensions_of_cost(config: Config) -> dict[str, set[str]]:
+    """By capability. A model call's cost is worked out, and not declared."""
+    prices = {c.id: [config.model(name).price for name in c.models] for c in config.capabilities}
+    prices |= {ADVISE: [model.price for model in config.models]} if config.models else {}
+    prices |= {ROUTE: [config.routing.price]} if config.routing else {}
+    costs = {name: {d for p in own for d in Tokens(0, 0).cost(p)} for name, own in prices.items()}
+    for capability in config.capabilities:
+        costs[capability.id].update(capability.cost)
+    return costs
 
 
 def _source_findings(config: Config) -> Iterator[Finding]:

@@ -254,3 +254,17 @@ def test_a_slip_in_the_config_is_named(bare, text, cause):
     with pytest.raises(ConfigError) as raised:
         load_config(bare.config)
     assert cause in str(raised.value)
+
+
+def test_doctor_knows_what_model_calls_cost(project, small, large):
+    project.configure(
+        {"id": "free", "models": ["small"]},
+        models=[small, large],
+        budgets=[
+            {"id": "tokens", "limits": {"tokens": 9}, "capabilities": "free"},
+            {"id": "advice", "limits": {"usd": 9}, "capabilities": "model.advise"},
+            {"id": "idle", "limits": {"usd": 9}, "capabilities": "free"},
+        ],
+    )
+    (warning,) = (line for line in project.cli("doctor").out.splitlines() if "Budget '" in line)
+    assert "'idle' limits usd" in warning

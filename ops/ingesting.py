@@ -25,7 +25,7 @@ async def ingest_file(invocation: Invocation, source_id: str, file: str, *, act:
                 commands = [await intake.command_for(tenant, item, held=not act) for item in step]
                 decided = await tenant.run_all(commands)
                 pairs = zip(commands, decided, strict=True)
-                _tally(out, [intake.record(tenant.name, *pair) for pair in pairs], counts)
+                _tally(out, [Webhook(**intake.outcome(tenant.name, *p)) for p in pairs], counts)
                 progress(start + len(step), len(prepared))
     summary = ", ".join(
         f"{count} {what}" for what, count in counts.items() if count and what != "held"

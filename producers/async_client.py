@@ -150,4 +150,4 @@ class AsyncClient(Reading, Governing):
         """
         tenant = intake.tenant_for(intake.source_named(self._config, source), self.tenant)
         ledger, delivery = (await self._open()).ledger, Delivery.of(url, headers, body)
-        return (await intake.receive(ledger, source, tenant, delivery)).record
+        return Webhook(**(await intake.receive(ledger, source, tenant, delivery)).outcome)

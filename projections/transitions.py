@@ -7,6 +7,8 @@ from ..ledger.events import Draft, Type
 from . import budgets
 from .actions import ActionState
 
+_NOTHING: tuple[object, ...] = (None, "", {})
+
 
 def slots(capability: str) -> str:
     """The counter of attempts under way, for a capability with a concurrency limit."""
@@ -17,8 +19,8 @@ def event(
     type_: str, subject: str, actor: str, data: dict[str, Any], body: dict[str, Any] | None = None
 ) -> Draft:
     """A draft without the entries that say nothing."""
-    kept = {key: value for key, value in data.items() if value not in (None, "", {})}
-    content = {key: value for key, value in (body or {}).items() if value is not None}
+    kept = {key: value for key, value in data.items() if value or value not in _NOTHING}
+    content = body and {key: value for key, value in body.items() if value is not None}
     return Draft(type_, subject, actor, kept, Body.of(content) if content else None)
 
 

@@ -21,11 +21,10 @@ BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "runs": runs.run,
     "hook": hook.run,
     "console": console.run,
-    "webhooks": lambda report: webhooks.run(
-        report, report.size(15_000), (report.size(1_000, 100), report.size(10**6))
-    ),
+    "webhooks": webhooks.run,
+    "pages": webhooks.run_pages,
     "sealing": sealing.run,
-    "audit": lambda report: audit.run(report, report.size(10**6)),
+    "audit": audit.run,
 }
 
 

@@ -41,7 +41,8 @@ class _Envelope(BaseModel):
     body: str
 
 
-def run(report: Report, events: int = 1_000_000) -> None:
+def run(report: Report) -> None:
+    events = report.size(10**6)
     with ExitStack() as exits:
         ours = Ours(exits).with_workers()
         _fill(ours, events // 10)

@@ -26,13 +26,20 @@ _PAGE = 100
 _STEP = 10_000
 
 
-def run(report: Report, deliveries: int = 15_000, sizes: tuple[int, int] = (1_000, 10**6)) -> None:
+def run(report: Report) -> None:
     with ExitStack() as exits:
-        source = {"id": "calls", "tenant": "bench", "provider": "retell"}
-        ours = Ours(exits, sources=[source | {"secrets": [bare_hmac.SECRET]}])
-        port = _start(ours, command_line("serve", "--url", ours.server.url, "--port"))
-        _intake(report, ours, port, deliveries)
-        _pages(report, ours, port, sizes)
+        _intake(report, *_served(exits), report.size(15_000))
+
+
+def run_pages(report: Report) -> None:
+    with ExitStack() as exits:
+        _pages(report, *_served(exits), (report.size(1_000, 100), report.size(10**6)))
+
+
+def _served(exits: ExitStack) -> tuple[Ours, int]:
+    source = {"id": "calls", "tenant": "bench", "provider": "retell"}
+    ours = Ours(exits, sources=[source | {"secrets": [bare_hmac.SECRET]}])
+    return ours, _start(ours, command_line("serve", "--url", ours.server.url, "--port"))
 
 
 def _start(ours: Ours, command: list[str]) -> int:

@@ -3,6 +3,7 @@
 import logging
 from typing import Any, Final
 
+import orjson
 from starlette.types import Receive, Scope, Send
 
 from ...ledger.errors import CounterfoilError, NotFound
@@ -44,7 +45,7 @@ async def _take(ledger: Ledger, route: str, scope: Scope, receive: Receive) -> t
     received = await intake.receive(ledger, source, tenant or None, delivery)
     if received.answer is not None:
         return received.answer.content_type.encode(), received.answer.body
-    return b"application/json", received.record.model_dump_json().encode()
+    return b"application/json", orjson.dumps(received.outcome)
 
 
 def _url(scope: Scope, host: str) -> str:

@@ -15,7 +15,6 @@ from ...ledger.keys import checked_tenant
 from ...ledger.sources import ANY_TENANT, Source
 from ...projections import people, webhooks
 from ...projections.ledger import Ledger, TenantLedger
-from ...projections.records import Webhook
 from ...projections.writer import Decided
 from .. import admission
 from . import reactions
@@ -33,7 +32,7 @@ _MAX_DEPTH = 128  # Readers of JSON give up at some depth. A deeper payload is k
 
 
 class Received(NamedTuple):
-    record: Webhook
+    outcome: dict[str, Any]
     answer: Answer | None
 
 
@@ -81,7 +80,7 @@ async def receive(
     if source.tenant == ANY_TENANT and not tenant:
         raise NotFound(f"This source serves many tenants. Post to {_ROUTE}{source.id}/TENANT.")
     try:
-        name = checked_tenant(tenant or source.tenant)
+        name = checked_tenant(tenant) if tenant else source.tenant
     except InputError as error:
         raise NotFound(str(error)) from None
     if len(delivery.body) > _OFF_THE_LOOP_BYTES:
@@ -90,7 +89,7 @@ async def receive(
         prepared = _verified(ledger.config, source, name, delivery)
     own = ledger.tenant(name)
     command = await command_for(own, prepared, held=False)
-    return Received(record(name, command, await own.run(command)), prepared.notice.answer)
+    return Received(outcome(name, command, await own.run(command)), prepared.notice.answer)
 
 
 def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -> Prepared:
@@ -178,13 +177,14 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
         "unfamiliar": not notice.known or None,
         "backfilled": prepared.backfilled or None,
     }
-    if about := reactions.people_in(source, notice.payload):
+    if source.about and (about := reactions.people_in(source, notice.payload)):
         facts["about"] = people.hashed(await tenant.log.people_key(), about)
-    screened = list(
-        reactions.triggered(
+    submits: list[admission.Submit] = []
+    if source.triggers:
+        screened = reactions.triggered(
             source, notice, identity, tenant.name, tenant.config, tenant.ledger.builds
         )
-    )
+        submits = await admission.commands_for(tenant, list(screened), f"source:{source.id}")
     settlements = reactions.settlements(source, notice)
     time_path = PROVIDERS[source.provider].time_path
     return StoreWebhook(
@@ -195,23 +195,24 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
         notice.call,
         reactions.occurred_us(time_path, notice.payload) if settlements else None,
         settlements,
-        await admission.commands_for(tenant, screened, f"source:{source.id}") if screened else (),
+        submits,
         held,
     )
 
 
-def record(tenant: str, command: StoreWebhook, decided: Decided) -> Webhook:
+def outcome(tenant: str, command: StoreWebhook, decided: Decided) -> dict[str, Any]:
+    """The fields of a `Webhook`. The route sends them as they are, which is quicker."""
     first = decided.events[0] if decided.events else None
     data = first.data if first else {}
-    return Webhook(
-        id=command.subject.partition(":")[2],
-        tenant=tenant,
-        source=command.source,
-        event=command.facts["event"],
-        call_id=command.facts["call"],
-        duplicate=first is None or first.body is None,
-        unfamiliar=bool(command.facts["unfamiliar"]),
-        held=bool(decided.view.states[command.subject].held),
-        triggered=data.get("triggered", []),
-        settled=data.get("settled", []),
-    )
+    return {
+        "id": command.subject.partition(":")[2],
+        "tenant": tenant,
+        "source": command.source,
+        "event": command.facts["event"],
+        "call_id": command.facts["call"],
+        "duplicate": first is None or first.body is None,
+        "unfamiliar": bool(command.facts["unfamiliar"]),
+        "held": bool(decided.view.states[command.subject].held),
+        "triggered": data.get("triggered", []),
+        "settled": data.get("settled", []),
+    }

@@ -49,6 +49,8 @@ class StoreWebhook:
         if self.held:
             pending = bool(self.settlements or self.submits)
             return self._received(view, data | {"held": pending or None})
+        if seen is None and not self.settlements and not self.submits:
+            return self._received(view, data)
         received_us = seen.received_us if seen else view.now_us
         settled = [
             event for item in self.settlements for event in self._settle(view, item, received_us)

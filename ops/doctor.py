@@ -14,8 +14,8 @@ from ..ledger.sources import ANY_TENANT
 from ..ledger.store import Store, require_fit_for_queue
 from ..ledger.units import SECOND
 from ..producers.model_calls import Tokens
+from ..projections.action_indexes import Shelves
 from ..projections.action_queries import count_by_status, list_actions
-from ..projections.actions import Shelves
 from ..projections.config_queries import with_logged_tools
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.paging import MAX_PAGE, Paging, count

@@ -15,8 +15,9 @@ from ..projections.action_queries import content, record
 from ..projections.actions import ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.records import Action
+from ..projections.rounds import Decided
 from ..projections.view import View, Wants
-from ..projections.writer import MAX_COMMANDS, Decided
+from ..projections.writer import MAX_COMMANDS
 from . import run_checks
 from .refusals import Refusal
 from .run_checks import RunFindings

@@ -11,7 +11,8 @@ from ..ledger.indexes import Range
 from ..ledger.log import parse_state
 from ..ledger.values import id_problem
 from ..projections import actions, calls, fold, people
-from ..projections.actions import FINAL, ActionState, Shelves
+from ..projections.action_indexes import Shelves
+from ..projections.actions import FINAL, ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.paging import MAX_PAGE
 from ..projections.view import View, Wants

@@ -19,7 +19,8 @@ from ..ledger.indexes import Range
 from ..ledger.log import Log
 from ..ledger.store import Store
 from ..projections import actions, transitions
-from ..projections.actions import ActionState, Shelves
+from ..projections.action_indexes import Shelves
+from ..projections.actions import ActionState
 from ..projections.paging import MAX_PAGE
 from ..projections.rebuild import rebuild
 from ..projections.view import View, Wants

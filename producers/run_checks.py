@@ -7,7 +7,7 @@ from ..ledger.events import Draft, Type
 from ..ledger.run_settings import RunSettings
 from ..ledger.units import ONE
 from ..projections import run_limits, runs, watchdog
-from ..projections.actions import Shelves
+from ..projections.action_indexes import Shelves
 from ..projections.run_limits import CALLS
 from ..projections.runs import RunState
 from ..projections.view import View, Wants

@@ -10,7 +10,8 @@ from ..ledger.errors import NotFound, StoreUnavailable
 from ..ledger.units import to_datetime
 from ..ledger.values import id_problem
 from . import actions
-from .actions import FINAL, STATUSES, ActionState, Shelves
+from .action_indexes import Shelves
+from .actions import FINAL, STATUSES, ActionState
 from .ledger import TenantLedger
 from .paging import MAX_PAGE, Page, Paging, count, load_states, one_of, page_of_states
 from .records import Action

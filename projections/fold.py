@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..ledger.events import Fact, Type
-from . import actions, cache, calls, circuits, configs, keys, runs, webhooks
+from . import action_indexes, actions, cache, calls, circuits, configs, keys, runs, webhooks
 
 
 class Kind(NamedTuple):
@@ -16,7 +16,7 @@ class Kind(NamedTuple):
 
 
 _KINDS = {
-    "action": Kind(actions.ActionState, actions.evolve, actions.index),
+    "action": Kind(actions.ActionState, actions.evolve, action_indexes.index),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
     "call": Kind(calls.CallState, calls.evolve, calls.index),
     "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.index),

@@ -18,10 +18,11 @@ from .config_logging import ConfigLogger
 from .memory import Memory
 from .rebuild import heal
 from .rewind import Rewind
+from .rounds import Decided
 from .tail import Tail
 from .transitions import slots
 from .view import Command
-from .writer import Decided, Writer
+from .writer import Writer
 
 logger = logging.getLogger("counterfoil")
 

@@ -9,7 +9,7 @@ from ..ledger.log import counter_field, parse_count
 from ..ledger.units import from_millionths, to_datetime
 from ..ledger.values import id_problem
 from . import run_limits, runs, watchdog
-from .actions import Shelves
+from .action_indexes import Shelves
 from .config_queries import config_of
 from .ledger import TenantLedger
 from .paging import Page, Paging, load_states, page_of_states

@@ -10,7 +10,7 @@ from ..ledger.indexes import Item
 from ..ledger.run_settings import Watchdog
 from ..ledger.units import format_duration, from_millionths
 from . import runs
-from .actions import Shelves
+from .action_indexes import Shelves
 from .runs import RunState
 
 Verdict = Literal["CONTINUE", "WARN", "CHECKPOINT_AND_STOP"]

@@ -5,7 +5,8 @@ import random
 
 from counterfoil.ledger.indexes import Range
 from counterfoil.projections import rewind
-from counterfoil.projections.actions import STATUSES, Shelves
+from counterfoil.projections.action_indexes import Shelves
+from counterfoil.projections.actions import STATUSES
 from counterfoil.projections.past import Past
 from support.api import Api
 

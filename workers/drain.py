@@ -11,11 +11,13 @@ from ..ledger.log import Snapshot, counter_field, parse_count, parse_state
 from ..ledger.tokens import Token
 from ..ledger.units import SECOND
 from ..projections import actions, circuits, fold, transitions
+from ..projections.action_indexes import Shelves
 from ..projections.action_queries import content
-from ..projections.actions import ActionState, Shelves
+from ..projections.actions import ActionState
 from ..projections.dispatch import Dispatch
 from ..projections.ledger import Ledger, TenantLedger, raise_first_error
-from ..projections.writer import MAX_COMMANDS, Decided
+from ..projections.rounds import Decided
+from ..projections.writer import MAX_COMMANDS
 from .answers import Context
 from .attempts import Attempt
 from .calling import Task

@@ -8,8 +8,9 @@ from ..ledger.evidence import NOT_STARTED, Evidence
 from ..ledger.indexes import Range
 from ..ledger.units import SECOND, local_clock
 from ..projections import actions
+from ..projections.action_indexes import Shelves
 from ..projections.action_queries import content
-from ..projections.actions import ActionState, Shelves
+from ..projections.actions import ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.reports import BeginLookUp, ReportLookUp
 from .attempts import evidence_of, vetted, within

@@ -16,7 +16,7 @@ from ..ledger.indexes import Item, Range
 from ..ledger.log import Snapshot
 from ..ledger.tokens import Token
 from ..projections import actions
-from ..projections.actions import Shelves
+from ..projections.action_indexes import Shelves
 from ..projections.dispatch import Dispatch
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.reports import Expire, LoseLease

@@ -9,8 +9,9 @@ from ...ledger.errors import Conflict, InputError, NotFound
 from ...producers import decisions
 from ...producers.api.problems import Problem, problem_for
 from ...producers.decisions import Decision, Verb
+from ...projections.action_indexes import Shelves
 from ...projections.action_queries import get_action, list_actions, records
-from ...projections.actions import STATUSES, ActionState, Shelves
+from ...projections.actions import STATUSES, ActionState
 from ...projections.config_queries import config_of
 from ...projections.ledger import TenantLedger
 from ...projections.paging import Page, one_of

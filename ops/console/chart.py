@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from ...ledger.errors import InputError, suggest
 from ...ledger.indexes import Range
 from ...ledger.units import SECOND
-from ...projections.actions import Shelves
+from ...projections.action_indexes import Shelves
 from ...projections.ledger import TenantLedger
 
 # The number of bars, and the seconds in each.

@@ -10,8 +10,8 @@ from starlette.responses import Response
 from ...ledger.audit.sealing import Standing
 from ...ledger.errors import LogDamaged, NotFound, StoreError
 from ...ledger.indexes import Range
+from ...projections.action_indexes import Shelves
 from ...projections.action_queries import count_by_status, get_action
-from ...projections.actions import Shelves
 from ...projections.config_queries import config_of
 from ...projections.event_queries import list_events
 from ...projections.ledger import TenantLedger

@@ -10,7 +10,8 @@ from prometheus_client.core import Metric
 from ...ledger.audit.sealing import Standing
 from ...ledger.indexes import Range
 from ...ledger.units import SECOND
-from ...projections.actions import STATUSES, Shelves
+from ...projections.action_indexes import Shelves
+from ...projections.actions import STATUSES
 from ...projections.circuits import Position
 from ...projections.config_queries import config_of
 from ...projections.ledger import TenantLedger

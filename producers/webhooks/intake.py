@@ -15,7 +15,7 @@ from ...ledger.keys import checked_tenant
 from ...ledger.sources import ANY_TENANT, Source
 from ...projections import people, webhooks
 from ...projections.ledger import Ledger, TenantLedger
-from ...projections.writer import Decided
+from ...projections.rounds import Decided
 from .. import admission
 from . import reactions
 from .notices import Answer, Delivery, Notice

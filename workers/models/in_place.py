@@ -18,7 +18,7 @@ from ...projections.action_queries import get_action
 from ...projections.dispatch import Dispatch
 from ...projections.ledger import TenantLedger
 from ...projections.records import Action
-from ...projections.writer import Decided
+from ...projections.rounds import Decided
 from ..attempts import Attempt
 from ..capacity import Capacity
 from ..drain import is_dispatch, task_of

@@ -15,8 +15,8 @@ from ...ledger.units import SECOND
 from ...producers.client import Client
 from ...producers.notifying import NotifyingLedger
 from ...producers.screening import Screened
+from ...projections.action_indexes import Shelves
 from ...projections.action_queries import get_action, wait_for
-from ...projections.actions import Shelves
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.records import Action
 from ..drain import gate_fields, startable

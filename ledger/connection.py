@@ -15,7 +15,7 @@ from . import keys, refusals
 from .addresses import StoreUrl, not_a_url, without_credentials
 from .errors import StoreError
 from .node import REPLY_SECONDS, Command, Node, blocking_client
-from .refusals import CommandRefused as CommandRefused
+from .refusals import CommandRefused
 from .topology import Cluster, Sentinels, Topology, as_mapping
 
 if TYPE_CHECKING:

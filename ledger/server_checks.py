@@ -3,10 +3,10 @@
 import asyncio
 from typing import Literal, NamedTuple
 
-from .connection import CommandRefused, Connection, script
+from .connection import Connection, script
 from .errors import StoreUnavailable
 from .node import Node
-from .refusals import unavailable
+from .refusals import CommandRefused, unavailable
 
 _ACCEPT = "or accept the risk with `store: {durability: relaxed}`."
 

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from counterfoil.ledger.connection import CommandRefused, Connection
+from counterfoil.ledger.connection import Connection
+from counterfoil.ledger.refusals import CommandRefused
 from support import eventually
 
 

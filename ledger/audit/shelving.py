@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from .. import disk
 from ..archive import POINTER
 from ..bodies import Body
-from ..connection import CommandRefused, script
+from ..connection import script
 from ..errors import LogDamaged, StoreError
 from ..log import Log
+from ..refusals import CommandRefused
 
 _SERVER = "#"
 _DRAFT = b"draft"

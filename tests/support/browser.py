@@ -23,6 +23,10 @@ def chromium():
             browser.close()
 
 
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
 def sign_in(page, url, key):
     page.goto(url)
     page.get_by_label("Key").fill(key)

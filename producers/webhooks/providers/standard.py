@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,6 +13,8 @@ from .identities import content, notice
 from .payloads import from_payload_or_request, parse_json, text
 
 _NAME_FIELDS = ("type", "event_type", "eventType", "event")
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]+=*")
+_STRONG_KEY_BYTES = 12
 
 
 def _prefix(delivery: Delivery) -> str:
@@ -20,7 +23,7 @@ def _prefix(delivery: Delivery) -> str:
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    keys = _decoded(signatures.keys(secrets))
+    keys = _keys(signatures.keys(secrets))
     prefix = _prefix(delivery)
     name, time_name = f"{prefix}-signature", f"{prefix}-timestamp"
     offered = [item[3:] for item in signatures.header(delivery, name).split() if item[:3] == "v1,"]
@@ -32,19 +35,32 @@ def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
     lead = signatures.as_bytes(f"{message_id}.{written}.")
     expected = (base64.b64encode(signatures.digest(key, lead, delivery.body)) for key in keys)
     if not signatures.any_match(expected, offered):
-        raise signatures.mismatch(name)
+        raise signatures.mismatch(
+            name,
+            "it is copied whole, with any prefix (it is tried both as base64 and as text). "
+            "The body must be passed as its raw bytes",
+        )
     signatures.check_time(signed_at, now)
 
 
-def _decoded(secrets: list[bytes]) -> list[bytes]:
+def _keys(secrets: list[bytes]) -> list[bytes]:
+    """The standard's key is the secret decoded from base64. Some senders, such as Polar with its
+    older secrets, sign with the secret's own text instead.
+    """
     keys = []
     for secret in secrets:
+        if not (encoded := secret.removeprefix(b"whsec_").strip()):
+            continue  # Anyone could sign with the prefix alone.
+        keys.append(secret)
         with suppress(binascii.Error):
-            if key := base64.b64decode(secret.removeprefix(b"whsec_") + b"=="):
+            key = base64.b64decode(encoded + b"==")
+            # Decoding skips what is not base64, and can reduce a text to a few guessable bytes.
+            if key and (len(key) >= _STRONG_KEY_BYTES or _BASE64.fullmatch(encoded)):
                 keys.append(key)
     if not keys:
         raise BadSignature(
-            "No secret holds a key in base64. Copy the whole signing secret from the sender."
+            "No secret holds a key, in base64 or as text. "
+            "Copy the whole signing secret from the sender."
         )
     return keys
 

@@ -1,11 +1,11 @@
 """A budget as the config declares it. Amounts are millionths."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PlainValidator
 
+from .patterns import matches_any
 from .settings import Amount, Name, Section, Tenant, Texts
 
 
@@ -25,4 +25,4 @@ class Budget(Section):
     tenant: Tenant | None = None
 
     def covers(self, capability: str) -> bool:
-        return any(fnmatchcase(capability, pattern) for pattern in self.capabilities)
+        return matches_any(capability, self.capabilities)

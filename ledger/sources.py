@@ -1,12 +1,12 @@
 """A source as the config declares it: one webhook endpoint, and what its events set off."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, Final, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from .keys import TENANT_PATTERN
+from .patterns import matches_any
 from .settings import (
     BracedPath,
     Name,
@@ -40,7 +40,7 @@ class Reaction(Section):
 
     def applies(self, event: str, payload: Any) -> bool:
         """An undecidable `when` does not apply: missing data never looks like a pass."""
-        if not any(fnmatchcase(event, pattern) for pattern in self.event):
+        if not matches_any(event, self.event):
             return False
         context = payload if isinstance(payload, dict) else {}
         return self.when is None or self.when.test(context) is True

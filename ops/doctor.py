@@ -4,13 +4,11 @@ from collections.abc import AsyncIterator, Iterator
 
 from ..ledger.capability import ADMISSION_NAMES, Capability
 from ..ledger.config import Config
-from ..ledger.errors import StoreError, StoreUnavailable, suggest
+from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.handlers import Builds, is_tool
 from ..ledger.indexes import Range
 from ..ledger.models import ADVISE, ROUTE
-from ..ledger.paths import paths_in
 from ..ledger.server_checks import Finding, inspect_replicas, inspect_server
-from ..ledger.sources import ANY_TENANT
 from ..ledger.store import Store, require_fit_for_queue
 from ..ledger.units import SECOND
 from ..producers.model_calls import Tokens
@@ -20,6 +18,7 @@ from ..projections.config_queries import with_logged_tools
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.paging import MAX_PAGE, Paging, count
 from .audit.checkup import audit_findings
+from .checks.sources import source_findings
 from .inventory import config_with_tools
 from .invocation import Invocation
 
@@ -88,7 +87,7 @@ def _config_findings(config: Config) -> Iterator[Finding]:
     capabilities = config.capabilities
     declared = _counted(len(capabilities), "capability", "capabilities")
     yield Finding("ok", f"{declared} and {_counted(len(config.budgets), 'budget', 'budgets')}.")
-    yield from _source_findings(config)
+    yield from source_findings(config)
     costs = _dimensions_of_cost(config)
     for budget in config.budgets:
         covered = [dimensions for name, dimensions in costs.items() if budget.covers(name)]
@@ -114,31 +113,6 @@ def _dimensions_of_cost(config: Config) -> dict[str, set[str]]:
     for capability in config.capabilities:
         costs[capability.id].update(capability.cost)
     return costs
-
-
-def _source_findings(config: Config) -> Iterator[Finding]:
-    for source in config.sources:
-        own = config.settings_of(source.tenant).sources.get(source.id)
-        per_tenant = config.tenants if source.tenant == ANY_TENANT else own and own.secrets
-        if not source.secrets and not per_tenant:
-            yield Finding(
-                "warning",
-                f"Source {source.id!r} has no secrets, so it refuses every webhook. Give it some.",
-            )
-        for settle in source.settles:
-            if not any(paths_in(settle.action_id)):
-                yield Finding(
-                    "warning",
-                    f"Source {source.id!r} settles only the action named {settle.action_id!r}. "
-                    "To read the id from the payload, put braces and quotes around its path.",
-                )
-    for tenant, settings in (config.tenants.all() if config.tenants else {}).items():
-        for name in sorted(settings.sources.keys() - config.sources_by_id.keys()):
-            yield Finding(
-                "warning",
-                f"Tenant {tenant} has settings for source {name!r}, which is not declared, so they "
-                f"are not used. {suggest(name, config.sources_by_id)}",
-            )
 
 
 def _capability_findings(capability: Capability) -> Iterator[Finding]:

@@ -84,3 +84,5 @@ class Provider(NamedTuple):
     backfill: Callable[[Any], Delivery]
     time_path: str = ""  # Where a payload says when its event occurred.
     records_in: Callable[[Any], Sequence[Any]] = lambda item: [item]  # An item may be a page.
+    # Given an `event` from the config that no webhook can match, it says what to write instead.
+    correction: Callable[[str], str | None] = lambda written: None

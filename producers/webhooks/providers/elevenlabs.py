@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from .. import signatures
 from ..notices import CallFacts, Delivery, Notice, Phase, Provider, Transfers, TransferState
+from .event_names import only
 from .identities import content, loggable, notice
 from .payloads import from_payload, objects, parse_json, stamp, text
 
@@ -18,6 +19,15 @@ _PHASES: dict[str, Phase] = {
     "post_call_unredacted_audio": "ended",
     "call_initiation_failure": "ended",
 }
+# The rest of what a workspace's webhook can be sent, according to the SDK.
+_OTHER_EVENTS = """
+    agent_qa_evaluation_completed answering_machine_detection chapter_conversion_status
+    convai_alerting_notification conversation_initiation_client_data dubbing_language_completed
+    dubbing_language_failed dubbing_project_failed dubbing_project_ready flows_generation
+    flows_template_run project_conversion_status speech_to_text_batch speech_to_text_transcription
+    support_ticket_message_added voice_removal_notice voice_removal_notice_withdrawn voice_removed
+    webhook_error
+"""
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
@@ -54,4 +64,6 @@ def _transfers(payload: object) -> Transfers:
     return tuple(attempts.items())
 
 
-PROVIDER = Provider(verify, read, from_payload, "event_timestamp")
+PROVIDER = Provider(
+    verify, read, from_payload, "event_timestamp", correction=only(*_PHASES, *_OTHER_EVENTS.split())
+)

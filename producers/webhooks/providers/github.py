@@ -8,6 +8,14 @@ from .identities import content, notice
 from .payloads import from_payload_or_request, parse_form, parse_json, text
 
 _HEADER = "X-Hub-Signature-256"
+# The commonest of the events that always come with an `action`. GitHub keeps adding others.
+_WITH_AN_ACTION = """
+    check_run check_suite code_scanning_alert commit_comment dependabot_alert deployment
+    deployment_status discussion discussion_comment installation installation_repositories
+    issue_comment issues label member merge_group milestone package pull_request
+    pull_request_review pull_request_review_comment release repository repository_dispatch
+    secret_scanning_alert sponsorship star watch workflow_job workflow_run
+"""
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
@@ -28,4 +36,10 @@ def read(delivery: Delivery) -> Notice:
     return notice(event, key, payload, known=bool(kind) and isinstance(payload, dict))
 
 
-PROVIDER = Provider(verify, read, from_payload_or_request)
+def _correction(written: str) -> str | None:
+    if written not in _WITH_AN_ACTION.split():
+        return None
+    return f"Its name always ends with the payload's action. Write '{written}.*' for all of them."
+
+
+PROVIDER = Provider(verify, read, from_payload_or_request, correction=_correction)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .. import signatures
 from ..notices import CallFacts, Delivery, Notice, Phase, Provider, TransferState
+from .event_names import only
 from .identities import attempt_id, content, loggable, notice
 from .payloads import at, from_payload, objects, parse_json, stamp, text, without
 
@@ -28,6 +29,7 @@ _DISCONNECTIONS: dict[str, TransferState] = {
     "transfer_bridged": "bridged",
 }
 _CHATS = {"chat_started", "chat_ended", "chat_analyzed"}
+_EVENTS = (*_PHASES, *_TRANSFERS, *_CHATS, "transcript_updated")
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
@@ -86,4 +88,4 @@ def _content(payload: object) -> tuple[str, ...]:
     return content(without(payload, "event_timestamp"))
 
 
-PROVIDER = Provider(verify, read, from_payload, "event_timestamp")
+PROVIDER = Provider(verify, read, from_payload, "event_timestamp", correction=only(*_EVENTS))

@@ -11,6 +11,7 @@ from ....ledger.errors import InputError
 from .. import signatures
 from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, TransferState
 from ..signatures import BadSignature
+from .event_names import only
 from .identities import content, loggable, notice
 from .payloads import as_json, at, decode, parse_form, parse_json, stamp, text, without
 
@@ -30,6 +31,19 @@ _PHASES: dict[str, Phase] = {
     "completed": "ended",
     **dict.fromkeys(_NEVER_CONNECTED, "ended"),
 }
+_CALL_STATUSES = [status for status in _PHASES if status != "answered"]
+_MESSAGE_STATUSES = """
+    accepted canceled delivered failed partially_delivered queued read received receiving scheduled
+    sending sent undelivered
+"""
+_RECORDING_STATUSES = "absent completed deleted failed in-progress paused processing stopped"
+_known_events = only(
+    *_CALL_STATUSES,
+    *(f"child.{status}" for status in _CALL_STATUSES),
+    *(f"dial.{status}" for status in _PHASES),
+    *(f"message.{status}" for status in _MESSAGE_STATUSES.split()),
+    *(f"recording.{status}" for status in _RECORDING_STATUSES.split()),
+)
 _BRIDGED: dict[str, TransferState] = {"true": "bridged", "false": "cancelled"}
 
 # A request does not say whether it waits for instructions, and status callbacks ignore them.
@@ -180,4 +194,10 @@ def _form(fields: dict[str, Any]) -> str:
     return urlencode(pairs, errors="replace")
 
 
-PROVIDER = Provider(verify, read, backfill, "Timestamp")
+def _correction(written: str) -> str | None:
+    if written in ("answered", "child.answered"):  # The name under which one subscribes to it.
+        return f"Twilio reports an answer as {written.replace('answered', 'in-progress')!r}."
+    return _known_events(written)
+
+
+PROVIDER = Provider(verify, read, backfill, "Timestamp", correction=_correction)

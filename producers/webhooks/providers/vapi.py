@@ -6,6 +6,7 @@ from ....ledger import values
 from .. import signatures
 from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
 from ..signatures import BadSignature
+from .event_names import only
 from .identities import attempt_id, content, loggable, notice
 from .payloads import at, from_payload, objects, parse_json, stamp, text, without
 
@@ -70,6 +71,25 @@ _ANSWERS = {
     "call.endpointing.request": _json({"timeoutSeconds": 1}),
     "voice-request": Answer("application/octet-stream", b""),
 }
+_EVENTS = (
+    *_INFORMATIONAL,
+    *_ANSWERS,
+    "assistant.started",
+    "call.artifact.upload",
+    "call.delete.failed",
+    "call.deleted",
+    "campaign.predial",
+    "chat.created",
+    "chat.deleted",
+    "end-of-call-report",
+    "function-call",
+    "language-changed",
+    "session.created",
+    "session.deleted",
+    "session.updated",
+    "status-update",
+    "tool-calls",
+)
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
@@ -165,4 +185,4 @@ def _tool_calls(call: CallFacts | None, payload: object) -> Notice:
     return notice("tool-calls", key, payload, known=bool(names), call=call, answer=answer)
 
 
-PROVIDER = Provider(verify, read, from_payload, "message.timestamp")
+PROVIDER = Provider(verify, read, from_payload, "message.timestamp", correction=only(*_EVENTS))

@@ -140,6 +140,12 @@ class Model(Section):
     def in_use(self) -> bool:
         return self.enabled and self.lifecycle.lower() not in _OUT_OF_USE
 
+    @property
+    def completions(self) -> int:
+        """How many answers one call generates. Each is billed, and may reach the output limit."""
+        asked = (self.options.get(key) for key in ("n", "best_of"))
+        return max([1, *(number for number in asked if type(number) is int)])
+
 
 class Role(Section):
     purpose: str = ""

@@ -92,8 +92,11 @@ class Call(Section):
             limits.append(model.context_window - self.likely_tokens)
         return min(limits)
 
+    def most(self, model: Model) -> "Tokens":
+        return Tokens(self.most_tokens, self.output_limit(model) * model.completions)
+
     def most_cost(self, model: Model) -> dict[str, int]:
-        return Tokens(self.most_tokens, self.output_limit(model)).cost(model.price)
+        return self.most(model).cost(model.price)
 
 
 def read_call(capability: Capability, args: Mapping[str, Any]) -> Call:
@@ -119,7 +122,6 @@ class Tokens(NamedTuple):
     input: int
     output: int
     cached: int = 0  # The part of the input that came from the provider's cache.
-    usd: int | None = None  # In millionths, if the provider said.
 
     def cost(self, price: Price | None) -> dict[str, int]:
         """In millionths, by the dimensions that budgets and runs count."""
@@ -133,9 +135,7 @@ class Tokens(NamedTuple):
             "turns": 1,
         }
         cost = {dimension: count * ONE for dimension, count in counts.items()}
-        if self.usd is not None:
-            cost["usd"] = self.usd
-        elif price:
+        if price:
             cached_price = price.input if price.cached_input is None else price.cached_input
             total = fresh * price.input + self.cached * cached_price + self.output * price.output
             cost["usd"] = -(-total // _MILLION)

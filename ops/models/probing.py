@@ -14,6 +14,7 @@ from ...ledger.units import SECOND, local_clock
 from ...producers.model_calls import Call
 from ...workers.http_client import Reply
 from ...workers.models import decisions
+from ...workers.models.usage import UNCOUNTED
 from ...workers.models.wire import Deadline, Fault, Wire, without_key
 from ..terminal import Output
 
@@ -84,11 +85,16 @@ async def _ask(routing: Routing, request: dict[str, Any]) -> Outcome:
     finally:
         await wire.close()
     read: dict[str, Any] = {name: choice._asdict() for name, choice in decision.choices.items()}
-    read["usage"] = decision.tokens and {
-        "input_tokens": decision.tokens.input,
-        "output_tokens": decision.tokens.output,
-        "usd": None if decision.tokens.usd is None else decision.tokens.usd / 1e6,
-    }
+    usage = decision.usage
+    read["usage"] = (
+        None
+        if usage == UNCOUNTED
+        else {
+            "input_tokens": usage.input,
+            "output_tokens": usage.output,
+            "usd": None if usage.usd is None else usage.usd / 1e6,
+        }
+    )
     problems = {name: choice.problem for name, choice in decision.choices.items()}
     if unread := [name for name, problem in problems.items() if problem == "no_choice"]:
         return Outcome(f"ANSWER NOT READ for {', '.join(unread)}", reply, read)

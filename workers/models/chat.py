@@ -1,26 +1,29 @@
 """One call of one model, through Ollama's own API or an OpenAI-compatible one."""
 
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from ...ledger import paths, strict_json, values
 from ...ledger.errors import InputError
 from ...ledger.evidence import Evidence
 from ...ledger.models import Model, Pool
 from ...ledger.schemas import Schema
-from ...producers.model_calls import Call, Tokens
+from ...producers.model_calls import Call
 from ...producers.privacy import privacy_refusal
 from ..http_client import Reply
 from .locality import Place, forwarding, listing, locate, ollama_root
-from .wire import Deadline, Fault, Wire, body_of, error_fault, malformed, tokens_in
+from .usage import UNCOUNTED, Usage, usage_in
+from .wire import Deadline, Fault, Wire, body_of, error_fault, malformed
 
 _SMALLEST_DEFAULT_WINDOW = 2_048
 _NOTHING_CUT = {"stream": False, "truncate": False, "shift": False}
+# The finish reasons by which OpenRouter, DeepSeek and vLLM say that a generation broke off.
+_BROKE_OFF: Final = ("error", "insufficient_system_resource", "abort")
 
 
 class Answer(NamedTuple):
     text: str
     finish_reason: str
-    tokens: Tokens | None
+    usage: Usage
     reply_id: str = ""
     json: Any = None  # The text, parsed, if the call gave a schema.
 
@@ -32,12 +35,13 @@ async def ask(wire: Wire, model: Model, call: Call, pool: Pool, deadline: Deadli
     url, request = (_ollama_request if native else _openai_request)(model, call, place)
     reply = await wire.send(url, model.api_key, request, deadline, local=place.local)
     body = body_of(reply)
+    usage = usage_in(body) or UNCOUNTED
     if (found := forwarding(body)) and (
         refusal := privacy_refusal(model, call.work, pool, found=found)
     ):
         detail = f"{refusal.detail} Only its reply said so: the prompt has left this machine."
-        raise Fault(Evidence("failed", "privacy_breached", detail), tokens=tokens_in(body))
-    answer = _ollama_answer(body) if native else _openai_answer(reply, body)
+        raise Fault(Evidence("failed", "privacy_breached", detail), usage=usage)
+    answer = _ollama_answer(body, usage) if native else _openai_answer(reply, body, usage)
     try:
         if not native:
             _refuse_if_full(answer, model.context_window)
@@ -45,7 +49,7 @@ async def ask(wire: Wire, model: Model, call: Call, pool: Pool, deadline: Deadli
                 await _refuse_if_ollama_cut(wire, model, call, place, deadline)
         return _with_json(answer, call)
     except Fault as fault:
-        raise Fault(fault.evidence, tokens=answer.tokens, unmetered=not answer.tokens) from None
+        raise Fault(fault.evidence, usage=answer.usage) from None
 
 
 def _given(**fields: Any) -> dict[str, Any]:
@@ -90,28 +94,28 @@ def _openai_request(model: Model, call: Call, place: Place) -> tuple[str, dict[s
     return f"{model.base_url}/chat/completions", merged
 
 
-def _ollama_answer(body: dict[str, Any]) -> Answer:
-    tokens, reason = tokens_in(body), str(body.get("done_reason") or "stop")
+def _ollama_answer(body: dict[str, Any], usage: Usage) -> Answer:
     text = body.get("response", paths.look_up("message.content", body))
     if not isinstance(text, str):
-        raise malformed("The reply has no text in `response` or `message.content`.", tokens)
-    if body.get("done") is False or reason in ("load", "unload"):
-        raise malformed("The reply ended before the model had answered.", tokens)
-    return Answer(text, reason[:40], tokens)
+        raise malformed("The reply has no text in `response` or `message.content`.", usage)
+    if body.get("done") is False or body.get("done_reason") in ("load", "unload"):
+        raise malformed("The reply ended before the model had answered.", usage)
+    return Answer(text, _finish_reason(body, "done_reason", text, usage), usage)
 
 
-def _openai_answer(reply: Reply, body: dict[str, Any]) -> Answer:
-    tokens, choice = tokens_in(body), paths.look_up("choices.0", body)
+def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> Answer:
+    choice = paths.look_up("choices.0", body)
     if not isinstance(choice, dict):
-        raise malformed("The reply has no `choices`.", tokens)
-    reason = str(choice.get("finish_reason") or "stop")
-    if choice.get("error") or reason == "error":
-        raise error_fault(reply, choice.get("error") or "the generation broke off", tokens)
+        raise malformed("The reply has no `choices`.", usage)
+    reason = choice.get("finish_reason")
+    if choice.get("error") or reason in _BROKE_OFF:
+        error = choice.get("error") or f"the generation broke off (finish_reason is {reason})"
+        raise error_fault(reply, error, usage)
     declined = paths.look_up("message.refusal", choice)
     if reason == "content_filter" or (isinstance(declined, str) and declined):
         why = values.storable(declined, 300) if isinstance(declined, str) else "a content filter"
         evidence = Evidence("failed", "model_declined", f"It declined to answer: {why}.")
-        raise Fault(evidence, tokens=tokens)
+        raise Fault(evidence, usage=usage)
     text = paths.look_up("message.content", choice)
     if isinstance(text, list):
         parts = (paths.look_up("text", part) for part in text)
@@ -119,13 +123,26 @@ def _openai_answer(reply: Reply, body: dict[str, Any]) -> Answer:
     elif text is None and reason == "length":  # It spent every token on reasoning.
         text = ""
     if not isinstance(text, str):
-        raise malformed("The reply has no text in `choices[0].message.content`.", tokens)
-    reply_id = body.get("id")
-    return Answer(text, reason[:40], tokens, reply_id[:255] if isinstance(reply_id, str) else "")
+        raise malformed("The reply has no text in `choices[0].message.content`.", usage)
+    if text and usage.output == 0:  # Text takes tokens, so this server did not count them.
+        usage = usage._replace(output=None)
+    reply_id = found[:255] if isinstance(found := body.get("id"), str) else ""
+    return Answer(text, _finish_reason(choice, "finish_reason", text, usage), usage, reply_id)
+
+
+def _finish_reason(holder: dict[str, Any], key: str, text: str, usage: Usage) -> str:
+    """Raises Fault if nothing shows that the model finished.
+
+    A null means that the generation was still going on. Some servers never send the key, and from
+    them the text itself is the only sign.
+    """
+    if not (reason := holder.get(key, "stop" if text else None)):
+        raise malformed(f"The reply has no `{key}`, so the model may not have finished.", usage)
+    return str(reason)[:40]
 
 
 def _refuse_if_full(answer: Answer, window: int | None) -> None:
-    if window and answer.tokens and answer.tokens.input >= window:
+    if window and (answer.usage.input or 0) >= window:
         detail = f"The prompt fills the context window of {window} tokens, and may have been cut."
         raise Fault(Evidence("failed", "context_overflow", detail))
 

@@ -5,10 +5,13 @@ from typing import Any, Final, NamedTuple
 
 from ...ledger import paths
 from ...ledger.models import Model, Routing
+from ...ledger.values import encode
 from ...producers.model_calls import Call, Tokens
 from ..http_client import Reply
-from .wire import Deadline, Wire, body_of, malformed, tokens_in
+from .usage import UNCOUNTED, Usage, usage_in
+from .wire import Deadline, Wire, body_of, malformed
 
+_TOKENS_PER_ANSWER = 64
 _EFFORTS: Final = {
     "low": "A look-up, a rewording or a routine step.",
     "medium": "Several steps, or some judgement.",
@@ -26,7 +29,7 @@ class Choice(NamedTuple):
 
 class Decision(NamedTuple):
     choices: dict[str, Choice]  # By question.
-    tokens: Tokens | None
+    usage: Usage
     reply_id: str
     decided_by: str  # The exact build of the deciding model.
 
@@ -80,6 +83,10 @@ def _question(instructions: str, criteria: Mapping[str, str]) -> dict[str, Any]:
     return {"type": "choice", "instructions": instructions, "criteria": dict(criteria)}
 
 
+def most_tokens(request: Mapping[str, Any]) -> Tokens:
+    return Tokens(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
+
+
 async def send(wire: Wire, routing: Routing, request: dict[str, Any], deadline: Deadline) -> Reply:
     local = routing.execution == "local"
     return await wire.send(routing.endpoint, routing.api_key, request, deadline, local=local)
@@ -89,7 +96,7 @@ def read(reply: Reply, request: Mapping[str, Any]) -> Decision:
     """Raises Fault unless the reply holds answers. Each answer is then judged on its own."""
     body = body_of(reply)
     if not isinstance(answers := body.get("answers"), dict):
-        raise malformed("The reply has no `answers` object.", tokens_in(body))
+        raise malformed("The reply has no `answers` object.", usage_in(body))
     choices = {
         name: _choice(answers.get(name), question["criteria"])
         for name, question in request["questions"].items()
@@ -97,7 +104,7 @@ def read(reply: Reply, request: Mapping[str, Any]) -> Decision:
     reply_id, build = (
         text if isinstance(text := body.get(k), str) else "" for k in ("id", "model")
     )
-    return Decision(choices, tokens_in(body), reply_id[:255], build[:255])
+    return Decision(choices, usage_in(body) or UNCOUNTED, reply_id[:255], build[:255])
 
 
 def _choice(answer: object, options: Mapping[str, str]) -> Choice:

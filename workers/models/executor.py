@@ -85,7 +85,7 @@ class _Walk:
             try:
                 answer = await self._answer(model, 1 if primary else len(queue))
             except Fault as fault:
-                self._usage.update(fault.cost(model.price, self._call.most_cost(model)))
+                self._usage.update(fault.cost(model.price, self._call.most(model)))
                 self._failures[model.id] = fault.evidence
                 if primary:
                     queue = await self._after_primary(fault.evidence)
@@ -156,8 +156,7 @@ class _Walk:
         return outcome
 
     def _happened(self, model: Model, answer: Answer, seconds: float) -> Evidence:
-        tokens = answer.tokens
-        self._usage.update(tokens.cost(model.price) if tokens else self._call.most_cost(model))
+        self._usage.update(answer.usage.cost(model.price, self._call.most(model)))
         usage = dict(self._usage)
         if isinstance(flat := self._capability.cost.get("usd", 0), int):
             usage.setdefault("usd", flat)  # Else what was held for a dearer model would stand.
@@ -167,8 +166,8 @@ class _Walk:
             "model": model.id,
             "model_tag": model.model_tag,
             "finish_reason": answer.finish_reason,
-            "input_tokens": tokens and tokens.input,
-            "output_tokens": tokens and tokens.output,
+            "input_tokens": answer.usage.input,
+            "output_tokens": answer.usage.output,
             "latency_ms": round(seconds * 1_000),
             "passed_over": [
                 {"model": name, "reason": failure.reason, "detail": failure.detail}

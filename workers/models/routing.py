@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 from ...ledger.evidence import Evidence
 from ...ledger.models import ROUTE, Effort, Model, Routing, is_loopback
 from ...ledger.units import SECOND, from_millionths
-from ...ledger.values import encode
-from ...producers.model_calls import Call, Tokens
+from ...producers.model_calls import Call
 from ...producers.privacy import Work, privacy_refusal
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
@@ -28,7 +27,6 @@ _REASONS: Final = {
     "malformed_response": "invalid_response",
 }
 _NOT_KEPT = "Its words are not kept, since they may quote the prompt. Try `counterfoil probe`."
-_TOKENS_PER_ANSWER = 64
 _METADATA = Work("public")  # Counts and the list of models hold nothing of the work itself.
 
 
@@ -111,8 +109,8 @@ class _Decide(Executor):
         self._options = decisions.option_ids(offered)
         self._work = work or _METADATA
         self._sends_text = work is not None
-        most = Tokens(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
-        self.most_cost = most.cost(routing.price)
+        self._most = decisions.most_tokens(request)
+        self.most_cost = self._most.cost(routing.price)
 
     def start(self, task: Task) -> asyncio.Future[Evidence]:
         return asyncio.create_task(self._perform(task))
@@ -128,7 +126,7 @@ class _Decide(Executor):
         except Fault as fault:
             reason = fault.evidence.reason
             reason = "http_error" if fault.status else _REASONS.get(reason, reason)
-            usage = fault.cost(routing.price, self.most_cost)
+            usage = fault.cost(routing.price, self._most)
             evidence = fault.evidence._replace(reason=reason, usage=usage)
             if self._sends_text and reason in ("http_error", "invalid_response"):
                 got = f"HTTP {fault.status}" if fault.status else "An unreadable reply"
@@ -137,7 +135,7 @@ class _Decide(Executor):
         route = self._vetted(decision)
         output = route._asdict() | {"decided_by": decision.decided_by}
         del output["action_id"], output["detail"]
-        usage = decision.tokens.cost(routing.price) if decision.tokens else self.most_cost
+        usage = decision.usage.cost(routing.price, self._most)
         return Evidence("happened", route.reason or "", None, decision.reply_id, output, usage)
 
     def _vetted(self, decision: decisions.Decision) -> Route:

@@ -13,11 +13,12 @@ from ...ledger import paths, strict_json, values
 from ...ledger.errors import InputError
 from ...ledger.evidence import NOT_STARTED, Evidence
 from ...ledger.models import Price, is_loopback
-from ...ledger.units import local_clock, to_millionths
+from ...ledger.units import local_clock
 from ...producers.model_calls import Tokens
 from ..calling import Task
 from ..http_client import HttpClient, Reply
 from ..http_replies import retry_after_us
+from .usage import UNCOUNTED, Usage, usage_in
 
 _BY_STATUS: Final = {
     401: "cloud_authentication_required",
@@ -36,36 +37,26 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _MIN_KEY_CHARS = 8  # Local servers take any word as a key, and replies are full of words.
-_MAX_TOKENS = 10**9
+_GATEWAY_TIMEOUTS: Final = (504, 524)  # The gateway gave up, and the model may have gone on.
 _MARGIN_SECONDS = 0.05
 
 
 class Fault(Exception):
     """A call gave no answer. `says` is what that proves, in the words of `Evidence`."""
 
-    def __init__(
-        self,
-        evidence: Evidence,
-        *,
-        status: int = 0,
-        tokens: Tokens | None = None,
-        unmetered: bool = False,
-    ) -> None:
+    def __init__(self, evidence: Evidence, *, status: int = 0, usage: Usage | None = None) -> None:
         super().__init__(evidence.detail)
         self.evidence = evidence
         self.status = status  # Of an HTTP error.
-        self.tokens = tokens  # What the provider counted all the same.
-        self.unmetered = unmetered  # The model may have worked, and no count came back.
+        self.usage = usage  # What may be billed all the same. None if no model did any work.
 
-    def cost(self, price: Price | None, most: dict[str, int]) -> dict[str, int]:
-        if self.tokens:
-            return self.tokens.cost(price)
-        return most if self.unmetered else {}
+    def cost(self, price: Price | None, most: Tokens) -> dict[str, int]:
+        return self.usage.cost(price, most) if self.usage else {}
 
 
-def malformed(detail: str, tokens: Tokens | None = None) -> Fault:
+def malformed(detail: str, usage: Usage | None = None) -> Fault:
     evidence = Evidence("unclear", "malformed_response", values.storable(detail), final=True)
-    return Fault(evidence, tokens=tokens, unmetered=tokens is None)
+    return Fault(evidence, usage=usage or UNCOUNTED)
 
 
 class Deadline(NamedTuple):
@@ -124,12 +115,11 @@ class Wire:
 def _no_reply(evidence: Evidence) -> Fault:
     if evidence.reason == "timeout":
         late = evidence._replace(detail="No reply came within the timeout.")
-        return Fault(late, unmetered=True)
+        return Fault(late, usage=UNCOUNTED)
     if evidence.reason == NOT_STARTED:
         return Fault(evidence)
-    return Fault(
-        evidence._replace(reason="connection_failure"), unmetered=evidence.says == "unclear"
-    )
+    usage = UNCOUNTED if evidence.says == "unclear" else None
+    return Fault(evidence._replace(reason="connection_failure"), usage=usage)
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:
@@ -144,17 +134,18 @@ def body_of(reply: Reply) -> dict[str, Any]:
     """The JSON object of a good reply. Raises Fault for any other, an error under 200 included."""
     body = json_object(reply.text)
     if not 200 <= reply.status < 300:
-        raise error_fault(reply, (body or {}).get("error") or reply.text or "")
+        error = (body or {}).get("error") or reply.text or ""
+        raise error_fault(reply, error, usage_in(body or {}))
     if reply.text is None:
         raise malformed("The reply is larger than the limit of 1 MiB.")
     if body is None:
         raise malformed(f"The reply is not a JSON object: {values.storable(reply.text, 120)!r}.")
-    if body.get("error"):
-        raise error_fault(reply, body["error"], tokens_in(body))
+    if error := body.get("error") or body.get("errors"):
+        raise error_fault(reply, error, usage_in(body))
     return body
 
 
-def error_fault(reply: Reply, error: object, tokens: Tokens | None = None) -> Fault:
+def error_fault(reply: Reply, error: object, usage: Usage | None) -> Fault:
     code, message = paths.look_up("code", error), paths.look_up("message", error)
     text = paths.as_text(error)
     status, hidden = reply.status, reply.status < 300
@@ -175,26 +166,12 @@ def error_fault(reply: Reply, error: object, tokens: Tokens | None = None) -> Fa
         evidence = evidence._replace(says="retry")
     elif reason in ("http_error", "model_error") and not 300 <= status < 500:
         evidence = evidence._replace(says="unclear")
-    return Fault(evidence._replace(after_us=_wait_us(reply)), status=status, tokens=tokens)
+        if hidden or status in _GATEWAY_TIMEOUTS:
+            usage = usage or UNCOUNTED
+    return Fault(evidence._replace(after_us=_wait_us(reply)), status=status, usage=usage)
 
 
 def _wait_us(reply: Reply) -> int | None:
     with suppress(KeyError, ValueError):
         return retry_after_us(str(float(reply.headers["retry-after-ms"]) / 1_000), time.time())
     return retry_after_us(reply.headers.get("retry-after"), time.time())
-
-
-def tokens_in(body: dict[str, Any]) -> Tokens | None:
-    """What a reply says it used, in the words of any of the three APIs. None if it does not say."""
-
-    def count(*names: str) -> int | None:
-        found = (paths.look_up(name, body) for name in names)
-        return next((n for n in found if type(n) is int and 0 <= n <= _MAX_TOKENS), None)
-
-    sent = count("prompt_eval_count", "usage.prompt_tokens", "usage.input_tokens")
-    made = count("eval_count", "usage.completion_tokens", "usage.output_tokens")
-    if sent is None and made is None:
-        return None
-    cached = min(count("usage.prompt_tokens_details.cached_tokens") or 0, sent or 0)
-    # Ollama leaves out a count of zero.
-    return Tokens(sent or 0, made or 0, cached, to_millionths(paths.look_up("usage.cost", body)))

@@ -1,0 +1,101 @@
+"""What a reply says that its call used, in the words of each provider that we know."""
+
+from typing import Any, Final, NamedTuple
+
+from ...ledger import paths
+from ...ledger.models import Price
+from ...ledger.units import to_millionths
+from ...producers.model_calls import Tokens
+
+_MAX_TOKENS = 10**9
+_TICKS_PER_MILLIONTH = 10_000  # xAI counts ten billion ticks to the dollar.
+_REASONING: Final = (
+    "completion_tokens_details.reasoning_tokens",
+    "output_tokens_details.reasoning_tokens",
+    "reasoning_tokens",
+)
+_CACHED: Final = (
+    "prompt_tokens_details.cached_tokens",
+    "input_tokens_details.cached_tokens",
+    "prompt_cache_hit_tokens",  # DeepSeek.
+)
+
+
+class Usage(NamedTuple):
+    """A figure is None where the reply gave none, or one that makes no sense."""
+
+    input: int | None = None
+    output: int | None = None  # With the reasoning tokens.
+    cached: int = 0  # The part of the input that came from the provider's cache.
+    usd: int | None = None  # The whole bill, in millionths.
+    fee: int = 0  # A gateway's part of the bill, where the rest of it is not known.
+
+    def cost(self, price: Price | None, most: Tokens) -> dict[str, int]:
+        """By dimension. Where a count is missing, the most that it could have been stands in."""
+        sent = most.input if self.input is None else self.input
+        made = most.output if self.output is None else self.output
+        cost = Tokens(sent, made, min(self.cached, sent)).cost(price)
+        if self.usd is not None:
+            cost["usd"] = self.usd
+        elif self.fee:
+            cost["usd"] = cost.get("usd", 0) + self.fee
+        return cost
+
+
+UNCOUNTED: Final = Usage()
+
+
+def usage_in(body: dict[str, Any]) -> Usage | None:
+    """None if the reply says nothing that can be believed."""
+    if isinstance(reported := body.get("usage"), dict):
+        usage = Usage(*_counts(reported), *_bill(reported))
+    elif "prompt_eval_count" in body or "eval_count" in body:
+        counts = {"prompt_eval_count": 0, "eval_count": 0} | body  # Ollama leaves out a zero.
+        usage = Usage(_count(counts, "prompt_eval_count"), _count(counts, "eval_count"))
+    else:
+        return None
+    return None if usage == UNCOUNTED else usage
+
+
+def _count(reported: dict[str, Any], *names: str) -> int | None:
+    found = (paths.look_up(name, reported) for name in names)
+    numbers = (n for n in found if type(n) in (int, float) and 0 <= n <= _MAX_TOKENS)
+    return next((int(n) for n in numbers if n == int(n)), None)
+
+
+def _counts(reported: dict[str, Any]) -> tuple[int | None, int | None, int]:
+    # No prompt is empty, so a zero here comes from a server that does not count.
+    sent = _count(reported, "prompt_tokens", "input_tokens") or None
+    made = _count(reported, "completion_tokens", "output_tokens")
+    if sent is None and not made:
+        made = None
+    # OpenAI counts reasoning inside the completion. xAI and Gemini count it beside the completion,
+    # and Gemini may not name it at all. Under both conventions it is in the total.
+    if sent and (total := _count(reported, "total_tokens")) and total - sent > (made or 0):
+        made = total - sent
+    if made is not None and (reasoning := _count(reported, *_REASONING) or 0) > made:
+        made += reasoning  # It cannot be a part of something smaller.
+    return sent, made, _count(reported, *_CACHED) or 0
+
+
+def _bill(reported: dict[str, Any]) -> tuple[int | None, int]:
+    """The whole bill if it is known, and otherwise the fee to add to the declared price."""
+
+    def dollars(path: str) -> int | None:
+        return to_millionths(paths.look_up(path, reported))
+
+    if type(ticks := reported.get("cost_in_usd_ticks")) is int and ticks > 0:
+        return -(-ticks // _TICKS_PER_MILLIONTH), 0
+    charged = dollars("cost.total_cost") or dollars("cost")  # Perplexity's, or OpenRouter's.
+    upstream = dollars("cost_details.upstream_inference_cost") or (
+        (dollars("cost_details.upstream_inference_prompt_cost") or 0)
+        + (dollars("cost_details.upstream_inference_completions_cost") or 0)
+    )
+    # With the user's own provider key, OpenRouter's `cost` is only its fee, and the provider bills
+    # the upstream cost. Without one, the upstream cost is already a part of `cost`.
+    own_key = reported.get("is_byok")
+    if own_key is False:
+        return charged, 0
+    if own_key is True or upstream > (charged or 0):
+        return (upstream + (charged or 0), 0) if upstream else (None, charged or 0)
+    return charged or None, 0  # A bare zero does not show that the call was free.

@@ -4,10 +4,14 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
 from counterfoil.ledger import Conflict
+from counterfoil.ledger.keys import Keys
+from counterfoil.projections.dispatch import Dispatch
+from counterfoil.workers import Worker
 from support import eventually
 from support.project import reaches, story
 from support.proxy import Proxy
@@ -87,25 +91,41 @@ def test_a_slow_attempt_on_a_live_worker_outlasts_its_lease(project, receiver, s
     assert receiver.effects() == {1: 1}
 
 
-def test_a_token_delivered_many_times_to_many_workers_has_one_effect(project, receiver, server):
-    refunds(project, receiver)
+def test_a_token_delivered_many_times_to_many_workers_has_one_effect(
+    project, receiver, server, monkeypatch
+):
+    refunds(project, receiver, workers={"lease": "60s"})
     client = project.client()
     client.submit("refund", {"order": 1}, action_id="r")
     queue = "rq:queue:counterfoil.refund"
-    (job_id,) = eventually(lambda: server.redis.lrange(queue, 0, -1))
-    job = server.redis.hgetall(b"rq:job:" + job_id)
+    (token,) = eventually(lambda: server.redis.lrange(queue, 0, -1))
+    ready, decide = set(), Dispatch.decide
 
-    def deliver(times):
-        for number in range(times):
-            server.redis.hset(f"rq:job:copy-{number}", mapping=job)
-            server.redis.rpush(queue, f"copy-{number}")
+    def watched(command, view):
+        if events := decide(command, view):
+            ready.add(command.worker)
+        return events
 
-    deliver(20)
-    for _ in range(4):
-        project.worker()
-    done = client.wait("r")
-    deliver(5)
-    eventually(lambda: not server.redis.llen(queue))
+    def deliver_until_all_are_ready():
+        if not server.redis.llen(queue):
+            server.redis.rpush(queue, token)
+        return len(ready) == 3
+
+    # Commits wait while the pause key exists. So each worker gets the token, finds the action due
+    # and decides to dispatch it, and only the commit is left to keep two of them from performing.
+    monkeypatch.setattr(Dispatch, "decide", watched)
+    pause = Keys.of("default").pause
+    server.redis.set(pause, 1)
+    with ExitStack() as workers:
+        for _ in range(3):
+            workers.enter_context(Worker(project.config, project.url))
+        eventually(deliver_until_all_are_ready)
+        assert receiver.seen == []
+        server.redis.delete(pause)
+        done = client.wait("r")
+        server.redis.rpush(queue, *[token] * 5)
+        eventually(lambda: not server.redis.llen(queue))
+    # A worker that has stopped has finished whatever it began.
     assert (client.action("r"), receiver.effects()) == (done, {1: 1})
     assert story(client, "r") == ["admitted", "dispatched", "succeeded"]
     assert client.budget("all").spent == {"usd": 10}

@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 FOLDERS := ledger projections producers workers ops
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-cluster test-valkey test-live chaos lint bench server
+.PHONY: demo test test-cluster test-valkey test-live chaos mutants lint bench server
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
@@ -24,6 +24,9 @@ test-valkey: .venv/dev
 
 chaos: .venv/dev server
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
+
+mutants: .venv/mutants server
+	PYTHONPATH=tests $(BIN)/python -m mutation $(ARGS)
 
 test-live: .venv/dev server
 	sh ops/models/live-test.sh $(ARGS)
@@ -54,3 +57,7 @@ server:
 .venv/dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	@touch .venv/runtime $@
+
+.venv/mutants: .venv/dev
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[mutants]'
+	@touch $@

@@ -1,6 +1,9 @@
 """What a budget holds, spends and refuses."""
 
 import pytest
+
+from counterfoil.ledger.units import SECOND, parse_time
+from counterfoil.projections import budgets
 from rules.story import (
     BUDGET,
     HELD,
@@ -13,9 +16,6 @@ from rules.story import (
     report,
     submit,
 )
-
-from counterfoil.ledger.units import SECOND, parse_time
-from counterfoil.projections import budgets
 
 
 def refund(amount, action_id="r"):

@@ -1,6 +1,8 @@
 """When a worker may start an attempt, and on what terms."""
 
 import pytest
+
+from counterfoil.ledger.units import SECOND
 from rules.story import (
     GRACE,
     HELD,
@@ -15,8 +17,6 @@ from rules.story import (
     report,
     submit,
 )
-
-from counterfoil.ledger.units import SECOND
 
 IN_DOUBT = (submit(), dispatch(), report("unclear", reason="timeout"), later(SECOND))
 TRIPPED = (submit("x"), dispatch("x"), report("unclear", "x"))

@@ -1,0 +1,93 @@
+"""A pytest plugin that collects the tests once, and then runs them against each mutant in a fork.
+
+Starting Python and collecting take seconds, and a test of a rule takes a millisecond. So each fork
+reloads only the mutated module, and stops at the first test that fails.
+"""
+
+import importlib
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from mutation.mutants import Mutant, mutants_of
+
+_CPU_SECONDS = 20  # A mutant can loop for ever. The tests of an area take about a second.
+_WALL_SECONDS = 120
+
+
+class Trials:
+    def __init__(self, sources):
+        self.killed = []
+        self.survived = []
+        self._sources = sources
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session):
+        if session.testsfailed:
+            raise session.Failed("The tests could not be collected.")
+        tests = list(session.items)
+        for path in self._sources:
+            # If the tests failed with no change at all, every mutant would count as killed.
+            if failed := _first_failure(Mutant(path, "", Path(path).read_text()), tests):
+                raise session.Failed(f"With {path} unchanged, this fails: {failed}")
+            for mutant in mutants_of(path):
+                failed = _first_failure(mutant, tests)
+                (self.killed if failed else self.survived).append(mutant)
+                # The next mutant is in the same lines, so the same test is likely to kill it.
+                tests.sort(key=lambda test, failed=failed: test.nodeid != failed)
+        return True
+
+
+def _first_failure(mutant, tests):
+    """The id of the first test that fails on the mutant, or "" if all pass."""
+    file = Path(mutant.path)
+    original = file.read_text()
+    file.write_text(mutant.source)
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            _run(mutant, tests, writer)
+        finally:
+            os._exit(1)
+    os.close(writer)
+    try:
+        with open(reader) as progress:
+            begun = progress.read().splitlines()
+        passed = os.waitpid(child, 0)[1] == 0
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)  # With any Redis server that its tests started.
+        file.write_text(original)
+    return "" if passed else begun[-1]
+
+
+def _run(mutant, tests, progress):
+    os.setpgid(0, 0)
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
+    signal.alarm(_WALL_SECONDS)
+    os.write(progress, b"the import\n")
+    if mutant.path.endswith(".py"):
+        _reload("counterfoil." + mutant.path.removesuffix(".py").replace("/", "."))
+    for test, following in zip(tests, [*tests[1:], None], strict=True):
+        os.write(progress, f"{test.nodeid}\n".encode())
+        if any(report.failed for report in runtestprotocol(test, False, following)):
+            return
+    os._exit(0)
+
+
+def _reload(name):
+    """Also replaces what other modules took from it with `from ... import`."""
+    module = importlib.import_module(name)
+    before = dict(vars(module))
+    importlib.reload(module)
+    changed = {key: new for key, new in vars(module).items() if new is not before.get(key)}
+    for other in list(sys.modules.values()):
+        names = getattr(other, "__dict__", {})
+        for key in changed.keys() & names.keys():
+            if key in before and names[key] is before[key] and not key.startswith("__"):
+                names[key] = changed[key]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..ledger.events import Draft, Type
+from ..ledger.models import ROUTE
 from ..ledger.run_settings import RunSettings
 from ..ledger.units import ONE
 from ..projections import run_limits, runs, watchdog
@@ -68,8 +69,14 @@ def check(
     found = RunFindings(events, screened.refusal, {"watchdog": finding.verdict}, {}, [])
     if screened.refusal:
         return found
-    if shortfall := run_limits.shortfall(view, run_id, run, limits, {**cost, CALLS: ONE}):
+    # A routing call spends from its run, but the agent did not make it. So it is no tool call, and
+    # neither the watchdog nor the check for loops judges it.
+    by_agent = screened.capability_id != ROUTE
+    asked = {**cost, CALLS: ONE} if by_agent else cost
+    if shortfall := run_limits.shortfall(view, run_id, run, limits, asked):
         return found._replace(refusal=Refusal("budget_exceeded", shortfall))
+    if not by_agent:
+        return found._replace(counts=run_limits.hold(run_id, cost))
     if finding.verdict == "CHECKPOINT_AND_STOP" and settings.watchdog.enforce:
         return found._replace(refusal=Refusal("watchdog_stop", watchdog.advice(finding)))
     if screened.fingerprint:

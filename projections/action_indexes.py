@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Final
 
 from ..ledger.indexes import member, shelf
+from ..ledger.models import ROUTE
 from . import people
 from .actions import FINAL, STATUSES, ActionState, subject
 
@@ -27,6 +28,11 @@ class Shelves:
     @staticmethod
     def run(run: str) -> str:
         return shelf("r", run)
+
+    @staticmethod
+    def routing(run: str) -> str:
+        """A run's routing calls. The watchdog must take them neither for work nor for progress."""
+        return shelf("routing", run)
 
     @staticmethod
     def proofs(run: str) -> str:
@@ -68,7 +74,9 @@ def index(action_id: str, action: ActionState) -> list[str]:
     tail = f" {action.created_us:014x} {action_id}"
     capability = action.capability
     members = [_STATUS_SHELVES[action.status] + tail, Shelves.capability(capability) + tail]
-    if action.run:
+    if action.run and capability == ROUTE:
+        members.append(Shelves.routing(action.run) + tail)
+    elif action.run:
         members.append(Shelves.run(action.run) + tail)
         if action.fingerprint:
             members.append(Shelves.alike(action.fingerprint) + tail)

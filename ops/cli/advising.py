@@ -95,4 +95,6 @@ async def probe(
     from ..models.probing import probe
 
     settings = {"endpoint": endpoint, "model": model, "timeout": timeout}
-    return await probe(invocation.out, settings, key_env, prompt, effort=not no_effort)
+    return await probe(
+        invocation.out, settings, key_env, prompt, effort=not no_effort, invocation=invocation
+    )

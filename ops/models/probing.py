@@ -1,22 +1,32 @@
 """`probe`: one made-up decision through the production client, shown in full."""
 
+import asyncio
 import json
 import os
 import textwrap
+import uuid
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from ...ledger.errors import InputError
-from ...ledger.models import Model, Routing, bearer_key
+from ...ledger.errors import ConfigError, InputError
+from ...ledger.evidence import Evidence
+from ...ledger.models import ROUTE, Model, Routing, bearer_key
 from ...ledger.sections import explain
 from ...ledger.units import SECOND, local_clock
 from ...producers.model_calls import Call
+from ...producers.requests import Request
+from ...workers.calling import Task
+from ...workers.executors import Executor
 from ...workers.http_client import Reply
 from ...workers.models import decisions
-from ...workers.models.usage import UNCOUNTED
+from ...workers.models.in_place import perform
+from ...workers.models.routing import routing_capability
+from ...workers.models.usage import UNCOUNTED, Usage
 from ...workers.models.wire import Deadline, Fault, Wire, without_key
-from ..terminal import Output
+from ..invocation import Invocation
+from ..terminal import Output, notice
+from .leasing import leased
 
 _PROMPT = (
     "Explain why this Python prints [1, 1]: def f(x=[]): x.append(1); return x; f(); print(f())"
@@ -34,11 +44,19 @@ class Outcome(NamedTuple):
     reply: Reply | None = None
     read: dict[str, Any] | None = None
     detail: str | None = None
+    usage: Usage | None = None  # None if nothing can have been billed.
 
 
 async def probe(
-    out: Output, settings: dict[str, str | None], key_env: str, prompt: str | None, *, effort: bool
+    out: Output,
+    settings: dict[str, str | None],
+    key_env: str,
+    prompt: str | None,
+    *,
+    effort: bool,
+    invocation: Invocation | None = None,
 ) -> bool:
+    """If a budget of the invocation's config covers routing, the call counts against it."""
     try:
         routing = Routing.model_validate(settings)
         call = Call.model_validate({"prompt": _PROMPT if prompt is None else prompt})
@@ -49,7 +67,12 @@ async def probe(
         Model.model_validate(model | {"model_tag": f"example-{model['id']}"}) for model in _POOL
     ]
     request = decisions.build_request(routing, call, pool, text=True, effort=effort)
-    outcome = await _ask(routing, request)
+    if invocation and _is_budgeted(invocation):
+        outcome = await _ask_as_an_action(invocation, routing, request)
+    else:
+        outcome = await _ask(
+            routing, request, Deadline(local_clock() + routing.timeout_us / SECOND)
+        )
     reply = outcome.reply
     record = {
         "endpoint": routing.endpoint,
@@ -74,14 +97,58 @@ def _key(variable: str) -> str:
         raise InputError(f"The key in {variable} {error}.") from None
 
 
-async def _ask(routing: Routing, request: dict[str, Any]) -> Outcome:
+def _is_budgeted(invocation: Invocation) -> bool:
+    try:
+        return bool(invocation.config().budgets_over(invocation.tenant, ROUTE))
+    except ConfigError:  # A probe is how people find faults, so it works beside a broken config.
+        notice(
+            "The config cannot be read, so no budget counts this call. Run `counterfoil doctor`."
+        )
+        return False
+
+
+async def _ask_as_an_action(
+    invocation: Invocation, routing: Routing, request: dict[str, Any]
+) -> Outcome:
+    if configured := invocation.config().routing:
+        routing = routing.model_copy(update={"price": configured.price})
+    executor = _Probe(routing, request)
+    asked = Request(ROUTE, {"probe": True}, f"probe-{uuid.uuid4().hex}")
+    async with invocation.ledger() as ledger, leased(ledger) as worker:
+        tenant, capability = ledger.tenant(invocation.tenant), routing_capability(routing, request)
+        action = await perform(tenant, capability, asked, executor, worker)
+    if executor.outcome:
+        return executor.outcome
+    verdict = "NO ANSWER" if action.attempts else "NOT SENT"
+    return Outcome(f"{verdict} ({action.reason})", detail=action.detail)
+
+
+class _Probe(Executor):
+    def __init__(self, routing: Routing, request: dict[str, Any]) -> None:
+        self.outcome: Outcome | None = None
+        self._routing = routing
+        self._request = request
+
+    def start(self, task: Task) -> asyncio.Future[Evidence]:
+        return asyncio.create_task(self._perform(task))
+
+    async def _perform(self, task: Task) -> Evidence:
+        """Only the verdict is logged, since a server's own words may quote the prompt."""
+        outcome = self.outcome = await _ask(self._routing, self._request, Deadline.of(task))
+        most = decisions.most_tokens(self._request)
+        usage = outcome.usage.cost(self._routing.price, most) if outcome.usage else {}
+        if outcome.read is None:
+            return Evidence("failed", "probe_failed", f"{outcome.verdict}.", usage=usage)
+        return Evidence("happened", output={"verdict": outcome.verdict}, usage=usage)
+
+
+async def _ask(routing: Routing, request: dict[str, Any], deadline: Deadline) -> Outcome:
     wire, reply = Wire(), None
     try:
-        deadline = Deadline(local_clock() + routing.timeout_us / SECOND)
         reply = await decisions.send(wire, routing, request, deadline)
         decision = decisions.read(reply, request)
     except Fault as fault:
-        return Outcome(_verdict_on(fault, reply), reply, detail=fault.evidence.detail)
+        return Outcome(_verdict_on(fault, reply), reply, None, fault.evidence.detail, fault.usage)
     finally:
         await wire.close()
     read: dict[str, Any] = {name: choice._asdict() for name, choice in decision.choices.items()}
@@ -97,8 +164,10 @@ async def _ask(routing: Routing, request: dict[str, Any]) -> Outcome:
     )
     problems = {name: choice.problem for name, choice in decision.choices.items()}
     if unread := [name for name, problem in problems.items() if problem == "no_choice"]:
-        return Outcome(f"ANSWER NOT READ for {', '.join(unread)}", reply, read)
-    return Outcome("ANSWERED OUTSIDE THE OPTIONS" if any(problems.values()) else "OK", reply, read)
+        verdict = f"ANSWER NOT READ for {', '.join(unread)}"
+    else:
+        verdict = "ANSWERED OUTSIDE THE OPTIONS" if any(problems.values()) else "OK"
+    return Outcome(verdict, reply, read, usage=usage)
 
 
 def _verdict_on(fault: Fault, reply: Reply | None) -> str:

@@ -116,8 +116,9 @@ class _Walk:
         resting = await held_back(self._tenant, models)
         offered = [m for m in models if m.id not in resting and not self._barred(m)]
         seconds = self._task.seconds_left() * _ROUTING_SHARE
+        run, worker = self._task.context.run, self._action.worker
         self._route = await choose(
-            self._tenant, self._wire, self._call, offered, self._action.worker, seconds
+            self._tenant, self._wire, self._call, offered, run, worker, seconds
         )
         if self._route.effort:
             self._call = self._call.model_copy(update={"effort": self._route.effort})

@@ -1,19 +1,22 @@
 """Where a model call would go if it were submitted now."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ...ledger.capability import Capability
-from ...ledger.models import ADVISE, Model
-from ...ledger.units import from_millionths
-from ...producers.model_calls import Call
+from ...ledger.events import Draft
+from ...ledger.models import ADVISE
+from ...producers import run_checks
 from ...producers.model_screening import checked_call, listed, unfit
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
+from ...producers.screening import Screened
+from ...projections import budgets
 from ...projections.fallback import lined_up
 from ...projections.ledger import TenantLedger
-from ...projections.limit_queries import list_budgets
 from ...projections.model_circuits import held_back
+from ...projections.view import View, Wants
 from .routing import choose
 from .wire import Wire
 
@@ -27,18 +30,20 @@ async def preview(
     call = checked_call(capability, request.args | ({"privacy": "internal"} if unclassed else {}))
     models = await lined_up(tenant, request.run, listed(capability, call, config))
     resting = await held_back(tenant, models, capability)
-    covering = {budget.id for budget in config.budgets_over(tenant.name, capability.id)}
-    left = {b.id: b.left for b in await list_budgets(tenant) if b.id in covering}
+    screened = Screened(capability.id, run=request.run or "")
     offered, passed_over = [], []
     for model in models:
-        refusal = unfit(model, call, config) or _too_dear(model, call, left)
+        if not (refusal := unfit(model, call, config)):
+            await tenant.run(trial := _TrialAdmission(tenant, screened, call.most_cost(model)))
+            if refusal := trial.refusal:
+                refusal = refusal._replace(detail=f"Model {model.id!r}: {refusal.detail}")
         if not refusal and model.id in resting:
             refusal = Refusal("circuit_open", f"A circuit before model {model.id!r} is open.")
         if refusal:
             passed_over.append({"model": model.id, **refusal._asdict()})
         else:
             offered.append(model)
-    route = await choose(tenant, wire, call, offered, worker)
+    route = await choose(tenant, wire, call, offered, request.run, worker)
     order = [model.id for model in route.order(offered)]
     return route._asdict() | {
         "model": order[0] if order else None,
@@ -48,13 +53,29 @@ async def preview(
     }
 
 
-def _too_dear(model: Model, call: Call, left: Mapping[str, Mapping[str, float]]) -> Refusal | None:
-    for dimension, millionths in call.most_cost(model).items():
-        for budget, room in left.items():
-            if (amount := from_millionths(millionths)) > room.get(dimension, amount):
-                return Refusal(
-                    "budget_exceeded",
-                    f"Model {model.id!r} could cost {amount} {dimension}, "
-                    f"and budget {budget!r} has {room[dimension]} left.",
-                )
-    return None
+@dataclass(slots=True)
+class _TrialAdmission:
+    """Asks what the run and the budgets would say to a cost. It holds nothing and logs nothing."""
+
+    tenant: TenantLedger
+    screened: Screened
+    cost: Mapping[str, int]
+    refusal: Refusal | None = None
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        budgets.want(wants, self._lines(about_now_us))
+        if self.screened.run:
+            run_checks.want(wants, self.screened, self.tenant.config.runs)
+
+    def decide(self, view: View) -> list[Draft]:
+        self.refusal, settings = None, self.tenant.config.runs
+        if self.screened.run:
+            self.refusal = run_checks.check(view, self.screened, self.cost, settings, "").refusal
+        shortfall = budgets.shortfall(view, self._lines(view.now_us), self.cost)
+        if shortfall and not self.refusal:
+            self.refusal = Refusal("budget_exceeded", shortfall)
+        return []
+
+    def _lines(self, now_us: int) -> list[budgets.Line]:
+        covering = self.tenant.config.budgets_over(self.tenant.name, self.screened.capability_id)
+        return budgets.lines(covering, now_us)

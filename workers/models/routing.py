@@ -2,10 +2,11 @@
 
 import asyncio
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlsplit
 
+from ...ledger.capability import Capability
 from ...ledger.evidence import Evidence
 from ...ledger.models import ROUTE, Effort, Model, Routing, is_loopback
 from ...ledger.units import SECOND, from_millionths
@@ -50,6 +51,7 @@ async def choose(
     wire: Wire,
     call: Call,
     offered: Sequence[Model],
+    run: str | None,
     worker: str,
     seconds: float = float("inf"),
 ) -> Route:
@@ -64,17 +66,12 @@ async def choose(
     request = decisions.build_request(routing, call, offered, text=text, effort=effort)
     # The text is left out of the record, so that erasing the action that it came from erases it.
     args = {"offered": [model.id for model in offered], "privacy": call.privacy, "text_sent": text}
-    asked = Request(ROUTE, args | decisions.shape_of(call), f"route-{uuid.uuid4().hex}")
+    asked = Request(ROUTE, args | decisions.shape_of(call), f"route-{uuid.uuid4().hex}", run)
     if refusal := _refusal(routing, tenant):
         action = await refuse(tenant, asked, refusal)
     else:
         executor = _Decide(wire, routing, request, offered, call.work if text else None)
-        capability = built_in(
-            ROUTE,
-            http={"url": routing.endpoint},
-            timeout=max(0.001, min(routing.timeout_us / SECOND, seconds)),
-            cost={name: from_millionths(amount) for name, amount in executor.most_cost.items()},
-        ).model_copy(update={"circuit": routing.circuit})
+        capability = routing_capability(routing, request, seconds)
         action = await perform(tenant, capability, asked, executor, worker)
     if action.receipt:
         decided = {
@@ -83,6 +80,19 @@ async def choose(
         return Route(**decided, action_id=action.action_id)
     reason = "decider_unavailable" if action.status == "cancelled" else action.reason
     return Route(reason=reason or action.status, action_id=action.action_id, detail=action.detail)
+
+
+def routing_capability(
+    routing: Routing, request: Mapping[str, Any], seconds: float = float("inf")
+) -> Capability:
+    """The terms of one question to the decider. It holds the most that the answer could cost."""
+    most = decisions.most_tokens(request).cost(routing.price)
+    return built_in(
+        ROUTE,
+        http={"url": routing.endpoint},
+        timeout=max(0.001, min(routing.timeout_us / SECOND, seconds)),
+        cost={name: from_millionths(amount) for name, amount in most.items()},
+    ).model_copy(update={"circuit": routing.circuit})
 
 
 def _refusal(routing: Routing, tenant: TenantLedger) -> Refusal | None:
@@ -110,7 +120,6 @@ class _Decide(Executor):
         self._work = work or _METADATA
         self._sends_text = work is not None
         self._most = decisions.most_tokens(request)
-        self.most_cost = self._most.cost(routing.price)
 
     def start(self, task: Task) -> asyncio.Future[Evidence]:
         return asyncio.create_task(self._perform(task))

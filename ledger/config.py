@@ -16,6 +16,7 @@ from pydantic import (
 
 from .budget import Budget as Budget
 from .capability import Capability
+from .credentials import Credentials
 from .environment import Environment
 from .errors import suggest
 from .models import ModelSettings
@@ -46,8 +47,8 @@ def _rule_pack(given: object, info: ValidationInfo) -> RulePack:
 def _tenant_file(name: object, info: ValidationInfo) -> TenantFile:
     if not isinstance(name, str):
         raise ValueError("must be the name of a file, such as tenants.yaml")
-    folder = (info.context or {})["folder"].absolute()
-    return TenantFile(folder / name, folder)
+    context = info.context or {}
+    return TenantFile(context["folder"].absolute() / name, context["dotenv"])
 
 
 class WorkerSettings(Section):
@@ -85,6 +86,7 @@ class Config(ModelSettings):
     _document: dict[str, Any] | None = PrivateAttr(None)
     _folder: Path | None = PrivateAttr(None)
     _environment: Environment = PrivateAttr(default_factory=Environment)
+    _credentials: Credentials | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -110,9 +112,11 @@ class Config(ModelSettings):
         folder: Path,
         environment: Environment,
         path: Path | None,
+        credentials: Credentials | None = None,
     ) -> Self:
         self._document, self._folder = document, folder
         self._environment, self._path = environment, path
+        self._credentials = credentials
         return self
 
     @cached_property
@@ -133,6 +137,10 @@ class Config(ModelSettings):
         return self._environment
 
     @cached_property
+    def _renewable(self) -> Credentials | None:
+        return self._credentials
+
+    @cached_property
     def by_id(self) -> dict[str, Capability]:
         return {capability.id: capability for capability in self.capabilities}
 
@@ -148,6 +156,9 @@ class Config(ModelSettings):
         return list({budget.id: budget for budget in (*general, *own)}.values())
 
     def settings_of(self, tenant: str) -> TenantSettings:
+        """Every webhook and every commit asks for these, so credentials are renewed here too."""
+        if self._renewable:
+            self._renewable.renew()
         return self.tenants.of(tenant) if self.tenants else NO_SETTINGS
 
     @cached_property

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .config import Config
+from .credentials import Credentials
 from .environment import Environment
 from .errors import ConfigError
 from .sections import S, environment_of, read_located, validated
@@ -29,15 +30,17 @@ def load_config(
         return Config()
     environment, document = environment_of(path.parent), read_located(path)
     config = validated(Config, document, path, environment)
-    path = path.absolute()
-    return config.loaded_from(document.value or {}, path.parent, environment, path)
+    path, written = path.absolute(), document.value or {}
+    credentials = Credentials(config, written, environment)
+    return config.loaded_from(written, path.parent, environment, path, credentials)
 
 
 def config_from(document: dict[str, Any], folder: Path) -> Config:
     """A config that has no file. `folder` is where its paths, `.env` and embedded store are."""
     environment = environment_of(folder)
     config = validated(Config, document, folder / DEFAULT_NAME, environment)
-    return config.loaded_from(document, folder.absolute(), environment, None)
+    credentials = Credentials(config, document, environment)
+    return config.loaded_from(document, folder.absolute(), environment, None, credentials)
 
 
 def load_section(model: type[S], path: Path, environment: Environment) -> S:

@@ -1,19 +1,21 @@
 """`${NAME}` in a config: filled from the environment, then `.env`, and kept out of the log."""
 
-import io
 import json
+import logging
 import os
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote_plus
+from urllib.parse import quote, quote_plus
 
-from dotenv import dotenv_values
-
-from . import files
+from .dotenv_file import DotEnv
+from .redaction import names_a_credential, secrets_in, without_url_secrets
 from .settings import Misplaced
 from .strict_yaml import Location
+
+logger = logging.getLogger("counterfoil")
 
 _VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL", re.IGNORECASE)
@@ -22,57 +24,114 @@ _MIN_SECRET_CHARS = 8
 
 
 class Environment:
-    def __init__(self, dotenv: Path | None = None) -> None:
-        self._from_file: dict[str, str | None] = {}
-        self._used: dict[str, str] = {}
-        if dotenv is not None and dotenv.is_file():
-            stream = io.StringIO(files.read_text(dotenv))
-            self._from_file = dotenv_values(stream=stream, interpolate=False)
+    """It remembers every secret that passes through it, old ones too, in order to hide them."""
 
-    def expand(self, value: Any, location: Location = ()) -> Any:
-        """Fills strings after parsing, so that no value can change the file's structure."""
+    def __init__(self, dotenv: Path | DotEnv | None = None) -> None:
+        self.dotenv = dotenv if isinstance(dotenv, DotEnv) else DotEnv(dotenv)
+        # Each maps a text to what is shown in its place. The first includes the second.
+        self._private: dict[str, str] = {}
+        self._secrets: dict[str, str] = {}
+
+    def expand(self, value: Any, location: Location = (), *, reloading: bool = False) -> Any:
+        """Fills strings after parsing, so that no value can change the file's structure.
+
+        When `reloading`, a webhook secret whose variable is gone is left empty, which revokes it.
+        An error would leave the old one in force.
+        """
         if isinstance(value, dict):
-            return {key: self.expand(item, (*location, key)) for key, item in value.items()}
+            return {
+                key: self.expand(item, (*location, key), reloading=reloading)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
-            return [self.expand(item, (*location, index)) for index, item in enumerate(value)]
-        if isinstance(value, str):
-            return _VARIABLE.sub(lambda match: self._value(match, location), value)
-        return value
+            return [
+                self.expand(item, (*location, index), reloading=reloading)
+                for index, item in enumerate(value)
+            ]
+        if not isinstance(value, str):
+            return value
+        if reloading and _is_webhook_secret(location) and (name := self._first_unset(value)):
+            logger.warning("${%s} is not set, so that webhook secret is not accepted.", name)
+            return ""
+        filled = _VARIABLE.sub(lambda match: self._value(match, location), value)
+        for secret in secrets_in(filled, location):
+            self._remember(secret.text, secret.shown, certain=secret.certain)
+        return filled
+
+    def _look_up(self, name: str) -> str | None:
+        return os.environ.get(name, self.dotenv.values.get(name))
+
+    def _first_unset(self, text: str) -> str | None:
+        for match in _VARIABLE.finditer(text):
+            escaped, name, default = match.groups()
+            if not escaped and default is None and not self._look_up(name):
+                return name
+        return None
 
     def _value(self, match: re.Match[str], location: Location) -> str:
         escaped, name, default = match.groups()
         if escaped:
             return match[0][1:]
-        value = os.environ.get(name, self._from_file.get(name))
+        value = self._look_up(name)
         if not value and default is not None:
+            if names_a_credential(name):
+                self._remember(default, f"${{{name}}}", certain=True)
             return default
         if value is None:
-            raise Misplaced(
-                location, f"${{{name}}} is not set. Export it, or put it in .env beside the config."
-            )
-        if len(value.strip()) >= _MIN_SECRET_CHARS:
-            self._used[value.strip()] = name
+            cause = f"${{{name}}} is not set. Export it, or put it in .env beside the config."
+            if lines := self.dotenv.unreadable_lines:
+                cause += f" Line {lines[0]} of that file is not NAME=value. Check its quotes."
+            raise Misplaced(location, cause)
+        self._remember(value, f"${{{name}}}", certain=bool(_SECRET_NAME.search(name)))
         return value
 
+    def _remember(self, text: str, shown: str, *, certain: bool) -> None:
+        if len(text := text.strip()) >= _MIN_SECRET_CHARS:
+            shown = self._private.setdefault(text, shown)
+            if certain:
+                self._secrets[text] = shown
+
     def redact(self, text: str) -> str:
-        """Error text with every value from the environment put back as `${NAME}`."""
-        return _without(self._used, text)
+        """Error text without any value from the environment, or anything that may be a secret.
+
+        Handlers read credentials that the config never names, and exceptions quote them.
+        """
+        exported = {
+            value: f"${{{name}}}"
+            for name, value in os.environ.items()
+            if len(value) >= _MIN_SECRET_CHARS and names_a_credential(name) and value[0] != "/"
+        }
+        return without_url_secrets(_without(exported | self._private, text))
 
     def redact_secrets(self, text: str) -> str:
         """A receiver's reply without the credentials that it may echo; other values stay."""
-        return _without({v: n for v, n in self._used.items() if _SECRET_NAME.search(n)}, text)
+        return _without(self._secrets, text)
 
 
-def _without(names: dict[str, str], text: str) -> str:
+def variables_in(value: object) -> Iterator[str]:
+    """The names that a part of a config refers to."""
+    if isinstance(value, str):
+        yield from (match[2] for match in _VARIABLE.finditer(value) if not match[1])
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from variables_in(item)
+
+
+def _is_webhook_secret(location: Location) -> bool:
+    return "sources" in location and "secrets" in location[-2:]
+
+
+def _without(replacements: dict[str, str], text: str) -> str:
     # Longest first, or a value that holds another would keep the rest of itself.
-    for value in sorted(names, key=len, reverse=True):
+    for value in sorted(replacements, key=len, reverse=True):
         for spelling in _spellings(value):
-            text = text.replace(spelling, f"${{{names[value]}}}")
+            text = text.replace(spelling, replacements[value])
     return text
 
 
 @cache
 def _spellings(value: str) -> tuple[str, ...]:
     """As a receiver may echo it: inside JSON, from a URL or a form, or as it is."""
-    in_json = json.dumps(value)[1:-1]
-    return tuple(dict.fromkeys([in_json.replace("/", r"\/"), in_json, quote_plus(value), value]))
+    in_json, data = json.dumps(value)[1:-1], value.encode(errors="replace")
+    escaped = [quote_plus(data), quote(data, safe=""), quote(data)]
+    return tuple(dict.fromkeys([in_json.replace("/", r"\/"), in_json, *escaped, value]))

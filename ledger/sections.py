@@ -40,13 +40,20 @@ def read_located(path: Path) -> Located:
 
 
 def validated(
-    model: type[S], document: Located | dict[str, object], path: Path, environment: Environment
+    model: type[S],
+    document: Located | dict[str, object],
+    path: Path,
+    environment: Environment,
+    *,
+    reloading: bool = False,
 ) -> S:
     """A plain mapping has no file: `path` then only says where its own paths start."""
     value = document if isinstance(document, dict) else document.value
     try:
-        expanded = environment.expand({} if value is None else value)
-        return model.model_validate(expanded, context={"folder": path.parent})
+        expanded = environment.expand({} if value is None else value, reloading=reloading)
+        return model.model_validate(
+            expanded, context={"folder": path.parent, "dotenv": environment.dotenv}
+        )
     except Misplaced as error:
         faults = [(error.location, str(error))]
     except ValidationError as error:

@@ -127,6 +127,7 @@ Name = Annotated[str, matching(r"[\w./-]{1,255}", "a name. Use letters, digits a
 DottedPath = Annotated[str, matching(paths.PATH, "a dotted path such as data.id")]
 BracedPath = Annotated[DottedPath, BeforeValidator(_no_braces)]  # Also as "{path}".
 Texts = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
+Secrets = Annotated[Texts, Field(repr=False)]
 Tenant = Annotated[str, matching(TENANT_PATTERN, "a tenant. Use 1 to 64 of a-z, 0-9, _ and -")]
 
 

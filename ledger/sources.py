@@ -11,8 +11,8 @@ from .settings import (
     BracedPath,
     Name,
     PositiveDuration,
+    Secrets,
     Section,
-    Texts,
     When,
     matching,
     one_or_many,
@@ -70,7 +70,7 @@ class Source(Section):
         str, matching(rf"\*|{TENANT_PATTERN}", 'a tenant. Use 1 to 64 of a-z, 0-9, _ and -, or "*"')
     ] = "default"
     provider: Literal["retell", "twilio", "vapi", "elevenlabs", "stripe", "github", "standard"]
-    secrets: Texts = ()
+    secrets: Secrets = ()
     public_url: PublicUrl | None = None
     about: Annotated[tuple[BracedPath, ...], BeforeValidator(one_or_many)] = ()
     stale_after_us: PositiveDuration = Field(STALE_AFTER_US, alias="stale_after")

@@ -1,25 +1,26 @@
 """Settings and secrets of single tenants, from a file that is read again when it changes."""
 
 import logging
-import time
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from pydantic import Field
 
 from .budget import Budget
+from .credentials import Credentials
+from .dotenv_file import DotEnv
+from .environment import Environment
 from .errors import ConfigError
-from .sections import environment_of, read_located, validated
-from .settings import Section, Tenant, Texts
+from .sections import read_located, validated
+from .settings import Secrets, Section, Tenant
 from .sources import PublicUrl
+from .watched_file import WatchedFile
 
 logger = logging.getLogger("counterfoil")
 
-_RECHECK_SECONDS = 1.0
-
 
 class OwnSource(Section):
-    secrets: Texts = ()
+    secrets: Secrets = ()
     public_url: PublicUrl | None = None
 
 
@@ -32,62 +33,84 @@ class _Content(Section):
     tenants: dict[Tenant, TenantSettings] = Field(default_factory=dict)
 
 
-class _Loaded(NamedTuple):
-    tenants: dict[str, TenantSettings]
+class _Entry(NamedTuple):
+    settings: TenantSettings
     written: dict[str, Any]  # Before `${}` was filled in.
+    credentials: Credentials
 
 
 NO_SETTINGS: Final = TenantSettings.model_construct()
 
 
 class TenantFile:
-    def __init__(self, path: Path, folder: Path) -> None:
-        self._path = path
-        self._folder = folder
-        self._stamp = self._read_stamp()
-        self._checked = time.monotonic()
-        self._loaded = self._load()
+    def __init__(self, path: Path, dotenv: DotEnv) -> None:
+        self.name = path.name
+        self._file = WatchedFile(path)
+        self._dotenv = dotenv
+        self._dotenv_revision = dotenv.revision
+        self._entries = self._load(reloading=False)
 
     def of(self, tenant: str) -> TenantSettings:
         """A tenant that is not there is looked for at once, so a new one works at its first try."""
-        if (
-            tenant not in self._loaded.tenants
-            or time.monotonic() > self._checked + _RECHECK_SECONDS
-        ):
-            self._reload_if_changed()
-        return self._loaded.tenants.get(tenant, NO_SETTINGS)
+        self._refresh(at_once=tenant not in self._entries)
+        if (entry := self._entries.get(tenant)) is None:
+            return NO_SETTINGS
+        entry.credentials.renew()  # A secret can be revoked in `.env` while this file is broken.
+        return entry.settings
 
     def all(self) -> dict[str, TenantSettings]:
-        return self._loaded.tenants
+        return {tenant: entry.settings for tenant, entry in self._entries.items()}
 
     def budgets_as_written(self, tenant: str) -> list[Any]:
-        return list((self._loaded.written.get(tenant) or {}).get("budgets") or ())
+        entry = self._entries.get(tenant)
+        return list(entry.written.get("budgets") or ()) if entry else []
 
-    def _read_stamp(self) -> list[tuple[int, int, int] | None]:
-        return [_stamp(self._path), _stamp(self._folder / ".env")]
-
-    def _reload_if_changed(self) -> None:
-        self._checked = time.monotonic()
-        if (stamp := self._read_stamp()) == self._stamp:
+    def _refresh(self, *, at_once: bool) -> None:
+        self._dotenv.refresh(at_once=at_once)
+        news = self._file.has_news(at_once=at_once)
+        if not news and self._dotenv_revision == self._dotenv.revision:
             return
-        self._stamp = stamp
+        self._dotenv_revision = self._dotenv.revision
         try:
-            loaded = self._load()
+            entries = self._load(reloading=True)
         except ConfigError as error:
-            logger.warning("%s The settings from before this change still hold.", error)
+            if self._file.settled:
+                logger.warning("%s The settings from before this change still hold.", error)
             return
-        if loaded.written or self._path.stat().st_size:  # Empty while an editor rewrites it.
-            self._loaded = loaded
+        if not self._file.settled:
+            entries |= self._entries
+        before, self._entries = self._entries, entries
+        for tenant, entry in before.items():
+            self._warn_of_losses(tenant, entry.settings)
 
-    def _load(self) -> _Loaded:
-        document = read_located(self._path)
-        content = validated(_Content, document, self._path, environment_of(self._folder))
-        return _Loaded(content.tenants, (document.value or {}).get("tenants") or {})
+    def _warn_of_losses(self, tenant: str, before: TenantSettings) -> None:
+        budgets = [budget.id for budget in before.budgets]
+        if (entry := self._entries.get(tenant)) is None:
+            logger.warning("%s", self.removal(tenant, budgets, list(before.sources)))
+        elif lost := set(budgets) - {budget.id for budget in entry.settings.budgets}:
+            logger.warning(
+                "Tenant %s no longer has its own budget %s in %s. Any general one applies instead.",
+                tenant,
+                ", ".join(sorted(lost)),
+                self.name,
+            )
 
+    def removal(self, tenant: str, budgets: list[str], sources: list[str]) -> str:
+        """What to tell an operator about a tenant that was listed with these, and no longer is."""
+        own = [f"budget {name}" for name in budgets] + [f"source {name}" for name in sources]
+        loss = f", so its own settings for {', '.join(own)} no longer apply" if own else ""
+        return (
+            f"Tenant {tenant} was removed from {self.name}{loss}. It can still act, under the "
+            "general budgets and with any secrets that sources share."
+        )
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    def _load(self, *, reloading: bool) -> dict[str, _Entry]:
+        path, environment = self._file.path, Environment(self._dotenv)
+        document = read_located(path)
+        content = validated(_Content, document, path, environment, reloading=reloading)
+        entries = {}
+        for tenant, settings in content.tenants.items():
+            written = document.value["tenants"][tenant]
+            credentials = Credentials(settings, written, environment, ("tenants", tenant))
+            entries[tenant] = _Entry(settings, written, credentials)
+        return entries

@@ -98,7 +98,7 @@ def _is_plain(text: str) -> bool:
 
 def _is_key(name: str, value: str) -> bool:
     """Of a header or a query. `X-Key: q7Zk2LwX` is a secret, and `sort_key=created_at` is not."""
-    return names_a_credential(name) and not _is_plain(value)
+    return names_a_credential(name) and not (name.lower().endswith("key") and _is_plain(value))
 
 
 class _Examination:

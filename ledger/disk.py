@@ -22,6 +22,14 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def make_folder(folder: Path) -> None:
+    """Syncs the name of each folder that it makes. A power cut could otherwise take all inside."""
+    missing = [path for path in (folder, *folder.parents) if not path.is_dir()]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in missing:
+        sync(path.parent)
+
+
 def draft_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.part")
 
@@ -38,9 +46,7 @@ def replace(path: Path, content: bytes) -> None:
 @asynccontextmanager
 async def locked(folder: Path) -> AsyncIterator[None]:
     """Makes a folder if need be, and keeps other writers out. The kernel lets go on a crash."""
-    if not folder.is_dir():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sync(folder.parent)
+    make_folder(folder)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         while True:

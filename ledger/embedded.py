@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-from . import keeper
+from . import disk, keeper
 from .errors import StoreError
 
 INSTALL_HINT = (
@@ -45,8 +45,9 @@ class EmbeddedServer:
                 f"The embedded store needs valkey-server or redis-server on PATH. {INSTALL_HINT}"
             )
         try:
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            if not (ignore := self._folder / ".gitignore").exists():
+            disk.make_folder(self._folder)
+            # A crash can leave it empty, and Git would then take the data and the seal key.
+            if not (ignore := self._folder / ".gitignore").exists() or not ignore.stat().st_size:
                 ignore.write_text("*\n")
             self._membership = self._open("users.lock")
             fcntl.flock(self._membership, fcntl.LOCK_SH)

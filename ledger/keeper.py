@@ -12,11 +12,13 @@ import sys
 import threading
 import time
 
+_REPAIR = os.path.join(os.path.dirname(__file__), "aof.py")
 _SETTINGS = {
     "port": "0",
     "unixsocketperm": "700",
     "appendonly": "yes",
     "appendfsync": "always",
+    "aof-load-truncated": "no",  # Its own repair of a torn file is not safe. See aof.py.
     "save": "",
     "maxmemory-policy": "noeviction",
     "dir": ".",
@@ -40,23 +42,38 @@ def ask(path: str, command: bytes) -> bytes | None:
             return b""
 
 
-def _start(program: str, path: str) -> subprocess.Popen[bytes]:
-    settings = _SETTINGS | {"unixsocket": path}
-    options = [part for name, value in settings.items() for part in (f"--{name}", value)]
-    with open("server.log", "wb") as log:
-        return subprocess.Popen([program, *options], stdout=log, stderr=log)
+def _start(program: str, path: str) -> subprocess.Popen[bytes] | None:
+    """Repairs the files and starts a server on them, unless some process still has them.
+
+    The repair and the server inherit `server.lock`. So one that outlives its keeper keeps the next
+    away from the files, even while it is not listening.
+    """
+    if ask(path, b"PING") is not None:  # It lost its keeper. This one adopts it.
+        return None
+    with open("server.lock", "wb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return None
+        with open("server.log", "wb") as log:
+
+            def spawn(*command: str) -> subprocess.Popen[bytes]:
+                return subprocess.Popen(command, stdout=log, stderr=log, pass_fds=[lock.fileno()])
+
+            if os.path.isdir("appendonlydir"):
+                repair = spawn(sys.executable, "-I", "-S", _REPAIR, ".")
+                if repair.wait() != 0:
+                    return repair  # It is judged as a server that ended in the same way would be.
+            settings = _SETTINGS | {"unixsocket": path}
+            return spawn(program, *(p for k, v in settings.items() for p in (f"--{k}", v)))
 
 
 def _keep(program: str, path: str, unused: threading.Event) -> int:
-    # A server that is listening already lost its keeper. This one adopts it.
-    server = _start(program, path) if ask(path, b"PING") is None else None
+    server = _start(program, path)
     while not unused.wait(0.2):
-        if server is None:
-            if ask(path, b"PING") is None:
-                server = _start(program, path)
-        elif (code := server.poll()) is not None:
-            if code > 0:  # It gave up by itself, and would again.
-                return 1
+        if server is not None and (server.poll() or 0) > 0:  # It gave up, and would again.
+            return 1
+        if server is None or server.returncode is not None:
             server = _start(program, path)
     if server is not None:
         server.terminate()

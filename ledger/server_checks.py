@@ -54,6 +54,29 @@ async def inspect_replicas(connection: Connection, wanted: int) -> list[Finding]
     return findings
 
 
+async def inspect_crash_recovery(connection: Connection) -> list[Finding]:
+    """Whether each primary would load a file that a crash has torn. See `aof.py` for the harm."""
+    findings = []
+    for node in [] if connection.in_memory else await connection.primaries():
+        try:
+            if await _setting(connection, node, "appendonly") != "yes":
+                continue  # `inspect_server` reports that, and a server that hides its settings.
+            loads_torn_files = await _setting(connection, node, "aof-load-truncated") == "yes"
+        except StoreUnavailable:
+            continue
+        if loads_torn_files:
+            findings.append(
+                Finding(
+                    "warning",
+                    f"The store at {connection.name_of(node)} has aof-load-truncated yes, so a "
+                    "crash during a commit can lose acknowledged actions at a later restart, and "
+                    'repeat effects. Set it to no and run BGREWRITEAOF. "After a crash" in '
+                    "docs/deployment.md shows how the server can still restart by itself.",
+                )
+            )
+    return findings
+
+
 async def _inspect(connection: Connection, node: Node, wait_replicas: int) -> list[Finding]:
     info = await _info(connection, node)
     if info.get("loading") == "1":  # Until then it says that appendonly is off.

@@ -8,7 +8,7 @@ from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.handlers import Builds, is_tool
 from ..ledger.indexes import Range
 from ..ledger.models import ADVISE, ROUTE
-from ..ledger.server_checks import Finding, inspect_replicas, inspect_server
+from ..ledger.server_checks import Finding, inspect_crash_recovery, inspect_replicas, inspect_server
 from ..ledger.store import Store, require_fit_for_queue
 from ..ledger.units import SECOND
 from ..producers.model_calls import Tokens
@@ -53,6 +53,7 @@ async def examine(invocation: Invocation) -> bool:
 async def _store_findings(store: Store, config: Config) -> list[Finding]:
     wanted = config.store.wait_replicas
     found = [_weighed(f, config) for f in await inspect_server(store.connection, wanted)]
+    found += [_weighed(f, config) for f in await inspect_crash_recovery(store.connection)]
     found += await inspect_replicas(store.connection, wanted)
     try:
         await store.tokens.connection.is_cluster()

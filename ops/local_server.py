@@ -9,6 +9,7 @@ from typing import Self
 
 import redis
 
+from ..ledger import aof
 from ..ledger.embedded import INSTALL_HINT, find_server
 from ..ledger.errors import StoreError
 
@@ -21,7 +22,7 @@ def free_port() -> int:
 
 class LocalServer:
     def __init__(self, folder: Path, *options: str, config: Path | None = None) -> None:
-        """`options` override the file `config`."""
+        """`options` override the file `config`. With no file, it is run as the embedded one is."""
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
@@ -33,7 +34,10 @@ class LocalServer:
     def start(self) -> Self:
         if (program := find_server()) is None:
             raise StoreError(f"There is no valkey-server or redis-server on PATH. {INSTALL_HINT}")
-        durable = ("--appendonly", "yes", "--appendfsync", "always", "--save", "")
+        durable: tuple[str, ...] = ("--appendonly", "yes", "--appendfsync", "always", "--save", "")
+        durable += ("--aof-load-truncated", "no")
+        if not self._config:
+            aof.repair(self._folder)
         place = ("--bind", "127.0.0.1", "--port", str(self.port))
         self._process = subprocess.Popen(
             [program, *self._config, *place, *(() if self._config else durable), *self._options],

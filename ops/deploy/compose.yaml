@@ -17,11 +17,15 @@ x-counterfoil: &counterfoil
 services:
   store:
     image: valkey/valkey:9
+    # The script repairs the files after a crash. The image's entry point then gives up root.
+    entrypoint: [sh, /etc/start-server.sh, docker-entrypoint.sh]
     command: [valkey-server, /etc/server.conf, --requirepass, "${STORE_PASSWORD}"]
+    init: true
     environment:
       REDISCLI_AUTH: ${STORE_PASSWORD}
     volumes:
       - ./server.conf:/etc/server.conf:ro
+      - ./start-server.sh:/etc/start-server.sh:ro
       - store:/data
     healthcheck:
       test: [CMD-SHELL, valkey-cli ping | grep -q PONG]

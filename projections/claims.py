@@ -17,6 +17,7 @@ from .actions import FINAL, WAITING, ActionState
 from .event_queries import history, parse_seq
 from .ledger import TenantLedger
 from .verdicts import Finding, Verdict, Word, verdict_of
+from .webhook_args import args_are_a_payload
 
 _SHAPES: Final = (
     'A claim is {"claim": "completed", "action_id": "..."} '
@@ -80,8 +81,14 @@ def parse_claim(record: object) -> Claim:
     return shaped(Claim, record, "a claim")
 
 
-async def check_claim(tenant: TenantLedger, claim: object) -> Verdict:
-    """Raises InputError if it is not a claim. An id that the ledger lacks is `unproven`."""
+async def check_claim(
+    tenant: TenantLedger, claim: object, *, reads_payloads: bool = True
+) -> Verdict:
+    """Raises InputError if it is not a claim. An id that the ledger lacks is `unproven`.
+
+    Without `reads_payloads`, args that are a webhook's whole payload are not compared. The verdicts
+    would let the claimant find out their values, one guess at a time.
+    """
     said = parse_claim(claim)
     id_ = said.id if said.id is not None else str(said.action_id or said.call_id)
     if said.tenant not in (None, tenant.name):
@@ -97,7 +104,7 @@ async def check_claim(tenant: TenantLedger, claim: object) -> Verdict:
     evidence: list[int] = []
     if said.claim:
         past = await _past(tenant, "action", str(said.action_id), said.at)
-        findings += await _about_action(tenant, said, past)
+        findings += await _about_action(tenant, said, past, reads_payloads)
         evidence += past.turns
     if said.transfer_claim:
         past = await _past(tenant, "call", str(said.call_id), said.at)
@@ -136,7 +143,9 @@ async def _past(tenant: TenantLedger, kind: str, id_: str, at: Moment | None) ->
     return _Past(f"{kind} {id_!r}", state, turns, " at the claimed time" if at else "")
 
 
-async def _about_action(tenant: TenantLedger, claim: Claim, past: _Past) -> list[Finding]:
+async def _about_action(
+    tenant: TenantLedger, claim: Claim, past: _Past, reads_payloads: bool
+) -> list[Finding]:
     action: ActionState | None = past.state
     if action is None:
         reason = f"The ledger holds no {past.name}{past.when}, so no receipt exists."
@@ -147,7 +156,14 @@ async def _about_action(tenant: TenantLedger, claim: Claim, past: _Past) -> list
     if claim.run not in (None, action.run):
         owner = f"run {action.run!r}" if action.run else "no run"
         findings.append(Finding("contradicted", f"It belongs to {owner}."))
-    if claim.args:
+    if (
+        claim.args
+        and not reads_payloads
+        and await args_are_a_payload(tenant, str(claim.action_id), action.requester, action.digest)
+    ):
+        reason = "Its args are a webhook's whole payload, which this key's role may not check."
+        findings.append(Finding("unproven", reason))
+    elif claim.args:
         args = content((await tenant.log.bodies([action.request]))[action.request]).get("args")
         if args is None:
             findings.append(Finding("unproven", "Its args are not stored, or have been erased."))

@@ -1,5 +1,6 @@
 """Who is calling, and what each role may do."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Final
 
@@ -9,14 +10,18 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from ...ledger.errors import StoreUnavailable
 from ...projections.keys import ROLES, Role, subject
 from ...projections.ledger import Ledger
+from ...projections.records import Action
 from ..api_keys import ApiKey, BadKey, authenticate
 from .messages import read_json
+from .payload_privacy import without_payloads
 from .problems import Forbidden
 
+READ_PAYLOAD_ARGS: Final = "read args that are a webhook's whole payload"
 MAY: Final[dict[str, tuple[Role, ...]]] = {
     "read": ROLES,
     "act": ("agent", "admin"),
     "decide": ("approver", "admin"),
+    READ_PAYLOAD_ARGS: ("approver", "auditor", "admin"),
     "read bodies or the config": ("auditor", "admin"),
     "replay the log, as this `at` would": ("auditor", "admin"),
 }
@@ -36,12 +41,21 @@ class Caller:
         self._secret = secret
         self._subject = subject(key.id)
 
+    def may(self, deed: str) -> bool:
+        return self._role in MAY[deed]
+
     def require(self, deed: str) -> None:
-        if self._role not in MAY[deed]:
+        if not self.may(deed):
             raise Forbidden(
                 f"A key with the role {self._role} may not {deed}. "
                 f"That takes the role {' or '.join(MAY[deed])}."
             )
+
+    async def readable(self, actions: Sequence[Action]) -> list[Action]:
+        """The actions, less what this role may not read. All that are sent to it pass here."""
+        if self.may(READ_PAYLOAD_ARGS):
+            return list(actions)
+        return await without_payloads(self.tenant, actions)
 
     async def confirm(self) -> None:
         """After any wait: the key may have been revoked meanwhile."""

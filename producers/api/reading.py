@@ -16,7 +16,7 @@ from ...projections.past import as_of
 from ...projections.records import Record
 from ...projections.verdicts import Verdict
 from . import streaming
-from .access import Caller, Reader
+from .access import READ_PAYLOAD_ARGS, Caller, Reader
 from .messages import Parameters, answer, read_query, takes
 from .problems import documented
 from .waiting import Waiting, awaited
@@ -74,7 +74,8 @@ def install(app: FastAPI) -> None:
 
 async def _judge(caller: Reader) -> Response:
     read_query(caller.request, Parameters)
-    return answer(await check_claim(caller.tenant, await caller.body()))
+    claim, payloads = await caller.body(), caller.may(READ_PAYLOAD_ARGS)
+    return answer(await check_claim(caller.tenant, claim, reads_payloads=payloads))
 
 
 def _parameters(base: type[Parameters], *names: str) -> Any:
@@ -121,6 +122,8 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
         paging = Paging(query.limit, query.cursor, filters.pop("since", None), query.newest_first)
         tenant = await _ledger(caller, query, replays=not streams)
         page = await readable.page(tenant, paging, **filters)
+        if kind == "actions":
+            page = page._replace(items=await caller.readable(page.items))
         return answer(page_of.model_validate(page._asdict()))
 
 

@@ -51,9 +51,13 @@ async def _gone(request: Request) -> None:
 
 
 async def awaited(caller: Caller, action: Action, waiting: Waiting) -> Action:
-    """The action once it is final, or as it stands when the wait is over."""
-    if action.final or not waiting.wait:
-        return action
+    """The action once it is final or the wait is over, as far as the caller may read it."""
+    if waiting.wait and not action.final:
+        action = await _after_waiting(caller, action, waiting)
+    return (await caller.readable([action]))[0]
+
+
+async def _after_waiting(caller: Caller, action: Action, waiting: Waiting) -> Action:
     ids = [action.action_id]
     wait = wait_for(caller.tenant, ids, waiting.wait, stop_for_person=waiting.stop_for_person)
     found = await while_wanted(caller.request, wait, caller.revoked())

@@ -22,7 +22,7 @@ from .presence import LiveWorker
 _RECENT_US: Final = 300 * SECOND
 _QUANTILES: Final = (0.5, 0.9, 0.99)
 
-# Without the prefix. A name that ends in `_total` is a counter's, and any other a gauge's.
+# Without the prefix.
 MEANINGS: Final = {
     "store_up": "Whether the store takes writes.",
     "healthy": "Whether /healthz of this process says 200.",
@@ -59,12 +59,16 @@ def families(figures: Iterable[Figure]) -> Iterator[Metric]:
         by_name[figure.name].append(figure)
     for name, samples in by_name.items():
         stem = name.removesuffix("_total")
-        family = Metric(
-            f"counterfoil_{stem}", MEANINGS[name], "gauge" if stem == name else "counter"
-        )
+        family = Metric(f"counterfoil_{stem}", MEANINGS[name], _type_of(samples[0]))
         for _, labels, value in samples:
             family.add_sample(f"counterfoil_{name}", labels, value)
         yield family
+
+
+def _type_of(figure: Figure) -> str:
+    if "quantile" in figure.labels:  # Prometheus reserves this label for summaries.
+        return "summary"
+    return "counter" if figure.name.endswith("_total") else "gauge"
 
 
 async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> AsyncIterator[Figure]:

@@ -6,7 +6,8 @@ import logging
 import socket
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Final
+from functools import partial
+from typing import Any, Final
 
 import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,12 +17,13 @@ from ..producers.api import create_app
 from ..producers.api.problems import ProblemResponse
 from ..projections.ledger import Ledger
 from . import console
+from .connection_limits import Limits, WaitingRoom
+from .http_connection import Connection
 from .monitoring.health import WorkerCheck
 from .monitoring.routes import monitored
 
 _BACKLOG: Final = 2_048
 _GRACE_SECONDS = 10
-_KEEP_ALIVE_SECONDS = 75  # Longer than load balancers keep theirs, or they meet closed connections.
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -39,11 +41,11 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def settings(app: ASGIApp) -> uvicorn.Config:
+def settings(app: ASGIApp, protocol: Any = "httptools") -> uvicorn.Config:
     return uvicorn.Config(
         app,
         interface="asgi3",
-        http="httptools",
+        http=protocol,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -51,7 +53,6 @@ def settings(app: ASGIApp) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
 
@@ -88,8 +89,9 @@ def url_of(listener: socket.socket) -> str:
 class Server(uvicorn.Server):
     """Made and run on the ledger's event loop. Callers queue at the socket until it runs."""
 
-    def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
-        super().__init__(settings(app))
+    def __init__(self, app: ASGIApp, listener: socket.socket, room: WaitingRoom) -> None:
+        super().__init__(settings(app, partial(Connection, room)))
+        self.room = room
         self._listener = listener
         self.url = url_of(listener)
         logging.getLogger("uvicorn").handlers = logging.getLogger("counterfoil").handlers
@@ -97,6 +99,11 @@ class Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # They belong to the command, which has more than this to stop.
+
+    async def on_tick(self, counter: int) -> bool:
+        """uvicorn calls it ten times a second, which is cheaper than a timer for each request."""
+        self.room.drop_overdue(asyncio.get_running_loop().time())
+        return await super().on_tick(counter)
 
     async def answer_until_stopped(self) -> None:
         await self.serve([self._listener])
@@ -109,11 +116,17 @@ class ApiServer(Server):
     """The API, the console, health and metrics. `workers` are those that this process runs."""
 
     def __init__(
-        self, ledger: Ledger, listener: socket.socket, workers: Sequence[WorkerCheck] = ()
+        self,
+        ledger: Ledger,
+        listener: socket.socket,
+        workers: Sequence[WorkerCheck] = (),
+        limits: Limits | None = None,
     ) -> None:
         self.app = create_app(ledger)
         console.install(self.app)
-        super().__init__(answering_when_cut_off(monitored(self.app, ledger, workers)), listener)
+        room = WaitingRoom(limits or Limits())
+        served = answering_when_cut_off(monitored(self.app, ledger, workers, room))
+        super().__init__(served, listener, room)
 
     def stop(self) -> None:
         """Requests in hand are answered first. Streams and waits end now."""

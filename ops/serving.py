@@ -12,6 +12,7 @@ from ..ledger.store import Store
 from ..producers.api_keys import create_key, list_keys
 from ..producers.decisions import login_name
 from ..projections.ledger import Ledger, TenantLedger
+from .connection_limits import allow_more_open_files
 from .http_server import ApiServer, listen
 from .inventory import config_with_tools
 from .invocation import Invocation, on_stop_signal
@@ -33,6 +34,7 @@ class _Worker(Protocol):
 
 async def run_api(invocation: Invocation, host: str, port: int, log: str | None) -> None:
     config, log_format = invocation.config(), logs.chosen_format(log)
+    allow_more_open_files()
     with listen(host, port) as listener:
         _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
@@ -45,6 +47,7 @@ async def run_everything(
     invocation: Invocation, host: str, port: int, count: int, log: str | None
 ) -> None:
     config, log_format = invocation.config(), logs.chosen_format(log)
+    allow_more_open_files()
     with listen(host, port) as listener:
         if config.path is None:
             await config_with_tools(invocation)  # It asks for a config unless there are tools.

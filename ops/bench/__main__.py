@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, hook, kills, peers, runs, scale, sealing, webhooks
+from . import actions, audit, console, hook, kills, peers, runs, scale, sealing, uploads, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
 from .measuring import Report
@@ -22,6 +22,7 @@ BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "hook": hook.run,
     "console": console.run,
     "webhooks": webhooks.run,
+    "uploads": uploads.run,
     "pages": webhooks.run_pages,
     "sealing": sealing.run,
     "audit": audit.run,

@@ -3,12 +3,13 @@
 import asyncio
 import hmac
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Final
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -19,7 +20,6 @@ from ...projections.ledger import Ledger
 from .figures import Figure, families, figures_of
 from .health import Health, HealthCheck
 from .presence import LiveWorker, live_workers
-from .traffic import Traffic
 
 MEDIA_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -48,12 +48,13 @@ class _Collected:
 
 
 class Metrics:
-    def __init__(self, ledger: Ledger, health: HealthCheck, traffic: Traffic) -> None:
+    def __init__(
+        self, ledger: Ledger, health: HealthCheck, collectors: Sequence[Collector]
+    ) -> None:
         self._ledger = ledger
         self._health = health
-        self._traffic = traffic
         self._token = operator_token()
-        self._process = ProcessCollector(registry=None)
+        self._collectors = [*collectors, ProcessCollector(registry=None)]
 
     async def respond(self, request: Request) -> Response:
         given = request.headers.get("authorization", "")
@@ -88,7 +89,7 @@ class Metrics:
         ]
         if not isinstance(health, StoreError):
             figures.append(Figure("workers", {}, len(await self._workers())))
-        return [*families(figures), *self._traffic.collect(), *self._process.collect()]
+        return [*families(figures), *(m for part in self._collectors for m in part.collect())]
 
     async def _workers(self) -> list[LiveWorker]:
         try:

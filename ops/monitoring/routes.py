@@ -8,16 +8,19 @@ from starlette.types import ASGIApp
 
 from ...producers.api.problems import documented
 from ...projections.ledger import Ledger
+from ..connection_limits import WaitingRoom
 from .health import Health, HealthCheck, WorkerCheck
 from .metrics import Metrics
 from .traffic import Traffic
 
 
-def monitored(app: FastAPI, ledger: Ledger, workers: Sequence[WorkerCheck]) -> ASGIApp:
+def monitored(
+    app: FastAPI, ledger: Ledger, workers: Sequence[WorkerCheck], room: WaitingRoom
+) -> ASGIApp:
     """Serve what this returns, so that requests are counted."""
     traffic = Traffic(app, ledger.config.sources_by_id)
     check = HealthCheck(ledger.store, workers)
-    figures = Metrics(ledger, check, traffic)
+    figures = Metrics(ledger, check, [traffic, room])
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", response_model=Health, responses=documented(503))

@@ -14,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...producers.api import webhooks
+from ..http_connection import DROPPED_WITH
 from .logs import ACTIVITY
 
 _BOUNDS: Final = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -44,7 +45,8 @@ class Traffic:
 
         def counting(message: Message) -> Awaitable[None]:
             if "status" in message:  # The start of the response, so a stream is timed to there.
-                self._count(scope, message["status"], perf_counter() - began)
+                status = scope.get(DROPPED_WITH) or message["status"]
+                self._count(scope, status, perf_counter() - began)
             return send(message)
 
         await self._app(scope, receive, counting)

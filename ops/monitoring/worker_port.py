@@ -14,10 +14,13 @@ from ...ledger.store import Store
 from ...ledger.units import SECOND
 from ...projections.ledger import Ledger
 from ...workers.worker import WorkerLoop
+from ..connection_limits import MIB, Limits, WaitingRoom
 from ..http_server import Server
 from .routes import monitored
 
 _LEAST_STALL_SECONDS = 1.0  # A sweep comes every 0.2 s, however short the lease.
+# No route here takes a body, and the process's memory and file descriptors are the handlers'.
+_LIMITS = Limits(body_seconds=10, unverified_bytes=8 * MIB, waiting_connections=128)
 
 
 @asynccontextmanager
@@ -44,7 +47,8 @@ async def worker_port(
 
     async def start() -> tuple[Ledger, Server, asyncio.Task[None]]:
         ledger = await Ledger.open(config, url)
-        server = Server(monitored(FastAPI(openapi_url=None), ledger, [check]), listener)
+        room = WaitingRoom(_LIMITS)
+        server = Server(monitored(FastAPI(openapi_url=None), ledger, [check], room), listener, room)
         return ledger, server, asyncio.create_task(server.answer_until_stopped())
 
     async def stop(ledger: Ledger, server: Server, serving: asyncio.Task[None]) -> None:

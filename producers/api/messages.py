@@ -1,5 +1,6 @@
 """What requests carry and responses return: bodies, queries and records."""
 
+from io import BytesIO
 from typing import Any, Final, TypeVar, get_args, get_origin
 
 from pydantic import ConfigDict
@@ -15,6 +16,8 @@ from .problems import TooLarge
 
 # Args may take 1 MiB, and three times that where a client escapes all that is not ASCII.
 MAX_JSON_BYTES: Final = 4 * values.MAX_BYTES
+# Under this key of a request's scope, a server may put a function for `note_verified` to call.
+ON_VERIFIED: Final = "counterfoil.on_verified"
 
 
 class Parameters(Shape):
@@ -26,24 +29,30 @@ class Parameters(Shape):
 P = TypeVar("P", bound=Parameters)
 
 
+def note_verified(scope: Scope) -> None:
+    """The caller has shown a good key, so the request no longer counts as a stranger's."""
+    if on_verified := scope.get(ON_VERIFIED):
+        on_verified()
+
+
 async def read_body(
     scope: Scope, receive: Receive, declared: str | None, limit: int, named: str = ""
 ) -> bytes:
     """Never holds more than the limit, whatever length was declared, if any."""
     if declared and declared.isdecimal() and (len(declared) > 20 or int(declared) > limit):
         raise _too_large(limit, named)
-    chunks, size = [], 0
+    body = BytesIO()  # A list of pieces would take many times the size of a body sent bytewise.
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
             raise InputError("The connection closed before the whole body had arrived.")
-        chunks.append(chunk := message.get("body", b""))
         ended = not message.get("more_body")
-        if (size := size + len(chunk)) > limit:
+        body.write(message.pop("body", b""))
+        if body.tell() > limit:
             scope["counterfoil.body_ended"] = ended
             raise _too_large(limit, named)
         if ended:
-            return b"".join(chunks)
+            return body.getvalue()
 
 
 def _too_large(limit: int, named: str) -> TooLarge:
@@ -65,6 +74,8 @@ async def read_json(request: Request) -> Any:
 
 
 def read_query(request: Request, model: type[P]) -> P:
+    """Each route that takes a key calls this first, once the key has been checked."""
+    note_verified(request.scope)
     given: dict[str, Any] = {}
     for name, value in request.query_params.multi_items():
         field = model.model_fields.get(name)

@@ -51,6 +51,18 @@ class TooLarge(CounterfoilError):
     """The request's body is past its limit."""
 
 
+class HeadersTooLarge(CounterfoilError):
+    """The request's URL and headers are past their limit."""
+
+
+class TooSlow(CounterfoilError):
+    """The request did not arrive in time."""
+
+
+class Busy(CounterfoilError):
+    """The server has no room for the request now. Sending it again is safe."""
+
+
 class WrongMethod(CounterfoilError):
     def __init__(self, method: str, allowed: str) -> None:
         super().__init__(f"This route does not take {method[:20]}. Use {allowed}.")
@@ -66,8 +78,11 @@ _ANSWERS: Final[list[tuple[type[Exception], int, str, str]]] = [
     (OwnAction, 403, "own_action", ""),
     (NotFound, 404, "not_found", ""),
     (WrongMethod, 405, "wrong_method", ""),
+    (TooSlow, 408, "too_slow", ""),
     (Conflict, 409, "conflict", ""),
     (TooLarge, 413, "too_large", ""),
+    (HeadersTooLarge, 431, "headers_too_large", ""),
+    (Busy, 503, "busy", ""),
     (ConfigError, 503, "config_unusable", "The server's config cannot be used. See its log."),
     (InputError, 400, "bad_request", ""),
     (
@@ -134,7 +149,7 @@ _MEANINGS: Final = {
     404: "There is no such record in this tenant.",
     409: "It does not apply to the record as it stands.",
     413: "The body is past its limit.",
-    503: "The store is unavailable. Nothing was acknowledged.",
+    503: "The store is unavailable, or the server is busy. Nothing was acknowledged.",
 }
 
 

@@ -19,23 +19,23 @@ from support.signing import SECRET, signed
 class Api:
     """Serves a project's config as it is now, until the test ends."""
 
-    def __init__(self, project):
-        self._exits = project.exits
+    def __init__(self, project, limits=None):
+        self.exits = project.exits
         self._loop = uvloop.new_event_loop()
         thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         thread.start()
-        self._exits.callback(self._loop.close)
-        self._exits.callback(thread.join)
-        self._exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+        self.exits.callback(self._loop.close)
+        self.exits.callback(thread.join)
+        self.exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
         self.ledger = self.run(Ledger.open(load_config(project.config), project.url))
-        self._exits.callback(lambda: self.run(self.ledger.close()))
-        listener = self._exits.enter_context(listen("127.0.0.1", 0))
+        self.exits.callback(lambda: self.run(self.ledger.close()))
+        self.listener = listener = self.exits.enter_context(listen("127.0.0.1", 0))
         self.port = listener.getsockname()[1]
-        self.server = ApiServer(self.ledger, listener)
+        self.server = ApiServer(self.ledger, listener, limits=limits)
         self.url = self.server.url
         serving = self.server.answer_until_stopped()
         self._serving = asyncio.run_coroutine_threadsafe(serving, self._loop)
-        self._exits.callback(self.stop)
+        self.exits.callback(self.stop)
         self.anonymous = self.using(None)
 
     def run(self, coroutine):
@@ -51,7 +51,7 @@ class Api:
         # There is no TLS here, and loading the certificates is most of the cost of a client.
         client = httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=False)
         client.key = key
-        return self._exits.enter_context(client)
+        return self.exits.enter_context(client)
 
     def caller(self, role="agent", tenant="default", name=None):
         """An httpx client with a new key, which it keeps as `.key`, and its `.actor`."""
@@ -76,7 +76,7 @@ class Api:
 
     def begin(self, request_line, *headers):
         """A socket on which a request's head has been sent, for what httpx will not do."""
-        link = self._exits.enter_context(socket.create_connection(("127.0.0.1", self.port), 60))
+        link = self.exits.enter_context(socket.create_connection(("127.0.0.1", self.port), 60))
         lines = [f"{request_line} HTTP/1.1", f"Host: 127.0.0.1:{self.port}", *headers, "", ""]
         link.sendall("\r\n".join(lines).encode())
         return link

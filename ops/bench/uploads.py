@@ -1,0 +1,165 @@
+"""What stalled uploads and one large webhook cost a server. It reads `/proc`, so it needs Linux."""
+
+import base64
+import hashlib
+import hmac
+import http.client
+import json
+import random
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..processes import command_line
+from .measuring import Report
+from .systems import Ours
+
+_SECRET = "a secret for the benchmark"
+_ROUTE = "/v1/webhooks/pushes"
+_MB = 10**6
+
+
+class _Server:
+    """A new one for each figure, since a process's peak memory never falls."""
+
+    def __init__(self, exits: ExitStack) -> None:
+        ours = Ours(exits, sources=[{"id": "pushes", "provider": "github", "secrets": [_SECRET]}])
+        command = command_line("serve", "--url", ours.server.url, "--port", "0", "--json")
+        process = subprocess.Popen(
+            command, cwd=ours.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        exits.enter_context(process)
+        exits.callback(process.kill)
+        record = json.loads(next(iter(process.stdout or ())))
+        self.pid, self._port, self._exits = process.pid, urlsplit(record["url"]).port, exits
+        self.deliver(b"{}")
+
+    def deliver(self, body: bytes = b"") -> float:
+        """The seconds until a genuine webhook is acknowledged. The default is a small new one."""
+        body = body or b'{"number": %d}' % time.time_ns()
+        signature = hmac.new(_SECRET.encode(), body, "sha256").hexdigest()
+        headers = {"X-Hub-Signature-256": f"sha256={signature}", "X-GitHub-Event": "push"}
+        with closing(http.client.HTTPConnection("127.0.0.1", self._port)) as link:
+            began = time.perf_counter()
+            link.request("POST", _ROUTE, body, headers)
+            if (status := link.getresponse().status) != 200:
+                raise RuntimeError(f"The server answered a genuine webhook with {status}.")
+            return time.perf_counter() - began
+
+    def stall_after(self, data: bytes) -> socket.socket:
+        link = self._exits.enter_context(socket.create_connection(("127.0.0.1", self._port)))
+        with suppress(ConnectionError):  # The server may drop it.
+            link.sendall(data)
+        return link
+
+
+def _memory_mb(pid: int, figure: str = "VmRSS") -> float:
+    with suppress(OSError):  # The process has just ended.
+        if found := re.search(rf"{figure}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            return int(found[1]) * 1024 / _MB
+    return 0
+
+
+def _with_children_mb(pid: int) -> float:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for path in lists for child in path.read_text().split()]
+    return sum(map(_memory_mb, [pid, *children]))
+
+
+def run(report: Report) -> None:
+    if sys.platform != "linux":
+        print("  This benchmark needs Linux.")
+        return
+    for count, size in ((30, report.size(20 * _MB)), (report.size(5_000), 60_000)):
+        _stalled(report, count, size)
+    size = report.size(23 * _MB)
+    _large(report, "JSON objects", _objects(size))
+    _large(report, "base64 text", _audio(size))
+    _half_open(report, report.size(500), report.size(65))
+
+
+def _rounds(report: Report, title: str, once: Callable[[_Server], dict[str, float]]) -> None:
+    samples: dict[str, list[float]] = {}
+    for _ in range(report.rounds):
+        with ExitStack() as exits:
+            for name, figure in once(_Server(exits)).items():
+                samples.setdefault(name, []).append(figure)
+    report.show(title, "", samples)
+
+
+def _stalled(report: Report, count: int, size: int) -> None:
+    head = f"POST {_ROUTE} HTTP/1.1\r\nHost: bench\r\nContent-Length: {size + 1}\r\n\r\n"
+    upload = head.encode() + b" " * size
+
+    def once(server: _Server) -> dict[str, float]:
+        before = _memory_mb(server.pid)
+        for _ in range(count):
+            server.stall_after(upload)
+        time.sleep(0.5)  # For the server to read what the kernel still holds.
+        return {
+            "an ordinary delivery, ms": 1_000 * server.deliver(),
+            "the server's growth, MB": _memory_mb(server.pid, "VmHWM") - before,
+        }
+
+    _rounds(report, f"{count:,} uploads that stall after {size:,} bytes", once)
+
+
+def _objects(size: int) -> bytes:
+    commits = [
+        {
+            "id": hashlib.sha256(b"%d" % number).hexdigest()[:40],
+            "message": f"Fix thing {number}",
+            "author": {"name": "A B", "email": "a@example.com"},
+            "added": ["a/b.py"],
+            "number": number,
+            "distinct": True,
+        }
+        for number in range(size // 191)
+    ]
+    return json.dumps({"commits": commits}).encode()
+
+
+def _audio(size: int) -> bytes:
+    return b'{"audio": "%s"}' % base64.b64encode(random.randbytes(size * 3 // 4))
+
+
+def _large(report: Report, kind: str, body: bytes) -> None:
+    def once(server: _Server) -> dict[str, float]:
+        waits, together = [server.deliver()], [0.0]
+        with ThreadPoolExecutor() as pool:
+            large = pool.submit(server.deliver, body)
+            while not large.done():
+                waits.append(server.deliver())
+                together.append(_with_children_mb(server.pid))
+                time.sleep(0.005)
+        peak = _memory_mb(server.pid, "VmHWM")
+        return {
+            "until it is acknowledged, ms": 1_000 * large.result(),
+            "the longest wait of other webhooks, ms": 1_000 * max(waits),
+            "the server's peak, MB": peak,
+            "the peak with its child process, MB": max(peak, *together),
+        }
+
+    _rounds(report, f"A genuine webhook of {len(body):,} bytes of {kind}", once)
+
+
+def _half_open(report: Report, count: int, seconds: int) -> None:
+    halves = (b"POST / HTTP/1.1\r\nHost: be", b"POST %s HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
+    with ExitStack() as exits:
+        server = _Server(exits)
+        files = Path(f"/proc/{server.pid}/fd")
+        before = len(list(files.iterdir()))
+        for number in range(count):
+            server.stall_after(halves[number % 2].replace(b"%s", _ROUTE.encode()))
+        time.sleep(seconds)
+        left = max(0, len(list(files.iterdir())) - before)
+    report.show(
+        f"{count} connections that send half a request", "", {f"open after {seconds} s": [left]}
+    )

@@ -1,0 +1,287 @@
+"""One HTTP connection: uvicorn's, held to the limits of its listener.
+
+uvicorn limits neither the time that a request takes to arrive nor the size of its headers. The
+limits are enforced here, below every route, so that no route can be without them.
+"""
+
+import asyncio
+from typing import Any, Final
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
+
+from ..ledger.errors import CounterfoilError, InputError
+from ..producers.api.messages import ON_VERIFIED
+from ..producers.api.problems import Busy, HeadersTooLarge, ProblemResponse, TooSlow
+from .connection_limits import Limits, Reason, WaitingRoom
+
+# A dropped request's scope holds the status that its sender got under this key.
+DROPPED_WITH: Final = "counterfoil.dropped_with"
+
+_REQUEST: Final = "counterfoil.request"
+_MAX_HEADERS: Final = 128
+_MAX_PIPELINED: Final = 32
+_BYTES_OF_ANY_REQUEST: Final = 16 * 1024  # What its Python objects take, however short it is.
+_LINGER_SECONDS: Final = 5
+# A sender with more of its earlier answers unread gets no further one. At twice this size, uvicorn
+# would make the route wait for that sender, with no time limit.
+_MAX_UNREAD_BYTES: Final = 32 * 1024
+
+
+class _Request:
+    """Its bytes count from the first until it is answered, or its caller has shown a key."""
+
+    __slots__ = ("counted", "cycle", "room", "size")
+
+    def __init__(self, room: WaitingRoom) -> None:
+        self.room = room
+        self.cycle: RequestResponseCycle | None = None  # Once the headers are complete.
+        self.counted = True
+        self.size = _BYTES_OF_ANY_REQUEST
+        room.unverified_bytes += _BYTES_OF_ANY_REQUEST
+
+    def release(self) -> None:
+        self.room.unverified_bytes -= self.size
+        self.size, self.counted = 0, False
+
+
+class _StopParsing(Exception):
+    pass
+
+
+class Connection(HttpToolsProtocol):
+    def __init__(self, room: WaitingRoom, **uvicorns: Any) -> None:
+        super().__init__(**uvicorns)
+        self._room = room
+        self._limits = room.limits
+        self._application, self.app = self.app, self._serve
+        self._arriving: _Request | None = None
+        self._newest: _Request | None = None
+        self._unanswered: list[_Request] = []  # Oldest first. Their headers are complete.
+        self._bytes_outside_body = 0  # Since the headers ended, or the last piece of a body came.
+        self._unsent_bytes = 0  # Of the last answer, when the connection was last found idle.
+        self._dropped = False
+
+    @property
+    def arriving_bytes(self) -> int:
+        return self._arriving.size if self._arriving else 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._room.begin_wait(self, self.loop.time() + self._limits.header_seconds)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._abandon_all()
+        self._room.deadlines.pop(self, None)
+        super().connection_lost(exc)
+        self._forget_requests()
+        self.app = self._application  # Without this cycle, its memory is freed at once.
+
+    def data_received(self, data: bytes) -> None:
+        if self._dropped:
+            return
+        room, size, arriving = self._room, len(data), self._arriving
+        # Once an answer has begun, the rest of that request's body is thrown away as it comes.
+        kept = arriving is None or (
+            arriving.counted and not (arriving.cycle and arriving.cycle.response_started)
+        )
+        is_tight = room.unverified_bytes + size > room.bytes_for_large
+        if kept and is_tight and not room.make_room(self, size):
+            self._refuse("memory")
+            return
+        self._bytes_outside_body += size
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade:
+            pass  # The offer of another protocol is ignored, as HTTP allows.
+        except httptools.HttpParserError:
+            if not self._dropped:
+                self._refuse("malformed")
+            return
+        newest = self._newest
+        if newest and newest.counted and (kept or newest is not arriving):
+            newest.size += size
+            room.unverified_bytes += size
+        # This also covers what a chunked body may have between and after its chunks.
+        if self._bytes_outside_body > self._limits.header_bytes or (
+            self._arriving and len(self.headers) > _MAX_HEADERS
+        ):
+            self._refuse("headers")
+
+    def on_message_begin(self) -> None:
+        if len(self._unanswered) >= _MAX_PIPELINED:
+            self._refuse("pipelining")
+            raise _StopParsing
+        super().on_message_begin()
+        self._arriving = self._newest = _Request(self._room)
+        self._room.begin_wait(self, self.loop.time() + self._limits.header_seconds)
+
+    def on_headers_complete(self) -> None:
+        limit, request = self._limits.header_bytes, self._arriving
+        # The count may include the body's beginning, so past the limit it takes an exact sum.
+        if len(self.headers) > _MAX_HEADERS or (
+            self._bytes_outside_body > limit
+            and len(self.url) + sum(len(name) + len(text) for name, text in self.headers) > limit
+        ):
+            self._refuse("headers")
+        if request is None or self._dropped:
+            raise _StopParsing
+        self._bytes_outside_body = 0
+        scope: dict[str, Any] = self.scope  # type: ignore[assignment]
+        scope[_REQUEST], scope[ON_VERIFIED] = request, request.release
+        super().on_headers_complete()
+        request.cycle = self.cycle
+        self._unanswered.append(request)
+        self._room.deadlines[self] = self.loop.time() + self._limits.body_seconds
+
+    def on_body(self, body: bytes) -> None:
+        self._bytes_outside_body = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if len(self.headers) > _MAX_HEADERS:
+            self._refuse("headers")
+            raise _StopParsing
+        super().on_message_complete()
+        request, self._arriving, self._bytes_outside_body = self._arriving, None, 0
+        if self._unanswered:
+            del self._room.deadlines[self]
+        elif request:  # It was answered before its body had ended.
+            request.release()
+            self._become_idle()
+
+    def on_response_complete(self) -> None:
+        del self._unanswered[0]
+        if self.transport.is_closing():
+            self._close_once_sent()
+        elif self.pipeline:
+            super().on_response_complete()
+        else:  # uvicorn would start a timer here, which the waiting room makes needless.
+            self.flow.resume_reading()
+            if self._arriving is None:
+                self._become_idle()
+
+    async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
+        request: _Request = scope.pop(_REQUEST)
+        try:
+            if self.transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
+                self._close_once_sent()
+            else:
+                await self._application(scope, receive, send)
+        finally:
+            if request is not self._arriving:
+                request.release()
+            del scope[ON_VERIFIED]  # Without this cycle, its memory is freed at once.
+
+    def _become_idle(self) -> None:
+        self._forget_requests()
+        self._unsent_bytes = self.transport.get_write_buffer_size()
+        self._room.begin_wait(self, self.loop.time() + self._limits.idle_seconds)
+
+    def _close_once_sent(self) -> None:
+        self._abandon_all()
+        self.transport.close()
+        self._become_idle()
+
+    def drop(self, reason: Reason) -> None:
+        if self._arriving:
+            self._refuse(reason)
+        elif (
+            reason == "timeout" and 0 < self.transport.get_write_buffer_size() < self._unsent_bytes
+        ):
+            self._become_idle()  # A slow reader is still taking a large answer.
+        else:
+            self.transport.abort()
+
+    def shutdown(self) -> None:
+        if self._dropped and not self._unanswered:
+            self.transport.abort()
+        else:
+            super().shutdown()
+
+    def _refuse(self, reason: Reason) -> None:
+        """Turns down the request that is arriving, and reads no other from this connection."""
+        self._room.dropped[reason] += 1
+        self._room.deadlines.pop(self, None)
+        response = ProblemResponse(_error(reason, self._limits))
+        cycle = self._arriving.cycle if self._arriving else None
+        if cycle:
+            cycle.scope[DROPPED_WITH] = response.status_code  # type: ignore[typeddict-unknown-key]
+        self._abandon_arriving()
+        self._forget_requests()
+        if self._unanswered and (last := self._unanswered[-1].cycle):
+            # Answers go in order. Its sender gets those that are due, and sends the rest again.
+            last.keep_alive, self.cycle = False, last
+            return
+        if not (cycle and cycle.response_started) and not self.transport.is_closing():
+            headers = (b"%s: %s\r\n" % header for header in response.raw_headers)
+            head = b"".join([STATUS_LINE[response.status_code], *headers])
+            self.transport.write(head + b"connection: close\r\n\r\n" + response.body)
+        if reason in ("timeout", "connections") or self.transport.is_closing():
+            self.transport.close()
+            self.loop.call_later(_LINGER_SECONDS, self.transport.abort)
+        else:
+            # Most clients read no answer until they have sent everything. Closing now would
+            # show them only a reset, so what they still send is thrown away for a while.
+            self.transport.write_eof()
+            self.flow.resume_reading()
+            self._unsent_bytes = 0
+            self._room.begin_wait(self, self.loop.time() + _LINGER_SECONDS)
+
+    def _abandon_arriving(self) -> None:
+        request, self._arriving, self._dropped = self._arriving, None, True
+        self.parser = None  # type: ignore[assignment]  # It holds any unfinished header.
+        if request is None:
+            return
+        request.release()
+        if request.cycle:
+            _disconnect(request.cycle)
+        if request in self._unanswered:
+            self._unanswered.pop()
+            if self.pipeline:
+                self.pipeline.popleft()
+
+    def _abandon_all(self) -> None:
+        """A request whose route is running keeps its bytes until that route has ended."""
+        self._abandon_arriving()
+        queued = [cycle for cycle, _ in self.pipeline]
+        for request in self._unanswered:
+            if request.cycle in queued:
+                request.release()
+            if request.cycle:
+                _disconnect(request.cycle)
+        self._unanswered.clear()
+        self.pipeline.clear()
+
+    def _forget_requests(self) -> None:
+        """uvicorn would keep the last request's headers for as long as the connection lasts."""
+        self.cycle = self.scope = self.headers = self._newest = None  # type: ignore[assignment]
+        self.url = b""
+
+
+def _disconnect(cycle: RequestResponseCycle) -> None:
+    """Its route reads that the sender has left, and whatever it answers goes nowhere."""
+    cycle.disconnected, cycle.waiting_for_100_continue, cycle.body = True, False, bytearray()
+    cycle.message_event.set()
+
+
+def _error(reason: Reason, limits: Limits) -> CounterfoilError:
+    match reason:
+        case "timeout":
+            return TooSlow(
+                f"A request has {limits.header_seconds:g} s for its headers and "
+                f"{limits.body_seconds:g} s for its body, and this one took longer. "
+                "Nothing was stored. Send it again."
+            )
+        case "headers":
+            return HeadersTooLarge(
+                f"The URL and headers are past the limit of {limits.header_bytes // 1024} KiB "
+                f"or {_MAX_HEADERS} headers. Nothing was stored. Send fewer or shorter ones."
+            )
+        case "malformed":
+            return InputError("This is not a valid HTTP/1.1 request. The port does not speak TLS.")
+    return Busy("This server has too many requests in hand. Nothing was stored. Send it again.")

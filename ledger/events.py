@@ -28,6 +28,7 @@ class Type:
     SUCCEEDED: Final = "action.succeeded"
     FAILED: Final = "action.failed"
     RETRIED: Final = "action.retried"
+    REKEYED: Final = "action.rekeyed"
     LOOKED_UP: Final = "action.looked_up"
     EVIDENCE_NOTED: Final = "action.evidence_noted"
     CONTRADICTED: Final = "action.contradicted"
@@ -58,6 +59,20 @@ class Type:
 
 
 TYPES: Final = frozenset(value for name, value in vars(Type).items() if name.isupper())
+
+# These events depend on a config, so each names its own as `data["config"]`. During a rolling
+# deploy, that need not be the config that was logged last.
+DECIDED_BY_CONFIG: Final = frozenset(
+    {
+        Type.ADMITTED,
+        Type.REFUSED,
+        Type.DISPATCHED,
+        Type.RETRIED,
+        Type.WEBHOOK_RECEIVED,
+        Type.CAPSULE_JUDGED,
+        Type.RUN_STARTED,
+    }
+)
 
 
 class Draft(NamedTuple):

@@ -42,9 +42,9 @@ class Generation:
         return await self._call("HMGET", self._keys.state, *fields) if fields else []
 
     async def write(
-        self, position: int, fields: list[str], removed: list[str], added: list[str]
+        self, position: int, fields: list[str], removed: list[str], added: list[str], format_: int
     ) -> None:
-        step = orjson.dumps([fields, removed, added])
+        step = orjson.dumps([fields, removed, added, format_])
         reply = await self._log.run("fill", self._keys, (), self.position, position, step)
         self._raise_if_lost(reply[0])
         self.position = position

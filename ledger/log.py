@@ -18,9 +18,10 @@ from .events import Entry, parse_entry
 from .indexes import Item, Range, parse_member
 from .keys import Keys
 
-# Raise it when a state or an index changes shape. Older projections are then rebuilt on first
-# use, and older processes stop.
-PROJECTION_FORMAT = 1
+# The newest format of projections that this release reads. A tenant is marked with the lowest
+# format that holds its states (`fold.format_of`), so older processes can work beside this one
+# until something is stored that they would misread. From then on they refuse the tenant.
+PROJECTION_FORMAT = 2
 
 _COUNTER_BASE = 10**12
 
@@ -65,6 +66,7 @@ Change = tuple[
     list[str | int],  # counter field, delta (high, low), ...
     list[str],  # index members to remove
     list[str],  # index members to add
+    int,  # the format that the new states need
 ]
 
 
@@ -86,7 +88,7 @@ class Batch(NamedTuple):
 
 class Landed(NamedTuple):
     changes: list[bool]
-    first_seq: int = 0  # Not known for a batch that was sent again.
+    first_seq: int = 0  # Zero if no command landed.
 
 
 class Bodies(dict[str, Body | None]):
@@ -229,10 +231,10 @@ class Log:
             "It must never be trimmed; restore it from a backup."
         )
 
-    async def chain(self, last_seq: int) -> list[Entry]:
-        """One subject's events, oldest first, found by walking back from its last."""
+    async def chain(self, last_seq: int, after: int = 0) -> list[Entry]:
+        """One subject's events after a seq, oldest first, found by walking back from its last."""
         entries: list[Entry] = []
-        while seq := entries[-1].prev if entries else last_seq:
+        while (seq := entries[-1].prev if entries else last_seq) > after:
             if not (found := await self.entries(seq - 1, 1)):
                 raise self.cut_short(position=seq, head=await self.head())
             entries += found

@@ -96,13 +96,14 @@ class Submit:
         body = view.body(existing.request)
         if existing.outcome:
             view.body(existing.outcome)  # For the answer.
-        if body is None:  # Erased. Nothing can be compared, so nothing may run.
-            return None
-        if action_digest(body.salt, screened.capability_id, screened.args) == existing.digest:
-            return None
-        changed = _changed_fields(body.content()["args"], screened.args)
         if existing.capability != screened.capability_id:
             changed = ["capability"]
+        else:
+            if body is None:  # The args were erased and cannot be compared, so nothing may run.
+                return None
+            if action_digest(body.salt, screened.capability_id, screened.args) == existing.digest:
+                return None
+            changed = _changed_fields(body.content()["args"], screened.args)
         return Refusal(
             "arguments_changed",
             f"Action {screened.action_id!r} already exists ({existing.status}) with other values "
@@ -129,6 +130,7 @@ class Submit:
             "detail": detail,
             "warnings": run.warnings if type_ == Type.ADMITTED else None,
             "rule_trace": rules and rules.trace,
+            "config": view.config_digest,
         }
         body = Body.of({"args": screened.args} | {k: v for k, v in notes.items() if v}, self._salt)
         return Draft(
@@ -172,7 +174,8 @@ class Submit:
             action = actions.evolve(None, Fact(*own[0][:4], ""))
         request = content(own[0].body if own else view.body(action.request))
         outcome = content(view.body(action.outcome)) if action.outcome else {}
-        return record(tenant, action_id, action, request, outcome, replayed=not own)
+        revision = decided.revision(self.subject)
+        return record(tenant, action_id, revision, action, request, outcome, replayed=not own)
 
 
 def _changed_fields(before: dict[str, Any], after: dict[str, Any]) -> list[str]:

@@ -12,7 +12,7 @@ from . import admission, decisions
 from .client_parts.connected import default_tenant as default_tenant
 from .client_parts.governing import Governing
 from .client_parts.reading import Reading
-from .decisions import Decision
+from .decisions import Decision, Verb
 from .requests import parse_request
 from .screening import Screened, screen
 from .webhooks import intake
@@ -98,8 +98,8 @@ class AsyncClient(Reading, Governing):
             await self._open(), list(action_ids), seconds, stop_for_person=stop_for_person
         )
 
-    async def _decide(self, decision: Decision) -> Action:
-        return await decisions.apply(await self._open(), decision)
+    async def _decide(self, verb: Verb, action_id: str, **given: Any) -> Action:
+        return await decisions.apply(await self._open(), Decision(verb, action_id, **given))
 
     async def approve(
         self,
@@ -108,25 +108,54 @@ class AsyncClient(Reading, Governing):
         digest: str | None = None,
         by: str | None = None,
         note: str | None = None,
+        if_revision: int | None = None,
     ) -> Action:
-        """Lets an action go ahead. Give the `digest` that the approver was shown."""
-        return await self._decide(Decision("approve", action_id, by, note, digest=digest))
+        """Lets an action go ahead. Give the `digest` that the approver was shown.
+
+        Every decision takes `if_revision`, the `revision` of the action as the person saw it. It
+        raises Conflict if the action has been dispatched or retried since.
+        """
+        return await self._decide(
+            "approve", action_id, digest=digest, by=by, note=note, if_revision=if_revision
+        )
 
     async def deny(
-        self, action_id: str, *, by: str | None = None, note: str | None = None
+        self,
+        action_id: str,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+        if_revision: int | None = None,
     ) -> Action:
-        return await self._decide(Decision("deny", action_id, by, note))
+        return await self._decide("deny", action_id, by=by, note=note, if_revision=if_revision)
 
     async def cancel(
-        self, action_id: str, *, by: str | None = None, note: str | None = None
+        self,
+        action_id: str,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+        if_revision: int | None = None,
     ) -> Action:
-        return await self._decide(Decision("cancel", action_id, by, note))
+        return await self._decide("cancel", action_id, by=by, note=note, if_revision=if_revision)
 
     async def retry(
-        self, action_id: str, *, by: str | None = None, note: str | None = None
+        self,
+        action_id: str,
+        *,
+        by: str | None = None,
+        note: str | None = None,
+        if_revision: int | None = None,
+        new_key: bool = False,
     ) -> Action:
-        """Queues a failed action again, with a new hold on its budgets and new attempts."""
-        return await self._decide(Decision("retry", action_id, by, note))
+        """Queues a failed action again, with a new hold on its budgets and new attempts.
+
+        `new_key` gives it another idempotency key, for a receiver that replays a key's first
+        error. That receiver can then no longer tell that it is a repeat.
+        """
+        return await self._decide(
+            "retry", action_id, by=by, note=note, if_revision=if_revision, new_key=new_key
+        )
 
     async def resolve(
         self,
@@ -136,10 +165,18 @@ class AsyncClient(Reading, Governing):
         note: str,
         receipt: str | None = None,
         by: str | None = None,
+        if_revision: int | None = None,
     ) -> Action:
         """Settles an unknown or pending action on a person's word."""
-        decision = Decision("resolve", action_id, by, note, outcome=outcome, receipt=receipt)
-        return await self._decide(decision)
+        return await self._decide(
+            "resolve",
+            action_id,
+            outcome=outcome,
+            note=note,
+            receipt=receipt,
+            by=by,
+            if_revision=if_revision,
+        )
 
     async def receive(
         self, source: str, *, url: str = "", headers: Mapping[str, Any], body: bytes

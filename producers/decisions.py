@@ -2,12 +2,13 @@
 
 import asyncio
 import getpass
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..ledger import values
 from ..ledger.config import Config
-from ..ledger.errors import Conflict, InputError
+from ..ledger.errors import Conflict, InputError, StoreUnavailable
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import Evidence
 from ..ledger.units import SECOND, format_time
@@ -15,16 +16,25 @@ from ..projections import budgets, run_limits, runs, transitions
 from ..projections.action_queries import get_action, no_such_action, subject_of
 from ..projections.actions import WAITING, ActionState
 from ..projections.config_queries import config_of
+from ..projections.evidence import Disregarded, Witness, weigh
 from ..projections.ledger import TenantLedger
-from ..projections.outcomes import Judge
-from ..projections.records import Action
+from ..projections.records import Action, Event
 from ..projections.view import View, Wants
 from .requests import text_field
+from .revisions import Changes, read_up_to
 
 Verb = Literal["approve", "deny", "cancel", "retry", "resolve"]
 
 _MAX_NOTE_CHARS = 10_000
 _WORTH_WAITING_US = 3 * SECOND
+_MAX_READINGS = 50
+_TEXTS = ("action_id", "by", "note", "digest", "outcome", "receipt")
+# The reasons of a failure that the receiver itself reported, and may have stored under the key.
+_RECEIVER_SAID_NO = ("http_error", "reply_reports_error", "webhook_failed")
+_TRY_A_NEW_KEY = (
+    "It goes out again under the same idempotency key, and some receivers answer a key with its "
+    "first error for good. If the same error comes back, retry with a new key (--new-key)."
+)
 
 
 class OwnAction(Conflict):
@@ -32,9 +42,17 @@ class OwnAction(Conflict):
 
 
 class _TooEarly(Conflict):
-    def __init__(self, message: str, wait_us: int) -> None:
+    def __init__(self, message: str, wait_us: int, revision: int) -> None:
         super().__init__(message)
         self.wait_us = wait_us
+        self.revision = revision
+
+
+class _Unread(Exception):
+    """The action has events that the decision must be checked against, up to this one."""
+
+    def __init__(self, latest: int) -> None:
+        self.latest = latest
 
 
 @dataclass(frozen=True)
@@ -46,28 +64,65 @@ class Decision:
     digest: str | None = None  # approve
     outcome: str | None = None  # resolve
     receipt: str | None = None  # resolve
+    if_revision: int | None = None
+    new_key: bool = False  # retry
 
 
 async def apply(tenant: TenantLedger, decision: Decision) -> Action:
     """The action afterwards. Raises Conflict, saying who decided what, if it does not apply."""
     decision = _checked(decision)
-    command = _Decide(decision, tenant.name, await config_of(tenant))
+    config = await config_of(tenant)
     try:
-        decided = await tenant.run(command)
+        before, events = await _run(tenant, decision, config)
     except _TooEarly as early:
         if early.wait_us > _WORTH_WAITING_US:
             raise Conflict(str(early)) from None
         await asyncio.sleep(early.wait_us / SECOND)
-        decided = await tenant.run(command)
-    if decided.events and decided.events[0].data.get("reason") == "expired":
+        if decision.if_revision is None:  # What the person knew, they knew before the wait.
+            decision = replace(decision, if_revision=early.revision)
+        before, events = await _run(tenant, decision, config)
+    if events and events[0].data.get("reason") == "expired":
         raise Conflict(f"Action {decision.action_id!r} had expired, and is now cancelled.")
-    return await get_action(tenant, decision.action_id)
+    action = await get_action(tenant, decision.action_id)
+    same_key = [event.type for event in events[:1]] == [Type.RETRIED]
+    if same_key and _may_meet_a_stored_error(before):
+        return action.model_copy(update={"warnings": [*action.warnings, _TRY_A_NEW_KEY]})
+    return action
+
+
+async def _run(
+    tenant: TenantLedger, decision: Decision, config: Config
+) -> tuple[ActionState, Sequence[Draft]]:
+    """The state that it was decided on, and the events. A command cannot read the log, so the
+    changes that it asks for are read here.
+    """
+    changes = Changes(decision.if_revision or 0)
+    for _ in range(_MAX_READINGS):
+        command = _Decide(decision, tenant.name, config, changes)
+        try:
+            decided = await tenant.run(command)
+        except _Unread as unread:
+            changes = await read_up_to(tenant, changes, unread.latest)
+        else:
+            return command.decided_on, decided.events
+    raise StoreUnavailable("Other writers kept getting there first.")
+
+
+def _may_meet_a_stored_error(failed: ActionState) -> bool:
+    if failed.reason == "handler_failed":  # Only an idempotent handler is known to send the key.
+        return failed.effect == "idempotent"
+    return failed.reason in _RECEIVER_SAID_NO and failed.effect != "none"
 
 
 def _checked(decision: Decision) -> Decision:
-    texts: dict[str, Any] = {name: text_field(vars(decision), name) for name in vars(decision)}
+    texts: dict[str, Any] = {name: text_field(vars(decision), name) for name in _TEXTS}
     texts["action_id"] = texts["action_id"] or ""
-    decision = Decision(**texts)
+    decision = replace(decision, **texts)
+    revision = decision.if_revision
+    if revision is not None and not (type(revision) is int and 0 <= revision < 10**18):
+        raise InputError("`if_revision` is a whole number: the `revision` of the action as read.")
+    if type(decision.new_key) is not bool:
+        raise InputError("`new_key` is true or false.")
     for name, text in (("by", decision.by), ("receipt", decision.receipt)):
         if text is not None and (problem := values.id_problem(text, name)):
             raise InputError(problem)
@@ -91,7 +146,10 @@ def login_name() -> str:
 
 
 class _Decide:
-    def __init__(self, decision: Decision, tenant: str, config: Config) -> None:
+    decided_on: ActionState
+
+    def __init__(self, decision: Decision, tenant: str, config: Config, changes: Changes) -> None:
+        self._changes = changes
         self._decision = decision
         self._subject = subject_of(decision.action_id)
         self._by = decision.by or login_name()
@@ -105,6 +163,20 @@ class _Decide:
         action: ActionState | None = view.state(self._subject)
         if action is None:
             raise no_such_action(self._decision.action_id)
+        self.decided_on = action
+        if self._decision.if_revision is not None:
+            changes = self._changes_up_to_now(view)
+            if not changes.follow_a_revision(view.revision(self._subject)):
+                rule = f"It never had revision {changes.revision}. Read the action again."
+                raise self._conflict(action, rule)
+            if self._was_made(action, changes):
+                return []
+            if changes.outdating:
+                rule = (
+                    f"It has changed since revision {changes.revision}: it was {changes.told()}. "
+                    "Read it again before you decide."
+                )
+                raise self._conflict(action, rule)
         rules = {
             "approve": self._approve,
             "deny": self._deny,
@@ -113,6 +185,33 @@ class _Decide:
             "resolve": self._resolve,
         }
         return rules[self._decision.verb](view, action)
+
+    def _changes_up_to_now(self, view: View) -> Changes:
+        if (latest := view.revision(self._subject)) < 0 or latest > self._changes.latest:
+            raise _Unread(latest)  # Below 0, the writer decides again once it has committed.
+        return self._changes
+
+    def _was_made(self, action: ActionState, changes: Changes) -> bool:
+        """Whether this same decision was made already, and still stands. Then it is a repeat."""
+        decision, events = self._decision, changes.since_the_last_retry()
+        rekeyed = {event.seq for event in changes.events if event.type == Type.REKEYED}
+
+        def is_this(event: Event) -> bool:
+            if event.actor != self._by or (event.body or {}).get("note") != decision.note:
+                return False
+            if decision.verb == "approve":
+                return event.type == Type.APPROVED and decision.digest in (None, action.digest)
+            if decision.verb == "retry":
+                # Once that retry has gone wrong too, the person must hear of it.
+                stands = event.type == Type.RETRIED and action.status not in ("failed", "unknown")
+                return stands and (event.prev in rekeyed) == decision.new_key
+            return (
+                decision.verb == "resolve"
+                and event.type == f"action.{decision.outcome}"
+                and decision.receipt in (None, "", event.data.get("receipt"))
+            )
+
+        return any(map(is_this, events))
 
     def _conflict(self, action: ActionState, rule: str) -> Conflict:
         history = ""
@@ -182,7 +281,11 @@ class _Decide:
             raise self._conflict(action, shortfall)
         counts = budgets.hold(lines, action.cost) | self._run_holds(view, action)
         data = transitions.queueing(action, view.now_us)
-        return [self._event(Type.RETRIED, data | {"counts": counts})]
+        retried = self._event(Type.RETRIED, data | {"counts": counts})
+        if not self._decision.new_key:
+            return [retried]
+        key = {"key_number": action.key_number + 1, "time": view.now_us}
+        return [Draft(Type.REKEYED, self._subject, self._by, key), retried]
 
     def _run_holds(self, view: View, action: ActionState) -> dict[str, int]:
         """Only what the action costs is weighed: a person asks for this, and not the agent."""
@@ -198,21 +301,24 @@ class _Decide:
     def _resolve(self, view: View, action: ActionState) -> list[Draft]:
         decision = self._decision
         if action.status != "unknown" and not action.pending:
+            if action.origin == "operator" and self._was_made(
+                action, self._changes_up_to_now(view)
+            ):
+                return []
             raise self._conflict(action, "Only an unknown or a pending action can be resolved.")
         if decision.outcome == "succeeded":
             evidence = Evidence("happened", receipt_id=decision.receipt or "", note=decision.note)
         else:
-            self._require_quiet(view, action)
             detail = f"Resolved as failed by {self._by}: {decision.note}"
             evidence = Evidence("failed", "resolved_failed", detail, note=decision.note)
-        judge = Judge(self._subject, action, evidence, self._by, view.now_us)
-        return [judge.from_outside("operator")]
-
-    def _require_quiet(self, view: View, action: ActionState) -> None:
-        if (action.worker or action.reason == "timeout") and view.now_us < action.quiet_us:
-            until = format_time(action.quiet_us + SECOND)
+        witness = Witness("operator", self._by, view.now_us)
+        event = weigh(self._subject, action, evidence, witness, view.now_us)
+        if isinstance(event, Disregarded):
+            until = format_time(event.until_us + SECOND)
             rule = f"Its last attempt could still take effect until {until}; check again then."
-            raise _TooEarly(str(self._conflict(action, rule)), action.quiet_us - view.now_us)
+            message, wait_us = str(self._conflict(action, rule)), event.until_us - view.now_us
+            raise _TooEarly(message, wait_us, view.revision(self._subject))
+        return [event]
 
     def _event(self, type_: str, data: dict[str, object]) -> Draft:
         return transitions.event(

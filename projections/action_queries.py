@@ -7,14 +7,27 @@ from typing import Any
 from ..ledger.bodies import Body
 from ..ledger.config import Config
 from ..ledger.errors import NotFound, StoreUnavailable
+from ..ledger.events import Type
+from ..ledger.idempotency import idempotency_key
 from ..ledger.units import to_datetime
 from ..ledger.values import id_problem
 from . import actions
 from .action_indexes import Shelves
 from .actions import FINAL, STATUSES, ActionState
 from .ledger import TenantLedger
-from .paging import MAX_PAGE, Page, Paging, count, load_states, one_of, page_of_states
+from .paging import (
+    MAX_PAGE,
+    Page,
+    Paging,
+    Revision,
+    count,
+    load_revisions,
+    one_of,
+    page_of_subjects,
+)
 from .records import Action
+
+_Found = dict[str, Revision[ActionState]]  # By subject.
 
 
 def no_such_action(action_id: str) -> NotFound:
@@ -31,6 +44,7 @@ def subject_of(action_id: str) -> str:
 def record(
     tenant: str,
     action_id: str,
+    revision: int,
     action: ActionState,
     request: Mapping[str, Any],
     outcome: Mapping[str, Any],
@@ -67,6 +81,9 @@ def record(
             "watchdog": action.watchdog or None,
             "warnings": request.get("warnings", ()),
             "rule_trace": request.get("rule_trace", ()),
+            "revision": revision,
+            "idempotency_key": idempotency_key(tenant, action_id, action.key_number),
+            "config_digest": request.get("config"),
         }
     )
 
@@ -76,36 +93,45 @@ def content(body: Body | None) -> dict[str, Any]:
 
 
 async def records(tenant: TenantLedger, found: Sequence[tuple[str, ActionState]]) -> list[Action]:
-    keys = [key for _, action in found for key in (action.request, action.outcome) if key]
-    bodies = await tenant.log.bodies(keys)
-    return [
-        record(
-            tenant.name,
-            action_id,
-            action,
-            content(bodies.get(action.request)),
-            content(bodies.get(action.outcome)),
-        )
-        for action_id, action in found
-    ]
+    return await get_actions(tenant, [action_id for action_id, _ in found])
 
 
-async def _states(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str, ActionState]:
-    found: dict[str, ActionState] = {}
+async def _states(tenant: TenantLedger, subjects: Sequence[str]) -> _Found:
+    found: _Found = {}
     for start in range(0, len(subjects), MAX_PAGE):
-        found |= await load_states(tenant, subjects[start : start + MAX_PAGE])
+        found |= await load_revisions(tenant, subjects[start : start + MAX_PAGE])
     for subject in subjects:
         if subject not in found:
             raise no_such_action(subject.partition(":")[2])
     return found
 
 
-async def _records_of(tenant: TenantLedger, states: Mapping[str, ActionState]) -> list[Action]:
-    found = [(subject.partition(":")[2], action) for subject, action in states.items()]
-    result: list[Action] = []
-    for start in range(0, len(found), MAX_PAGE):
-        result += await records(tenant, found[start : start + MAX_PAGE])
+async def _records_of(tenant: TenantLedger, found: _Found) -> list[Action]:
+    every, result = list(found.items()), []
+    for start in range(0, len(every), MAX_PAGE):
+        page = every[start : start + MAX_PAGE]
+        keys = [key for _, (_, action) in page for key in (action.request, action.outcome) if key]
+        bodies = await tenant.log.bodies(keys)
+        erased = {s: seq for s, (seq, action) in page if bodies[action.request] is None}
+        left = await asyncio.gather(*(_left_of_request(tenant, seq) for seq in erased.values()))
+        remains = dict(zip(erased, left, strict=True))
+        for subject, (seq, action) in page:
+            request = remains.get(subject) or content(bodies[action.request])
+            outcome = content(bodies.get(action.outcome))
+            action_id = subject.partition(":")[2]
+            result.append(record(tenant.name, action_id, seq, action, request, outcome))
     return result
+
+
+async def _left_of_request(tenant: TenantLedger, last_seq: int) -> dict[str, Any]:
+    """The request's body was erased, but its envelope still names the config."""
+    config = None
+    for entry in await tenant.log.chain(last_seq):
+        if entry.fact.type in (Type.ADMITTED, Type.REFUSED):
+            config = entry.fact.data.get("config")
+        if entry.fact.type == Type.ADMITTED:
+            break
+    return {"config": config}
 
 
 async def get_action(tenant: TenantLedger, action_id: str) -> Action:
@@ -141,8 +167,10 @@ async def list_actions(
             and (not contradicted or bool(action.contradicted))
         )
 
-    page = await page_of_states(tenant, "action", choices, matches, paging)
-    return Page(await records(tenant, page.items), page.next)
+    page = await page_of_subjects(tenant, "action", choices, paging)
+    found = await load_revisions(tenant, page.items)
+    matching = {subject: each for subject, each in found.items() if matches(each.state)}
+    return Page(await _records_of(tenant, matching), page.next)
 
 
 async def count_by_status(tenant: TenantLedger) -> dict[str, int]:
@@ -178,11 +206,11 @@ async def await_states(
     *,
     stop_for_person: bool,
     progress: Callable[[int, int], None] | None = None,
-) -> dict[str, ActionState]:
-    def unfinished(states: Mapping[str, ActionState]) -> set[str]:
+) -> _Found:
+    def unfinished(states: _Found) -> set[str]:
         return {
             subject
-            for subject, action in states.items()
+            for subject, (_, action) in states.items()
             if action.status not in FINAL
             and not (stop_for_person and needs_person(action, tenant.config))
         }

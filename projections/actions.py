@@ -81,6 +81,9 @@ class ActionState(NamedTuple):
     proof_us: int = 0  # When its receipt came, if it belongs to a run.
     cache_key: str = ""
     cached_from: str = ""
+    # Only an action that was retried under a new idempotency key has these.
+    key_number: int = 0
+    rekeyed_us: int = 0
 
     @property
     def in_attempt(self) -> bool:
@@ -90,8 +93,14 @@ class ActionState(NamedTuple):
     def pending(self) -> bool:
         return self.status == "running" and bool(self.unsettled_us)
 
+    @property
+    def key_expires_us(self) -> int:
+        """From this time on, the receiver may have forgotten the idempotency key."""
+        return (self.rekeyed_us or self.first_dispatch_us) + self.key_ttl_us
+
 
 _PLACES: Final = {name: place for place, name in enumerate(ActionState._fields)}
+FIELDS_IN_FORMAT_1: Final = _PLACES["key_number"]
 
 
 def subject(action_id: str) -> str:
@@ -210,6 +219,10 @@ def _retried(action: ActionState, fact: Fact) -> dict[str, Any]:
     }
 
 
+def _rekeyed(_action: ActionState, fact: Fact) -> dict[str, Any]:
+    return {"key_number": fact.data["key_number"], "rekeyed_us": fact.data["time"]}
+
+
 def _cancelled(_action: ActionState, fact: Fact) -> dict[str, Any]:
     return {**_SETTLED, **_explained(fact), "status": "cancelled", "decided_by": fact.actor}
 
@@ -272,6 +285,7 @@ _CHANGES: Final[dict[str, Callable[[ActionState, Fact], dict[str, Any]]]] = {
     Type.SUCCEEDED: lambda _, fact: _settled(fact, "succeeded"),
     Type.FAILED: lambda _, fact: _settled(fact, "failed"),
     Type.RETRIED: _retried,
+    Type.REKEYED: _rekeyed,
     Type.LOOKED_UP: lambda _, fact: {"looked_us": -1 if fact.data["last"] else fact.data["time"]},
     Type.EVIDENCE_NOTED: lambda _, __: {},
     Type.CONTRADICTED: lambda _, __: {"contradicted": 1},

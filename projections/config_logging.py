@@ -39,6 +39,7 @@ class LogConfig:
             for subject, part in documents.items()
             if part is not None
         }
+        self.digest = self._documents[configs.SUBJECT][1]
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         for subject in self._documents:

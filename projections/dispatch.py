@@ -82,7 +82,7 @@ class Dispatch:
             return "its capability is disabled"
         if self.capability.effect == "once":
             return "its capability is no longer declared idempotent"
-        if view.now_us >= action.first_dispatch_us + action.key_ttl_us:
+        if view.now_us >= action.key_expires_us:
             return "the receiver may have forgotten its idempotency key (key_ttl)"
         if view.body(action.request) is None:
             return "its arguments are no longer in the store"

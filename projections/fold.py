@@ -35,7 +35,14 @@ def evolve(state: Any, fact: Fact) -> Any:
     return _KINDS[fact.subject.partition(":")[0]].evolve(state, fact)
 
 
+def format_of(state: tuple[Any, ...]) -> int:
+    """The lowest format of projections that holds this state. Format 2 adds new keys."""
+    return 2 if type(state) is actions.ActionState and state.key_number else 1
+
+
 def encode(state: tuple[Any, ...]) -> str:
+    if type(state) is actions.ActionState and not state.key_number:
+        state = state[: actions.FIELDS_IN_FORMAT_1]
     return orjson.dumps(tuple(state)).decode()
 
 

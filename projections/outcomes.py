@@ -2,7 +2,8 @@
 
 - "It happened" settles any dispatched action, whoever says so and however late.
 - An attempt's "it did not happen" speaks for that attempt alone. Earlier doubts stay.
-- Anyone else's "it did not happen" speaks for the whole action. Callers check that it may count.
+- Anyone else's "it did not happen" speaks for the whole action. Whether it counts is decided
+  in `evidence.py`.
 - Evidence about a settled action never changes it. It is logged, and flagged if it disagrees.
 """
 
@@ -97,7 +98,7 @@ class Judge:
     def _unknown(self, doubts: list[int], *, resend: bool) -> Draft:
         action = self._action
         due_us = self._next_attempt_us() if resend else None
-        if due_us is not None and due_us >= action.first_dispatch_us + action.key_ttl_us:
+        if due_us is not None and due_us >= action.key_expires_us:
             due_us = None
         counts = transitions.free_slot(action)
         return self._event(

@@ -22,6 +22,11 @@ class Page(NamedTuple, Generic[T]):
     next: str | None  # A page may be short, or even empty, and still have a next.
 
 
+class Revision(NamedTuple, Generic[T]):
+    seq: int
+    state: T
+
+
 class Paging(NamedTuple):
     limit: int = 100
     cursor: str | None = None
@@ -41,14 +46,19 @@ def one_of(name: str, given: str | Sequence[str] | None, known: Sequence[str]) -
     return chosen
 
 
+async def load_revisions(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str, Revision[Any]]:
+    """The states that exist, in the order asked for, each with the seq of its latest event."""
+    found = {}
+    for subject, stored in (await tenant.read(subjects)).fields.items():
+        if stored is not None:
+            seq, payload = parse_state(stored)
+            found[subject] = Revision(seq, fold.decode(subject, payload))
+    return found
+
+
 async def load_states(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str, Any]:
-    """The states that exist, in the order asked for."""
-    snapshot = await tenant.read(subjects)
-    return {
-        subject: fold.decode(subject, parse_state(stored)[1])
-        for subject, stored in snapshot.fields.items()
-        if stored is not None
-    }
+    found = await load_revisions(tenant, subjects)
+    return {subject: revision.state for subject, revision in found.items()}
 
 
 async def count(tenant: TenantLedger, shelves: Sequence[str]) -> list[int]:
@@ -62,6 +72,17 @@ async def page_of_states(
     matches: Callable[[Any], bool],
     paging: Paging,
 ) -> Page[tuple[str, Any]]:
+    page = await page_of_subjects(tenant, kind, choices, paging)
+    states = await load_states(tenant, page.items)
+    return Page(
+        [(subject.partition(":")[2], state) for subject, state in states.items() if matches(state)],
+        page.next,
+    )
+
+
+async def page_of_subjects(
+    tenant: TenantLedger, kind: str, choices: Sequence[Sequence[str]], paging: Paging
+) -> Page[str]:
     """Each choice is a set of shelves that together hold every match. The smallest is read."""
     shelves = choices[0]
     if len(choices) > 1:
@@ -75,9 +96,8 @@ async def page_of_states(
     found = (await tenant.read(ranges=ranges)).ranges
     items = sorted((item for items in found for item in items), reverse=reverse)
     shown = items[: paging.limit]
-    states = await load_states(tenant, [f"{kind}:{item.rest}" for item in shown])
     return Page(
-        [(subject.partition(":")[2], state) for subject, state in states.items() if matches(state)],
+        [f"{kind}:{item.rest}" for item in shown],
         _encode_cursor(shown[-1].cursor) if len(items) > len(shown) else None,
     )
 

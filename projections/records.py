@@ -65,6 +65,9 @@ class Action(Record):
     watchdog: Verdict | None = None
     warnings: list[str] = Field(default_factory=list)
     rule_trace: list[dict[str, Any]] = Field(default_factory=list)
+    revision: int = Field(0, description="The seq of its latest event.")
+    idempotency_key: str = Field("", description="The key that its attempts now carry.")
+    config_digest: str | None = Field(None, description="The config that admitted or refused it.")
 
     @property
     def final(self) -> bool:
@@ -175,7 +178,7 @@ class Admission(Record):
 
 
 class LoggedConfig(Record):
-    """The config that was last put to use, before `${}` was filled in."""
+    """A config that was put to use, before `${}` was filled in."""
 
     tenant: str
     digest: str

@@ -25,6 +25,7 @@ class Replayer:
         # Longest untouched first: its version, its state, and its state as last written.
         self._held: dict[str, tuple[int, Any, Any]] = {}
         self._deltas: Counter[str] = Counter()
+        self._format = 1
         self._writing: asyncio.Task[None] | None = None
 
     async def replay(self, entries: Sequence[Entry]) -> None:
@@ -89,6 +90,7 @@ class Replayer:
             for subject in subjects[start : start + _PER_WRITE]:
                 version, state, written = self._held.pop(subject)
                 fields += (subject, f"{version} {fold.encode(state)}")
+                self._format = max(self._format, fold.format_of(state))
                 fold.reindex(subject, written, state, removed, added)
             await self._write(fields, removed, added)
 
@@ -107,7 +109,7 @@ class Replayer:
     async def _write(self, fields: list[str], removed: list[str], added: list[str]) -> None:
         await self._written()
         self._writing = asyncio.create_task(
-            self._generation.write(self.position, fields, removed, added)
+            self._generation.write(self.position, fields, removed, added, self._format)
         )
         await asyncio.sleep(0)
 

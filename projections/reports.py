@@ -6,7 +6,8 @@ from ..ledger.capability import Capability, Reconcile
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import NOT_STARTED, Evidence
 from . import cache, circuits, transitions
-from .actions import FINAL, WAITING, ActionState
+from .actions import WAITING, ActionState
+from .evidence import Witness, weigh
 from .outcomes import Judge
 from .view import View, Wants
 
@@ -150,15 +151,14 @@ class ReportLookUp:
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
-        if action is None or (self.evidence.says != "happened" and not self._denial_counts(action)):
+        if action is None:
             return []
-        judge = Judge(self.subject, action, self.evidence, self.worker, view.now_us)
-        return [judge.from_outside("reconcile")]
-
-    def _denial_counts(self, action: ActionState) -> bool:
-        """Slow is not dead: "not there" proves nothing while an attempt could still land."""
-        if self.evidence.says not in ("failed", "retry") or action.attempts != self.attempts:
-            return False
-        if action.status in FINAL or not action.unsettled_us or self.handler_at_work:
-            return False
-        return (action.pending and not action.doubts) or self.began_us >= action.quiet_us
+        witness = Witness(
+            "reconcile",
+            self.worker,
+            self.began_us,
+            attempt=self.attempts,
+            handler_at_work=self.handler_at_work,
+        )
+        event = weigh(self.subject, action, self.evidence, witness, view.now_us)
+        return [event] if isinstance(event, Draft) else []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..ledger.bodies import body_key
-from ..ledger.events import VERSION, Draft, Fact
+from ..ledger.events import DECIDED_BY_CONFIG, VERSION, Draft, Fact
 from ..ledger.log import Change, counter_field, split_count
 from . import fold
 from .view import Board, Command, NotLoaded, View
@@ -21,7 +21,14 @@ class Decided(NamedTuple):
     events: Sequence[Draft]
     view: View
     started: float  # On `local_clock`, no later than the store's `view.now_us`.
-    seq: int = 0  # Of the first event, if it is known.
+    seq: int = 0  # Of the first event, once it is committed.
+
+    def revision(self, subject: str) -> int:
+        """The seq of the subject's latest event, now that the command is done."""
+        for place in range(len(self.events) - 1, -1, -1):
+            if self.events[place].subject == subject:
+                return self.seq + place
+        return self.view.revision(subject)
 
 
 class Request:
@@ -87,13 +94,16 @@ class Round:
         staged = []
         for event in events:
             type_, subject, actor, data, body = event
+            if type_ in DECIDED_BY_CONFIG and self._board.config_digest:
+                data["config"] = self._board.config_digest
             digest = body.digest() if body else ""
             state = after[subject] if subject in after else view.before(subject)
             after[subject] = fold.evolve(state, Fact(type_, subject, actor, data, digest))
             staged.append((event, digest, orjson.dumps(data).decode()))
 
         # Nothing can fail from here on, so a faulty command leaves no trace in its batch.
-        change: Change = (view.versions, view.guards, [], [], [], [], [])
+        format_ = max(map(fold.format_of, after.values()))
+        change: Change = (view.versions, view.guards, [], [], [], [], [], format_)
         self.changes.append(change)
         for event, digest, data_json in staged:
             self._stage_event(change, event, digest, data_json)

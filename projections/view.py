@@ -63,10 +63,12 @@ class Board:
         guesses: Mapping[str, tuple[int, Any]],
         *,
         guessed: bool,
+        config_digest: str = "",
     ) -> None:
         """`guesses` stand in for states. With `guessed`, the time and counters are guesses too."""
         self.snapshot = snapshot
         self.guessed = guessed
+        self.config_digest = config_digest
         self.guesses = guesses
         self.states = dict(guesses)  # A version below 0: not yet committed.
         self.counts: dict[str, int] = {}
@@ -127,6 +129,16 @@ class View:
             self.versions += (subject, version)
             self.provisional |= version < 0 or subject in self._board.guesses
         return self._assumed.get(subject, self.states[subject])
+
+    def revision(self, subject: str) -> int:
+        """The seq of the subject's latest event. Below 0 if that event is in this same batch."""
+        self.state(subject)
+        return int(self.versions[self.versions.index(subject) + 1])
+
+    @property
+    def config_digest(self) -> str:
+        """The digest of the config that this process decides under, or "" if it has none."""
+        return self._board.config_digest
 
     def assume(self, events: Sequence[Draft]) -> None:
         """For a command made of several: later reads see these events, which it must return."""

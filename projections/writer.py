@@ -17,6 +17,7 @@ from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.indexes import Range
 from ..ledger.log import Landed, Log, Paused, Snapshot
 from ..ledger.units import SECOND, local_clock
+from .config_logging import LogConfig
 from .rounds import Decided, Request, Round
 from .view import Board, Command, Wants
 
@@ -43,7 +44,7 @@ class Writer:
         on_first_commit: Callable[[], Awaitable[None]],
         announce: Callable[[list[Decided]], None],
         announcement_follows: Callable[[], bool],
-        preamble: Callable[[], Command | None],
+        preamble: Callable[[], LogConfig | None],
     ) -> None:
         """Each new `preamble` is committed just ahead of the next events, and only then.
 
@@ -96,7 +97,9 @@ class Writer:
 
     async def _round(self, requests: list[Request]) -> list[Request]:
         """Returns the requests that must be decided again, in their order of arrival."""
-        round_ = await self._persevere(lambda: self._load(requests))
+        config = self._preamble()
+        digest = config.digest if config else ""
+        round_ = await self._persevere(lambda: self._load(requests, digest))
         for request in requests:
             if not request.future.done():
                 round_.decide(request)
@@ -104,7 +107,8 @@ class Writer:
         for request in again:
             request.must_load = True
         if round_.changes:
-            await self._commit_preamble()
+            if config is not None:
+                await self._commit_preamble(config)
             if ahead := len(round_.sent) == 1 and self._announcement_follows():
                 _, events, view = round_.sent[0]
                 self._announce([Decided(events, view, round_.started)])
@@ -115,7 +119,7 @@ class Writer:
                 if ok:
                     landed.append(decided := Decided(events, view, round_.started, seq))
                     self._answers.append((request, decided))
-                    seq += seq and len(events)
+                    seq += len(events)
                 elif request.rounds >= _MAX_STALE_ROUNDS:
                     request.fail(StoreUnavailable("Other writers kept getting there first."))
                 else:
@@ -135,8 +139,8 @@ class Writer:
         for request, decided in answers:
             request.finish(decided)
 
-    async def _commit_preamble(self) -> None:
-        if (command := self._preamble()) is None or command is self._last_preamble:
+    async def _commit_preamble(self, command: LogConfig) -> None:
+        if command is self._last_preamble:
             return
         self._last_preamble = command
         request = Request(command, asyncio.get_running_loop().create_future())
@@ -149,7 +153,7 @@ class Writer:
             self._last_preamble = None
             raise
 
-    async def _load(self, requests: list[Request]) -> Round:
+    async def _load(self, requests: list[Request], config_digest: str) -> Round:
         wants = Wants()
         about_now_us = self._log.about_now_us()
         for request in requests:
@@ -158,7 +162,7 @@ class Writer:
                 missed.want(wants)
         if any(request.must_load for request in requests):
             wants.fields.update(wants.guesses)
-        elif guess := self._guess(wants):
+        elif guess := self._guess(wants, config_digest):
             return guess
         started = local_clock()
         # Repeats are common, and a new subject costs nothing to load.
@@ -171,9 +175,10 @@ class Writer:
         self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
             await self._on_first_commit()
-        return Round(Board(snapshot, wants.shelves, guesses, guessed=False), started)
+        board = Board(snapshot, wants.shelves, guesses, guessed=False, config_digest=config_digest)
+        return Round(board, started)
 
-    def _guess(self, wants: Wants) -> Round | None:
+    def _guess(self, wants: Wants, config_digest: str) -> Round | None:
         if self._last_load is None or wants.fields or wants.bodies or wants.shelves:
             return None
         (last, loaded), now = self._last_load, local_clock()
@@ -181,7 +186,8 @@ class Writer:
             return None
         now_us = last.now_us + int((now - loaded) * SECOND)
         snapshot = Snapshot(now_us, last.head, last.fields, {}, [])
-        return Round(Board(snapshot, {}, wants.guesses, guessed=True), now)
+        board = Board(snapshot, {}, wants.guesses, guessed=True, config_digest=config_digest)
+        return Round(board, now)
 
     async def _commit(self, round_: Round) -> Landed:
         batch = self._log.batch(round_.changes, round_.bodies)

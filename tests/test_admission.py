@@ -38,7 +38,8 @@ def test_other_arguments_under_one_id_are_refused_and_leave_the_original_alone(d
     assert (changed.action_id, changed.reason) == ("mail-7", "arguments_changed")
     assert "(queued) with other values for text." in changed.detail
     assert "Secret" not in changed.detail
-    assert (client.action("mail-7"), story(client, "mail-7")) == (original, ["admitted", "refused"])
+    assert client.action("mail-7") == original.model_copy(update={"revision": changed.revision})
+    assert story(client, "mail-7") == ["admitted", "refused"]
 
 
 def test_a_refusal_does_not_use_up_the_id(declare):

@@ -64,7 +64,8 @@ def test_a_refusal_by_one_budget_holds_nothing_in_another(project):
 
 
 def test_every_ending_settles_its_hold_and_a_replay_agrees(project):
-    client = budgeted(project, {"id": "b", "limits": {"usd": 1000}}, approval="args.amount == 7")
+    budget = {"id": "b", "limits": {"usd": 1000}}
+    client = budgeted(project, budget, approval="args.amount == 7", timeout="2s")
     client.submit_many(
         [
             pay("plain", 10),

@@ -1,9 +1,10 @@
 """What a handler is told, and the ways in which it can answer."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from ..ledger.idempotency import idempotency_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,11 +15,12 @@ class Context:
     attempt: int
     run: str | None = None
     pending_id: str | None = None  # For `reconcile`: the id that came with `Pending`.
+    key_number: int = 0  # How many times it has been retried under a new key.
 
     @property
     def idempotency_key(self) -> str:
-        """ASCII, the same for every attempt, and different between tenants."""
-        return "cf-" + hashlib.sha256(f"{self.tenant}:{self.action_id}".encode()).hexdigest()[:40]
+        """ASCII, different between tenants, and the same until a retry asks for a new key."""
+        return idempotency_key(self.tenant, self.action_id, self.key_number)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class Failed(Exception):
 
 class Retry(Exception):
     """It did not happen, and may be tried again: in `after` seconds, or else after the backoff."""
+
+    after: float | None = None  # For a subclass whose `__init__` does not call this one.
 
     def __init__(self, message: str = "", after: float | None = None) -> None:
         super().__init__(message)

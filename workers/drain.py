@@ -56,6 +56,7 @@ def context_of(tenant: str, action_id: str, action: ActionState) -> Context:
         action.attempts,
         action.run or None,
         action.receipt_id or None,
+        action.key_number,
     )
 
 
@@ -150,7 +151,7 @@ def task_of(tenant: TenantLedger, decided: Decided) -> Task:
     action: ActionState = view.states[event.subject]
     deadline_us = start_by_us = event.data["deadline"]
     if action.doubts:  # A second sending is safe only while the receiver remembers the key.
-        start_by_us = min(deadline_us, action.first_dispatch_us + action.key_ttl_us)
+        start_by_us = min(deadline_us, action.key_expires_us)
     return Task(
         content(view.body(action.request))["args"],
         context_of(tenant.name, event.subject.partition(":")[2], action),

@@ -9,8 +9,8 @@
 local number = tonumber(ARGV[2])
 local last_commit = redis.call('GET', KEYS[5])
 if last_commit then
-  local last_number, landed = string.match(last_commit, '^(%d+) (%d*)$')
-  if tonumber(last_number) == number then return {'ok', landed} end
+  local last_number, landed, first = string.match(last_commit, '^(%d+) (%d*) (%d+)$')
+  if tonumber(last_number) == number then return {'ok', landed, tonumber(first)} end
   if tonumber(last_number) > number then return {'superseded'} end
 end
 if redis.call('EXISTS', KEYS[6]) == 1 then return {'paused'} end
@@ -87,8 +87,9 @@ local function note_erased(data)
 end
 
 local landed, appends, seqs, prevs, fields, members = {}, {}, {}, {}, {}, {}
+local format = 0
 for k, command in ipairs(cjson.decode(ARGV[3])) do
-  local reads, guards, events, states, counts, removed, added = unpack(command)
+  local reads, guards, events, states, counts, removed, added, needs = unpack(command)
   landed[k] = is_fresh(reads, guards) and '1' or '0'
   if landed[k] == '1' then
     for _, event in ipairs(events) do
@@ -107,6 +108,7 @@ for k, command in ipairs(cjson.decode(ARGV[3])) do
     end
     for _, member in ipairs(removed) do members[member] = false end
     for _, member in ipairs(added) do members[member] = true end
+    if needs > format then format = needs end
   end
 end
 landed = table.concat(landed)
@@ -136,7 +138,7 @@ for field in pairs(counted) do
   fields[#fields + 1] = digits(counters[field][1]) .. ' ' .. digits(counters[field][2])
 end
 in_chunks('HSET', STATE, fields)
-redis.call('HSET', STATE, '#position', digits(head + #appends), '#format', ARGV[1])
+mark_position(digits(head + #appends), format)
 
 local removed, added = {}, head == 0 and {'0', '#'} or {}
 for member, present in pairs(members) do
@@ -150,5 +152,5 @@ end
 in_chunks('ZREM', INDEX, removed)
 in_chunks('ZADD', INDEX, added)
 
-redis.call('SET', KEYS[5], ARGV[2] .. ' ' .. landed, 'EX', 86400)
+redis.call('SET', KEYS[5], ARGV[2] .. ' ' .. landed .. ' ' .. digits(head + 1), 'EX', 86400)
 return {'ok', landed, head + 1}

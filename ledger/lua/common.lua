@@ -1,5 +1,6 @@
 -- Put in front of every script that touches a tenant.
--- KEYS[1] log, KEYS[2] bodies, KEYS[3] state, KEYS[4] index. ARGV[1] the projections' format.
+-- KEYS[1] log, KEYS[2] bodies, KEYS[3] state, KEYS[4] index. ARGV[1] the newest format of
+-- projections that the caller reads. It reads every earlier one too.
 --
 -- No script has a `#!lua` line, which fakeredis cannot read. Without one, a full server refuses a
 -- script at its first write or not at all, provided that write is one that adds memory.
@@ -30,9 +31,15 @@ local function distrust(head)
   if format > tonumber(ARGV[1]) then return {'newer'} end
   if position > head then return {'ahead', position, head} end
   if head == 0 then return nil end
-  if position < head or format < tonumber(ARGV[1]) or not redis.call('ZSCORE', INDEX, '#') then
+  if position < head or format == 0 or not redis.call('ZSCORE', INDEX, '#') then
     return {'behind'}
   end
+end
+
+-- Records where the projections stand. Their format only ever rises.
+local function mark_position(position, format)
+  format = math.max(format, tonumber(redis.call('HGET', STATE, '#format') or 0))
+  redis.call('HSET', STATE, '#position', position, '#format', digits(format))
 end
 
 -- Lua can pass only so many arguments at once. The step is even, so pairs stay together.

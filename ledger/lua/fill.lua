@@ -1,6 +1,6 @@
 -- Writes one step of a rebuild into a generation that is not live yet (KEYS[3], KEYS[4]).
 -- ARGV[2] the position before, ARGV[3] the position after,
--- ARGV[4] JSON: [fields and values, members to remove, members to add].
+-- ARGV[4] JSON: [fields and values, members to remove, members to add, the format they need].
 
 if ARGV[2] ~= '0' then
   if redis.call('HGET', STATE, '#position') ~= ARGV[2] or not redis.call('ZSCORE', INDEX, '#') then
@@ -8,7 +8,7 @@ if ARGV[2] ~= '0' then
   end
 end
 local step = cjson.decode(ARGV[4])
-redis.call('HSET', STATE, '#position', ARGV[3], '#format', ARGV[1])
+mark_position(ARGV[3], step[4])
 in_chunks('HSET', STATE, step[1])
 in_chunks('ZREM', INDEX, step[2])
 local added = {'0', '#'}

@@ -1,6 +1,6 @@
 """Commands that ask for actions, or decide about them."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,6 +13,12 @@ File = Annotated[str, typer.Argument(help="JSON, JSON Lines or YAML; - for stand
 Id = Annotated[str, typer.Argument(metavar="ID", help="The action's id.")]
 By = Annotated[str | None, typer.Option(help="Who decides. Else your login name.")]
 Note = Annotated[str | None, typer.Option(help="Why, for the record.")]
+IfRevision = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="Decide only if it was not dispatched or retried since this revision."
+    ),
+]
 
 
 @command("Act")
@@ -57,7 +63,7 @@ async def _decide(
     invocation: "Invocation",
     verb: Literal["approve", "deny", "cancel", "retry", "resolve"],
     action_id: str,
-    **more: str | None,
+    **more: Any,
 ) -> bool:
     from ...producers.decisions import Decision, apply
 
@@ -73,27 +79,58 @@ async def approve(
     digest: Annotated[str | None, typer.Option(help="Approve only if this is its digest.")] = None,
     by: By = None,
     note: Note = None,
+    if_revision: IfRevision = None,
 ) -> bool:
     """Let an action that awaits approval go ahead."""
-    return await _decide(invocation, "approve", action_id, by=by, note=note, digest=digest)
+    return await _decide(
+        invocation, "approve", action_id, by=by, note=note, digest=digest, if_revision=if_revision
+    )
 
 
 @command("Decide")
-async def deny(invocation: "Invocation", action_id: Id, by: By = None, note: Note = None) -> bool:
+async def deny(
+    invocation: "Invocation",
+    action_id: Id,
+    by: By = None,
+    note: Note = None,
+    if_revision: IfRevision = None,
+) -> bool:
     """Turn down an action that awaits approval."""
-    return await _decide(invocation, "deny", action_id, by=by, note=note)
+    return await _decide(invocation, "deny", action_id, by=by, note=note, if_revision=if_revision)
 
 
 @command("Decide")
-async def cancel(invocation: "Invocation", action_id: Id, by: By = None, note: Note = None) -> bool:
+async def cancel(
+    invocation: "Invocation",
+    action_id: Id,
+    by: By = None,
+    note: Note = None,
+    if_revision: IfRevision = None,
+) -> bool:
     """Cancel an action that is still waiting."""
-    return await _decide(invocation, "cancel", action_id, by=by, note=note)
+    return await _decide(invocation, "cancel", action_id, by=by, note=note, if_revision=if_revision)
 
 
 @command("Decide")
-async def retry(invocation: "Invocation", action_id: Id, by: By = None, note: Note = None) -> bool:
+async def retry(
+    invocation: "Invocation",
+    action_id: Id,
+    by: By = None,
+    note: Note = None,
+    if_revision: IfRevision = None,
+    new_key: Annotated[
+        bool,
+        typer.Option(
+            "--new-key",
+            help="Send it under a new idempotency key, if the receiver replays its first error. "
+            "The receiver can then no longer tell that it is a repeat.",
+        ),
+    ] = False,
+) -> bool:
     """Queue a failed action again."""
-    return await _decide(invocation, "retry", action_id, by=by, note=note)
+    return await _decide(
+        invocation, "retry", action_id, by=by, note=note, if_revision=if_revision, new_key=new_key
+    )
 
 
 @command("Decide")
@@ -104,8 +141,16 @@ async def resolve(
     note: Annotated[str, typer.Option(help="How the outcome is known.")],
     receipt: Annotated[str | None, typer.Option(help="The receiver's id for it.")] = None,
     by: By = None,
+    if_revision: IfRevision = None,
 ) -> bool:
     """Settle an action whose outcome is unknown or pending."""
     return await _decide(
-        invocation, "resolve", action_id, by=by, note=note, outcome=outcome, receipt=receipt
+        invocation,
+        "resolve",
+        action_id,
+        by=by,
+        note=note,
+        outcome=outcome,
+        receipt=receipt,
+        if_revision=if_revision,
     )

@@ -35,7 +35,18 @@ _SUBMISSION: Final[dict[str, Any]] = {
 }
 
 
-class Noted(Shape):
+class OnRevision(Shape):
+    if_revision: int | None = Field(
+        None,
+        ge=0,
+        lt=10**18,
+        strict=True,
+        description="The action's `revision` as it was read. The decision is turned down if the "
+        "action has been dispatched or retried since.",
+    )
+
+
+class Noted(OnRevision):
     note: str | None = Field(None, description="Why, for the record.")
 
 
@@ -47,7 +58,11 @@ class Rejection(Noted):
     digest: str | None = Field(None, description="Not needed, and not compared.")
 
 
-class Resolution(Shape):
+class Retrial(Rejection):
+    new_key: bool = Field(False, strict=True, description="Send it under a new idempotency key.")
+
+
+class Resolution(OnRevision):
     outcome: Literal["succeeded", "failed"]
     note: str = Field(description="How the outcome is known.")
     receipt: str | None = Field(None, description="The receiver's id for it.")
@@ -57,7 +72,7 @@ _VERBS: Final[dict[Verb, tuple[type[Shape], str]]] = {
     "approve": (Approval, "Let an action that awaits approval go ahead"),
     "deny": (Rejection, "Turn down an action that awaits approval"),
     "cancel": (Rejection, "Cancel an action that is still waiting"),
-    "retry": (Rejection, "Queue a failed action again"),
+    "retry": (Retrial, "Queue a failed action again"),
     "resolve": (Resolution, "Settle an action whose outcome is unknown or pending"),
 }
 

@@ -6,18 +6,14 @@ from typing import Any
 
 from ...ledger.bodies import Body
 from ...ledger.events import Draft, Type
-from ...ledger.units import SECOND
 from ...projections import actions, calls, transitions
 from ...projections.actions import ActionState
-from ...projections.outcomes import Judge
+from ...projections.evidence import Witness, weigh
 from ...projections.view import View, Wants
 from ...projections.webhooks import WebhookState
 from ..admission import Submit
 from .notices import CallFacts
 from .reactions import Settlement
-
-# Providers give whole seconds, on a clock of their own.
-_SKEW_US = 5 * SECOND
 
 
 @dataclass(slots=True)
@@ -85,26 +81,13 @@ class StoreWebhook:
         action: ActionState | None = view.state(subject)
         if action is None or action.capability != settlement.capability:
             return []
-        if not self._follows_dispatch(action, settlement, received_us):
+        witness = Witness("webhook", f"source:{self.source}", received_us, self.occurred_us)
+        event = weigh(subject, action, settlement.evidence, witness, view.now_us)
+        if not isinstance(event, Draft):
             return []
-        judge = Judge(subject, action, settlement.evidence, f"source:{self.source}", view.now_us)
-        event = judge.from_outside("webhook")
         event.data["webhook"] = self.subject
         view.assume([event])
         return [event]
-
-    def _follows_dispatch(
-        self, action: ActionState, settlement: Settlement, received_us: int
-    ) -> bool:
-        if settlement.evidence.says == "happened":  # By whichever attempt.
-            attempted, since_us, skew_us = action.attempts, action.first_dispatch_us, _SKEW_US
-        else:  # An earlier attempt's failure says nothing of the latest.
-            attempted = action.attempts - action.attempts_before_retry
-            since_us = action.dispatched_us
-            skew_us = _SKEW_US if action.attempts == 1 else since_us % SECOND
-        if not attempted or received_us + SECOND // 1_000 < since_us:
-            return False
-        return self.occurred_us is None or self.occurred_us + skew_us >= since_us
 
     def _trigger(self, view: View, submit: Submit) -> Sequence[Draft]:
         events = submit.decide(view)

@@ -49,6 +49,7 @@ MORE_CAPABILITIES = [
         "reconcile": {"handler": "handlers:find", "after": "10ms"},
     },
 ]
+UNSTEADY = {"stale", "revision"}  # Time changes the first, and the holds of an import the second.
 SETTLES = [
     {"event": event, "capability": "refund", "action_id": "refund-1", "as": outcome}
     for event, outcome in (("call_started", "succeeded"), ("call_ended", "failed"))
@@ -69,7 +70,7 @@ def act(project, client):
     client.submit("read", action_id="read-1")
     client.submit("refund", {"amount": 20.5}, action_id="refund-1")
     client.wait_many(["send-1", "send-2", "send-3", "asked-1", "flaky-1", "lost-1", "read-1"])
-    client.retry("send-3", by="ops")
+    client.retry("send-3", by="ops", new_key=True)
     reaches(client, "send-3", "failed")
     client.submit("read", action_id="read-2")
     client.invalidate("read")
@@ -115,7 +116,7 @@ def main(target):
             assert {event.type for event in client.events()} == TYPES
             kinds = {"actions": client.actions, "calls": client.calls, "budgets": client.budgets}
             records = {
-                kind: [record.model_dump(mode="json", exclude={"stale"}) for record in read()]
+                kind: [record.model_dump(mode="json", exclude=UNSTEADY) for record in read()]
                 for kind, read in kinds.items()
             }
         shutil.copytree(project.export(), target / "export")

@@ -1,0 +1,61 @@
+"""What has happened to an action since the revision on which a person made a decision."""
+
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+from ..ledger.events import Type
+from ..projections.event_queries import event_records
+from ..projections.ledger import TenantLedger
+from ..projections.records import Event
+
+# After one of these, a person who has not seen it would be deciding about another attempt or
+# another request. Other events, such as a look-up or a refused repeat, leave a decision good.
+_OUTDATING: Final = frozenset({Type.ADMITTED, Type.DISPATCHED, Type.RETRIED})
+_MAX_TOLD: Final = 6
+
+
+class Changes(NamedTuple):
+    """An action's events after `revision`, oldest first."""
+
+    revision: int
+    events: Sequence[Event] = ()
+
+    @property
+    def latest(self) -> int:
+        return self.events[-1].seq if self.events else self.revision
+
+    @property
+    def outdating(self) -> bool:
+        return any(event.type in _OUTDATING for event in self.events)
+
+    def follow_a_revision(self, latest: int) -> bool:
+        """Whether `revision` is the seq of one of this action's events, whose last is `latest`."""
+        return (self.events[0].prev if self.events else latest) == self.revision
+
+    def since_the_last_retry(self) -> Sequence[Event]:
+        """The last retry and all that follows it, or every event if there was none."""
+        starts = [place for place, event in enumerate(self.events) if event.type == Type.RETRIED]
+        return self.events[max(starts, default=0) :]
+
+    def told(self) -> str:
+        """As in "resolved as failed by ana, retried by ana, dispatched as attempt 2"."""
+        steps = [step for step in map(_step, self.events) if step]
+        return ", ".join(steps if len(steps) <= _MAX_TOLD else ["...", *steps[-_MAX_TOLD:]])
+
+
+async def read_up_to(tenant: TenantLedger, known: Changes, latest: int) -> Changes:
+    """`known`, with the action's events from there to its event `latest`."""
+    entries = await tenant.log.chain(latest, after=known.latest)
+    events = await event_records(tenant, entries, bodies=True)
+    return known._replace(events=[*known.events, *events])
+
+
+def _step(event: Event) -> str:
+    verb = event.type.removeprefix("action.")
+    if event.type == Type.DISPATCHED:
+        return f"dispatched as attempt {event.data['attempt']}"
+    if event.type in (Type.ADMITTED, Type.APPROVED, Type.RETRIED):
+        return f"{verb} by {event.actor}"
+    if event.type in (Type.SUCCEEDED, Type.FAILED) and event.data.get("origin") == "operator":
+        return f"resolved as {verb} by {event.actor}"
+    return ""

@@ -1,0 +1,81 @@
+"""Whether evidence from outside an attempt counts: a webhook's, a look-up's or an operator's.
+
+`weigh` is the only way by which such evidence becomes an event. An attempt's own report needs no
+weighing, since it speaks for that attempt alone (see `outcomes.py`).
+"""
+
+from typing import Literal, NamedTuple
+
+from ..ledger.events import Draft
+from ..ledger.evidence import Evidence
+from ..ledger.units import SECOND
+from .actions import ActionState
+from .outcomes import Judge
+
+# Providers give whole seconds, on a clock of their own.
+_SKEW_US = 5 * SECOND
+# The commands of a batch are decided a microsecond apart, so a dispatch's time can run ahead.
+_BATCH_US = 1_000
+
+
+class Witness(NamedTuple):
+    """Who brings the evidence, and the moment that it describes."""
+
+    origin: Literal["webhook", "reconcile", "operator"]
+    actor: str
+    as_of_us: int  # When the webhook arrived, the look-up began, or the operator decided.
+    occurred_us: int | None = None  # When a webhook says that it occurred, if it does.
+    attempt: int | None = None  # The latest attempt when the look-up began.
+    handler_at_work: bool = False  # Whether that attempt's handler was still running then.
+
+
+class Disregarded(NamedTuple):
+    """The evidence proves nothing. With `until_us`, the same evidence would count from then on."""
+
+    until_us: int = 0
+
+
+def weigh(
+    subject: str, action: ActionState, evidence: Evidence, witness: Witness, now_us: int
+) -> Draft | Disregarded:
+    """The event that the evidence leads to, if it counts."""
+    if evidence.says == "happened":
+        objection = _against_a_receipt(action, witness)
+    elif evidence.says in ("failed", "retry"):
+        objection = _against_a_denial(action, witness)
+    else:
+        objection = Disregarded()
+    if objection is not None:
+        return objection
+    return Judge(subject, action, evidence, witness.actor, now_us).from_outside(witness.origin)
+
+
+def _against_a_receipt(action: ActionState, witness: Witness) -> Disregarded | None:
+    """A receipt counts at once, for any attempt. A webhook from before them all is another's."""
+    if witness.origin != "webhook":
+        return None
+    follows = action.attempts and _follows(witness, action.first_dispatch_us, _SKEW_US)
+    return None if follows else Disregarded()
+
+
+def _against_a_denial(action: ActionState, witness: Witness) -> Disregarded | None:
+    """A denial frees the action to run again, so it must cover the whole of the latest attempt."""
+    if witness.origin == "webhook":  # The receiver's own word needs no grace.
+        attempted = action.attempts > action.attempts_before_retry
+        skew_us = _SKEW_US if action.attempts == 1 else action.dispatched_us % SECOND
+        follows = attempted and _follows(witness, action.dispatched_us, skew_us)
+        return None if follows else Disregarded()
+    if not action.unsettled_us or witness.handler_at_work:
+        return Disregarded()
+    if witness.attempt not in (None, action.attempts):
+        return Disregarded()
+    if action.pending and not action.doubts:
+        return None  # The receiver has answered the only request that could take effect.
+    # However the attempt ended, by a 504 or an exception too, its request may be on its way.
+    return Disregarded(action.quiet_us) if witness.as_of_us < action.quiet_us else None
+
+
+def _follows(witness: Witness, dispatched_us: int, skew_us: int) -> bool:
+    if witness.as_of_us + _BATCH_US < dispatched_us:
+        return False
+    return witness.occurred_us is None or witness.occurred_us + skew_us >= dispatched_us

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import TypeAdapter, ValidationError
 
 from .environment import Environment, variables_in
-from .sections import explain
+from .sections import explain, spelled_out
 from .settings import Misplaced, Section
 from .strict_yaml import Location
 
@@ -57,7 +57,7 @@ class Credentials:
             cause = explain(error) if isinstance(error, ValidationError) else str(error)
             logger.warning(
                 "%s keeps its credentials from before the change to .env. %s",
-                ".".join(map(str, holder.location)),
+                spelled_out(holder.location),
                 self._environment.redact(cause.removeprefix("the file: ")),
             )
 

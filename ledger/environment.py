@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from .dotenv_file import DotEnv
-from .redaction import names_a_credential, secrets_in, without_url_secrets
+from .redaction import HIDDEN, names_a_credential, secrets_in, without_url_secrets
 from .settings import Misplaced
 from .strict_yaml import Location
 
@@ -90,6 +90,10 @@ class Environment:
             shown = self._private.setdefault(text, shown)
             if certain:
                 self._secrets[text] = shown
+
+    def is_secret(self, text: str) -> bool:
+        """Whether this very text is one of the config's certain secrets."""
+        return text in self._secrets and text != HIDDEN
 
     def redact(self, text: str) -> str:
         """Error text without any value from the environment, or anything that may be a secret.

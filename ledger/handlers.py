@@ -11,6 +11,7 @@ from inspect import isfunction, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from .environment import Environment
 from .errors import ConfigError, describe
 
 if TYPE_CHECKING:
@@ -80,7 +81,8 @@ def find(reference: str, folder: Path) -> Any:
         _prefer(folder, package)
         found: Any = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        raise ConfigError(f"{reference!r}: {describe(error)}") from None
+        # It is stored as a refusal's detail, and a module may fail while it connects to something.
+        raise ConfigError(f"{reference!r}: {Environment().redact(describe(error))}") from None
     for name in attribute.split("."):
         if not hasattr(found, name):
             clash = package in sys.stdlib_module_names and " (the standard library's; rename yours)"

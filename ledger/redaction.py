@@ -7,10 +7,11 @@ part of a path. That may as well be an account's id, so a guess never changes an
 
 import re
 from base64 import b64encode
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from urllib.parse import unquote
 
-from .strict_yaml import Location
+if TYPE_CHECKING:
+    from .strict_yaml import Location
 
 HIDDEN: Final = "[hidden]"
 
@@ -65,7 +66,7 @@ def names_a_credential(variable: str) -> bool:
     return bool(_NAMES_A_CREDENTIAL.search(variable))
 
 
-def without_secrets(value: object, location: Location = ()) -> Any:
+def without_secrets(value: object, location: "Location" = ()) -> Any:
     """A config, or a part of one, that still loads and holds no secret that can be recognised."""
     if isinstance(value, dict):
         return {key: without_secrets(item, (*location, key)) for key, item in value.items()}
@@ -77,7 +78,7 @@ def without_secrets(value: object, location: Location = ()) -> Any:
     return value if hidden == str(value) else hidden
 
 
-def secrets_in(text: str, location: Location) -> list[Secret]:
+def secrets_in(text: str, location: "Location") -> list[Secret]:
     """What `without_secrets` would hide in this value of a config."""
     examination = _Examination(text)
     examination.at(location)
@@ -87,6 +88,11 @@ def secrets_in(text: str, location: Location) -> list[Secret]:
 def without_url_secrets(text: str) -> str:
     """Text from anywhere, such as an exception's, without the certain secrets in its URLs."""
     return _Examination(text).as_prose() if "://" in text else text
+
+
+def without_random_text(text: str) -> str:
+    """For quoting a key that makes no sense. It may be a secret that a typing slip has moved."""
+    return _LONG_RUN.sub(lambda run: run[0] if _is_plain(run[0]) else HIDDEN, text)
 
 
 def _is_plain(text: str) -> bool:
@@ -127,7 +133,7 @@ class _Examination:
         self._guessing = False
         return self._restored(self._urls(self._text))
 
-    def at(self, location: Location) -> str:
+    def at(self, location: "Location") -> str:
         keys = [step for step in location if isinstance(step, str)] or [""]
         free = next((n for n, key in enumerate(keys) if key in _FREE_FORM), None)
         if any(key in _NEVER_SECRET for key in keys[:free]):

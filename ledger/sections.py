@@ -81,7 +81,11 @@ def _fault(details: ErrorDetails) -> tuple[Location, str]:
     return location, str(cause) if cause else _PLAINER.get(details["type"], plain)
 
 
+def spelled_out(location: Location) -> str:
+    """Such as `capabilities[0].http.url`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)[1:]
+
+
 def _sentence(location: Location, cause: str) -> str:
-    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
     stop = "" if cause.endswith((".", "?")) else "."
-    return f"{steps[1:] or 'the file'}: {cause}{stop}"
+    return f"{spelled_out(location) or 'the file'}: {cause}{stop}"

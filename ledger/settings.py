@@ -19,6 +19,7 @@ from . import files, paths, units
 from .conditions import Condition
 from .errors import suggest
 from .keys import TENANT_PATTERN
+from .redaction import without_random_text
 from .schemas import Schema
 
 
@@ -41,7 +42,9 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given:
             if key not in known:
-                raise Misplaced((key,), f"unknown key {key!r}. {suggest(key, known)}")
+                # `{secrets: old, new}` makes a key of the second secret.
+                shown = without_random_text(key) if given[key] is None else key
+                raise Misplaced((shown,), f"unknown key {shown!r}. {suggest(key, known)}")
         return {key: value for key, value in given.items() if value is not None}
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from .redaction import without_random_text
 from .strict_json import (
     FENCE,
     NO_BREAK_SPACE,
@@ -157,7 +158,7 @@ def _require_spaced(key: yaml.ScalarEvent, value: object) -> None:
     if ":" in key.value and value is None:
         raise ParseError(
             _line(key),
-            f"{key.value[:60]!r} reads as a key with no value. "
+            f"{without_random_text(key.value)[:60]!r} reads as a key with no value. "
             "Put a space after the colon, or quotes around the key.",
         )
 

@@ -42,6 +42,16 @@ class _Entry(NamedTuple):
 NO_SETTINGS: Final = TenantSettings.model_construct()
 
 
+def removal(tenant: str, file: str, budgets: list[str], sources: list[str]) -> str:
+    """What to tell an operator about a tenant that was listed with these, and no longer is."""
+    own = [f"budget {name}" for name in budgets] + [f"source {name}" for name in sources]
+    loss = f", so its own settings for {', '.join(own)} no longer apply" if own else ""
+    return (
+        f"Tenant {tenant} was removed from {file}{loss}. It can still act, under the general "
+        "budgets and with any secrets that sources share."
+    )
+
+
 class TenantFile:
     def __init__(self, path: Path, dotenv: DotEnv) -> None:
         self.name = path.name
@@ -86,7 +96,7 @@ class TenantFile:
     def _warn_of_losses(self, tenant: str, before: TenantSettings) -> None:
         budgets = [budget.id for budget in before.budgets]
         if (entry := self._entries.get(tenant)) is None:
-            logger.warning("%s", self.removal(tenant, budgets, list(before.sources)))
+            logger.warning("%s", removal(tenant, self.name, budgets, list(before.sources)))
         elif lost := set(budgets) - {budget.id for budget in entry.settings.budgets}:
             logger.warning(
                 "Tenant %s no longer has its own budget %s in %s. Any general one applies instead.",
@@ -94,15 +104,6 @@ class TenantFile:
                 ", ".join(sorted(lost)),
                 self.name,
             )
-
-    def removal(self, tenant: str, budgets: list[str], sources: list[str]) -> str:
-        """What to tell an operator about a tenant that was listed with these, and no longer is."""
-        own = [f"budget {name}" for name in budgets] + [f"source {name}" for name in sources]
-        loss = f", so its own settings for {', '.join(own)} no longer apply" if own else ""
-        return (
-            f"Tenant {tenant} was removed from {self.name}{loss}. It can still act, under the "
-            "general budgets and with any secrets that sources share."
-        )
 
     def _load(self, *, reloading: bool) -> dict[str, _Entry]:
         path, environment = self._file.path, Environment(self._dotenv)

@@ -7,9 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterfoil.ledger.config_file import config_from
+from counterfoil.ledger.config_file import config_from, load_config
 from counterfoil.ledger.environment import Environment
+from counterfoil.ledger.errors import ConfigError
+from counterfoil.ledger.handlers import Builds
 from counterfoil.ledger.redaction import without_secrets
+from counterfoil.producers.webhooks.notices import Delivery
+from counterfoil.producers.webhooks.providers import PROVIDERS
 
 TOKEN = "q7Zk2LwX9vRt4NbY8mCd3FhJ"
 SLACK = f"https://hooks.slack.com/services/T0AB12CD3/B0EF45GH6/{TOKEN}"
@@ -145,3 +149,27 @@ def test_error_text_loses_secrets_that_the_config_never_named(monkeypatch):
 def test_printing_a_config_shows_no_webhook_secret(tmp_path):
     config = config_from({"sources": [{"id": "s", "provider": "vapi", "secrets": TOKEN}]}, tmp_path)
     assert config.sources[0].secrets == (TOKEN,) and TOKEN not in repr(config)
+
+
+@pytest.mark.parametrize("slip", [f"secrets: old, {TOKEN}", f"secrets:{TOKEN}"])
+def test_an_error_in_the_config_does_not_quote_a_misplaced_secret(bare, slip):
+    bare.write("counterfoil.yaml", f"sources: [{{id: s, provider: vapi, {slip}}}]")
+    with pytest.raises(ConfigError, match=r"line 1: .*\[hidden\]") as raised:
+        load_config(bare.config)
+    assert TOKEN not in str(raised.value)
+
+
+def test_a_handler_that_fails_to_import_does_not_put_a_password_in_the_refusal(bare):
+    bare.write("connects.py", "raise OSError('cannot reach postgres://me:hunter2@db/shop')")
+    bare.configure({"id": "pay", "handler": "connects:pay"})
+    build = Builds(bare.folder).of(load_config(bare.config).by_id["pay"])
+    assert build.detail.endswith("cannot reach postgres://hidden@db/shop")
+
+
+def test_the_token_that_a_vapi_message_repeats_is_not_stored():
+    headers = {"Authorization": f"Bearer {TOKEN}", "X-Vapi-Secret": TOKEN}
+    message = {"type": "hang", "assistant": {"server": {"headers": headers}}}
+    body, vapi = json.dumps({"message": message}).encode(), PROVIDERS["vapi"]
+    live = vapi.read(Delivery.of("", {"X-Vapi-Secret": TOKEN}, body))
+    assert json.dumps(live.payload) == body.decode().replace(TOKEN, "[hidden]")
+    assert live.identity == vapi.read(vapi.backfill({"message": message})).identity

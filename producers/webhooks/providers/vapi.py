@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from ....ledger import values
+from ....ledger.redaction import HIDDEN
 from .. import signatures
 from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
 from ..signatures import BadSignature
 from .event_names import only
 from .identities import attempt_id, content, loggable, notice
-from .payloads import at, from_payload, objects, parse_json, stamp, text, without
+from .payloads import as_json, at, from_payload, objects, parse_json, stamp, text, without
 
 _SIGNATURE_HEADER = "X-Signature"
 _TIME_HEADER = "X-Timestamp"
 # Vapi does not document the unit. As seconds this is the year 5138; as milliseconds, 1973.
 _MILLISECONDS_FROM = 10**11
+_MIN_TOKEN_CHARS = 8  # A shorter one may as well be a word of the payload.
 
 _PHASES: dict[str, Phase] = {
     "scheduled": "pending",
@@ -94,12 +96,7 @@ _EVENTS = (
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
     keys = signatures.keys(secrets)
-    scheme, _, bearer = delivery.headers.get("authorization", "").partition(" ")
-    offered = (
-        bearer.strip() if scheme.lower() == "bearer" else "",
-        delivery.headers.get("x-vapi-secret", ""),
-    )
-    tokens = [token for token in offered if token]
+    tokens = _tokens(delivery)
     if tokens and signatures.token_matches(keys, tokens):
         return
     if delivery.headers.get(_SIGNATURE_HEADER.lower()):
@@ -116,6 +113,15 @@ def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
         )
 
 
+def _tokens(delivery: Delivery) -> list[str]:
+    scheme, _, bearer = delivery.headers.get("authorization", "").partition(" ")
+    offered = (
+        bearer.strip() if scheme.lower() == "bearer" else "",
+        delivery.headers.get("x-vapi-secret", ""),
+    )
+    return [token for token in offered if token]
+
+
 def _check_hmac(delivery: Delivery, keys: list[bytes], now: float) -> None:
     offered = signatures.header(delivery, _SIGNATURE_HEADER)
     written = signatures.header(delivery, _TIME_HEADER)
@@ -125,7 +131,19 @@ def _check_hmac(delivery: Delivery, keys: list[bytes], now: float) -> None:
 
 
 def read(delivery: Delivery) -> Notice:
-    payload = parse_json(delivery.body)
+    """A message embeds its assistant, whose `server.headers` may hold this endpoint's token.
+
+    The token is hidden in what is stored. The identity still comes from the payload as it was
+    sent, so that a backfilled copy, which has no headers, is recognised as the same event.
+    """
+    found, body = _notice(parse_json(delivery.body)), delivery.body
+    for token in _tokens(delivery):
+        for lead in ("", "Bearer ") if len(token) >= _MIN_TOKEN_CHARS else ():
+            body = body.replace(as_json(lead + token), as_json(lead + HIDDEN))
+    return found if body == delivery.body else found._replace(payload=parse_json(body))
+
+
+def _notice(payload: object) -> Notice:
     message = at(payload, "message")
     event = text(message, "type")
     call_id = loggable(text(message, "call", "id"))

@@ -47,7 +47,18 @@ def _cost(value: object) -> int | str:
     return amount(value)
 
 
+def _always_filled(template: str | None, otherwise: str) -> str | None:
+    if optional := paths.optional_paths_in(template):
+        raise ValueError(f"{{{optional[0]}}} cannot be optional here, or {otherwise}. Drop the ?")
+    return template
+
+
+def _id_template(template: str | None) -> str | None:
+    return _always_filled(_in_admission(template), "different requests would share an id")
+
+
 def _url(url: str) -> str:
+    _always_filled(paths.split_query(url)[0], "the request would go to another resource")
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("must be a URL that starts with http:// or https://")
@@ -74,8 +85,12 @@ class Http(Section):
     ] = Field(default_factory=dict)
     body: Annotated[Any, AfterValidator(_in_request)] = None
     encoding: Literal["json", "form"] = "json"
+    form_lists: Literal["repeat", "indexed", "brackets"] = "repeat"
     receipt: BracedPath | None = None
+    succeeded: When | None = None
     pending: When | None = None
+    failed: When | None = None
+    retry: When | None = None
 
 
 class RetryPolicy(Section):
@@ -106,7 +121,7 @@ class Capability(ModelOptions):
     http: Http | None = None
     effect: Effect = "once"
     key_ttl_us: PositiveDuration = Field(86_400 * SECOND, alias="key_ttl")
-    action_id: Annotated[str | None, AfterValidator(_in_admission)] = None
+    action_id: Annotated[str | None, AfterValidator(_id_template)] = None
     input_schema: JsonSchema | None = None
     output_schema: JsonSchema | None = None
     required_outputs: tuple[str, ...] = ()

@@ -2,7 +2,8 @@
 
     expr    = conj { "or" conj }
     conj    = cond { "and" cond }
-    cond    = "(" expr ")" | operand [ cmp operand | "in" operand | "not" "in" operand ]
+    cond    = "(" expr ")" | name [ "not" ] "exists"
+            | operand [ cmp operand | [ "not" ] "in" operand ]
     operand = string | number | "true" | "false" | "null" | "none" | name | "[" operands "]"
 
 A condition is parsed once, into closures. Every admission runs them, so they use plain loops:
@@ -32,12 +33,18 @@ _LITERALS = {"true": True, "false": False, "null": None, "none": None}
 _KEYWORDS = {"and", "or", "not", "in"}
 
 
+class Partial(dict[str, Any]):
+    """A context of which the rest could not be read, so a name that it lacks may yet exist."""
+
+
 class Condition:
     def __init__(self, source: str) -> None:
         self.source = source.strip()
         parser = _Parser(self.source)
         self.test: _Test = parser.parse()
         self._uses = parser.uses
+        self.tested_for_presence = tuple(parser.tested_for_presence)
+        self.names = frozenset(name for name, _ in parser.uses).union(parser.tested_for_presence)
 
     def __repr__(self) -> str:
         return f"Condition({self.source!r})"
@@ -176,6 +183,19 @@ def _path(name: str) -> _Operand:
     return value_of
 
 
+def _exists(name: str, *, wanted: bool) -> _Test:
+    """A null does not count: many APIs put `"error": null` in every success."""
+    value_of, root = _path(name), name.partition(".")[0]
+
+    def test(context: object) -> Truth:
+        if type(context) is Partial and root not in context:
+            return None
+        value = value_of(context)
+        return (value is not MISSING and value is not None) == wanted
+
+    return test
+
+
 def _word(name: str, is_text: _Test) -> _Operand:
     def value_of(context: object) -> Any:
         if isinstance(context, dict) and name in context:
@@ -221,6 +241,7 @@ class _Parser:
         self._source = source
         self._tokens = _tokenize(source)[::-1]
         self.uses: list[tuple[str, _Operand]] = []
+        self.tested_for_presence: list[str] = []
 
     def parse(self) -> _Test:
         test = self._either(0)
@@ -260,7 +281,13 @@ class _Parser:
             inner = self._either(_deeper(depth))
             self._expect(")")
             return inner
+        first, start = self._peek(), len(self.uses)
         left = self._operand(depth, None)
+        if [token.lower() for token in self._tokens[-2:]] == ["exists", "not"]:
+            self._take()
+            return self._presence(first, start, wanted=False)
+        if self._peek() == "exists":
+            return self._presence(first, start, wanted=True)
         if self._peek() not in _COMPARISONS:
             return lambda context: None if (value := left(context)) is MISSING else bool(value)
         symbol = self._take().lower()
@@ -269,6 +296,15 @@ class _Parser:
         start = len(self.uses)
         right = self._operand(depth, _word_is_text(symbol, left))
         return _compared(_COMPARISONS[symbol], left, right, {name for name, _ in self.uses[start:]})
+
+    def _presence(self, first: str, start: int, *, wanted: bool) -> _Test:
+        """The name is taken out of `uses`, since having no value decides this test."""
+        self._take()
+        if first == "[" or len(self.uses) == start:
+            raise InputError(f"`exists` must follow a path, such as args.note, in {self._source!r}")
+        name, _ = self.uses.pop()
+        self.tested_for_presence.append(name)
+        return _exists(name, wanted=wanted)
 
     def _operand(self, depth: int, word_is_text: _Test | None) -> _Operand:
         token = self._take()

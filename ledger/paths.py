@@ -15,7 +15,9 @@ class Missing(Enum):
 
 MISSING: Final = Missing.MISSING
 PATH: Final = r"[A-Za-z_][\w-]*(?:\.[\w-]+)*"
-_SLOT = re.compile(rf"\{{\{{({PATH})\}}\}}|\{{\s*({PATH})\s*\}}")
+# Only these can be optional, so that text such as "{really?}" stays as it is written.
+_OPTIONAL = r"(?:args(?:\.[\w-]+)+|run)\?"
+_SLOT = re.compile(rf"\{{\{{({PATH}|{_OPTIONAL})\}}\}}|\{{\s*({PATH}|{_OPTIONAL})\s*\}}")
 
 
 class Unresolved(InputError):
@@ -44,39 +46,77 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else values.canonical(value).decode()
 
 
-def fill(template: str, context: object, escape: Callable[[str], str] = str) -> str:
-    """A template as text. Null counts as no value: "refund-null" would be everyone's id."""
+def fill(
+    template: str,
+    context: object,
+    escape: Callable[[str], str] = str,
+    text_of: Callable[[object], str] = as_text,
+) -> str:
+    """A template as text. Null counts as no value: "refund-null" would be everyone's id.
+
+    An optional path, `{args.x?}`, gives no text when it has no value.
+    """
 
     def slot(match: re.Match[str]) -> str:
         if match[1]:
             return f"{{{match[1]}}}"
-        value = look_up(match[2], context)
-        if value is MISSING or value is None:
-            raise Unresolved(match[2])
-        return escape(as_text(value))
+        value = look_up(match[2].removesuffix("?"), context)
+        if value is not MISSING and value is not None:
+            return escape(text_of(value))
+        if match[2].endswith("?"):
+            return ""
+        raise Unresolved(match[2])
 
     return _SLOT.sub(slot, template)
 
 
-def render(template: object, context: object) -> Any:
+def is_left_out(template: object, context: object, *, in_text: bool = False) -> bool:
+    """Whether the template is one optional path that is missing or, where text is wanted, null."""
+    lone = _SLOT.fullmatch(template) if isinstance(template, str) else None
+    if lone is None or not (lone[2] or "").endswith("?"):
+        return False
+    value = look_up(lone[2].removesuffix("?"), context)
+    return value is MISSING or (in_text and value is None)
+
+
+def render(template: object, context: object, text_of: Callable[[object], str] = as_text) -> Any:
     """Fills every string in a structure. A string that is one path keeps the value's type."""
     if isinstance(template, dict):
-        return {key: render(item, context) for key, item in template.items()}
+        kept = {key: item for key, item in template.items() if not is_left_out(item, context)}
+        return {key: render(item, context, text_of) for key, item in kept.items()}
     if isinstance(template, list):
-        return [render(item, context) for item in template]
+        items = [item for item in template if not is_left_out(item, context)]
+        return [render(item, context, text_of) for item in items]
     if not isinstance(template, str):
         return template
+    if is_left_out(template, context):
+        return {}  # The whole template, since a part would not have got here.
     lone = _SLOT.fullmatch(template)
     if lone is None or lone[1]:
-        return fill(template, context)
-    if (value := look_up(lone[2], context)) is MISSING:
+        return fill(template, context, text_of=text_of)
+    if (value := look_up(lone[2].removesuffix("?"), context)) is MISSING:
         raise Unresolved(lone[2])
     return value
 
 
 def paths_in(template: object) -> Iterator[str]:
+    return (slot.removesuffix("?") for slot in _slots_in(template))
+
+
+def optional_paths_in(template: object) -> list[str]:
+    return [slot for slot in _slots_in(template) if slot.endswith("?")]
+
+
+def split_query(url: str) -> tuple[str, str]:
+    """A URL template's parts before and after its `?`. The `?` of `{args.x?}` is not that one."""
+    masked = _SLOT.sub(lambda match: "_" * len(match[0]), url)
+    end = masked.find("?")
+    return (url, "") if end < 0 else (url[:end], url[end + 1 :])
+
+
+def _slots_in(template: object) -> Iterator[str]:
     if isinstance(template, str):
         yield from (match[2] for match in _SLOT.finditer(template) if match[2])
     elif isinstance(template, dict | list):
         for item in template.values() if isinstance(template, dict) else template:
-            yield from paths_in(item)
+            yield from _slots_in(item)

@@ -78,7 +78,8 @@ class HttpExecutor(Executor):
         if isinstance(reply, Evidence):
             return reply
         text = reply.text and self._environment.redact_secrets(reply.text)
-        return judge_reply(self._spec, reply.status, reply.headers, text)
+        effect = task.action.effect if task.action else "once"
+        return judge_reply(self._spec, reply.status, reply.headers, text, effect)
 
     async def close(self) -> None:
         await self._client.close()

@@ -6,18 +6,21 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from ssl import SSLContext
 from typing import Any, NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from ..ledger.errors import describe
+from ..ledger.errors import InputError, describe
 from ..ledger.evidence import Evidence
 from ..ledger.values import MAX_BYTES, storable
 from .calling import TIMED_OUT, TOO_LATE
+from .proxies import proxy_for
 
 # A server that closes an idle connection just as it is reused looks like one that crashed after
 # acting. Few close sooner than this.
 _ONE = httpx.Limits(max_connections=1, keepalive_expiry=1.0)
+# httpcore's trace events for the steps that come before a request's first byte.
+_CONNECTING = ("connect_tcp.started", "start_tls.started", "setup_socks5_connection.started")
+_SENDING = "send_request_headers.started"
 
 
 class Reply(NamedTuple):
@@ -35,11 +38,34 @@ def _tls() -> SSLContext:
     return httpx.create_ssl_context()
 
 
-def _proxy_for(scheme: str, address: bytes) -> str | None:
-    proxies = getproxies()
-    if not (proxy := proxies.get(scheme) or proxies.get("all")) or proxy_bypass(address.decode()):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+class _Progress:
+    """Follows a request through httpcore's trace, to tell whether any of it can have left.
+
+    "Nothing was sent" needs proof, since it allows another attempt. If httpcore ever names its
+    steps differently, the proof goes missing and the attempt is ambiguous.
+    """
+
+    def __init__(self, too_late: Callable[[], bool]) -> None:
+        self._too_late = too_late
+        self._sending = False
+        self._connecting = False
+        self._stopped = False
+
+    async def trace(self, step: str, info: dict[str, Any]) -> None:
+        # After a step has failed, the steps that follow only tidy up.
+        self._stopped |= step.endswith(".failed")
+        if self._stopped:
+            return
+        tunnelling = getattr(info.get("request"), "method", None) == b"CONNECT"
+        self._connecting = tunnelling or step.endswith(_CONNECTING)
+        if step.endswith(_SENDING) and not tunnelling:
+            if self._too_late():
+                raise _TooLate
+            self._sending = True
+
+    def sent_nothing(self, error: BaseException) -> bool:
+        could_not_connect = isinstance(error, httpx.ConnectError | httpx.ProxyError)
+        return not self._sending and (self._connecting or could_not_connect)
 
 
 class HttpClient:
@@ -52,50 +78,35 @@ class HttpClient:
 
     def __init__(self, *, proxies: bool = True) -> None:
         """`proxies` says whether the environment's are used."""
-        self._proxy_for = lru_cache(256)(_proxy_for) if proxies else None
+        self._proxy_for = lru_cache(256)(proxy_for) if proxies else None
         self._idle: defaultdict[str | None, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
 
     async def send(self, request: httpx.Request, too_late: Callable[[], bool]) -> Reply | Evidence:
         """The reply, or what its absence proves."""
-        left = False
-
-        async def trace(step: str, info: dict[str, Any]) -> None:
-            nonlocal left
-            if step.endswith("send_request_headers.started") and (
-                info["request"].method != b"CONNECT"
-            ):
-                if too_late():
-                    raise _TooLate
-                left = True
-
-        request.extensions = {"trace": trace}
-        try:
-            return await self._exchange(request)
-        except _TooLate:
-            return TOO_LATE
-        except asyncio.CancelledError:
-            return TIMED_OUT if left else _never_sent("no connection within the timeout")
-        except Exception as error:
-            if left:
-                detail = f"The request was sent, and its reply was lost ({describe(error)})."
-                return Evidence("unclear", "reply_lost", storable(detail))
-            return _never_sent(describe(error))
-
-    async def _exchange(self, request: httpx.Request) -> Reply:
-        url = request.url
+        url, progress = request.url, _Progress(too_late)
         if url.userinfo:
             next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
-        proxy = self._proxy_for(url.scheme, url.netloc) if self._proxy_for else None
-        idle = self._idle[proxy]
-        transport = (
-            idle.pop() if idle else httpx.AsyncHTTPTransport(_tls(), limits=_ONE, proxy=proxy)
-        )
+        request.extensions = {"trace": progress.trace}
         try:
-            response = await transport.handle_async_request(request)
-            try:
-                return Reply(response.status_code, response.headers, await _text(response))
-            finally:
-                await response.aclose()
+            proxy = self._proxy_for and self._proxy_for(url.scheme, url.host, url.netloc.decode())
+            idle = self._idle[proxy]
+            transport = (
+                idle.pop() if idle else httpx.AsyncHTTPTransport(_tls(), limits=_ONE, proxy=proxy)
+            )
+        except Exception as error:
+            return _never_sent(str(error) if isinstance(error, InputError) else describe(error))
+        try:
+            return TOO_LATE if too_late() else await _exchange(transport, request)
+        except _TooLate:
+            return TOO_LATE
+        except asyncio.CancelledError as error:
+            unsent = progress.sent_nothing(error)
+            return _never_sent("no connection within the timeout") if unsent else TIMED_OUT
+        except Exception as error:
+            if progress.sent_nothing(error):
+                return _never_sent(describe(error))
+            detail = f"The request was sent, and its reply was lost ({describe(error)})."
+            return Evidence("unclear", "reply_lost", storable(detail))
         finally:
             idle.append(transport)
 
@@ -103,6 +114,14 @@ class HttpClient:
         for idle in list(self._idle.values()):
             while idle:
                 await idle.pop().aclose()
+
+
+async def _exchange(transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> Reply:
+    response = await transport.handle_async_request(request)
+    try:
+        return Reply(response.status_code, response.headers, await _text(response))
+    finally:
+        await response.aclose()
 
 
 async def _text(response: httpx.Response) -> str | None:

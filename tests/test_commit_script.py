@@ -212,10 +212,10 @@ def test_a_batch_larger_than_lua_can_pass_to_one_call_lands_whole(tenant):
 
 def test_a_batch_that_is_sent_again_gets_its_first_answer_and_is_not_repeated(tenant):
     tenant.commit(change("b"))
-    batch = tenant.log.batch([change("a", counts={"+n": 1}), change("b", read={"b": 0})], [])
-    assert tenant.send(batch).changes == [True, False]
+    batch = tenant.log.batch([change("a", "c", counts={"+n": 1}), change("b", read={"b": 0})], [])
+    assert tenant.send(batch) == ([True, False], 2)
     before = tenant.everything()
-    assert tenant.send(batch).changes == [True, False]
+    assert tenant.send(batch) == ([True, False], 2)
     assert tenant.everything() == before
 
 
@@ -258,6 +258,14 @@ def test_nothing_is_committed_on_what_a_newer_release_has_written(tenant):
     tenant.commit(change("a"))
     tenant.redis.hset(tenant.keys.state, "#format", PROJECTION_FORMAT + 1)
     tenant.refuses(StoreError, change("b"), match="newer release")
+
+
+def test_the_format_rises_only_when_a_command_that_needs_it_lands_and_never_falls(tenant):
+    tenant.commit(change("a"), change("a", read={"a": 0}, needs=2))
+    assert tenant.field("#format") == b"1"
+    tenant.commit(change("a", needs=2), change("a"))
+    tenant.commit(change("a"))
+    assert tenant.field("#format") == b"2"
 
 
 @pytest.mark.parametrize("key", ["bodies", "ordered"])

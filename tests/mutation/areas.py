@@ -10,10 +10,23 @@ class Area(NamedTuple):
     tests: list[str]
 
 
+RULES = "tests/rules"
 AREAS = {
     "commit": Area([COMMIT_SCRIPT], ["tests/test_commit_script.py"]),
     "dispatch": Area(
-        ["projections/dispatch.py", "workers/drain.py"], ["tests/rules", "tests/test_turns.py"]
+        ["projections/dispatch.py", "workers/drain.py"], [RULES, "tests/test_turns.py"]
     ),
-    "budgets": Area(["projections/budgets.py"], ["tests/rules"]),
+    "evidence": Area(
+        [
+            "projections/evidence.py",
+            "projections/outcomes.py",
+            "projections/reports.py",
+            "projections/transitions.py",
+        ],
+        [RULES],
+    ),
+    "decisions": Area(["producers/decisions.py", "producers/revisions.py"], [RULES]),
+    "admission": Area(["producers/admission.py"], [RULES]),
+    "budgets": Area(["projections/budgets.py"], [RULES]),
+    "webhooks": Area(["producers/webhooks/storing.py"], [RULES]),
 }

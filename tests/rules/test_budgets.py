@@ -4,18 +4,8 @@ import pytest
 
 from counterfoil.ledger.units import SECOND, parse_time
 from counterfoil.projections import budgets
-from rules.story import (
-    BUDGET,
-    HELD,
-    SPENT,
-    START,
-    USD,
-    dispatch,
-    given,
-    later,
-    report,
-    submit,
-)
+from rules.steps import dispatch, later, report, submit
+from rules.story import BUDGET, HELD, SPENT, START, USD, given
 
 
 def refund(amount, action_id="r"):

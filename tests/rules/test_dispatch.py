@@ -3,20 +3,8 @@
 import pytest
 
 from counterfoil.ledger.units import SECOND
-from rules.story import (
-    GRACE,
-    HELD,
-    QUIET,
-    START,
-    TIMEOUT,
-    configure,
-    dispatch,
-    erase,
-    given,
-    later,
-    report,
-    submit,
-)
+from rules.steps import configure, dispatch, erase, later, report, submit
+from rules.story import GRACE, HELD, QUIET, START, TIMEOUT, given
 
 IN_DOUBT = (submit(), dispatch(), report("unclear", reason="timeout"), later(SECOND))
 TRIPPED = (submit("x"), dispatch("x"), report("unclear", "x"))

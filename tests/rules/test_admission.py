@@ -1,0 +1,163 @@
+"""What admission makes of a request: a new action, a repeat, a cached result or a refusal."""
+
+import asyncio
+
+import pytest
+
+from counterfoil.ledger.units import SECOND
+from counterfoil.producers import admission
+from counterfoil.projections import people
+from rules.steps import configure, dispatch, erase, report, screened, submit
+from rules.story import HELD, START, TENANT, USD, given
+from rules.tenant import StoryTenant
+
+DONE = (submit(), dispatch(), report("happened", receipt_id="re_1", output={"ok": 1}))
+CACHED = {"effect": "none", "cache": True}
+RULES = {"name": "pay", "version": "1", "rules": []}
+
+
+def test_an_admission_pins_the_terms_that_later_rules_need():
+    result = given(effect="idempotent", key_ttl="1h", start_within="5s").when(submit())
+    answer = result.then("admitted", status="queued", due_us=START, requester="agent").answer
+    assert result.event.data == {
+        "capability": "refund",
+        "digest": answer.digest,
+        "time": START,
+        "effect": "idempotent",
+        "key_ttl": 3_600 * SECOND,
+        "start_within": 5 * SECOND,
+        "expires": START + 5 * SECOND,
+        "cost": {"usd": 10 * USD},
+        "counts": {HELD: 10 * USD},
+    }
+    assert (answer.args, answer.replayed, answer.revision) == ({"amount": 10}, False, 1)
+    assert (answer.tenant, answer.config_digest) == (TENANT, "digest")
+
+
+def test_an_admission_leaves_out_the_terms_that_do_not_apply():
+    result = given(budgets=[], cost={}).when(submit())
+    assert result.event.data.keys() == {"capability", "digest", "time", "effect"}
+    assert result.body.keys() == {"args", "config"}
+
+
+def test_an_action_that_needs_approval_holds_its_cost_and_is_not_due():
+    story = given(approval="args.amount > 5", approval_ttl="1h", start_within="5s")
+    result = story.when(submit())
+    result.then("admitted", status="awaiting_approval", due_us=0, expires_us=START + 3_600 * SECOND)
+    assert ("args.amount > 5" in result.answer.detail, story.count(HELD)) == (True, 10 * USD)
+
+
+def test_equal_requests_get_digests_that_do_not_reveal_it():
+    story = given(submit("a"), submit("b"))
+    assert story.action("a").digest != story.action("b").digest
+
+
+def test_people_are_named_in_the_body_and_only_hashed_in_the_envelope():
+    result = given().when(submit(about=("ana",), dependencies={"src": "4f"}))
+    assert result.event.data["about"] == people.hashed(b"people", ["ana"])
+    assert (result.body["about"], result.body["dependencies"]) == (["ana"], {"src": "4f"})
+
+
+def test_a_refusal_says_whether_any_config_would_have_refused_it():
+    assert given().when(submit(args=[])).then("refused").event.data["foregone"] is True
+    assert "foregone" not in given(enabled=False).when(submit()).then("refused").event.data
+
+
+def test_a_list_gets_one_answer_for_each_request_in_order(monkeypatch):
+    monkeypatch.setattr(admission, "_STEP", 2)
+    story = given()
+    requests = [screened(story, name, about=("ana",) * (name == "c")) for name in "abacd"]
+    answers = asyncio.run(admission.submit(StoryTenant(story), requests, "agent"))
+    assert [answer.action_id for answer in answers] == list("abacd")
+    assert [answer.replayed for answer in answers] == [False, False, True, False, False]
+    assert story.action("c").about == people.hashed(b"people", ["ana"])
+
+
+class TestCosts:
+    def test_the_first_cost_that_fits_is_held(self):
+        cheaper = [{"usd": 101 * USD}, {"usd": 50 * USD}, {"usd": USD}]
+        story = given(submit(args={"amount": 200}, cheaper=cheaper))
+        assert (story.action().cost, story.count(HELD)) == ({"usd": 50 * USD}, 50 * USD)
+
+    def test_a_request_that_is_refused_for_another_reason_keeps_that_reason(self):
+        story = given(submit("a", run="t"), runs={"loops": {"repeats": 1, "then": "refuse"}})
+        story.configure(budgets=[{"id": "cap", "limits": {"usd": 10}}])
+        story.when(submit(run="t")).then("refused", reason="loop_detected")
+
+
+class TestRuns:
+    def test_an_action_starts_its_run_and_counts_against_its_limits(self):
+        story = given(runs={"limits": {"usd": 11}})
+        result = story.when(submit(run="t")).then("run.started admitted", run="t")
+        assert (story.count("held:@t:usd"), story.count(HELD)) == (10 * USD, 10 * USD)
+        assert (result.answer.revision, "HARD" in result.answer.warnings[0]) == (2, True)
+        assert story.action().fingerprint
+        result = story.when(submit("b", run="t")).then("refused", reason="budget_exceeded")
+        assert result.answer.watchdog == story.action().watchdog != ""
+
+    def test_a_refused_action_starts_its_run_too_and_carries_no_warning(self):
+        result = given(runs={"limits": {"usd": 210}}).when(submit(args={"amount": 200}, run="t"))
+        assert result.then("run.started refused").answer.warnings == []
+
+
+class TestTheCache:
+    @pytest.mark.parametrize("run", [None, "t"])
+    def test_a_hit_succeeds_at_once_and_costs_nothing(self, run):
+        story = given(*DONE, configure(budgets=[{"id": "cap", "limits": {"usd": 10}}]), **CACHED)
+        result = story.when(submit("b", run=run))
+        result.then("run.started " * bool(run) + "admitted succeeded", cached_from="r")
+        receipt = result.answer.receipt
+        assert (receipt.id, receipt.origin, receipt.output) == ("re_1", "cache", {"ok": 1})
+        assert story.action("b").proof_us == (START if run else 0)
+        assert "cost" not in result.event.data
+        assert not [name for name in result.event.data.get("counts", ()) if "held" in name]
+
+    def test_a_hit_counts_as_no_action_in_a_budget(self):
+        story = given(*DONE, budgets=[{"id": "few", "limits": {"actions": 1}}], **CACHED)
+        story.when(submit("b")).then("admitted succeeded")
+
+    def test_other_args_a_failure_and_a_need_for_approval_are_misses(self):
+        given(*DONE, **CACHED).when(submit("b", {"amount": 9})).then("admitted")
+        given(*DONE, configure(approval=True), **CACHED).when(submit("b")).then("admitted")
+        given(submit(), dispatch(), **CACHED).when(report("failed")).then("failed")
+
+
+class TestRepeats:
+    @pytest.mark.parametrize("ending", ["happened", "accepted", "failed", "retry", "unclear"])
+    def test_a_repeat_starts_nothing_and_is_told_how_the_action_stands(self, ending):
+        story = given(submit(), dispatch(), report(ending, detail="why"))
+        answer = story.when(submit()).then_nothing().answer
+        assert (answer.replayed, answer.status) == (True, story.action().status)
+        assert (answer.args, answer.detail, answer.revision) == ({"amount": 10}, "why", 3)
+
+    def test_a_repeat_is_recognised_although_it_would_now_be_refused(self):
+        given(*DONE, configure(enabled=False)).when(submit()).then_nothing()
+
+    def test_the_order_of_keys_and_a_whole_float_make_no_difference(self):
+        story = given(submit(args={"amount": 10, "to": "x"}))
+        story.when(submit(args={"to": "x", "amount": 10.0})).then_nothing()
+
+    def test_other_args_are_refused_by_name_and_leave_the_action_alone(self):
+        story = given(submit(args={"amount": 10, "gone": 1, "flag": True, "same": 1}))
+        before = story.action()
+        result = story.when(submit(args={"amount": 11, "flag": 1, "same": 1.0, "new": 1}))
+        answer = result.then("refused").answer
+        assert (answer.status, answer.reason) == ("refused", "arguments_changed")
+        assert "other values for amount, gone, flag, new." in answer.detail
+        assert (answer.replayed, answer.args["amount"]) == (False, 11)
+        assert (story.action(), story.count(HELD)) == (before, 10 * USD)
+
+    @pytest.mark.parametrize("history", [DONE, (*DONE, erase())])
+    def test_another_capability_under_the_same_id_is_refused(self, history):
+        result = given(*history).when(submit(capability="payout")).then("refused")
+        assert "other values for capability." in result.answer.detail
+
+    def test_args_that_cannot_be_stored_are_refused_and_not_taken_for_a_repeat(self):
+        result = given(*DONE).when(submit(args=[])).then("refused", status="succeeded")
+        assert result.answer.reason == "arguments_invalid"
+
+    def test_an_erased_action_keeps_its_id_used(self):
+        given(*DONE, erase()).when(submit(args={"amount": 11})).then_nothing()
+
+    def test_a_refusal_does_not_use_up_the_id(self):
+        given(submit(args={"amount": 101})).when(submit()).then("admitted")

@@ -13,7 +13,7 @@ from .archive import Archive
 from .config import Config
 from .connection import Connection
 from .embedded import EmbeddedServer
-from .errors import StoreError, StoreUnavailable
+from .errors import InputError, StoreError, StoreUnavailable
 from .log import Log
 from .node import Node
 from .refusals import queue_on_cluster
@@ -55,6 +55,8 @@ class Store:
         Without `check` it is opened to be looked at, however unsafe or short of replicas it is.
         """
         wait_replicas = config.store.wait_replicas if check else 0
+        if not isinstance(url, str | None):
+            raise InputError("`url` must be text, such as redis://localhost:6379 or memory://.")
         url = url or os.environ.get("COUNTERFOIL_URL", "").strip()
         async with AsyncExitStack() as exits:
             own_folder = None

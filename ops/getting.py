@@ -34,7 +34,7 @@ class Query(NamedTuple):
                 known = ", ".join(f"--{name}" for name in KINDS[kind].filters) or "none"
                 raise InputError(f"--{name} does not apply to {kind}. Their filters: {known}.")
         if kind == "config":
-            id_ = "current"
+            id_ = id_ or "current"
         since = filters.pop("since", None)
         return cls(kind, id_, filters, since, limit)
 

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
-from ..ledger.errors import InputError
-from ..ledger.units import SECOND, parse_duration
 from ..projections import action_queries
 from ..projections.records import Action, Webhook
 from . import admission, decisions
+from .client_parts.arguments import listed, seconds_in
 from .client_parts.connected import default_tenant as default_tenant
 from .client_parts.governing import Governing
 from .client_parts.reading import Reading
 from .decisions import Decision, Verb
-from .requests import parse_request
+from .requests import as_id, parse_request
 from .screening import Screened, screen
 from .webhooks import intake
 from .webhooks.notices import Delivery
@@ -27,8 +26,7 @@ class AsyncClient(Reading, Governing):
     """
 
     def _screen(self, actions: Iterable[Mapping[str, Any]]) -> list[Screened]:
-        if isinstance(actions, Mapping | str):
-            raise InputError("submit_many takes a list of actions. For one action, use submit.")
+        actions = listed(actions, "submit_many takes a list of actions. For one, use submit.")
         requests = [parse_request(item, f"actions[{n}]") for n, item in enumerate(actions)]
         return [screen(request, self.tenant, self._config, self._builds) for request in requests]
 
@@ -85,15 +83,8 @@ class AsyncClient(Reading, Governing):
         stop_for_person: bool = False,
     ) -> list[Action]:
         """As `wait`, with one record for each distinct id."""
-        if isinstance(action_ids, str):
-            raise InputError("wait_many takes a list of action ids. For one action, use wait.")
-        if isinstance(timeout, timedelta):
-            timeout = timeout.total_seconds()
-        seconds = (
-            timeout
-            if timeout is None or isinstance(timeout, int | float)
-            else parse_duration(timeout) / SECOND
-        )
+        action_ids = listed(action_ids, "wait_many takes a list of action ids. For one, use wait.")
+        seconds = seconds_in(timeout)
         return await action_queries.wait_for(
             await self._open(), list(action_ids), seconds, stop_for_person=stop_for_person
         )
@@ -185,6 +176,7 @@ class AsyncClient(Reading, Governing):
 
         It goes to the source's tenant or, if that is "*", to this client's.
         """
+        source = as_id(source, "source")
         tenant = intake.tenant_for(intake.source_named(self._config, source), self.tenant)
         ledger, delivery = (await self._open()).ledger, Delivery.of(url, headers, body)
         return Webhook(**(await intake.receive(ledger, source, tenant, delivery)).outcome)

@@ -1,18 +1,21 @@
 """Reading the logged config, which also serves readers who have no config of their own."""
 
+import re
 from typing import Any
 
 from ..ledger.config import Config
 from ..ledger.config_file import config_from
 from ..ledger.errors import ConfigError, NotFound
+from ..ledger.events import Type
 from ..ledger.handlers import is_tool
 from ..ledger.units import to_datetime
 from . import configs
 from .config_logging import TOOLS_SUBJECT
 from .ledger import TenantLedger
-from .paging import load_states
+from .paging import load_revisions, load_states
 from .records import LoggedConfig
 
+_DIGEST = re.compile(r"[0-9a-f]{8,64}")
 _FOR_READING = {
     "capabilities": ("id", "description", "effect", "cost", "circuit", "reconcile", "enabled"),
     "sources": ("id", "provider", "stale_after"),
@@ -25,7 +28,11 @@ async def list_configs(tenant: TenantLedger) -> list[LoggedConfig]:
 
 async def _logged(tenant: TenantLedger, subject: str) -> list[LoggedConfig]:
     state = (await load_states(tenant, [subject])).get(subject)
-    if state is None or not (body := (await tenant.log.bodies([state.document]))[state.document]):
+    return await _as_records(tenant, state) if state else []
+
+
+async def _as_records(tenant: TenantLedger, state: configs.ConfigState) -> list[LoggedConfig]:
+    if not (body := (await tenant.log.bodies([state.document]))[state.document]):
         return []
     loaded_at, config = to_datetime(state.loaded_us), body.content()["config"]
     return [
@@ -33,10 +40,23 @@ async def _logged(tenant: TenantLedger, subject: str) -> list[LoggedConfig]:
     ]
 
 
-async def get_config(tenant: TenantLedger, _id: str = "") -> LoggedConfig:
+async def get_config(tenant: TenantLedger, id_: str = "") -> LoggedConfig:
+    """The config that was logged last, unless the id is a digest or the start of one."""
+    if _DIGEST.fullmatch(id_):
+        return await config_with_digest(tenant, id_)
     if not (found := await list_configs(tenant)):
         raise NotFound("No config has been logged. One is, with a tenant's first event.")
     return found[0]
+
+
+async def config_with_digest(tenant: TenantLedger, digest: str) -> LoggedConfig:
+    last = (await load_revisions(tenant, [configs.SUBJECT])).get(configs.SUBJECT)
+    entries = await tenant.log.chain(last.seq) if last and _DIGEST.fullmatch(digest) else []
+    for _, _, _, fact in entries:
+        matches = fact.type == Type.CONFIG_LOADED and fact.data["digest"].startswith(digest)
+        if matches and (found := await _as_records(tenant, configs.evolve(None, fact))):
+            return found[0]
+    raise NotFound(f"No logged config has the digest {digest[:64]!r}. Check it and the tenant.")
 
 
 async def logged_config(tenant: TenantLedger) -> Config | None:

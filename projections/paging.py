@@ -2,7 +2,7 @@
 
 import base64
 import binascii
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..ledger.errors import InputError, suggest
@@ -38,7 +38,9 @@ def one_of(name: str, given: str | Sequence[str] | None, known: Sequence[str]) -
     """The values of a filter, given as a list or with commas. No filter means all of them."""
     if not given:
         return list(known)
-    parts = [given] if isinstance(given, str) else given
+    parts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(part, str) for part in parts):
+        raise InputError(f"`{name}` must be text, or a list of texts. Known: {', '.join(known)}.")
     chosen = list(dict.fromkeys(word.strip() for part in parts for word in part.split(",")))
     for word in chosen:
         if word not in known:

@@ -46,8 +46,6 @@ class Failed(Exception):
 class Retry(Exception):
     """It did not happen, and may be tried again: in `after` seconds, or else after the backoff."""
 
-    after: float | None = None  # For a subclass whose `__init__` does not call this one.
-
     def __init__(self, message: str = "", after: float | None = None) -> None:
         super().__init__(message)
         self.after = after

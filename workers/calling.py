@@ -111,7 +111,7 @@ def from_error(error: BaseException) -> Evidence:
     if isinstance(error, Failed):
         return Evidence("failed", "handler_failed", _message(error))
     if isinstance(error, Retry):
-        return Evidence("retry", "handler_retry", _message(error), after_us=_delay_us(error.after))
+        return Evidence("retry", "handler_retry", _message(error), after_us=_delay_us(error))
     logger.debug("A handler raised.", exc_info=error)
     return Evidence("unclear", "handler_raised", values.storable(describe(error)))
 
@@ -120,7 +120,11 @@ def _message(error: Exception) -> str:
     return values.storable(describe(error).partition(": ")[2]) or "The handler gave no reason."
 
 
-def _delay_us(seconds: object) -> int | None:
+def _delay_us(error: Retry) -> int | None:
+    try:
+        seconds: object = error.after
+    except Exception:  # A subclass may never have set it, or may work it out and fail.
+        return None
     if isinstance(seconds, timedelta):
         seconds = seconds.total_seconds()
     if isinstance(seconds, int | float) and 0 <= seconds * SECOND <= MAX_DURATION_US:

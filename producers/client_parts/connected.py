@@ -12,6 +12,7 @@ from ...ledger.handlers import Builds
 from ...ledger.keys import checked_tenant
 from ...projections.ledger import Ledger, TenantLedger
 from ..notifying import NotifyingLedger
+from ..requests import as_id
 
 
 def default_tenant(tenant: str | None) -> str:
@@ -27,7 +28,7 @@ class Connected:
         *,
         actor: str = "client",
     ) -> None:
-        if problem := values.id_problem(actor, "actor"):
+        if problem := values.id_problem(actor := as_id(actor, "actor"), "actor"):
             raise InputError(problem)
         self.tenant = default_tenant(tenant)
         self._config = load_config(config)

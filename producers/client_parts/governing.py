@@ -5,6 +5,7 @@ from typing import Any
 
 from ...projections.records import Admission, Run
 from .. import capsule_admission, invalidation, runs
+from ..requests import as_id
 from .connected import Connected
 
 
@@ -35,5 +36,5 @@ class Governing(Connected):
         dependencies: Mapping[str, Any] | None = None,
     ) -> None:
         """Forgets the cached result for these args or, with none, all of the capability's."""
-        tenant = await self._open()
+        tenant, capability = await self._open(), as_id(capability, "capability")
         await invalidation.invalidate(tenant, capability, args, dependencies, self._actor)

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from ...ledger.errors import InputError
 from ...projections import (
     action_queries,
     call_queries,
@@ -20,6 +19,8 @@ from ...projections.past import At, as_of
 from ...projections.records import Action, Budget, Call, Circuit, Event, LoggedConfig, Run
 from ...projections.verdicts import Verdict
 from ..listing import Listing
+from ..requests import as_id
+from .arguments import listed
 from .connected import Connected
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class Reading(Connected):
         """Every matching action, oldest first."""
         filters = {
             "status": status,
-            "capability": capability,
+            "capability": None if capability is None else as_id(capability, "capability"),
             "run": run,
             "contradicted": contradicted,
         }
@@ -93,27 +94,31 @@ class Reading(Connected):
         return Listing(self._pages(run_queries.list_runs, since, at))
 
     async def budget(self, budget_id: str, *, at: At = None) -> Budget:
-        return await limit_queries.get_budget(await self._as_of(at), budget_id)
+        return await limit_queries.get_budget(await self._as_of(at), as_id(budget_id, "budget_id"))
 
     def budgets(self, *, at: At = None) -> Listing[Budget]:
         return Listing(self._one_page(limit_queries.list_budgets, at))
 
     async def circuit(self, capability: str, *, at: At = None) -> Circuit:
+        capability = as_id(capability, "capability")
         return await limit_queries.get_circuit(await self._as_of(at), capability)
 
     def circuits(self, *, at: At = None) -> Listing[Circuit]:
         return Listing(self._one_page(limit_queries.list_circuits, at))
 
-    async def logged_config(self, *, at: At = None) -> LoggedConfig:
-        return await config_queries.get_config(await self._as_of(at))
+    async def logged_config(self, digest: str | None = None, *, at: At = None) -> LoggedConfig:
+        """The config with this digest, such as an action's `config_digest`, or else the last."""
+        tenant = await self._as_of(at)
+        if digest is None:
+            return await config_queries.get_config(tenant)
+        return await config_queries.config_with_digest(tenant, as_id(digest, "digest"))
 
     async def check_claim(self, claim: Mapping[str, Any]) -> Verdict:
         """Whether the log supports what an agent says happened."""
         return await claims.check_claim(await self._open(), claim)
 
     async def check_claims(self, many: Iterable[Mapping[str, Any]], /) -> list[Verdict]:
-        if isinstance(many, Mapping | str):
-            raise InputError("check_claims takes a list of claims. For one, use check_claim.")
+        many = listed(many, "check_claims takes a list of claims. For one, use check_claim.")
         return [await self.check_claim(claim) for claim in many]
 
     def events(

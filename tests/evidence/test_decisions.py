@@ -1,0 +1,291 @@
+"""A person's decisions: when they count, which state they are about, and what a repeat does."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+import redis
+
+from counterfoil.ledger import Conflict, InputError, StoreError
+from counterfoil.ledger import log as log_module
+from counterfoil.producers import Client, decisions
+from counterfoil.producers.erasure import erase
+from counterfoil.projections import evidence
+from counterfoil.workers import Retry
+from counterfoil.workers.calling import from_error
+from support import eventually
+from support.project import reaches, story
+from support.receiver import Reply
+
+BRIEF = {"timeout": "2s"}  # With the tests' grace, `resolve` waits this out.
+
+
+def paying(project, receiver, *replies, **keys):
+    receiver.script = list(replies)
+    capability = {"id": "pay", "http": {"url": receiver.url}, "retry": {"attempts": 1}} | keys
+    project.configure(capability, {"id": "other", "http": {"url": receiver.url}})
+    project.worker()
+    client = project.client()
+    client.submit("pay", {"order": 1}, action_id="a")
+    return client
+
+
+def keys_sent(receiver):
+    return [seen.headers["idempotency-key"] for seen in receiver.seen]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [Reply(504), Reply(hang_up=True), Reply(200, {"ok": False})],
+    ids=["a 504", "a lost reply", "an error in a 200"],
+)
+def test_it_did_not_happen_is_turned_down_while_the_request_could_still_land(
+    project, receiver, reply
+):
+    client = paying(project, receiver, reply)
+    reaches(client, "a", "unknown")
+    with pytest.raises(Conflict, match="could still take effect until"):
+        client.resolve("a", "failed", note="Not in the dashboard.")
+    assert client.resolve("a", "succeeded", note="There it is.").status == "succeeded"
+
+
+def test_a_resolve_that_comes_just_too_early_waits_until_the_grace_is_over(project, receiver):
+    client = paying(project, receiver, Reply(504), **BRIEF)
+    reaches(client, "a", "unknown")
+    assert client.resolve("a", "failed", note="Not there.").status == "failed"
+    _, dispatched, _, failed = client.history("a")
+    assert failed.at.timestamp() * 1e6 >= dispatched.data["deadline"] + dispatched.data["grace"] - 1
+
+
+def test_a_resolve_that_waited_is_turned_down_if_the_action_was_sent_again_meanwhile(
+    project, receiver, monkeypatch
+):
+    receiver.default = Reply(504)
+    client = paying(project, receiver)
+    reaches(client, "a", "unknown")
+
+    async def a_colleague_gets_there_first(_seconds):
+        monkeypatch.setattr(evidence, "_against_a_denial", lambda *_: None)  # The grace is over.
+        colleague = project.client()
+        colleague.resolve("a", "failed", note="Not there.", by="ben")
+        colleague.retry("a", by="ben")
+        reaches(colleague, "a", "unknown")
+
+    monkeypatch.setattr(decisions, "_WORTH_WAITING_US", 10**9)
+    monkeypatch.setattr(decisions, "asyncio", SimpleNamespace(sleep=a_colleague_gets_there_first))
+    with pytest.raises(Conflict, match="dispatched as attempt 2"):
+        client.resolve("a", "failed", note="Not there.", by="ana")
+
+
+@pytest.mark.parametrize("colleague", ["ben", "ana"])
+def test_a_form_from_before_a_retry_cannot_settle_the_next_attempt(project, receiver, colleague):
+    client = paying(project, receiver, Reply(504), Reply(504), **BRIEF)
+    seen = reaches(client, "a", "unknown")
+    client.resolve("a", "failed", note="Not there.", by=colleague)
+    client.retry("a", by=colleague)
+    now = eventually(
+        lambda: (a := client.action("a")).attempts == 2 and a.status == "unknown" and a
+    )
+    for outcome in ("failed", "succeeded"):
+        with pytest.raises(Conflict) as turned_down:
+            client.resolve("a", outcome, note="Not there.", by="ana", if_revision=seen.revision)
+        assert (
+            f"resolved as failed by {colleague}, retried by {colleague}, dispatched as attempt 2"
+        ) in str(turned_down.value)
+    assert client.action("a") == now
+    assert client.resolve("a", "succeeded", note="Found.", if_revision=now.revision).final
+
+
+def test_a_retry_from_a_stale_page_does_not_send_it_a_third_time(project, receiver):
+    client = paying(project, receiver, Reply(400), Reply(400))
+    seen = reaches(client, "a", "failed")
+    client.retry("a", if_revision=seen.revision)
+    reaches(client, "a", "failed")
+    with pytest.raises(Conflict, match="has changed since revision"):
+        client.retry("a", if_revision=seen.revision)
+    assert len(receiver.seen) == 2
+
+
+def test_a_cancel_from_before_an_attempt_is_turned_down(project, receiver):
+    project.configure({"id": "pay", "http": {"url": receiver.url}})
+    receiver.default = Reply(429, headers={"retry-after": 600})
+    client = project.client()
+    seen = client.submit("pay", action_id="a")
+    project.worker()
+    eventually(lambda: "requeued" in story(client, "a"))
+    with pytest.raises(Conflict, match="dispatched as attempt 1"):
+        client.cancel("a", if_revision=seen.revision)
+    assert client.cancel("a", if_revision=client.action("a").revision).status == "cancelled"
+
+
+@pytest.fixture
+def asked(project, receiver):
+    """A client with no worker, and the actions `a` and `b`, which await approval."""
+    project.configure(
+        {"id": "pay", "http": {"url": receiver.url}, "approval": True},
+        {"id": "other", "http": {"url": receiver.url}},
+    )
+    client = project.client()
+    client.submit_many({"capability": "pay", "action_id": id_, "about": id_} for id_ in "ab")
+    return client
+
+
+def test_the_revision_is_the_seq_of_the_latest_event_wherever_the_record_comes_from(asked):
+    answers = asked.submit_many({"capability": "pay", "action_id": id_} for id_ in "cadc")
+    latest = {id_: asked.history(id_)[-1].seq for id_ in "abcd"}
+    assert [action.revision for action in answers] == [latest[id_] for id_ in "cadc"]
+    assert {action.action_id: action.revision for action in asked.actions()} == latest
+    assert asked.deny("a").revision == asked.wait("a").revision == asked.history("a")[-1].seq
+    assert asked.action("a", at=latest["d"]).revision == latest["a"]
+
+
+def test_an_event_that_changes_nothing_leaves_a_decision_good(asked):
+    seen = asked.action("a")
+    assert asked.submit("pay", {"other": "args"}, action_id="a").status == "refused"
+    assert asked.approve("a", by="ana", if_revision=seen.revision).status == "queued"
+
+
+@pytest.mark.parametrize("verb", ["approve", "deny", "cancel"])
+def test_a_revision_that_the_action_never_had_is_turned_down(asked, verb):
+    own, others = asked.action("b").revision, asked.action("a").revision
+    for revision in (others, own + 1, 0):
+        with pytest.raises(Conflict, match=f"revision {revision}"):
+            getattr(asked, verb)("b", by="ana", if_revision=revision)
+    for junk in (-1, "3", 3.0, True):
+        with pytest.raises(InputError, match="if_revision"):
+            getattr(asked, verb)("b", by="ana", if_revision=junk)
+    assert story(asked, "b") == ["admitted"]
+
+
+def test_an_approval_of_a_refused_request_does_not_cover_the_one_admitted_later(asked):
+    seen = asked.submit("undeclared", action_id="c")
+    asked.submit("pay", {"amount": 1000}, action_id="c")
+    with pytest.raises(Conflict, match="admitted by client"):
+        asked.approve("c", by="ana", if_revision=seen.revision)
+
+
+@pytest.mark.parametrize("with_revision", [True, False])
+def test_the_same_resolve_sent_twice_is_one_decision(project, receiver, with_revision):
+    client = paying(project, receiver, Reply(504))
+    seen = reaches(client, "a", "unknown")
+    same = {"note": "Found.", "receipt": "re_1", "by": "ana"}
+    same |= {"if_revision": seen.revision} if with_revision else {}
+    with ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda _: client.resolve("a", "succeeded", **same), range(4)))
+    assert {action.receipt.id for action in answers} == {"re_1"}
+    for different in ({"by": "ben"}, {"note": "More."}, {"receipt": "re_2"}):
+        with pytest.raises(Conflict, match="is succeeded"):
+            client.resolve("a", "succeeded", **same | different)
+    with pytest.raises(Conflict, match="is succeeded"):
+        client.resolve("a", "failed", **same | {"receipt": None})
+    assert story(client, "a") == ["admitted", "dispatched", "unknown", "succeeded"]
+
+
+def test_the_same_retry_sent_twice_is_one_decision(project, receiver):
+    client = paying(project, receiver, Reply(400))
+    revision = reaches(client, "a", "failed").revision
+    client.retry("a", if_revision=revision, new_key=True)
+    reaches(client, "a", "succeeded")
+    assert client.retry("a", if_revision=revision, new_key=True).status == "succeeded"
+    with pytest.raises(Conflict):
+        client.retry("a", if_revision=revision)
+    assert story(client, "a").count("retried") == 1
+
+
+def test_the_command_line_takes_a_revision_and_a_new_key(project, receiver):
+    client = paying(project, receiver, Reply(400))
+    seen = reaches(client, "a", "failed")
+    stale = project.cli("retry", "a", "--if-revision", client.history("a")[0].seq)
+    assert stale.code == 1 and "dispatched as attempt 1" in stale.err
+    done = project.cli("retry", "a", "--if-revision", seen.revision, "--new-key", "--json")
+    assert done.records[0]["idempotency_key"] != seen.idempotency_key
+
+
+def test_a_retry_keeps_the_key_and_suggests_a_new_one_which_then_stays(project, receiver):
+    replies = [Reply(402), Reply(402), Reply(503), Reply(402)]
+    again = {"effect": "idempotent", "retry": {"attempts": 2, "backoff": "1ms"}}
+    client = paying(project, receiver, *replies, **again)
+    first = reaches(client, "a", "failed").idempotency_key
+    assert "--new-key" in client.retry("a").warnings[0]
+    reaches(client, "a", "failed")
+    rekeyed = client.retry("a", new_key=True)
+    assert not rekeyed.warnings
+    eventually(lambda: len(receiver.seen) == 4)
+    assert keys_sent(receiver) == [first, first, rekeyed.idempotency_key, rekeyed.idempotency_key]
+    assert len(set(keys_sent(receiver))) == 2 and len(rekeyed.idempotency_key) == len(first)
+    assert project.cli("rebuild", "--check").code == 0
+
+
+def test_a_new_key_is_not_suggested_where_only_a_person_said_that_it_failed(project, receiver):
+    client = paying(project, receiver, Reply(504), **BRIEF)
+    reaches(client, "a", "unknown")
+    client.resolve("a", "failed", note="Not there.")
+    assert not client.retry("a").warnings
+    reaches(client, "a", "succeeded")
+    assert len(set(keys_sent(receiver))) == 1
+
+
+def test_a_process_that_knows_no_new_keys_works_until_one_is_used_and_then_refuses(
+    project, receiver, monkeypatch
+):
+    def as_the_first_release():
+        with monkeypatch.context() as older, Client(project.config, project.url) as client:
+            older.setattr(log_module, "PROJECTION_FORMAT", 1)
+            return client.action("a")
+
+    project.configure({"id": "pay", "http": {"url": receiver.url}})
+    receiver.default = Reply(402)
+    assert project.cli("execute", project.lines([{"capability": "pay", "action_id": "a"}])).code
+    with redis.Redis.from_url(project.url) as store:
+        stored = store.hget("cf:{default}:state", "action:a")
+    assert len(json.loads(stored.partition(b" ")[2])) == 37  # The fields of format 1.
+    assert as_the_first_release().status == "failed"
+    client = project.client()
+    client.retry("a", new_key=True)
+    for change in (lambda: client.submit("pay", action_id="b"), lambda: project.cli("rebuild")):
+        change()
+        with pytest.raises(StoreError, match="A newer release has written"):
+            as_the_first_release()
+
+
+def test_an_erased_id_still_refuses_another_capability_and_names_its_config(asked, project):
+    digest = asked.deny("a").config_digest
+    asked._loop().run(erase(asked._loop().run(asked._client._open()), "person", "a", "ops"))
+    assert (asked.action("a").args, asked.action("a").config_digest) == (None, digest)
+    assert asked.submit("pay", action_id="a").replayed
+    refusal = asked.submit("other", action_id="a")
+    assert (refusal.status, refusal.reason) == ("refused", "arguments_changed")
+
+
+def test_in_a_rolling_deploy_each_decision_names_its_own_config(project, receiver):
+    clients = []
+    for timeout in ("10s", "20s"):
+        project.configure({"id": "pay", "http": {"url": receiver.url}, "timeout": timeout})
+        clients.append(project.client())
+    old, new = clients
+    answers = [by.submit("pay", action_id=id_) for id_, by in (("a", old), ("b", new), ("c", old))]
+    project.worker()
+    first, second = (e.data["digest"] for e in new.events() if e.type == "config.loaded")
+    assert [action.config_digest for action in answers] == [first, second, first]
+    assert new.wait("c").config_digest == first != new.logged_config().digest
+    assert [event.data.get("config") for event in new.history("c")] == [first, second, None]
+    assert new.logged_config(first).config["capabilities"][0]["timeout"] == "10s"
+    assert project.cli("get", "config", first[:12], "--json").records[0]["digest"] == first
+
+
+def test_a_subclass_of_retry_that_skips_its_init_is_an_ordinary_retry():
+    class Busy(Retry):
+        def __init__(self):
+            pass
+
+    class Odd(Retry):
+        def __init__(self):
+            pass
+
+        @property
+        def after(self):
+            raise RuntimeError
+
+    for error in (Busy(), Odd()):
+        assert (from_error(error).says, from_error(error).after_us) == ("retry", None)

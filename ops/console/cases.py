@@ -1,16 +1,16 @@
 """An action with all that a person needs in order to decide about it."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from ...ledger.events import Entry, Type
-from ...ledger.log import parse_state
-from ...projections import fold
-from ...projections.action_queries import needs_person, no_such_action, records, subject_of
+from ...projections.action_queries import get_actions, needs_person, subject_of
 from ...projections.actions import WAITING, ActionState
 from ...projections.config_queries import config_of
 from ...projections.event_queries import event_records
 from ...projections.ledger import TenantLedger
+from ...projections.paging import load_states
 from ...projections.records import Action, Event
 from .visit import Visit
 
@@ -36,19 +36,23 @@ class Case(NamedTuple):
             return ["retry"]
         return ["cancel"] if state.status in WAITING else []
 
+    @property
+    def question(self) -> str:
+        """A name for what its form asks. Another action, attempt or decision has another name."""
+        action = self.action
+        asked = (action.tenant, action.action_id, action.digest, action.attempts, self.verbs)
+        return "about-" + hashlib.sha256(repr(asked).encode()).hexdigest()[:32]
+
 
 async def cases_of(visit: Visit, tenant: TenantLedger, ids: Sequence[str]) -> list[Case]:
     config, cases = await config_of(tenant), []
     bodies = visit.may("read bodies or the config")
-    stored = (await tenant.read(list(map(subject_of, ids)))).fields
-    for action_id, (subject, found) in zip(ids, stored.items(), strict=True):
-        if found is None:
-            raise no_such_action(action_id)
-        # The digest and the args come from one reading, so that what is approved is what is shown.
-        seq, payload = parse_state(found)
-        state: ActionState = fold.decode(subject, payload)
-        (action,) = await records(tenant, [(action_id, state)])
-        entries = await _latest(tenant, seq) if state.status == "unknown" else []
+    # A record is one reading, so a form's revision and digest belong to the args that are shown.
+    actions = await get_actions(tenant, ids)
+    states = await load_states(tenant, list(map(subject_of, ids)))
+    for action in actions:
+        state: ActionState = states[subject_of(action.action_id)]
+        entries = await _latest(tenant, action.revision) if action.status == "unknown" else []
         capability = config.by_id.get(state.capability)
         cases.append(
             Case(

@@ -11,7 +11,7 @@ from ...ledger.audit.sealing import Standing
 from ...ledger.errors import LogDamaged, NotFound, StoreError
 from ...ledger.indexes import Range
 from ...projections.action_indexes import Shelves
-from ...projections.action_queries import count_by_status, get_action
+from ...projections.action_queries import count_by_status, get_action, subject_of
 from ...projections.config_queries import config_of
 from ...projections.event_queries import list_events
 from ...projections.ledger import TenantLedger
@@ -36,7 +36,9 @@ async def show(visit: Visit) -> Response:
     found = (await tenant.read(ranges=[*oldest, newest])).ranges
     asking, unknown, disputed = ([item.rest for item in items] for items in found)
     ids = [] if visit.is_refresh else [*asking, *unknown]
-    waiting = (found, counts["awaiting_approval"], counts["unknown"])
+    # An action can be resolved, retried and unknown again between two refreshes.
+    states = (await tenant.read(list(map(subject_of, [*asking, *unknown])))).fields
+    waiting = (states, disputed, counts["awaiting_approval"], counts["unknown"])
     decided = None
     if "decided" in visit.query:
         with suppress(NotFound):

@@ -12,8 +12,8 @@ from starlette.responses import Response
 from ...ledger.errors import CounterfoilError
 from ...producers.api.problems import problem_for
 from ...producers.api_keys import BadKey
-from . import actions, listings, overview, signing_in
-from .rendering import HEADERS, link, render
+from . import actions, decisions, listings, overview, signing_in
+from .rendering import HEADERS, link, redirect, render
 from .visit import Visit
 
 Page = Callable[[Visit], Awaitable[Response]]
@@ -32,6 +32,8 @@ _PAGES: Final[dict[str, Page]] = {
 _FILES: Final = {
     "console.css": "text/css",
     "console.js": "text/javascript",
+    "drafts.js": "text/javascript",
+    "pointer.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 
@@ -42,7 +44,7 @@ def install(app: FastAPI) -> None:
 
     for name, page in _PAGES.items():
         add(name, _signed_in(page, name), "GET", "HEAD")
-    add("action", _signed_in(actions.decide, "action"), "POST")
+    add("action", _signed_in(decisions.decide, "action"), "POST")
     add("sign-in", signing_in.sign_in, "GET", "POST")
     add("sign-out", _signed_in(signing_in.sign_out, ""), "POST")
     for name, media_type in _FILES.items():
@@ -62,6 +64,8 @@ def _signed_in(page: Page, back_to: str) -> Endpoint:
             show = visit.render if visit else render
             return show("problem", problem.status, problem=problem)
         target = link(back_to, **request.query_params)
+        if page is signing_in.sign_out:  # It was sent twice, or the sign-in had ended anyway.
+            return redirect(target)
         if request.method == "POST":
             ended = f"{ended or 'You are signed out.'} Nothing was changed."
         return signing_in.form(request, target, ended, 403 if ended else 200)

@@ -49,6 +49,8 @@ async def sign_in(request: Request) -> Response:
     try:
         given = await read_form(request, request.cookies.get(_FORM_COOKIE, ""))
         key = await authenticate(ledger, secret := given.get("key", "").strip())
+        if await sessions.key_of(ledger.store, request.cookies.get(COOKIE, "")) == secret:
+            return redirect(target)  # A second sign-in would outdate the forms of the first.
         token = await sessions.begin(ledger.store, secret)
     except CounterfoilError as error:
         problem = problem_for(error)

@@ -1,5 +1,6 @@
 """One request by someone who is signed in: who it is, and which moment they are looking at."""
 
+import hashlib
 from typing import Any, Final
 
 from starlette.requests import Request
@@ -39,6 +40,15 @@ class Visit(Caller):
 
     def may(self, deed: str) -> bool:
         return self.key.role in MAY[deed]
+
+    @property
+    def follows_a_decision(self) -> bool:
+        """Whether this page answers a decision, be it recorded or turned down."""
+        return self.request.method == "POST" or "decided" in self.query
+
+    def draft_key(self, action_id: str) -> str:
+        """The name under which the browser keeps what this person types about an action."""
+        return hashlib.sha256(repr((self.key.tenant, self.actor, action_id)).encode()).hexdigest()
 
     def given(self, name: str) -> str | None:
         return self.query.get(name, "").strip() or None

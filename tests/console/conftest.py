@@ -1,9 +1,13 @@
 import re
 
 import pytest
+from playwright.sync_api import expect
 
 from support.api import Api
+from support.browser import DESKTOP, chromium
 from support.signing import SECRET
+
+expect.set_options(timeout=40_000)
 
 HANDLERS = """
 def act(args):
@@ -29,6 +33,7 @@ def shop(project):
             "circuit": {"failures": 5},
         },
         {"id": "sms", "handler": "handlers:act"},
+        {"id": "page", "handler": "handlers:act", "timeout": "1s"},  # Can soon be resolved.
         budgets=[{"id": "daily", "limits": {"usd": 1000}}],
         sources=[{"id": "calls", "provider": "retell", "secrets": [SECRET]}],
         runs={"limits": {"tool_calls": 400}},
@@ -62,3 +67,32 @@ def person(api):
         return web
 
     return sign_in
+
+
+# Not for the session: Playwright keeps an event loop running on this thread.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def new_page(browser):
+    faults, contexts = [], []
+
+    def watch_console(message):
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    def make(device=DESKTOP, **options):
+        contexts.append(browser.new_context(**device, **options))
+        page = contexts[-1].new_page()
+        page.on("console", watch_console)
+        page.on("pageerror", faults.append)
+        page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+        return page
+
+    yield make
+    for context in contexts:
+        context.close()
+    assert faults == []

@@ -5,14 +5,11 @@ import sys
 from contextlib import closing
 from subprocess import PIPE
 
-import pytest
 from playwright.sync_api import expect
 
 from counterfoil.ops.console.rendering import link
-from support.browser import DESKTOP, PHONE, chromium, sign_in
+from support.browser import PHONE, press, sign_in
 from support.project import COUNTERFOIL, reaches
-
-expect.set_options(timeout=40_000)
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script>{{7*7}}"
 TOOLBOX = """
@@ -35,39 +32,6 @@ with tools:
     refund(order=7)
     sys.stdin.read()
 """
-
-
-# Not for the session: Playwright keeps an event loop running on this thread.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def new_page(browser):
-    faults, contexts = [], []
-
-    def watch_console(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    def make(device=DESKTOP, **options):
-        contexts.append(browser.new_context(**device, **options))
-        page = contexts[-1].new_page()
-        page.on("console", watch_console)
-        page.on("pageerror", faults.append)
-        page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
-        return page
-
-    yield make
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_an_approver_sees_the_terms_and_approves_by_keyboard_alone(shop, api, client, new_page):

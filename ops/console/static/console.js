@@ -19,11 +19,16 @@ function takeFrom(fresh) {
     const next = fresh.getElementById(part.id);
     if (next && !inUse(part) && !next.isEqualNode(part)) part.replaceWith(next);
   }
-  // A button that moved under the pointer could approve the wrong thing, so forms stay put.
+  // A form is never replaced: its revision must stay the one that its reader saw.
   const [needs, next] = [byId("needs"), fresh.getElementById("needs")];
   if (!needs || needs.dataset.mark === next.dataset.mark) return;
   if (hasForms() || inUse(needs)) byId("changed").hidden = false;
-  else needs.replaceWith(next);
+  else {
+    // A parsed page counts as having no script, so its `noscript` holds real fields.
+    for (const unwanted of next.querySelectorAll("noscript")) unwanted.remove();
+    needs.replaceWith(next);
+    restoreDrafts();
+  }
 }
 
 async function trouble() {
@@ -35,7 +40,7 @@ async function trouble() {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (fresh.getElementById("sign-in")) return "You are signed out. Reload to sign in.";
     if (!response.ok) return fresh.querySelector("[role=alert]").textContent;
-    if (!paused) takeFrom(fresh);
+    if (!paused) guardingButtons(() => takeFrom(fresh));
     return "";
   } catch {
     return "The server does not answer.";
@@ -46,8 +51,10 @@ async function refresh() {
   if (!paused && !document.hidden) {
     const cause = await trouble();
     const text = cause && `This page is no longer up to date. ${cause}`;
-    if (byId("offline").textContent !== text) byId("offline").textContent = text;
-    byId("offline").hidden = !cause;
+    guardingButtons(() => {
+      if (byId("offline").textContent !== text) byId("offline").textContent = text;
+      byId("offline").hidden = !cause;
+    });
   }
   setTimeout(refresh, EVERY_MS);
 }

@@ -1,0 +1,100 @@
+"""A decision that a person sends from an action's form."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final, cast, get_args
+
+from starlette.responses import Response
+
+from ...ledger.errors import Conflict, InputError
+from ...ledger.events import Type
+from ...producers import decisions
+from ...producers.api.problems import problem_for
+from ...producers.decisions import Decision, Verb
+from ...producers.revisions import Changes, read_up_to
+from ...projections.action_queries import get_action
+from ...projections.event_queries import history, parse_seq
+from ...projections.ledger import TenantLedger
+from ...projections.records import Action, Event
+from ..monitoring.logs import ACTIVITY
+from . import actions
+from .forms import read_form
+from .rendering import link, redirect
+from .visit import Visit
+
+# The events after which a page offers a decision. The others are offered from the admission on.
+_OFFERED_AFTER: Final = {"resolve": (Type.UNKNOWN, Type.PENDING), "retry": (Type.FAILED,)}
+
+
+async def decide(visit: Visit) -> Response:
+    form = await read_form(visit.request, visit.token)
+    visit.require("decide")
+    await visit.confirm()  # A form can be held back for as long as its sender likes.
+    try:
+        decision = _decision(visit, form)
+        action = await _apply(visit.tenant, decision)
+    except (Conflict, InputError) as error:
+        return await actions.show(visit, problem_for(error), form)
+    fields = {
+        "event": "decided",
+        "tenant": action.tenant,
+        "action_id": action.action_id,
+        "decision": decision.verb,
+        "actor": visit.actor,
+    }
+    ACTIVITY.info("Someone decided about an action.", extra={"fields": fields})
+    if form.get("back") == "overview":
+        return redirect(link("", decided=visit.id))
+    return redirect(link("action", id=visit.id, decided=visit.id))
+
+
+def _decision(visit: Visit, form: dict[str, str]) -> Decision:
+    verb = cast(Verb, form.get("verb"))
+    if verb not in get_args(Verb) or visit.given("at"):
+        raise InputError("That is no decision that can be made here. Use the buttons.")
+    if verb == "approve" and not form.get("digest"):
+        raise InputError("An approval needs the digest that was shown. Read the action again.")
+    return Decision(
+        verb,
+        visit.id,
+        by=visit.actor,
+        note=form.get("note", "").replace("\r\n", "\n").strip() or None,
+        digest=form.get("digest"),
+        outcome=form.get("outcome"),
+        receipt=form.get("receipt", "").strip() or None,
+        if_revision=parse_seq(form["revision"]) if "revision" in form else None,
+        new_key=verb == "retry" and form.get("new_key") == "yes",
+    )
+
+
+async def _apply(tenant: TenantLedger, decision: Decision) -> Action:
+    if decision.if_revision is None:
+        oldest = await _first_offered(tenant, decision)
+        return await decisions.apply(tenant, replace(decision, if_revision=oldest))
+    try:
+        return await decisions.apply(tenant, decision)
+    except Conflict:
+        # A retry can fail between the two clicks of a double click. The ledger then turns down
+        # the second, so that its sender hears of the failure. Here the next page shows it.
+        action = await get_action(tenant, decision.action_id)
+        since = await read_up_to(tenant, Changes(decision.if_revision), action.revision)
+        if decision.verb == "retry" and _is_the_only_retry(decision, since.events):
+            return action
+        raise
+
+
+def _is_the_only_retry(decision: Decision, events: Sequence[Event]) -> bool:
+    retries = [(e.actor, (e.body or {}).get("note")) for e in events if e.type == Type.RETRIED]
+    rekeyed = any(event.type == Type.REKEYED for event in events)
+    return retries == [(decision.by, decision.note)] and rekeyed == decision.new_key
+
+
+async def _first_offered(tenant: TenantLedger, decision: Decision) -> int:
+    """The oldest revision at which a page could have offered this decision.
+
+    A page from an older server sends no revision. Its reader knew at least this much, so the
+    decision counts only if the action has not been dispatched or retried since.
+    """
+    entries = await history(tenant, "action", decision.action_id)
+    offering = _OFFERED_AFTER.get(decision.verb, (Type.ADMITTED,))
+    return next((entry.seq for entry in entries if entry.fact.type in offering), entries[-1].seq)

@@ -1,7 +1,6 @@
 """Logs a config ahead of the first events decided under it: whole, and without its secrets."""
 
 import hashlib
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,26 +13,22 @@ from ..ledger.errors import InputError
 from ..ledger.events import Draft, Type
 from ..ledger.handlers import is_tool
 from ..ledger.pool_files import with_pool_files
-from . import configs
+from ..ledger.redaction import without_secrets
+from . import configs, tenant_listing
 from .view import View, Wants
 
 TOOLS_SUBJECT = "config:tools"
-
-_HIDDEN = "[hidden]"
-_SECRET_KEY = re.compile(r"(secrets?|password|api.?key|authorization|token|credentials?)$", re.I)
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|pass|signature", re.I)
-_VARIABLE = re.compile(r"(?:(?:Bearer|Basic|Token) )?\$\{\w+\}")
-_DEFAULT = re.compile(r"(\$\{\w+):-[^}]*\}")
-_LOGIN = re.compile(r"(?<=://)[^/@\s]+(?=@)")
-_SECRET_PARAMETER = re.compile(r"([?&][\w.-]*(?:key|token|secret|pass|sig)[\w.-]*=)([^&#]*)", re.I)
-_NEVER_SECRET = ("input_schema", "output_schema", "cost", "limits", "rules")
 
 
 class LogConfig:
     """Tools get a subject of their own too, which a process that has only the file leaves alone."""
 
-    def __init__(self, document: dict[str, Any]) -> None:
-        documents = {TOOLS_SUBJECT: _tools_part(document), configs.SUBJECT: document}
+    def __init__(self, document: dict[str, Any], listing: dict[str, Any] | None) -> None:
+        documents = {
+            tenant_listing.SUBJECT: listing,
+            TOOLS_SUBJECT: _tools_part(document),
+            configs.SUBJECT: document,
+        }
         self._documents = {
             subject: (part, hashlib.sha256(values.canonical(part)).hexdigest())
             for subject, part in documents.items()
@@ -83,7 +78,8 @@ class ConfigLogger:
         settings = config.settings_of(self._tenant)
         if config is not self._made_from[0] or settings is not self._made_from[1]:
             self._made_from = config, settings
-            self._command = LogConfig(as_logged(config, self._tenant))
+            listing = tenant_listing.listing(config, self._tenant)
+            self._command = LogConfig(as_logged(config, self._tenant), listing)
         return self._command
 
 
@@ -108,7 +104,7 @@ def as_logged(config: Config, tenant: str) -> dict[str, Any]:
             {k: _inlined(v, config.folder) if k.endswith("_schema") else v for k, v in raw.items()}
             for raw in document["capabilities"]
         ]
-    scrubbed: dict[str, Any] = _scrubbed(document, "", secret=False)
+    scrubbed: dict[str, Any] = without_secrets(document)
     return scrubbed
 
 
@@ -117,25 +113,3 @@ def _inlined(given: object, folder: Path) -> object:
         with suppress(InputError):
             return files.read_document(folder / given).value
     return given
-
-
-def _scrubbed(value: object, key: str, *, secret: bool) -> Any:
-    if key in _NEVER_SECRET:
-        return value
-    if isinstance(value, dict):
-        pattern = _SECRET_HEADER if key == "headers" else _SECRET_KEY
-        return {k: _scrubbed(v, k, secret=bool(pattern.search(k))) for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        return [_scrubbed(item, key, secret=secret) for item in value]
-    if secret:
-        return _hidden(str(value))
-    if isinstance(value, str) and "://" in value:
-        value = _LOGIN.sub(lambda match: _hidden(match[0]).strip("[]"), value)
-        return _SECRET_PARAMETER.sub(lambda match: match[1] + _hidden(match[2]), value)
-    return value
-
-
-def _hidden(text: str) -> str:
-    """A reference to the environment stays. A secret written into the file does not."""
-    text = _DEFAULT.sub(r"\1}", text)
-    return text if _VARIABLE.fullmatch(text) else _HIDDEN

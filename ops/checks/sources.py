@@ -14,7 +14,7 @@ def source_findings(config: Config) -> Iterator[Finding]:
     for source in config.sources:
         own = config.settings_of(source.tenant).sources.get(source.id)
         per_tenant = config.tenants if source.tenant == ANY_TENANT else own and own.secrets
-        if not source.secrets and not per_tenant:
+        if not any(source.secrets) and not per_tenant:
             yield Finding(
                 "warning",
                 f"Source {source.id!r} has no secrets, so it refuses every webhook. Give it some.",

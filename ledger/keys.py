@@ -77,6 +77,14 @@ class Keys(NamedTuple):
     def last_commit(self, writer: str) -> str:
         return f"{self.prefix}commit:{writer}"
 
+    def sole_asker(self, action_id: str) -> str:
+        """While it exists, only one caller has asked for the action, and may take it back."""
+        return f"{self.prefix}asker:{action_id}"
+
+    def tool_name(self, name: str) -> str:
+        """The id of the capability that was first listed under this name over MCP."""
+        return f"{self.prefix}tool:{name}"
+
     def generation(self, name: str) -> Self:
         return self._replace(
             state=f"{self.prefix}next:{name}:state", ordered=f"{self.prefix}next:{name}:index"

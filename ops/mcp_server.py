@@ -10,7 +10,12 @@ from typing import Any
 import anyio
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
-from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult
+from mcp.types import (
+    CallToolRequestParams,
+    CallToolResult,
+    CancelledNotificationParams,
+    ListToolsResult,
+)
 
 from ..ledger import values
 from ..ledger.errors import ConfigError, InputError
@@ -20,7 +25,9 @@ from ..workers.toolbox.box import Toolbox
 from ..workers.toolbox.engine import Engine
 from ..workers.toolbox.plan import Plan
 from .invocation import Invocation, on_stop_signal
-from .mcp_tools import INSTRUCTIONS, McpTools
+from .mcp_calls import Calls
+from .mcp_names import settle_names
+from .mcp_tools import INSTRUCTIONS, McpTools, to_serve
 from .terminal import notice
 
 
@@ -40,14 +47,19 @@ async def serve(
     box = _toolbox(invocation, toolbox) if toolbox else None
     engine = box._current() if box else _engine(invocation)
     engine.performs = worker
+    calls = Calls(engine, seconds)
     try:
-        tools = McpTools(engine, box, only, run, seconds)
-        await engine._loop().run_async(engine.working())
-        notice(f"Serving over MCP, in run {run}: {', '.join(tools.served)}.")
-        on_stop_signal(lambda: _stop(engine))
-        await _speak(invocation, tools)
+        served, loop = to_serve(engine.plan, only), engine._loop()
+        tenant = await loop.run_async(engine.working())
+        names = await loop.run_async(settle_names(tenant.log, served, engine.plan.config.by_id))
+        tools = McpTools(engine, box, names, run, calls)
+        for sentence in names.displaced():
+            notice(sentence)
+        notice(f"Serving over MCP, in run {run}: {', '.join(names.listed.values())}.")
+        on_stop_signal(lambda: _stop(engine, calls))
+        await _speak(invocation, tools, calls)
     finally:
-        await asyncio.to_thread(engine.close)
+        await _close(engine, calls)
 
 
 def _engine(invocation: Invocation) -> Engine:
@@ -72,18 +84,28 @@ def _toolbox(invocation: Invocation, reference: str) -> Toolbox:
     return found
 
 
-def _stop(engine: Engine) -> None:
+async def _close(engine: Engine, calls: Calls) -> None:
+    try:
+        await calls.finish()
+    finally:
+        await asyncio.to_thread(engine.close)
+
+
+def _stop(engine: Engine, calls: Calls) -> None:
     """The SDK's read of standard input cannot be interrupted, so the process must end under it."""
-    closing = asyncio.get_running_loop().run_in_executor(None, engine.close)
-    closing.add_done_callback(lambda _: os._exit(0))
+    asyncio.create_task(_close(engine, calls)).add_done_callback(lambda _: os._exit(0))
 
 
-async def _speak(invocation: Invocation, tools: McpTools) -> None:
+async def _speak(invocation: Invocation, tools: McpTools, calls: Calls) -> None:
     async def list_tools(_context: Any, _params: Any) -> ListToolsResult:
-        return ListToolsResult(tools=tools.listing())
+        return ListToolsResult(tools=tools.listing)
 
-    async def call_tool(_context: Any, params: CallToolRequestParams) -> CallToolResult:
-        return await tools.call(params.name, params.arguments or {}, dict(params.meta or {}))
+    async def call_tool(context: Any, params: CallToolRequestParams) -> CallToolResult:
+        args, meta = params.arguments or {}, dict(params.meta or {})
+        return await tools.call(str(context.request_id), params.name, args, meta)
+
+    async def cancel_call(_context: Any, params: CancelledNotificationParams) -> None:
+        calls.cancel(str(params.request_id))
 
     server = Server(
         "counterfoil",
@@ -91,6 +113,9 @@ async def _speak(invocation: Invocation, tools: McpTools) -> None:
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+    )
+    server.add_notification_handler(
+        "notifications/cancelled", CancelledNotificationParams, cancel_call
     )
     # `Output` has already pointed descriptor 1 at standard error, and holds the real one.
     wire = os.fdopen(os.dup(invocation.out.stream.fileno()), "w", encoding="utf-8", newline="\n")

@@ -1,7 +1,5 @@
 """Capabilities as MCP tools. The model can ask and can look; nothing here approves or decides."""
 
-import hashlib
-import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -11,13 +9,17 @@ from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from ..ledger import values
 from ..ledger.capability import Capability
 from ..ledger.errors import ConfigError, CounterfoilError, InputError, suggest
+from ..ledger.schemas import Schema
 from ..producers.requests import parse_request
-from ..producers.screening import screen
+from ..producers.screening import Screened, screen
 from ..projections.action_queries import get_action, no_such_action
 from ..workers.toolbox.box import Toolbox
 from ..workers.toolbox.engine import Engine
+from ..workers.toolbox.plan import Plan
+from .mcp_calls import Calls
+from .mcp_names import STATUS_TOOL, ToolNames
+from .mcp_schemas import plain
 
-STATUS_TOOL = "counterfoil_status"
 ACTION_ID_KEY, RUN_KEY = "counterfoil/action_id", "counterfoil/run"
 INSTRUCTIONS = (
     "Each tool records an action in a ledger and answers with its status. Only `succeeded` means "
@@ -25,19 +27,18 @@ INSTRUCTIONS = (
     "Only a person can approve an action."
 )
 
-_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+# Azure's OpenAI API turns down a request with a longer description. Claude Code cuts at twice this.
+_MAX_DESCRIPTION_CHARS = 1_024
+_CONTINUED = " (Continued in the input schema's description.)"
 # Not `unknown`: hosts and models take an error as leave to try again.
 _DID_NOT_HAPPEN = ("refused", "failed", "cancelled")
-_ANSWER = {
-    "type": "object",
-    "properties": {
-        "status": {"type": "string"},
-        "output": {},
-        "message": {"type": "string"},
-        "action_id": {"type": "string"},
-    },
-    "required": ["status", "output", "message", "action_id"],
+_ANSWER_FIELDS = {
+    "status": {"type": "string"},
+    "output": {},
+    "message": {"type": "string"},
+    "action_id": {"type": "string"},
 }
+_ANSWER, _ = plain(Schema({"properties": _ANSWER_FIELDS, "required": list(_ANSWER_FIELDS)}))
 _STATUS = Tool(
     name=STATUS_TOOL,
     description="Tells how an earlier action stands now. It starts and changes nothing.",
@@ -53,45 +54,47 @@ _STATUS = Tool(
 )
 
 
+def to_serve(plan: Plan, only: Sequence[str]) -> list[str]:
+    """The ids of the capabilities that are built, enabled and among `only`."""
+    capabilities, builds = plan.config.capabilities, plan.builds
+    usable = [c.id for c in capabilities if c.enabled and builds.of(c).state == "ready"]
+    for pattern in only:
+        if not any(fnmatchcase(capability, pattern) for capability in usable):
+            raise ConfigError(
+                f"No capability that is built and enabled matches {pattern!r}. "
+                "See `counterfoil capabilities`."
+            )
+    return [each for each in usable if any(fnmatchcase(each, pattern) for pattern in only)]
+
+
 class McpTools:
     def __init__(
-        self, engine: Engine, box: Toolbox | None, only: Sequence[str], run: str, seconds: float
+        self, engine: Engine, box: Toolbox | None, names: ToolNames, run: str, calls: Calls
     ) -> None:
         self._engine = engine
         self._box = box
+        self._names = names
         self._run = run
-        self._seconds = seconds
-        config, builds = engine.plan.config, engine.plan.builds
-        usable = [c for c in config.capabilities if c.enabled and builds.of(c).state == "ready"]
-        for pattern in only:
-            if not any(fnmatchcase(capability.id, pattern) for capability in usable):
-                raise ConfigError(
-                    f"No capability that is built and enabled matches {pattern!r}. "
-                    "See `counterfoil capabilities`."
-                )
-        self.served = {
-            _tool_name(capability.id): capability
-            for capability in usable
-            if any(fnmatchcase(capability.id, pattern) for pattern in only)
-        }
+        self._calls = calls
+        by_id = engine.plan.config.by_id
+        self.listing = [*(described(by_id[each], names) for each in names.listed), _STATUS]
 
-    def listing(self) -> list[Tool]:
-        return [*(_described(name, c) for name, c in self.served.items()), _STATUS]
-
-    async def call(self, name: str, args: dict[str, Any], meta: dict[str, Any]) -> CallToolResult:
+    async def call(
+        self, call_id: str, name: str, args: dict[str, Any], meta: dict[str, Any]
+    ) -> CallToolResult:
         try:
             if name == STATUS_TOOL:
-                return _result(await self._engine._loop().run_async(self._status(args)))
-            answer = await self._act(name, args, meta)
+                return self._result(await self._engine._loop().run_async(self._status(args)))
+            screened = self._screened(name, args, meta)
+            answer = await self._calls.act(call_id, screened) | {"action_id": screened.action_id}
         except CounterfoilError as error:
             return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
-        return _result(answer, is_error=answer["status"] in _DID_NOT_HAPPEN)
+        return self._result(answer, is_error=answer["status"] in _DID_NOT_HAPPEN)
 
-    async def _act(self, name: str, args: dict[str, Any], meta: dict[str, Any]) -> dict[str, Any]:
-        if name not in self.served:
-            known = [*self.served, STATUS_TOOL]
+    def _screened(self, name: str, args: dict[str, Any], meta: dict[str, Any]) -> Screened:
+        if (capability := self._names.callable.get(name)) is None:
+            known = [tool.name for tool in self.listing]
             raise InputError(f"There is no tool {name[:128]!r}. {suggest(name, known)}")
-        engine, plan, capability = self._engine, self._engine.plan, self.served[name].id
         request = parse_request(
             {
                 "capability": capability,
@@ -101,36 +104,42 @@ class McpTools:
             },
             "_meta",
         )
-        screened = screen(request, engine.tenant, plan.config, plan.builds)
-        answer = await engine._loop().run_async(engine.act(screened, self._seconds))
-        return answer | {"action_id": screened.action_id}
+        plan = self._engine.plan
+        return screen(request, self._engine.tenant, plan.config, plan.builds)
 
     async def _status(self, args: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(action_id := args.get("action_id"), str):
             raise InputError("Give `action_id`, as text, from the answer of an earlier call.")
         action = await get_action(await self._engine.working(), action_id)
-        if action.capability not in {capability.id for capability in self.served.values()}:
+        if action.capability not in self._names.listed:
             raise no_such_action(action_id)
         return action.for_model() | {"action_id": action_id}
 
-
-def _tool_name(capability_id: str) -> str:
-    """The id itself, where MCP allows it."""
-    if _NAME.fullmatch(capability_id) and capability_id != STATUS_TOOL:
-        return capability_id
-    mark = hashlib.sha256(capability_id.encode()).hexdigest()[:8]
-    return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', capability_id)[:100]}_{mark}"
+    def _result(self, answer: dict[str, Any], *, is_error: bool = False) -> CallToolResult:
+        answer = answer | {"message": self._names.reworded(answer["message"])}
+        text = TextContent(text=values.encode(answer).decode())
+        return CallToolResult(content=[text], structured_content=answer, is_error=is_error)
 
 
-def _described(name: str, capability: Capability) -> Tool:
-    schema = capability.input_schema.document if capability.input_schema else {}
-    description = capability.description or f"Performs {capability.id}."
-    if capability.approval and capability.approval.source != "false":
-        description += "\n\nA person may have to approve it first."
+def described(capability: Capability, names: ToolNames) -> Tool:
+    schema, rules = plain(capability.input_schema, names.reworded)
+    text = names.reworded(capability.description.strip() or f"Performs {capability.id}.")
+    if rules:
+        text += "\n\nRules for the arguments object:\n" + "\n".join(rules)
+    asks = capability.approval and capability.approval.source != "false"
+    ending = "\n\nA person may have to approve it first." if asks else ""
+    if len(text + ending) > _MAX_DESCRIPTION_CHARS:
+        room = _MAX_DESCRIPTION_CHARS - len(_CONTINUED + ending)
+        cut = space if (space := text.rfind(" ", 0, room)) > room // 2 else room
+        continued = (text[cut:].strip(), schema.get("description"))
+        schema = schema | {"description": "\n\n".join(filter(None, continued))}
+        text = text[:cut] + _CONTINUED
+    name = names.listed[capability.id]
     return Tool(
         name=name,
-        description=description,
-        input_schema=(schema if isinstance(schema, dict) else {}) | {"type": "object"},
+        title=capability.id if name != capability.id else None,
+        description=text + ending,
+        input_schema=schema,
         output_schema=_ANSWER,
         annotations=ToolAnnotations(
             read_only_hint=capability.effect == "none",
@@ -138,8 +147,3 @@ def _described(name: str, capability: Capability) -> Tool:
             idempotent_hint=capability.effect != "once",
         ),
     )
-
-
-def _result(answer: dict[str, Any], *, is_error: bool = False) -> CallToolResult:
-    text = TextContent(text=values.encode(answer).decode())
-    return CallToolResult(content=[text], structured_content=answer, is_error=is_error)

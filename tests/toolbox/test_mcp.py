@@ -1,12 +1,11 @@
-import asyncio
 import json
 import subprocess
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from support import eventually
+from support.mcp_hosts import complaints, talk
 from support.project import COUNTERFOIL
 
 HANDLERS = """
@@ -21,7 +20,7 @@ def act(args):
         until("go")
     return {"said": "é\\n"}
 """
-SCHEMA = {"type": "object", "required": ["amount"]}
+SCHEMA = {"required": ["amount"], "not": {"required": ["gift"]}}
 
 
 @pytest.fixture
@@ -38,16 +37,6 @@ def shop(project):
     return project
 
 
-def talk(project, conversation, *options, mode="auto"):
-    async def connected():
-        arguments = ["mcp", "--url", project.url, *options]
-        server = StdioServerParameters(command=COUNTERFOIL, args=arguments, cwd=project.folder)
-        async with Client(server, read_timeout_seconds=60, mode=mode) as client:
-            await conversation(client)
-
-    asyncio.run(connected())
-
-
 def test_a_model_can_ask_and_look_but_not_approve(shop):
     async def conversation(client):
         async def call(name, args, **more):
@@ -56,24 +45,26 @@ def test_a_model_can_ask_and_look_but_not_approve(shop):
             return result.structured_content | {"is_error": result.is_error}
 
         refund, look, put, status = (await client.list_tools()).tools
-        assert [refund.name, look.name, status.name] == [
-            "refund.issue",
-            "look",
-            "counterfoil_status",
-        ]
-        assert put.name.startswith("crm_put_")
-        assert (refund.input_schema, look.description) == (SCHEMA, "Look it up")
+        names = [tool.name for tool in (refund, look, put, status)]
+        assert names == ["refund_issue", "look", "crm_put", "counterfoil_status"]
+        assert [complaints(tool) for tool in (refund, look, put, status)] == [[]] * 4
+        assert (refund.input_schema["required"], look.description) == (["amount"], "Look it up")
+        assert refund.description.startswith("Performs refund_issue.")
         hints = [
             (a.read_only_hint, a.destructive_hint, a.idempotent_hint)
             for a in (refund.annotations, look.annotations, put.annotations)
         ]
         assert hints == [(False, True, False), (True, False, True), (False, True, True)]
 
-        done = await call("refund.issue", {"amount": 20})
+        done = await call("refund_issue", {"amount": 20})
         assert (done["status"], done["output"]) == ("succeeded", {"said": "é\n"})
         assert await call("refund.issue", {"amount": 20}) == done and len(shop.notes()) == 1
         refused = await call("refund.issue", {})
         assert (refused["status"], refused["is_error"]) == ("refused", True)
+        assert (await call("refund_issue", {"amount": 2, "gift": 1}))["status"] == "refused"
+        assert "do not fit 'refund_issue'" in refused["message"]
+        mistyped = await client.call_tool("refund.isue", {})
+        assert "Did you mean 'refund_issue'?" in mistyped.content[0].text
         unknown = await call("refund.issue", {"amount": 1, "crash": True})
         assert (unknown["status"], unknown["is_error"]) == ("unknown", False)
 

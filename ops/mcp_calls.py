@@ -1,0 +1,123 @@
+"""The tool calls that are in flight, and what becomes of their actions when the host cancels."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from ..ledger import values
+from ..ledger.errors import StoreError
+from ..producers.screening import Screened
+from ..producers.withdrawals import SoleAsker, note_repeats
+from ..projections.ledger import TenantLedger
+from ..projections.records import Action
+from ..workers.toolbox.engine import Engine, unconfirmed
+
+logger = logging.getLogger("counterfoil")
+
+T = TypeVar("T")
+
+_WITHDRAWN = (
+    "The MCP host cancelled the call while it was still waiting. Its action id is used up, "
+    "so to do it after all, submit it under a new one."
+)
+
+
+class _Admitted(NamedTuple):
+    action: Action
+    asker: SoleAsker | None  # None unless this request is the one that made the action.
+
+
+@dataclass
+class _Request:
+    """Equal calls that overlap share one submission, so that none counts as another's repeat."""
+
+    key: bytes
+    admission: asyncio.Task[_Admitted]
+    calls: set[str] = field(default_factory=set)
+    answered: bool = False  # A caller that has had an answer relies on the action.
+
+
+class Calls:
+    def __init__(self, engine: Engine, seconds: float) -> None:
+        self._engine = engine
+        self._seconds = seconds
+        self._by_key: dict[bytes, _Request] = {}
+        self._by_call: dict[str, _Request] = {}
+        self._withdrawals: set[asyncio.Task[None]] = set()
+
+    async def act(self, call_id: str, screened: Screened) -> dict[str, Any]:
+        """Raises only while it is sure that nothing was submitted.
+
+        The SDK interrupts this both when the host cancels the call and when the host goes away.
+        An interruption therefore changes nothing, and only `cancel` withdraws the request.
+        """
+        tenant = await self._on_engine(self._engine.working())
+        request = self._join(call_id, tenant, screened)
+        try:
+            action, _ = await asyncio.shield(request.admission)
+            if not action.final:
+                waiting = self._engine._wait(tenant, action.action_id, self._seconds)
+                action = await self._on_engine(waiting)
+            answer = action.for_model()
+        except Exception as error:
+            self._leave(call_id, answered=True)
+            if screened.refusal or not isinstance(error, StoreError):
+                raise
+            return unconfirmed(screened.action_id, error)
+        self._leave(call_id, answered=True)
+        return answer
+
+    def cancel(self, call_id: str) -> None:
+        request = self._leave(call_id, answered=False)
+        if request and not request.calls and not request.answered:
+            self._withdrawals.add(task := asyncio.create_task(self._withdraw(request)))
+            task.add_done_callback(self._withdrawals.discard)
+
+    async def finish(self) -> None:
+        """Sees the cancellations through, since a host often cancels and then leaves at once."""
+        await asyncio.gather(*self._withdrawals)
+
+    def _join(self, call_id: str, tenant: TenantLedger, screened: Screened) -> _Request:
+        key = values.canonical(
+            [screened.action_id, screened.capability_id, screened.run, screened.args]
+        )
+        if (request := self._by_key.get(key)) is None:
+            admission = asyncio.create_task(self._on_engine(self._admit(tenant, screened)))
+            request = self._by_key[key] = _Request(key, admission)
+        request.calls.add(call_id)
+        self._by_call[call_id] = request
+        return request
+
+    def _leave(self, call_id: str, *, answered: bool) -> _Request | None:
+        if request := self._by_call.pop(call_id, None):
+            request.calls.discard(call_id)
+            request.answered |= answered
+            if (answered or not request.calls) and self._by_key.get(request.key) is request:
+                del self._by_key[request.key]
+        return request
+
+    async def _admit(self, tenant: TenantLedger, screened: Screened) -> _Admitted:
+        asker = SoleAsker(tenant, screened.action_id)
+        if not screened.refusal:
+            with suppress(StoreError):  # A store that is full can still answer a repeat.
+                await asker.mark(self._seconds)
+        (action,) = await self._engine._client._admit([screened])
+        await note_repeats(tenant, [action])
+        if action.status == "refused":
+            with suppress(StoreError):
+                await asker.unmark()
+        return _Admitted(action, None if action.replayed or action.final else asker)
+
+    async def _withdraw(self, request: _Request) -> None:
+        try:
+            action, asker = await request.admission
+            if asker is not None and await self._on_engine(asker.withdraw("mcp", _WITHDRAWN)):
+                logger.info("The host cancelled action %r before it started.", action.action_id)
+        except StoreError as error:
+            logger.warning("The host cancelled a call, but its action may go on. %s", error)
+
+    async def _on_engine(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return await self._engine._loop().run_async(coroutine)

@@ -1,0 +1,77 @@
+"""Lets a caller take back a request that has not started, if no one else has asked for it.
+
+A repeat writes no event, so the log cannot tell who else has asked. A caller that may want to
+withdraw therefore leaves a mark in the store before it submits, and every repeat removes the mark.
+If the mark is lost in any other way, the action goes on, as it would for any other caller.
+"""
+
+import math
+import os
+from collections.abc import Sequence
+
+from ..ledger.events import Draft
+from ..projections import actions, transitions
+from ..projections.actions import WAITING, ActionState
+from ..projections.ledger import TenantLedger
+from ..projections.records import Action
+from ..projections.view import View, Wants
+
+_SPARE_SECONDS = 60
+_KEYS_IN_A_CALL = 1_000
+
+
+class SoleAsker:
+    """One caller's mark on one action id."""
+
+    def __init__(self, tenant: TenantLedger, action_id: str) -> None:
+        self._tenant = tenant
+        self._action_id = action_id
+        self._key = tenant.log.keys.sole_asker(action_id)
+        self._token = os.urandom(16)
+
+    async def mark(self, seconds: float) -> None:
+        """Call this before submitting. The request can then be withdrawn for so many seconds."""
+        lifetime = math.ceil(seconds) + _SPARE_SECONDS
+        await self._tenant.log.connection.call("SET", self._key, self._token, "NX", "EX", lifetime)
+
+    async def unmark(self) -> None:
+        """After a refusal, so that whoever sends the corrected request can leave their mark."""
+        if await self._is_marked():
+            await self._tenant.log.connection.call("DEL", self._key)
+
+    async def withdraw(self, actor: str, detail: str) -> bool:
+        """Whether the action was cancelled. Only the caller whose request admitted it may ask."""
+        if not await self._is_marked():
+            return False
+        return bool((await self._tenant.run(_Withdraw(self._action_id, actor, detail))).events)
+
+    async def _is_marked(self) -> bool:
+        return bool(await self._tenant.log.connection.call("GET", self._key) == self._token)
+
+
+async def note_repeats(tenant: TenantLedger, answers: Sequence[Action]) -> None:
+    """Whoever asked for these first can no longer withdraw them."""
+    repeated = [action for action in answers if action.replayed and not action.final]
+    keys = [tenant.log.keys.sole_asker(action.action_id) for action in repeated]
+    for start in range(0, len(keys), _KEYS_IN_A_CALL):
+        await tenant.log.connection.call("DEL", *keys[start : start + _KEYS_IN_A_CALL])
+
+
+class _Withdraw:
+    def __init__(self, action_id: str, actor: str, detail: str) -> None:
+        self._subject = actions.subject(action_id)
+        self._actor = actor
+        self._detail = detail
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(self._subject)
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self._subject)
+        if action is None or action.status not in WAITING:
+            return []
+        if action.decided_by or action.attempts_before_retry:
+            return []  # A person who approved or retried it has asked for it too.
+        return [
+            transitions.cancelled(self._subject, action, self._actor, "cancelled", self._detail)
+        ]

@@ -1,0 +1,51 @@
+import asyncio
+
+from counterfoil.producers import AsyncClient
+from counterfoil.producers.withdrawals import SoleAsker
+from counterfoil.workers import Worker
+
+HANDLERS = """
+def act(args):
+    raise Failed("No funds.")
+"""
+
+
+def withdraws(project, meanwhile):
+    """Whether a caller can still take its request back after `meanwhile(client)`."""
+
+    async def ask_and_withdraw():
+        async with AsyncClient(project.config, project.url) as client:
+            asker = SoleAsker(await client._open(), "a")
+            await asker.mark(60)
+            await client.submit("pay", {}, action_id="a")
+            await asyncio.to_thread(meanwhile, project.client())
+            withdrawn = await asker.withdraw("host", "Withdrawn.")
+            assert withdrawn == ((await client.action("a")).status == "cancelled")
+            return withdrawn
+
+    return asyncio.run(ask_and_withdraw())
+
+
+def configure(project, **terms):
+    project.handlers(HANDLERS)
+    project.configure({"id": "pay", "handler": "handlers:act", **terms})
+
+
+def test_reading_an_action_is_not_asking_for_it(project):
+    configure(project, approval=True)
+    assert withdraws(project, lambda other: other.action("a"))
+
+
+def test_an_action_that_a_person_approved_cannot_be_withdrawn(project):
+    configure(project, approval=True)
+    assert not withdraws(project, lambda other: other.approve("a", by="manager"))
+
+
+def test_an_action_that_a_person_retried_cannot_be_withdrawn(project):
+    def fail_and_retry(other):
+        with Worker(project.config, project.url):
+            assert other.wait("a").status == "failed"
+        assert other.retry("a").status == "queued"
+
+    configure(project)
+    assert not withdraws(project, fail_and_retry)

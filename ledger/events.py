@@ -29,6 +29,7 @@ class Type:
     FAILED: Final = "action.failed"
     RETRIED: Final = "action.retried"
     REKEYED: Final = "action.rekeyed"
+    HOLD_CHANGED: Final = "action.hold_changed"
     LOOKED_UP: Final = "action.looked_up"
     EVIDENCE_NOTED: Final = "action.evidence_noted"
     CONTRADICTED: Final = "action.contradicted"

@@ -141,6 +141,11 @@ class Model(Section):
         return self.enabled and self.lifecycle.lower() not in _OUT_OF_USE
 
     @property
+    def unpriced(self) -> bool:
+        """Its replies may bring a bill, and nothing says beforehand how large that can be."""
+        return self.price is None and self.execution == "cloud" and self.provider == "openai"
+
+    @property
     def completions(self) -> int:
         """How many answers one call generates. Each is billed, and may reach the output limit."""
         asked = (self.options.get(key) for key in ("n", "best_of"))

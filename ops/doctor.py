@@ -18,6 +18,7 @@ from ..projections.config_queries import with_logged_tools
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.paging import MAX_PAGE, Paging, count
 from .audit.checkup import audit_findings
+from .checks.model_prices import price_findings
 from .checks.sources import source_findings
 from .inventory import config_with_tools
 from .invocation import Invocation
@@ -89,6 +90,7 @@ def _config_findings(config: Config) -> Iterator[Finding]:
     declared = _counted(len(capabilities), "capability", "capabilities")
     yield Finding("ok", f"{declared} and {_counted(len(config.budgets), 'budget', 'budgets')}.")
     yield from source_findings(config)
+    yield from price_findings(config)
     costs = _dimensions_of_cost(config)
     for budget in config.budgets:
         covered = [dimensions for name, dimensions in costs.items() if budget.covers(name)]

@@ -63,7 +63,9 @@ class Submit:
             if screened.run:
                 run = run_checks.check(view, screened, cost, self._runs, self._actor)
             refusal = screened.refusal or run.refusal
-            if not refusal and (shortfall := budgets.shortfall(view, lines, cost)):
+            if not refusal and (
+                shortfall := budgets.shortfall(view, lines, cost, screened.capability_id)
+            ):
                 refusal = Refusal("budget_exceeded", shortfall)
             if not refusal or refusal.reason != "budget_exceeded":
                 break

@@ -277,7 +277,7 @@ class _Decide:
             raise self._conflict(action, self._config.undeclared(action.capability))
         covering = self._config.budgets_over(self._tenant, action.capability)
         lines = budgets.lines(covering, view.now_us)
-        if shortfall := budgets.shortfall(view, lines, action.cost):
+        if shortfall := budgets.shortfall(view, lines, action.cost, action.capability):
             raise self._conflict(action, shortfall)
         counts = budgets.hold(lines, action.cost) | self._run_holds(view, action)
         data = transitions.queueing(action, view.now_us)

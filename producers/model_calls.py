@@ -95,8 +95,11 @@ class Call(Section):
     def most(self, model: Model) -> "Tokens":
         return Tokens(self.most_tokens, self.output_limit(model) * model.completions)
 
-    def most_cost(self, model: Model) -> dict[str, int]:
-        return self.most(model).cost(model.price)
+    def to_hold(self, model: Model) -> dict[str, int]:
+        """The most that it could cost. An unpriced model holds a millionth of a dollar, so that
+        it does not pass for a free one at a budget's cap.
+        """
+        return self.most(model).cost(model.price) | ({"usd": 1} if model.unpriced else {})
 
 
 def read_call(capability: Capability, args: Mapping[str, Any]) -> Call:
@@ -148,7 +151,3 @@ def dearest(costs: Iterable[Mapping[str, int]]) -> dict[str, int]:
     for cost in costs:
         most |= {name: max(amount, most.get(name, 0)) for name, amount in cost.items()}
     return most
-
-
-def covers(held: Mapping[str, int], cost: Mapping[str, int]) -> bool:
-    return all(amount <= held.get(dimension, 0) for dimension, amount in cost.items())

@@ -78,5 +78,5 @@ def model_holds(
     if "run" in context and (pair := config.runs.models) and config.model(pair.primary) in models:
         stand_in = config.model(pair.fallback)
         models += [] if unfit(stand_in, call, config) else [stand_in]
-    costs = sorted(map(call.most_cost, models), key=lambda c: (c.get("usd", 0), c["tokens"]))
+    costs = sorted(map(call.to_hold, models), key=lambda c: (c.get("usd", 0), c["tokens"]))
     return [dearest([declared, *costs[:count]]) for count in range(len(costs), 0, -1)]

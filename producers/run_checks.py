@@ -73,7 +73,7 @@ def check(
     # neither the watchdog nor the check for loops judges it.
     by_agent = screened.capability_id != ROUTE
     asked = {**cost, CALLS: ONE} if by_agent else cost
-    if shortfall := run_limits.shortfall(view, run_id, run, limits, asked):
+    if shortfall := run_limits.shortfall(view, run_id, run, limits, asked, screened.capability_id):
         return found._replace(refusal=Refusal("budget_exceeded", shortfall))
     if not by_agent:
         return found._replace(counts=run_limits.hold(run_id, cost))

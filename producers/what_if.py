@@ -16,11 +16,10 @@ from ..ledger.events import Draft, Entry, Fact, Type
 from ..ledger.handlers import Build, Builds, is_tool
 from ..ledger.indexes import Range
 from ..ledger.log import Snapshot
-from ..projections import budgets, configs, run_limits
+from ..projections import budgets, configs, run_limits, spending
 from ..projections.actions import FINAL, ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.memory import Memory
-from ..projections.outcomes import spent_all_the_same
 from ..projections.records import Record
 from ..projections.view import Board, NotLoaded, View, Wants
 from .admission import Submit
@@ -201,14 +200,11 @@ class _OtherWorld:
         elif action.status in FINAL:
             return
         elif fact.type == Type.SUCCEEDED:
-            counts = budgets.spend(action.holds, usage)
-            counts |= run_limits.unheld(action.run, action.holds, usage) if action.run else {}
+            counts = spending.settled(action, usage)
         elif fact.type in (Type.FAILED, Type.CANCELLED):
-            counts = budgets.release(action.holds) | spent_all_the_same(action, usage)
+            counts = budgets.release(action.holds) | spending.billed(action, usage)
         else:
             if fact.type == Type.REQUEUED:  # Here it may never have been dispatched.
-                self._memory.count(
-                    fact._replace(data={"counts": spent_all_the_same(action, usage)})
-                )
+                self._memory.count(fact._replace(data={"counts": spending.billed(action, usage)}))
             return
         self._memory.apply(entry.seq, fact._replace(data=fact.data | {"counts": counts}))

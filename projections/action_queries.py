@@ -156,7 +156,7 @@ async def list_actions(
     run = None if run is None else str(run)  # `submit` takes a number or a UUID for it too.
     choices = [[Shelves.status(status) for status in statuses]]
     choices += [[Shelves.capability(capability)]] if capability else []
-    choices += [[Shelves.run(run)]] if run else []
+    choices += [[Shelves.run(run), Shelves.routing(run)]] if run else []
     choices += [[Shelves.CONTRADICTED]] if contradicted else []
 
     def matches(action: ActionState) -> bool:

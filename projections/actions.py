@@ -52,7 +52,9 @@ class ActionState(NamedTuple):
     key_ttl_us: int = 0
     start_within_us: int = 0
     cost: Mapping[str, int] = {}
-    holds: Mapping[str, int] = {}  # Budget line to millionths.
+    # Budget line to millionths. An action that was dispatched and did not succeed keeps its lines
+    # at zero. They say where to count its cost, should it turn out to have happened after all.
+    holds: Mapping[str, int] = {}
     # Waiting.
     decided_by: str = ""  # Who approved, denied or cancelled it.
     expires_us: int = 0  # While waiting it is then cancelled; while pending, unknown.
@@ -223,8 +225,26 @@ def _rekeyed(_action: ActionState, fact: Fact) -> dict[str, Any]:
     return {"key_number": fact.data["key_number"], "rekeyed_us": fact.data["time"]}
 
 
-def _cancelled(_action: ActionState, fact: Fact) -> dict[str, Any]:
-    return {**_SETTLED, **_explained(fact), "status": "cancelled", "decided_by": fact.actor}
+def _cancelled(action: ActionState, fact: Fact) -> dict[str, Any]:
+    changes = {**_SETTLED, **_explained(fact), "status": "cancelled", "decided_by": fact.actor}
+    return changes | _released(action)
+
+
+def _released(action: ActionState) -> dict[str, Any]:
+    return {"holds": dict.fromkeys(action.holds, 0) if action.attempts else {}}
+
+
+def _hold_changed(action: ActionState, fact: Fact) -> dict[str, Any]:
+    holds = dict(action.holds)
+    for line, change in _holds(fact.data["counts"]).items():
+        holds[line] = holds.get(line, 0) + change
+    return {"holds": holds}
+
+
+def _noted(action: ActionState, fact: Fact) -> dict[str, Any]:
+    """Only the first late receipt is counted on the lines that a settled action has kept."""
+    spent = action.status in FINAL and fact.data.get("says") == "happened"
+    return {"holds": {}} if spent else {}
 
 
 def _dispatched(action: ActionState, fact: Fact) -> dict[str, Any]:
@@ -283,10 +303,11 @@ _CHANGES: Final[dict[str, Callable[[ActionState, Fact], dict[str, Any]]]] = {
     Type.REQUEUED: _requeued,
     Type.UNKNOWN: lambda action, fact: _unsettled(action, fact, "unknown"),
     Type.SUCCEEDED: lambda _, fact: _settled(fact, "succeeded"),
-    Type.FAILED: lambda _, fact: _settled(fact, "failed"),
+    Type.FAILED: lambda action, fact: _settled(fact, "failed") | _released(action),
     Type.RETRIED: _retried,
     Type.REKEYED: _rekeyed,
     Type.LOOKED_UP: lambda _, fact: {"looked_us": -1 if fact.data["last"] else fact.data["time"]},
-    Type.EVIDENCE_NOTED: lambda _, __: {},
-    Type.CONTRADICTED: lambda _, __: {"contradicted": 1},
+    Type.EVIDENCE_NOTED: _noted,
+    Type.HOLD_CHANGED: _hold_changed,
+    Type.CONTRADICTED: lambda action, fact: _noted(action, fact) | {"contradicted": 1},
 }

@@ -58,34 +58,71 @@ def _line(budget: str, window: str, dimension: str, limit: int) -> Line:
     return Line(budget, dimension, limit, f"held:{name}", f"spent:{name}", window)
 
 
+def lines_held(budgets: Iterable[Budget], holds: Iterable[str]) -> list[Line]:
+    """The lines on which an action holds, in the windows in which it was admitted."""
+    limits = {budget.id: budget.limits for budget in budgets}
+    found = (line.split(":") for line in holds if not line.startswith("@"))  # "@" marks a run's.
+    return [
+        _line(budget, window, dimension, limits[budget][dimension])
+        for budget, window, dimension in found
+        if dimension in limits.get(budget, ())
+    ]
+
+
+def dimension_of(line: str) -> str:
+    return line.rpartition(":")[2]
+
+
+def undeclared(line: str, capability: str) -> str:
+    """The counter of a capability's actions that spent on a line on which they had held nothing."""
+    return f"undeclared:{line}:{capability}"
+
+
 def want(wants: Wants, budget_lines: Iterable[Line]) -> None:
     for line in budget_lines:
         wants.counter(line.held)
         wants.counter(line.spent)
 
 
-def _amount(cost: Mapping[str, int], dimension: str) -> int:
+def amount_of(cost: Mapping[str, int], dimension: str) -> int:
     return cost.get(dimension, ONE if dimension == "actions" else 0)
 
 
-def shortfall(view: View, budget_lines: Iterable[Line], cost: Mapping[str, int]) -> str | None:
-    """Says which limit the cost would exceed, if any. What costs nothing passes at the cap."""
+def shortfall(
+    view: View, budget_lines: Iterable[Line], cost: Mapping[str, int], capability: str = ""
+) -> str | None:
+    """Says which limit the cost would exceed, if any.
+
+    What costs nothing passes at the cap, unless its capability has shown that it is not free.
+    """
     for line in budget_lines:
-        amount = _amount(cost, line.dimension)
-        if amount and not view.fits(amount, line.limit, line.held, line.spent):
-            left = max(0, line.limit - view.count(line.held, line.spent))
-            remedy = "Ask for less" if line.window == "all" else "Wait for the next window"
-            return (
-                f"Budget {line.budget!r} has {from_millionths(left)} {line.dimension} left of "
-                f"{from_millionths(line.limit)}, and this action needs {from_millionths(amount)}. "
-                f"Nothing was started. {remedy}, or raise the limit."
-            )
+        if amount := amount_of(cost, line.dimension):
+            if not view.fits(amount, line.limit, line.held, line.spent):
+                return _sentence(view, line, f"this action needs {from_millionths(amount)}")
+        elif not view.fits(1, line.limit, line.held, line.spent) and spends_undeclared(
+            view, line.held.removeprefix("held:"), capability
+        ):
+            return _sentence(view, line, f"{capability!r} has used some without declaring it")
     return None
+
+
+def spends_undeclared(view: View, line: str, capability: str) -> bool:
+    return bool(capability) and not view.fits(0, 0, undeclared(line, capability))
+
+
+def _sentence(view: View, line: Line, need: str) -> str:
+    left = max(0, line.limit - view.count(line.held, line.spent))
+    remedy = "Ask for less" if line.window == "all" else "Wait for the next window"
+    return (
+        f"Budget {line.budget!r} has {from_millionths(left)} {line.dimension} left of "
+        f"{from_millionths(line.limit)}, and {need}. "
+        f"Nothing was started. {remedy}, or raise the limit."
+    )
 
 
 def hold(budget_lines: Iterable[Line], cost: Mapping[str, int]) -> dict[str, int]:
     """A hold of zero is kept too: it says where the receipt's usage is to be counted."""
-    return {line.held: _amount(cost, line.dimension) for line in budget_lines}
+    return {line.held: amount_of(cost, line.dimension) for line in budget_lines}
 
 
 def release(holds: Mapping[str, int]) -> dict[str, int]:
@@ -95,7 +132,7 @@ def release(holds: Mapping[str, int]) -> dict[str, int]:
 def spend(holds: Mapping[str, int], usage: Mapping[str, int]) -> dict[str, int]:
     counts = release(holds)
     for line, held in holds.items():
-        dimension = line.rpartition(":")[2]
+        dimension = dimension_of(line)
         if amount := held if dimension == "actions" else usage.get(dimension, held):
             counts[f"spent:{line}"] = amount
     return counts

@@ -7,19 +7,12 @@
 - Evidence about a settled action never changes it. It is logged, and flagged if it disagrees.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import Evidence
-from . import budgets, run_limits, transitions
+from . import budgets, spending, transitions
 from .actions import FINAL, ActionState, Origin
-
-
-def spent_all_the_same(action: ActionState, usage: Mapping[str, int]) -> dict[str, int]:
-    """An attempt can fail and still be billed, as a model's is."""
-    counts = budgets.spend(dict.fromkeys(action.holds, 0), usage)  # The usage, and no hold.
-    return counts | (run_limits.unheld(action.run, action.holds, usage) if action.run else {})
 
 
 class Judge:
@@ -88,7 +81,7 @@ class Judge:
     def _did_not_happen(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
         due_us = self._next_attempt_us()
-        counts = spent_all_the_same(action, evidence.usage) | transitions.free_slot(action)
+        counts = spending.billed(action, evidence.usage) | transitions.free_slot(action)
         facts: dict[str, Any] = {"origin": origin, "usage": dict(evidence.usage)}
         if evidence.says == "failed" or evidence.final or due_us is None:
             return self._event(Type.FAILED, **facts, counts=budgets.release(action.holds) | counts)
@@ -115,9 +108,7 @@ class Judge:
 
     def _succeeded(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
-        counts = budgets.spend(action.holds, evidence.usage) | transitions.free_slot(action)
-        if action.run:
-            counts |= run_limits.unheld(action.run, action.holds, evidence.usage)
+        counts = spending.settled(action, evidence.usage) | transitions.free_slot(action)
         return self._event(
             Type.SUCCEEDED,
             time=self._now_us if action.run else None,
@@ -142,10 +133,12 @@ class Judge:
         else:
             disagrees = speaks_for_all and evidence.says in ("failed", "retry")
         type_ = Type.CONTRADICTED if disagrees else Type.EVIDENCE_NOTED
-        return self._event(type_, origin=origin, says=evidence.says)
+        counts = spending.late(action, evidence)
+        return self._event(type_, origin=origin, says=evidence.says, counts=counts)
 
     def _noted(self, origin: Origin, **data: Any) -> Draft:
-        return self._event(Type.EVIDENCE_NOTED, origin=origin, says=self._evidence.says, **data)
+        says, counts = self._evidence.says, spending.late(self._action, self._evidence)
+        return self._event(Type.EVIDENCE_NOTED, origin=origin, says=says, counts=counts, **data)
 
     def _event(self, type_: str, **data: Any) -> Draft:
         evidence = self._evidence

@@ -64,7 +64,12 @@ def _in_order(limits: Mapping[str, int]) -> list[str]:
 
 
 def shortfall(
-    view: View, run_id: str, run: RunState, limits: Mapping[str, int], cost: Mapping[str, int]
+    view: View,
+    run_id: str,
+    run: RunState,
+    limits: Mapping[str, int],
+    cost: Mapping[str, int],
+    capability: str = "",
 ) -> str | None:
     """Which limit the cost would exceed, or which reported limit has been reached."""
     for name in _in_order(limits):
@@ -74,10 +79,14 @@ def shortfall(
             fits = elapsed(run, view.now_us) < limit
         elif amount:
             fits = view.fits(amount, limit, held, spent, reported)
-        elif name != CALLS and (name in JUDGED or view.count(reported)):
+        elif name == CALLS:
+            continue
+        elif name in JUDGED or view.count(reported):
             fits = view.fits(1, limit, spent, reported)
         else:
-            continue
+            fits = view.fits(1, limit, held, spent) or not budgets.spends_undeclared(
+                view, runs.line(run_id, name), capability
+            )
         if not fits:
             return _sentence(run_id, name, used(view, run_id, run, [name])[name], limit, amount)
     return None

@@ -22,7 +22,7 @@ from ...workers.http_client import Reply
 from ...workers.models import decisions
 from ...workers.models.in_place import perform
 from ...workers.models.routing import routing_capability
-from ...workers.models.usage import UNCOUNTED, Usage
+from ...workers.models.usage import UNCOUNTED, Usage, cost_of
 from ...workers.models.wire import Deadline, Fault, Wire, without_key
 from ..invocation import Invocation
 from ..terminal import Output, notice
@@ -136,7 +136,7 @@ class _Probe(Executor):
         """Only the verdict is logged, since a server's own words may quote the prompt."""
         outcome = self.outcome = await _ask(self._routing, self._request, Deadline.of(task))
         most = decisions.most_tokens(self._request)
-        usage = outcome.usage.cost(self._routing.price, most) if outcome.usage else {}
+        usage = cost_of(outcome.usage, self._routing.price, most)
         if outcome.read is None:
             return Evidence("failed", "probe_failed", f"{outcome.verdict}.", usage=usage)
         return Evidence("happened", output={"verdict": outcome.verdict}, usage=usage)

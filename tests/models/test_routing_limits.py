@@ -22,6 +22,7 @@ def test_routing_spends_from_its_run_and_stops_at_the_runs_limit(routed, decider
     routes = [ask("r1", prompt=f"{n}").receipt.output["routing"]["reason"] for n in range(3)]
     assert (routes, len(decider.seen)) == ([None, "budget_exceeded", "budget_exceeded"], 1)
     assert ask.client.run("r1").used["usd"] == DECISION_USD
+    assert len(list(ask.client.actions(run="r1", capability="model.route"))) == 3
 
 
 def test_routing_is_no_tool_call_no_loop_and_no_progress(routed, local, decider):

@@ -187,7 +187,10 @@ class TestAfterTheEnd:
         spent = story.count(SPENT)
         result = story.when(report(says))
         result.then("contradicted" if says in against else "evidence_noted", status=outcome)
-        assert result.event.data == {"ended": 1, "origin": "attempt", "says": says}
+        facts = {"ended": 1, "origin": "attempt", "says": says}
+        if (outcome, says) == ("failed", "happened"):  # The money left after all.
+            spent, facts["counts"] = 10 * USD, {SPENT: 10 * USD}
+        assert result.event.data == facts
         assert (story.count(SPENT), story.count(HELD)) == (spent, 0)
 
     def test_a_reply_that_only_accepted_it_does_not_dispute_the_webhook_that_overtook_it(self):

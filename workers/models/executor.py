@@ -13,15 +13,18 @@ from ...ledger.errors import InputError
 from ...ledger.evidence import NOT_STARTED, Evidence
 from ...ledger.models import Model
 from ...ledger.units import SECOND, local_clock
-from ...producers.model_calls import Call, covers
+from ...producers.model_calls import Call
 from ...producers.model_screening import candidates, checked_call, unfit
 from ...producers.refusals import Refused
+from ...projections import actions
+from ...projections.call_holds import HoldForCall
 from ...projections.fallback import FallBack, lined_up
 from ...projections.model_circuits import Approach, NoteHealth, held_back
 from ..calling import TOO_LATE, Task, invalid_output
 from ..executors import Executor
 from .chat import Answer, ask
 from .routing import Route, choose
+from .usage import cost_of
 from .wire import Deadline, Fault, Wire
 
 _FALLBACK_REASONS: Final = {
@@ -85,7 +88,7 @@ class _Walk:
             try:
                 answer = await self._answer(model, 1 if primary else len(queue))
             except Fault as fault:
-                self._usage.update(fault.cost(model.price, self._call.most(model)))
+                self._usage.update(cost_of(fault.usage, model.price, self._call.most(model)))
                 self._failures[model.id] = fault.evidence
                 if primary:
                     queue = await self._after_primary(fault.evidence)
@@ -101,7 +104,7 @@ class _Walk:
         stand_in = self._config.model(pair.fallback)
         if stand_in.id in self._failures:
             return []
-        if self._barred(stand_in):
+        if await self._barred(stand_in, only_asking=True):
             return [stand_in]  # To be turned away, on the record. The run stays where it is.
         standing = await FallBack(run, pair, reason, self._action.worker).standing(self._tenant)
         if not standing.blocked:
@@ -114,7 +117,9 @@ class _Walk:
         if not self._capability.route:
             return models
         resting = await held_back(self._tenant, models)
-        offered = [m for m in models if m.id not in resting and not self._barred(m)]
+        offered = [
+            m for m in models if m.id not in resting and not await self._barred(m, only_asking=True)
+        ]
         seconds = self._task.seconds_left() * _ROUTING_SHARE
         run, worker = self._task.context.run, self._action.worker
         self._route = await choose(
@@ -124,17 +129,28 @@ class _Walk:
             self._call = self._call.model_copy(update={"effort": self._route.effort})
         return self._route.order(models)
 
-    def _barred(self, model: Model) -> Evidence | None:
-        if refusal := unfit(model, self._call, self._config):
+    async def _barred(self, model: Model, *, only_asking: bool) -> Evidence | None:
+        """Why the model must not be called. Unless this only asks, None means its cost is held."""
+        config, action = self._config, self._action
+        if refusal := unfit(model, self._call, config):
             return Evidence("failed", *refusal)
-        if not covers(self._action.cost, self._call.most_cost(model)):
-            detail = "It could cost more than there was room to hold at admission."
-            return Evidence("failed", "budget_exceeded", detail)
-        return None
+        if not (action.holds or action.run):
+            return None  # No budget and no run counts this action.
+        hold = HoldForCall(
+            actions.subject(self._task.context.action_id),
+            action,
+            self._usage,
+            self._call.to_hold(model),
+            config.budgets_over(self._tenant.name, action.capability),
+            config.runs.limits,
+            only_asking,
+        )
+        await self._tenant.run(hold)
+        return hold.objection
 
     async def _answer(self, model: Model, after_it: int) -> Answer:
         """Raises Fault. A model with no timeout of its own leaves time for those after it."""
-        if barred := self._barred(model):
+        if barred := await self._barred(model, only_asking=False):
             raise Fault(barred)
         seconds = model.timeout_us / SECOND or self._task.seconds_left() / (after_it + 1)
         who = (model, self._task.context.action_id, self._action.worker)

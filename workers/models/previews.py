@@ -34,7 +34,7 @@ async def preview(
     offered, passed_over = [], []
     for model in models:
         if not (refusal := unfit(model, call, config)):
-            await tenant.run(trial := _TrialAdmission(tenant, screened, call.most_cost(model)))
+            await tenant.run(trial := _TrialAdmission(tenant, screened, call.to_hold(model)))
             if refusal := trial.refusal:
                 refusal = refusal._replace(detail=f"Model {model.id!r}: {refusal.detail}")
         if not refusal and model.id in resting:
@@ -71,7 +71,8 @@ class _TrialAdmission:
         self.refusal, settings = None, self.tenant.config.runs
         if self.screened.run:
             self.refusal = run_checks.check(view, self.screened, self.cost, settings, "").refusal
-        shortfall = budgets.shortfall(view, self._lines(view.now_us), self.cost)
+        lines = self._lines(view.now_us)
+        shortfall = budgets.shortfall(view, lines, self.cost, self.screened.capability_id)
         if shortfall and not self.refusal:
             self.refusal = Refusal("budget_exceeded", shortfall)
         return []

@@ -20,6 +20,7 @@ from ..executors import Executor
 from . import decisions
 from .in_place import built_in, perform, refuse
 from .locality import locate
+from .usage import cost_of
 from .wire import Deadline, Fault, Wire
 
 _REASONS: Final = {
@@ -135,7 +136,7 @@ class _Decide(Executor):
         except Fault as fault:
             reason = fault.evidence.reason
             reason = "http_error" if fault.status else _REASONS.get(reason, reason)
-            usage = fault.cost(routing.price, self._most)
+            usage = cost_of(fault.usage, routing.price, self._most)
             evidence = fault.evidence._replace(reason=reason, usage=usage)
             if self._sends_text and reason in ("http_error", "invalid_response"):
                 got = f"HTTP {fault.status}" if fault.status else "An unreadable reply"

@@ -45,6 +45,13 @@ class Usage(NamedTuple):
 UNCOUNTED: Final = Usage()
 
 
+def cost_of(usage: Usage | None, price: Price | None, most: Tokens) -> dict[str, int]:
+    """No usage means that no model did any work. That has to be said with a zero, because an
+    attempt that says nothing is charged all that it held.
+    """
+    return usage.cost(price, most) if usage else {"turns": 0}
+
+
 def usage_in(body: dict[str, Any]) -> Usage | None:
     """None if the reply says nothing that can be believed."""
     if isinstance(reported := body.get("usage"), dict):

@@ -12,9 +12,8 @@ import httpx
 from ...ledger import paths, strict_json, values
 from ...ledger.errors import InputError
 from ...ledger.evidence import NOT_STARTED, Evidence
-from ...ledger.models import Price, is_loopback
+from ...ledger.models import is_loopback
 from ...ledger.units import local_clock
-from ...producers.model_calls import Tokens
 from ..calling import Task
 from ..http_client import HttpClient, Reply
 from ..http_replies import retry_after_us
@@ -49,9 +48,6 @@ class Fault(Exception):
         self.evidence = evidence
         self.status = status  # Of an HTTP error.
         self.usage = usage  # What may be billed all the same. None if no model did any work.
-
-    def cost(self, price: Price | None, most: Tokens) -> dict[str, int]:
-        return self.usage.cost(price, most) if self.usage else {}
 
 
 def malformed(detail: str, usage: Usage | None = None) -> Fault:

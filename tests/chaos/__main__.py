@@ -37,7 +37,7 @@ def _options():
     add("--workers", type=_at_least(1), default=4)
     add("--tenants", type=_at_least(1), default=4)
     add("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS))
-    add("--plant", choices=PLANTS, help="a bug for the checker to find")
+    add("--plant", nargs="+", choices=PLANTS, default=[], help="bugs for the checker to find")
     add("--json", action="store_true", help="print the report as one record")
     return parser.parse_args()
 

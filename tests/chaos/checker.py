@@ -10,6 +10,7 @@ RULES = {
     "unauthorised": "no effect without a dispatch, an approval and the args that were asked for",
     "lost": "no acknowledged action, decision or webhook lost",
     "contradicted": "no status that the receiver contradicts",
+    "stale": "no decision applied to an action that has moved on since its page was read",
     "overdrawn": "no budget overdrawn",
     "leaked": "no budget leaked",
     "stuck": "nothing stuck",
@@ -30,6 +31,7 @@ _STATUS_AFTER = {
     "action.cancelled": "cancelled",
 }
 _DENIALS = {"action.requeued", "action.failed", "action.cancelled"}
+_MOVES_ON = {"action.dispatched", "action.retried"}
 _FINAL = {"succeeded", "failed", "cancelled", "refused"}
 _LOGGED_AS = {
     "approve": ("action.approved", None),
@@ -89,7 +91,7 @@ class Checker:
         self.late = []  # The effects that fall under the limit "a paused worker can act late".
 
     def violations(self):
-        found = [*self._acks(), *self._acked_webhooks(), *self._ends()]
+        found = [*self._acks(), *self._acked_webhooks(), *self._forms(), *self._ends()]
         for ref in {**self._by_ref, **self._arrivals}:
             found += [(rule, f"{ref}: {text}") for rule, text in self._effects(ref)]
         found += accounts.violations(self._record)
@@ -167,6 +169,15 @@ class Checker:
                 ends = [e for s in stories for e in s.of("action.succeeded", "action.contradicted")]
                 if not any(event["at"] <= events[0]["at"] for event in ends):
                     yield "lost", f"{name}: the webhook did not settle its action"
+
+    def _forms(self):
+        for form in self._record.forms:
+            story = self._stories.get(form.action_id, Story())
+            moves = [e for e in story.of(*_MOVES_ON) if e["seq"] > form.seen]
+            for event in story.events:
+                if moves and event["seq"] > moves[0]["seq"] and event["actor"] == form.by:
+                    text = f"a {form.verb} made at event {form.seen} counted: {_name(event)}"
+                    yield "stale", f"{form.action_id}: {text}"
 
     def _ends(self):
         live = self._record.statuses

@@ -4,29 +4,25 @@ import asyncio
 import signal
 import time
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from redis import OutOfMemoryError
 
 from chaos import plan
+from chaos.people import People
+from chaos.stage import meddling
+from support import has_ended
 from support.proxy import LOSE
+from support.tearing import CAN_KILL_MID_WRITE, die_at, newest_file, torn_events
 
 _AT_ONCE = 3
+_LARGE_COMMIT = 80  # Actions, each of which takes about a kilobyte of the file.
 _PAST_THE_CLIENTS_PATIENCE = 11  # Seconds.
 
 
 async def until(check):
     while not check():
         await asyncio.sleep(0.02)
-
-
-@contextmanager
-def meddling(link, meddler):
-    link.meddlers.append(meddler)
-    try:
-        yield
-    finally:
-        link.meddlers.remove(meddler)
 
 
 class Faults:
@@ -36,6 +32,7 @@ class Faults:
         self.timeline = []
         self._stage = stage
         self._load = load
+        self._people = People(stage, load)
         self._store_lock = asyncio.Lock()  # A dead server cannot be filled, nor its keys deleted.
         self._deploy_lock = asyncio.Lock()
 
@@ -108,6 +105,24 @@ class Faults:
             answers = self._load.order_answers + 4
             await until(lambda: self._load.order_answers >= answers or self._load.surprises)
             await asyncio.to_thread(self._stage.store.start)
+
+    async def tear_store(self, throw):
+        """The harm of a torn file shows at the second restart, once commits have followed it."""
+        stage, load, tenant = self._stage, self._load, throw.choice(self._stage.tenants)
+        folder, torn = stage.folder / "store", 0
+        async with self._store_lock:
+            while torn < 10:
+                pid = (await stage.redis("INFO", "server"))["process_id"]
+                die_at(pid, newest_file(folder).stat().st_size + throw.randint(10_000, 60_000))
+                large = load.errand(load.submit_new(tenant, _LARGE_COMMIT))
+                await until(lambda pid=pid, large=large: has_ended(pid) or large.done())
+                await asyncio.to_thread(stage.store.kill)
+                torn = torn_events(folder)
+                self.harm["events in torn commits"] += torn
+                await asyncio.to_thread(stage.store.start)
+                await asyncio.wait([large])
+            await asyncio.to_thread(stage.store.kill)
+            await asyncio.to_thread(stage.store.start)
 
     async def fill_store(self, throw):
         """Lowers the limit to near what is used, and keeps what is left filled with ballast."""
@@ -211,6 +226,50 @@ class Faults:
             "receiver", throw, 0.3, lambda: throw.uniform(0.05, 2 * plan.TIMEOUT)
         )
 
+    async def gateway_timeout(self, throw):
+        """Until an operator has tried to settle such an action while its request could land."""
+        early = []
+
+        async def follow(request):
+            hasty = request.body["capability"] in plan.LEFT_TO_PEOPLE
+            with self._load.reserved(request.body["tenant"], request.body["args"]["ref"]):
+                happened = await self._people.follow_a_504(request, hasty, throw.uniform(0.1, 1.5))
+            self.harm.update(["504s from the proxy", *happened])
+            early.extend(what for what in happened if what.startswith("resolves"))
+
+        def give_up(request):
+            if request.body["args"]["ref"].startswith("a") and throw.random() < 0.3:
+                self._load.errand(follow(request))
+                return "gateway timeout"
+            return None
+
+        with meddling(self._stage.receiver, give_up):
+            await until(lambda: early)
+
+    async def errors_in_200(self, throw):
+        """For the HTTP executor's actions that have an effect, before it or after it."""
+        moods = []
+
+        def report_an_error(request):
+            if request.body["capability"] in ("refund", *plan.HARMLESS) or throw.random() < 0.5:
+                return None
+            moods.append(throw.choice(("error before", "error after")))
+            return moods[-1]
+
+        with meddling(self._stage.receiver, report_an_error):
+            await asyncio.sleep(throw.uniform(0.5, 1))
+            await until(lambda: "error before" in moods)
+        self.harm["errors in a 200"] += len(moods)
+
+    async def stale_pages(self, throw):
+        async def send_one(verb):
+            while not await self._people.decide_from_an_old_page(tenant, verb):
+                pass
+            self.harm["decisions from stale pages"] += 1
+
+        tenant = throw.choice(self._stage.tenants)
+        await asyncio.gather(*map(send_one, ("approve", "retry", "resolve")))
+
     async def drop_api_replies(self, throw):
         await self._spoil_replies("api", throw, 0.5, lambda: LOSE)
 
@@ -218,5 +277,6 @@ class Faults:
 KINDS = [
     name.replace("_", "-")
     for name in vars(Faults)
-    if not name.startswith("_") and name != "inflict"
+    if not name.startswith("_")
+    and name not in ("inflict", None if CAN_KILL_MID_WRITE else "tear_store")
 ]

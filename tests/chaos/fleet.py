@@ -36,8 +36,8 @@ def _run_command(arguments, environment, stem, plant):
     for number, suffix in ((1, "out"), (2, "err")):
         os.dup2(os.open(f"{stem}.{suffix}", os.O_WRONLY | os.O_APPEND), number)
     os.environ.update(environment)
-    if plant:
-        PLANTS[plant]()
+    for bug in plant:
+        PLANTS[bug]()
     sys.argv = ["counterfoil", *arguments]
     main()
 
@@ -122,7 +122,8 @@ class Fleet:
     def start(self, *arguments, config, planted=False):
         stem = self._folder / f"{len(self.started):04}-{arguments[0]}"
         arguments = [*map(str, arguments), "--json", "--config", str(config)]
-        self.started.append(Process(arguments, self._environment, stem, planted and self._plant))
+        plant = self._plant if planted else []
+        self.started.append(Process(arguments, self._environment, stem, plant))
         return self.started[-1]
 
     async def command(self, *arguments):

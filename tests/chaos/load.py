@@ -4,7 +4,8 @@ import asyncio
 import itertools
 import traceback
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import orjson
 
@@ -28,6 +29,11 @@ async def persist(call):
         await asyncio.sleep(_AGAIN_SECONDS)
 
 
+def _made_on(page):
+    """Earlier releases have no revisions, and can be run too."""
+    return {"if_revision": page.revision} if hasattr(page, "revision") else {}
+
+
 class Load:
     def __init__(self, stage, keys):
         self.submitted = 0
@@ -45,13 +51,15 @@ class Load:
         self._queued = set()
         self._arrived = set()
         self._judged = set()
+        self._reserved = set()
+        self._numbers = {tenant: itertools.count() for tenant in self._tenants}
         stage.receiver.on_arrival = self._on_arrival
-        stage.receiver.on_payout = lambda *webhook: self._errand(self._deliver(*webhook))
+        stage.receiver.on_payout = lambda *webhook: self.errand(self._deliver(*webhook))
 
     def start(self):
         for tenant in self._tenants:
-            self._errand(self._agent(tenant))
-        self._errand(self._orders())
+            self.errand(self._agent(tenant))
+        self.errand(self._orders())
 
     def stop(self):
         """No new actions. What has been begun is seen through."""
@@ -69,7 +77,7 @@ class Load:
             errand.cancel()
         await asyncio.gather(*self._errands, return_exceptions=True)
 
-    def _errand(self, work):
+    def errand(self, work):
         def ended(task):
             self._errands.discard(task)
             if not task.cancelled() and task.exception():
@@ -79,6 +87,28 @@ class Load:
         task = asyncio.create_task(work)
         self._errands.add(task)
         task.add_done_callback(ended)
+        return task
+
+    async def read(self, tenant, action_id):
+        return await persist(lambda: self._stage.client(tenant).action(action_id))
+
+    def new_request(self, tenant, capability, amount):
+        """One that the other drivers will not approve, cancel or retry."""
+        ref = f"s{next(self._numbers[tenant])}"
+        args = {"ref": ref, "amount": amount}
+        request = {"action_id": ref, "capability": capability, "args": args}
+        self._records[tenant].asked[ref] = request
+        self._judged.add((tenant, ref))
+        return request
+
+    @contextmanager
+    def reserved(self, tenant, ref):
+        """Keeps the regular operator from resolving the action first."""
+        self._reserved.add((tenant, ref))
+        try:
+            yield
+        finally:
+            self._reserved.discard((tenant, ref))
 
     async def _listed(self, tenant, statuses):
         async def read():
@@ -104,37 +134,39 @@ class Load:
         return {"Authorization": f"Bearer {self._keys[tenant, role]}"}
 
     async def _agent(self, tenant):
-        numbers = itertools.count()
         while not self._stopping:
             size = _BATCH if self.submitted < self.allowed else 1
-            batch = [plan.request(self._seed, tenant, next(numbers)) for _ in range(size)]
-            self._records[tenant].asked.update((each["action_id"], each) for each in batch)
-            self.submitted += size
-            # One in twenty goes by the API alone, and one in twenty by both ways at once.
-            ways = [plan.dice(self._seed, "way", each["action_id"]).random() for each in batch]
-            pairs = list(zip(batch, ways, strict=True))
-            await asyncio.gather(
-                self._submit_many(tenant, [each for each, way in pairs if way >= 0.05]),
-                *(self._submit_by_api(tenant, each) for each, way in pairs if way < 0.1),
-            )
+            await self.submit_new(tenant, size)
             await asyncio.sleep(0.02 if size > 1 else 0.2)
             for _ in range(50):
                 if len(self._queued) > _BACKLOG:
                     await asyncio.sleep(0.05)
 
-    async def _submit_many(self, tenant, batch):
+    async def submit_new(self, tenant, size):
+        batch = [plan.request(self._seed, tenant, next(self._numbers[tenant])) for _ in range(size)]
+        self._records[tenant].asked.update((each["action_id"], each) for each in batch)
+        self.submitted += size
+        # One in twenty goes by the API alone, and one in twenty by both ways at once.
+        ways = [plan.dice(self._seed, "way", each["action_id"]).random() for each in batch]
+        pairs = list(zip(batch, ways, strict=True))
+        await asyncio.gather(
+            self.submit_many(tenant, [each for each, way in pairs if way >= 0.05]),
+            *(self._submit_by_api(tenant, each) for each, way in pairs if way < 0.1),
+        )
+
+    async def submit_many(self, tenant, batch):
         for action in await persist(lambda: self._stage.client(tenant).submit_many(batch)):
             self.counts["submissions by client"] += 1
-            self._submitted(tenant, Ack("submit", action.action_id, action.status, action.digest))
+            self._submitted(action)
 
     async def _submit_by_api(self, tenant, request):
         headers = self._bearer(tenant, "agent")
         answer = await persist(lambda: self._post("/v1/actions", request, headers, (200, 202, 422)))
         self.counts["submissions by API"] += 1
-        ack = Ack("submit", answer["action_id"], answer["status"], answer["digest"])
-        self._submitted(tenant, ack)
+        self._submitted(SimpleNamespace(**answer))
 
-    def _submitted(self, tenant, ack):
+    def _submitted(self, action):
+        tenant, ack = action.tenant, Ack("submit", action.action_id, action.status, action.digest)
         self._records[tenant].acks.append(ack)
         which = tenant, ack.action_id
         if ack.status == "refused" or which in self._judged:
@@ -143,29 +175,37 @@ class Load:
         throw = plan.dice(self._seed, "whim", *which).random()
         if ack.status == "awaiting_approval":
             verb = "approve" if throw < 0.8 else "deny"
-            self._errand(self._decide_by_api(tenant, verb, ack))
+            self.errand(self._decide_by_api(tenant, verb, action))
         elif throw < 0.02:
-            self._errand(self._decide(tenant, "cancel", ack.action_id))
+            self.errand(self.decide(action, "cancel"))
         elif throw < 0.04:
             request = self._records[tenant].asked[ack.action_id]
             changed = request | {"args": request["args"] | {"amount": 1}}
-            self._errand(self._submit_by_api(tenant, changed))
+            self.errand(self._submit_by_api(tenant, changed))
         elif ack.status == "queued" and which not in self._arrived:
             self._queued.add(which)
 
     async def _decide_by_api(self, tenant, verb, asked):
-        path, body = f"/v1/actions/{asked.action_id}/{verb}", {"digest": asked.digest}
+        path = f"/v1/actions/{asked.action_id}/{verb}"
+        body = {"digest": asked.digest, **_made_on(asked)}
         headers = self._bearer(tenant, "approver")
         answer = await persist(lambda: self._post(path, body, headers, (200,)))
         ack = Ack(verb, asked.action_id, answer["status"], answer["digest"])
         self._records[tenant].acks.append(ack)
 
-    async def _decide(self, tenant, verb, action_id, *arguments, **options):
-        """It races with the workers, so it may no longer apply."""
+    async def decide(self, page, verb, *arguments, by="operator", **options):
+        """Decides on the action as `page` shows it. Returns None if that was not accepted."""
+
+        def send():
+            method = getattr(self._stage.client(page.tenant), verb)
+            return method(page.action_id, *arguments, by=by, **options, **_made_on(page))
+
         with suppress(Conflict, StoreUnavailable):
-            decide = getattr(self._stage.client(tenant), verb)
-            action = await decide(action_id, *arguments, by="operator", **options)
-            self._records[tenant].acks.append(Ack(verb, action_id, action.status, action.digest))
+            # The checker wants an answer for every approval that is in the log.
+            action = await (persist(send) if verb == "approve" else send())
+            ack = Ack(verb, page.action_id, action.status, action.digest)
+            self._records[page.tenant].acks.append(ack)
+            return action
 
     def _on_arrival(self, tenant, ref, status):
         self._arrived.add((tenant, ref))
@@ -173,11 +213,13 @@ class Load:
         again = status == 402 and plan.dice(self._seed, "retry", tenant, ref).random() < 0.4
         if again and ref.startswith("a") and (tenant, ref, "retry") not in self._judged:
             self._judged.add((tenant, ref, "retry"))
-            self._errand(self._retry(tenant, ref))
+            self.errand(self._retry(tenant, ref))
 
     async def _retry(self, tenant, action_id):
         await asyncio.sleep(0.5)
-        await self._decide(tenant, "retry", action_id)
+        page = await self.read(tenant, action_id)
+        new_key = _made_on(page) and plan.dice(self._seed, "key", tenant, action_id).random() < 0.5
+        await self.decide(page, "retry", **({"new_key": True} if new_key else {}))
 
     async def operate(self):
         """Resolves, on the receiver's word, only what the manual says is left to a person."""
@@ -188,7 +230,9 @@ class Load:
                     *(
                         self._resolve(tenant, action)
                         for action in await self._listed(tenant, "unknown")
-                        if action.capability not in plan.LOOKED_UP and not action.next_attempt_at
+                        if action.capability not in plan.LOOKED_UP
+                        and not action.next_attempt_at
+                        and (tenant, action.action_id) not in self._reserved
                     )
                 )
 
@@ -196,9 +240,7 @@ class Load:
         receipt = self._stage.receiver.receipt_or_void(tenant, action.args["ref"])
         outcome = "succeeded" if receipt else "failed"
         self._queued.discard((tenant, action.action_id))
-        await self._decide(
-            tenant, "resolve", action.action_id, outcome, receipt=receipt, note="Asked them."
-        )
+        await self.decide(action, "resolve", outcome, receipt=receipt, note="Asked them.")
 
     async def _orders(self):
         for number in itertools.count():

@@ -12,6 +12,7 @@ SHARES = {"quote": 15, "charge": 20, "send": 15, "book": 10, "refund": 20, "payo
 HARMLESS = {"quote"}
 NEED_APPROVAL = {"charge", "refund"}
 LOOKED_UP = {"refund", "payout"}
+LEFT_TO_PEOPLE = {"send", "grant"}  # Always `once`, and with no look-up.
 COSTLY = ["charge", "refund", "payout", "grant"]
 
 
@@ -42,7 +43,7 @@ def budgets(actions, version):
     ]
 
 
-def config(receiver_port, actions, version):
+def config(receiver_port, actions, version, reads_replies):
     """Odd and even versions differ in timeouts, attempts, a limit, and the effect of `book`."""
     odd = version % 2
 
@@ -63,6 +64,8 @@ def config(receiver_port, actions, version):
                 "receipt": "id",
                 "pending": 'status == "pending"',
             }
+        if name == "grant" and reads_replies:  # The others leave errors in a 200 to the default.
+            capability["http"] |= {"succeeded": 'status == "done"', "failed": 'status == "failed"'}
         if name in COSTLY:
             capability["cost"] = {"usd": "args.amount"}
         if name in NEED_APPROVAL:

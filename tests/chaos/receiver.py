@@ -1,6 +1,7 @@
 """The outside world: it has effects, misbehaves by the seed, and writes down every request."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 
@@ -10,29 +11,41 @@ from support.proxy import Listener
 
 _MOODS = {"well": 900, "decline": 25, "busy": 20, "fail before": 20, "fail after": 30, "slow": 5}
 _REFUSALS = {"decline": 402, "busy": 429, "fail before": 500}
+# What some APIs put in a 200. Only "failed" promises that nothing happened.
+_ERRORS = [
+    {"status": "error", "ok": False, "error": "internal_error"},
+    {"status": "partial", "data": None, "errors": [{"message": "A resolver timed out."}]},
+    {"status": "partial", "success": False},
+]
+_FAILED = {"status": "failed"}
 
 
 class Receiver(Listener):
-    """Only `/keyed` honours an idempotency key. `/plain` acts as often as it is asked."""
+    """Only `/keyed` honours an idempotency key. `/plain` acts as often as it is asked.
+
+    Each of its `meddlers` sees every request, and may choose the mood in which it is met. With
+    "gateway timeout", the caller gets a 504 and the meddler keeps the request, to `act` on later.
+    """
 
     def __init__(self, seed, records):
         super().__init__(self._answer)
         self.on_arrival = lambda tenant, ref, status: None
         self.on_payout = lambda tenant, payload: None
+        self.meddlers = []
         self._seed = seed
         self._records = records
         self._done = {}  # By tenant and ref.
         self._by_key = {}  # For all tenants together, as one account at a provider would be.
-        self._voided = set()
+        self._voided = {}  # The last attempt that will never be acted on.
         self._bounced = set()
         self._pending = set()
         self._count = 0
 
-    def receipt_or_void(self, tenant, ref):
-        """For an operator: the receipt, or else a promise that there will never be one."""
+    def receipt_or_void(self, tenant, ref, attempts=math.inf):
+        """For an operator: the receipt, or else a promise that so many attempts will get none."""
         if done := self._done.get((tenant, ref)):
             return done["id"]
-        self._voided.add((tenant, ref))
+        self._voided[tenant, ref] = max(attempts, self._voided.get((tenant, ref), 0))
         return None
 
     async def _answer(self, accepted):
@@ -43,10 +56,15 @@ class Receiver(Listener):
                 which = request.body["tenant"], request.body["args"]["ref"]
                 if request.target == "/find":
                     status, body = self._find(which)
+                elif (mood := self._chosen_mood(request)) == "gateway timeout":
+                    status, body = 504, {}
                 else:
-                    status, body = await self._act(which, request)
+                    status, body = await self.act(request, mood)
                 wire.write(writer, f"HTTP/1.1 {status} -", {}, body)
         writer.close()
+
+    def _chosen_mood(self, request):
+        return next(filter(None, (meddle(request) for meddle in self.meddlers)), None)
 
     def _find(self, which):
         if which in self._pending:
@@ -55,10 +73,11 @@ class Receiver(Listener):
             return 200, self._done[which]
         return 402 if which in self._bounced else 404, {}
 
-    async def _act(self, which, request):
-        (tenant, ref), body = which, request.body
+    async def act(self, request, mood=None):
+        body = request.body
+        which = tenant, ref = body["tenant"], body["args"]["ref"]
         throw = plan.dice(self._seed, "mood", *which, body["attempt"])
-        (mood,) = throw.choices(list(_MOODS), _MOODS.values())
+        mood = mood or throw.choices(list(_MOODS), _MOODS.values())[0]
         if mood == "slow":  # It acts when the attempt has timed out, or is about to.
             await asyncio.sleep(plan.TIMEOUT - 0.2)
         arrival = Arrival(
@@ -67,10 +86,12 @@ class Receiver(Listener):
         key = request.headers["idempotency-key"] if request.target == "/keyed" else None
         if key in self._by_key:
             status, reply = 200, self._by_key[key]
-        elif which in self._voided or which in self._bounced:
+        elif body["attempt"] <= self._voided.get(which, 0) or which in self._bounced:
             status, reply = 402, {}
         elif mood in _REFUSALS:
             status, reply = _REFUSALS[mood], {}
+        elif mood == "error before":
+            status, reply = 200, {"id": f"req_{ref}", **throw.choice([*_ERRORS, _FAILED])}
         else:
             status, reply = 500 if mood == "fail after" else 200, self._perform(body, throw)
             if which not in self._bounced:
@@ -78,6 +99,8 @@ class Receiver(Listener):
                 arrival = arrival._replace(receipt=reply["id"], charged=reply["charged"])
             if key:
                 self._by_key[key] = reply
+            if mood == "error after":
+                reply = {"id": f"req_{ref}", **throw.choice(_ERRORS)}
         self._records[tenant].arrivals.append(arrival)
         self.on_arrival(tenant, ref, status)
         return status, reply

@@ -25,6 +25,15 @@ class Ack(NamedTuple):
     digest: str
 
 
+class Form(NamedTuple):
+    """A decision that was sent from a page which had been open for a while."""
+
+    verb: str
+    action_id: str
+    by: str  # No other decision about the action is made under this name.
+    seen: int  # The seq of the last event that the page showed.
+
+
 @dataclass
 class Record:
     # The receiver's.
@@ -32,6 +41,7 @@ class Record:
     # The drivers'.
     asked: dict = field(default_factory=dict)  # By ref: the capability and the args.
     acks: list = field(default_factory=list)
+    forms: list = field(default_factory=list)
     webhooks: list = field(default_factory=list)  # The payloads that were answered 200.
     budgets: list = field(default_factory=list)  # For each deploy: since when, and its budgets.
     # The product's, to be judged.

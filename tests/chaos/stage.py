@@ -4,15 +4,19 @@ import asyncio
 import json
 import signal
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from chaos import plan
 from chaos.fleet import Fleet
 from chaos.receiver import Receiver
 from chaos.record import Record
+from counterfoil.ledger.capability import Http
 from counterfoil.ops.local_server import LocalServer
 from counterfoil.producers import AsyncClient
 from support.proxy import Relay
+
+# Earlier releases lack these keys, and can be run too, to see that the faults find their bugs.
+_READS_REPLIES = "failed" in Http.model_fields
 
 
 class Link(Relay):
@@ -24,6 +28,15 @@ class Link(Relay):
 
     def _meddle(self, request, reply):
         return next(filter(None, [meddle(request, reply) for meddle in self.meddlers]), 0)
+
+
+@contextmanager
+def meddling(link, meddler):
+    link.meddlers.append(meddler)
+    try:
+        yield
+    finally:
+        link.meddlers.remove(meddler)
 
 
 class Stage:
@@ -64,7 +77,8 @@ class Stage:
 
     def next_config(self):
         self._version += 1
-        config = plan.config(self.links["receiver"].port, self._actions_each, self._version)
+        port = self.links["receiver"].port
+        config = plan.config(port, self._actions_each, self._version, _READS_REPLIES)
         for record in self.records.values():
             record.budgets.append((time.time(), config["budgets"]))
         path = self.folder / f"counterfoil-{self._version}.yaml"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from chaos.checker import Checker
-from chaos.record import Ack, Arrival, Record
+from chaos.record import Ack, Arrival, Form, Record
 
 MILLION = 10**6
 HELD, SPENT = "held:cap:all:usd", "spent:cap:all:usd"
@@ -21,11 +21,11 @@ class Tale:
         self.record = Record(budgets=[(0, [budget])])
         self.now = 0
 
-    def log(self, type_, name="a", body=None, **data):
+    def log(self, type_, name="a", body=None, actor="worker", **data):
         self.now += 1
         subject = f"{type_.partition('.')[0]}:{name}"
         event = {"at": self.now, "type": type_, "subject": subject, "data": data, "body": body}
-        self.record.events.append({"seq": len(self.record.events) + 1, **event})
+        self.record.events.append({"seq": len(self.record.events) + 1, "actor": actor, **event})
         return self
 
     def admit(self, name="a", capability="send", amount=60, ref=None, **data):
@@ -164,6 +164,16 @@ def test_an_effect_contradicts_every_denial_even_one_that_was_put_right():
     assert dispatched().end("cancelled").arrive().broken() == {"contradicted"}
     assert dispatched().arrive().log("action.requeued").end().broken() == {"contradicted"}
     assert dispatched().log("action.requeued").dispatch(2).arrive(2).end().broken() == set()
+
+
+def test_a_decision_must_not_count_once_the_action_was_dispatched_or_retried_after_its_page():
+    def retried(seen):
+        tale = dispatched().log("action.failed").log("action.retried", due=0).dispatch(2)
+        tale.log("action.failed").log("action.retried", actor="latecomer", due=0)
+        tale.record.forms.append(Form("retry", "a", "latecomer", seen))
+        return tale.end("cancelled").broken()
+
+    assert (retried(seen=3), retried(seen=6)) == ({"stale"}, set())
 
 
 def test_a_false_alarm_is_found():

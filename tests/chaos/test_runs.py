@@ -1,4 +1,4 @@
-"""Short runs of the whole thing: one with every kind of fault, and one for each planted bug."""
+"""Short runs of the whole thing: one with every kind of fault, and one with every planted bug."""
 
 import json
 import os
@@ -55,14 +55,13 @@ def test_every_rule_holds_through_every_kind_of_fault(chaos):
     }
 
 
-@pytest.mark.parametrize(
-    ("bug", "faults", "rule"),
-    [
-        ("retry-in-doubt", "--faults 0", "twice"),
-        ("ack-unstored", "--faults 1 --kinds kill-store", "lost"),
-        ("keep-holds", "--faults 0", "leaked"),
-    ],
-)
-def test_the_checker_notices_a_planted_bug(chaos, bug, faults, rule):
-    report = chaos(f"--seed 1 --actions 300 --tenants 1 --workers 1 --plant {bug} {faults}")
-    assert rule in {broken for broken, _ in report["violations"]}
+def test_the_checker_notices_each_planted_bug(chaos):
+    signs = {
+        "retry-in-doubt": ("twice", "each had an effect"),
+        "ack-unstored": ("lost", "the webhook was answered 200"),
+        "keep-holds": ("leaked", "held:"),
+    }
+    load = "--seed 1 --actions 300 --tenants 1 --workers 1 --faults 1 --kinds kill-store"
+    found = chaos(f"{load} --plant {' '.join(signs)}")["violations"]
+    for bug, (rule, words) in signs.items():
+        assert any(broken == rule and words in text for broken, text in found), bug

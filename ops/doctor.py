@@ -19,7 +19,9 @@ from ..projections.ledger import Ledger, TenantLedger
 from ..projections.paging import MAX_PAGE, Paging, count
 from .audit.checkup import audit_findings
 from .checks.model_prices import price_findings
+from .checks.secrets import leak_findings, secret_findings
 from .checks.sources import source_findings
+from .checks.tenants import removal_findings
 from .inventory import config_with_tools
 from .invocation import Invocation
 
@@ -30,6 +32,7 @@ async def examine(invocation: Invocation) -> bool:
     config = await config_with_tools(invocation)
     builds = Builds(config.folder)
     found = [("config", finding) for finding in _config_findings(config)]
+    found += [("secrets", finding) for finding in secret_findings(config)]
     found += [("handlers", finding) for finding in _handler_findings(config, builds)]
     store = await Store.open(config, invocation.url, check=False)
     ledger = Ledger(store, config, builds, patient=False)
@@ -67,6 +70,9 @@ async def _store_findings(store: Store, config: Config) -> list[Finding]:
 async def _tenant_findings(invocation: Invocation, ledger: Ledger) -> list[tuple[str, Finding]]:
     tenants = await invocation.tenants(ledger, every=True)
     found = [("audit", finding) for finding in await audit_findings(ledger.store, tenants)]
+    for tenant in tenants:
+        found += [("tenants", f) async for f in removal_findings(tenant, invocation.config())]
+        found += [("secrets", f) async for f in leak_findings(tenant, invocation.config())]
     work = [
         finding._replace(text=f"Tenant {tenant.name}: {finding.text}")
         for tenant in tenants

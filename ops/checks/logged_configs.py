@@ -1,0 +1,22 @@
+"""Every version of a config that a tenant's log holds, for the checks that look back."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from ...ledger.bodies import body_key
+from ...ledger.errors import NotFound, StoreError
+from ...projections.event_queries import history
+from ...projections.ledger import TenantLedger
+
+
+async def versions(tenant: TenantLedger, subject: str) -> AsyncIterator[tuple[int, dict[str, Any]]]:
+    """Newest first, each once, with the seq at which it was last logged."""
+    seen = set()
+    with suppress(NotFound, StoreError):  # Other checks report a log that cannot be read.
+        for entry in (await history(tenant, "config", subject.partition(":")[2]))[::-1]:
+            if entry.fact.body_digest and (digest := entry.fact.data["digest"]) not in seen:
+                seen.add(digest)
+                key = body_key(entry.fact.body_digest)
+                if body := (await tenant.log.bodies([key]))[key]:
+                    yield entry.seq, body.content()["config"]

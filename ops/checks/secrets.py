@@ -1,0 +1,73 @@
+"""Finds secrets that are bound for the log, or are in it already, and faults in `.env`."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from ...ledger.config import Config
+from ...ledger.environment import variables_in
+from ...ledger.redaction import names_a_credential, secrets_in
+from ...ledger.sections import spelled_out
+from ...ledger.server_checks import Finding
+from ...ledger.strict_yaml import Location
+from ...projections import configs
+from ...projections.ledger import TenantLedger
+from .logged_configs import versions
+
+# What these keys hold is stored with actions, or shown to agents, with its variables filled in.
+_STORED = ("args", "action_id", "run", "approval", "description", "rules", "console_url")
+
+
+def secret_findings(config: Config) -> Iterator[Finding]:
+    dotenv = config.environment.dotenv
+    for line in dotenv.unreadable_lines:
+        yield Finding("warning", f".env, line {line} is not NAME=value. Check its quotes.")
+    for name in sorted(dotenv.values.keys() & set(variables_in(config.document))):
+        if os.environ.get(name) not in (None, dotenv.values[name]):
+            yield Finding(
+                "warning",
+                f"{name} is exported with another value than .env gives it. The exported one is "
+                "used, so a change to .env has no effect. Set it in one place only.",
+            )
+    for location, text in _texts(config.document):
+        if _is_stored(location) and _holds_a_secret(text, location):
+            yield Finding(
+                "warning",
+                f"{spelled_out(location)} holds a secret, and is stored with actions, where "
+                "every key can read it. Put the secret in the capability's `http` or handler.",
+            )
+
+
+async def leak_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[Finding]:
+    """Secrets that a logged config shows, and that are still in use."""
+    leaks: dict[str, int] = {}
+    async for seq, logged in versions(tenant, configs.SUBJECT):
+        for location, text in _texts(logged):
+            if any(
+                config.environment.is_secret(found.text) for found in secrets_in(text, location)
+            ):
+                leaks.setdefault(spelled_out(location), seq)
+    for where, seq in leaks.items():
+        yield Finding(
+            "warning",
+            f"Tenant {tenant.name}: the config logged as event {seq} shows a secret at {where}, "
+            "and it is still in use. The log cannot be changed, so replace the secret.",
+        )
+
+
+def _is_stored(location: Location) -> bool:
+    return "http" not in location and any(step in _STORED for step in location)
+
+
+def _holds_a_secret(text: str, location: Location) -> bool:
+    return any(map(names_a_credential, variables_in(text))) or any(
+        secret.certain for secret in secrets_in(text, location)
+    )
+
+
+def _texts(value: Any, location: Location = ()) -> Iterator[tuple[Location, str]]:
+    if isinstance(value, str):
+        yield location, value
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(item, (*location, step))

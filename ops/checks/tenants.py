@@ -1,0 +1,39 @@
+"""Finds tenants that have left the tenants file, and so have lost their own limits."""
+
+from collections.abc import AsyncIterator
+
+from ...ledger.config import Config
+from ...ledger.server_checks import Finding
+from ...ledger.tenant_file import NO_SETTINGS, removal
+from ...projections import configs, tenant_listing
+from ...projections.config_logging import as_logged
+from ...projections.ledger import TenantLedger
+from .logged_configs import versions
+
+
+async def removal_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[Finding]:
+    name = tenant.name
+    if config.document is None or config.settings_of(name) is not NO_SETTINGS:
+        return
+    file = config.tenants.name if config.tenants else "the tenants file"
+    remedy = f"List it there again, as `{name}: {{}}` if the general settings are meant."
+    listings = [listing async for _, listing in versions(tenant, tenant_listing.SUBJECT)]
+    if last := next((listing for listing in listings if listing["listed"]), None):
+        yield Finding(
+            "warning", f"{removal(name, file, last['budgets'], last['sources'])} {remedy}"
+        )
+    elif config.tenants and not listings and (changed := await _changed_budgets(tenant, config)):
+        # Its log does not say whether it was listed, so the budgets are the only sign.
+        yield Finding(
+            "warning",
+            f"Tenant {name} is not in {file}, and last acted under another budget "
+            f"{', '.join(changed)} than it has now. If it was removed from the file, it can still "
+            f"act, under the general budgets. {remedy}",
+        )
+
+
+async def _changed_budgets(tenant: TenantLedger, config: Config) -> list[str]:
+    async for _, logged in versions(tenant, configs.SUBJECT):
+        now = as_logged(config, tenant.name).get("budgets", ())
+        return [str(budget["id"]) for budget in logged.get("budgets", ()) if budget not in now]
+    return []

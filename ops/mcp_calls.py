@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..ledger import values
 from ..ledger.errors import StoreError
 from ..producers.screening import Screened
-from ..producers.withdrawals import SoleAsker, note_repeats
+from ..producers.withdrawals import SoleAsker
 from ..projections.ledger import TenantLedger
 from ..projections.records import Action
 from ..workers.toolbox.engine import Engine, unconfirmed
@@ -105,7 +105,6 @@ class Calls:
             with suppress(StoreError):  # A store that is full can still answer a repeat.
                 await asker.mark(self._seconds)
         (action,) = await self._engine._client._admit([screened])
-        await note_repeats(tenant, [action])
         if action.status == "refused":
             with suppress(StoreError):
                 await asker.unmark()

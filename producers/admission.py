@@ -22,6 +22,7 @@ from . import run_checks
 from .refusals import Refusal
 from .run_checks import RunFindings
 from .screening import Screened
+from .withdrawals import note_repeats
 
 _STEP = 8 * MAX_COMMANDS
 _NO_RUN = RunFindings([], None, {}, {}, [])
@@ -207,4 +208,5 @@ async def submit(tenant: TenantLedger, requests: Sequence[Screened], actor: str)
                 command.answer(tenant.name, decided)
                 for command, decided in zip(commands, await tenant.run_all(commands), strict=True)
             ]
+    await note_repeats(tenant, answers)
     return answers

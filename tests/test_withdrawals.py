@@ -36,6 +36,16 @@ def test_reading_an_action_is_not_asking_for_it(project):
     assert withdraws(project, lambda other: other.action("a"))
 
 
+def test_an_action_that_another_client_has_since_asked_for_cannot_be_withdrawn(project):
+    configure(project)
+    assert not withdraws(project, lambda other: other.submit("pay", {}, action_id="a"))
+
+
+def test_a_request_that_is_refused_for_other_args_has_not_asked_for_it(project):
+    configure(project)
+    assert withdraws(project, lambda other: other.submit("pay", {"n": 2}, action_id="a"))
+
+
 def test_an_action_that_a_person_approved_cannot_be_withdrawn(project):
     configure(project, approval=True)
     assert not withdraws(project, lambda other: other.approve("a", by="manager"))

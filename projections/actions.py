@@ -225,13 +225,13 @@ def _rekeyed(_action: ActionState, fact: Fact) -> dict[str, Any]:
     return {"key_number": fact.data["key_number"], "rekeyed_us": fact.data["time"]}
 
 
-def _cancelled(action: ActionState, fact: Fact) -> dict[str, Any]:
+def _cancelled(_action: ActionState, fact: Fact) -> dict[str, Any]:
     changes = {**_SETTLED, **_explained(fact), "status": "cancelled", "decided_by": fact.actor}
-    return changes | _released(action)
+    return changes | _released(fact)
 
 
-def _released(action: ActionState) -> dict[str, Any]:
-    return {"holds": dict.fromkeys(action.holds, 0) if action.attempts else {}}
+def _released(fact: Fact) -> dict[str, Any]:
+    return {"holds": dict.fromkeys(fact.data.get("lines", ()), 0)}
 
 
 def _hold_changed(action: ActionState, fact: Fact) -> dict[str, Any]:
@@ -243,7 +243,7 @@ def _hold_changed(action: ActionState, fact: Fact) -> dict[str, Any]:
 
 def _noted(action: ActionState, fact: Fact) -> dict[str, Any]:
     """Only the first late receipt is counted on the lines that a settled action has kept."""
-    spent = action.status in FINAL and fact.data.get("says") == "happened"
+    spent = action.status in FINAL and fact.data["says"] == "happened" and "counts" in fact.data
     return {"holds": {}} if spent else {}
 
 
@@ -303,7 +303,7 @@ _CHANGES: Final[dict[str, Callable[[ActionState, Fact], dict[str, Any]]]] = {
     Type.REQUEUED: _requeued,
     Type.UNKNOWN: lambda action, fact: _unsettled(action, fact, "unknown"),
     Type.SUCCEEDED: lambda _, fact: _settled(fact, "succeeded"),
-    Type.FAILED: lambda action, fact: _settled(fact, "failed") | _released(action),
+    Type.FAILED: lambda _, fact: _settled(fact, "failed") | _released(fact),
     Type.RETRIED: _retried,
     Type.REKEYED: _rekeyed,
     Type.LOOKED_UP: lambda _, fact: {"looked_us": -1 if fact.data["last"] else fact.data["time"]},

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..ledger.events import Draft, Type
 from ..ledger.evidence import Evidence
-from . import budgets, spending, transitions
+from . import spending, transitions
 from .actions import FINAL, ActionState, Origin
 
 
@@ -84,7 +84,9 @@ class Judge:
         counts = spending.billed(action, evidence.usage) | transitions.free_slot(action)
         facts: dict[str, Any] = {"origin": origin, "usage": dict(evidence.usage)}
         if evidence.says == "failed" or evidence.final or due_us is None:
-            return self._event(Type.FAILED, **facts, counts=budgets.release(action.holds) | counts)
+            facts |= transitions.releasing(action)
+            facts["counts"] |= counts
+            return self._event(Type.FAILED, **facts)
         queueing = transitions.queueing(action, due_us)
         return self._event(Type.REQUEUED, **facts, counts=counts, **queueing)
 

@@ -34,10 +34,16 @@ def queueing(action: ActionState, due_us: int, expires_us: int = 0) -> dict[str,
     return {"due": due_us, "expires": min(filter(None, limits), default=None)}
 
 
+def releasing(action: ActionState) -> dict[str, Any]:
+    """The facts of giving up the holds. If it was ever dispatched, it keeps their `lines`."""
+    lines = list(action.holds) if action.attempts else []
+    return {"counts": budgets.release(action.holds), "lines": lines or None}
+
+
 def cancelled(
     subject: str, action: ActionState, actor: str, reason: str, detail: str, note: str | None = None
 ) -> Draft:
-    data = {"reason": reason, "counts": budgets.release(action.holds)}
+    data = {"reason": reason} | releasing(action)
     return event(Type.CANCELLED, subject, actor, data, {"detail": detail, "note": note})
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from counterfoil.ledger.events import Fact
+from counterfoil.projections.actions import evolve
 from support import eventually
 from support.project import reaches, story
 
@@ -75,3 +77,15 @@ def test_an_action_that_happens_after_it_was_failed_is_spent_all_the_same(projec
     project.touch("go")
     eventually(lambda: story(client, "a")[-1] == event)
     assert books(client) == (7, 0)
+
+
+def test_a_failure_that_an_earlier_release_logged_leaves_the_state_that_it_stored():
+    admission = {"capability": "pay", "digest": "d", "time": 1, "effect": "once"}
+    state = None
+    for type_, data in [
+        ("action.admitted", admission | {"counts": {"held:all:all:usd": 5}}),
+        ("action.dispatched", {"attempt": 1, "time": 2, "deadline": 3, "grace": 1}),
+        ("action.failed", {"ended": 1, "counts": {"held:all:all:usd": -5}}),
+    ]:
+        state = evolve(state, Fact(type_, "action:a", "w", data, ""))
+    assert (state.status, state.holds) == ("failed", {})

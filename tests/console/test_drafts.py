@@ -63,12 +63,11 @@ def test_a_form_keeps_its_revision_through_a_refresh_and_a_stale_one_keeps_its_t
     api, client, unknowns, new_page
 ):
     page = new_page()
-    page.clock.install()
-    sign_in(page, api.url, api.caller("admin").key)
+    page.clock.install(time=0)
+    page.clock.pause_at(3_600)  # No refresh sees the states in between.
+    sign_in(page, api.url, api.caller("admin").key).wait_for_load_state()
     fill(card(page, "first"), "It did not happen", "I phoned them")
-    page.clock.pause_at(page.evaluate("Date.now()") / 1_000 + 1)
     try_again(client, "first")
-    page.clock.resume()
     page.clock.fast_forward(2_000)
     expect(page.get_by_role("link", name="This has changed")).to_be_visible()
     with page.expect_navigation():

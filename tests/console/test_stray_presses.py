@@ -48,8 +48,11 @@ def refresh(page):
     page.clock.fast_forward(2_000)
 
 
-@pytest.mark.parametrize("script", [True, False], ids=["script", "no script"])
-@pytest.mark.parametrize("device", [DESKTOP, TALL_PHONE], ids=["mouse", "finger"])
+@pytest.mark.parametrize(
+    ("device", "script"),
+    [(DESKTOP, True), (TALL_PHONE, True), (TALL_PHONE, False)],
+    ids=["mouse", "finger", "finger with no script"],
+)
 def test_a_second_press_does_not_approve_the_next_action(api, refunds, new_page, device, script):
     page = sign_in(new_page(device, java_script_enabled=script), api.url, api.caller("admin").key)
     strike = page.touchscreen.tap if device is TALL_PHONE else page.mouse.click

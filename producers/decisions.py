@@ -301,11 +301,13 @@ class _Decide:
     def _resolve(self, view: View, action: ActionState) -> list[Draft]:
         decision = self._decision
         if action.status != "unknown" and not action.pending:
-            if action.origin == "operator" and self._was_made(
-                action, self._changes_up_to_now(view)
-            ):
-                return []
-            raise self._conflict(action, "Only an unknown or a pending action can be resolved.")
+            rule = "Only an unknown or a pending action can be resolved."
+            if action.origin == "operator":
+                changes = self._changes_up_to_now(view)
+                if self._was_made(action, changes):
+                    return []
+                rule = f"It was {changes.told()}. {rule}" if changes.told() else rule
+            raise self._conflict(action, rule)
         if decision.outcome == "succeeded":
             evidence = Evidence("happened", receipt_id=decision.receipt or "", note=decision.note)
         else:

@@ -92,10 +92,6 @@ def content(body: Body | None) -> dict[str, Any]:
     return body.content() if body else {}
 
 
-async def records(tenant: TenantLedger, found: Sequence[tuple[str, ActionState]]) -> list[Action]:
-    return await get_actions(tenant, [action_id for action_id, _ in found])
-
-
 async def _states(tenant: TenantLedger, subjects: Sequence[str]) -> _Found:
     found: _Found = {}
     for start in range(0, len(subjects), MAX_PAGE):

@@ -175,7 +175,7 @@ def test_the_same_resolve_sent_twice_is_one_decision(project, receiver, with_rev
         answers = list(pool.map(lambda _: client.resolve("a", "succeeded", **same), range(4)))
     assert {action.receipt.id for action in answers} == {"re_1"}
     for different in ({"by": "ben"}, {"note": "More."}, {"receipt": "re_2"}):
-        with pytest.raises(Conflict, match="is succeeded"):
+        with pytest.raises(Conflict, match="resolved as succeeded by ana"):
             client.resolve("a", "succeeded", **same | different)
     with pytest.raises(Conflict, match="is succeeded"):
         client.resolve("a", "failed", **same | {"receipt": None})

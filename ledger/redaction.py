@@ -41,7 +41,7 @@ _PLAIN_WORD = re.compile(
 
 _URL_IN_TEXT = re.compile(r"""(https?)?://([^\s"'<>]*[^\s"'<>.,;:)])""", re.I)
 # The second form is a password with a / or a ? that should have been escaped.
-_LOGIN = re.compile(r"([^/?#]*|[^/?#:]*:(?![0-9\0]+(?:[/?#,]|$)).*)@", re.S)
+_LOGIN = re.compile(r"([^/?#]*|[^/?#:[]*:(?![0-9\0]+(?:[/?#,]|$)).*)@", re.S)
 _URL_PARTS = re.compile(r"([^/?#]*)([^?#]*)(.*)", re.S)
 _PARAMETER = re.compile(r"(?<=[?&#])(?:([\w.\[\]-]+)=)?([^&#]*)")
 # Where knowing the address is all that it takes to post, as with Slack, Discord or Zapier.

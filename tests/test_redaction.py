@@ -55,7 +55,7 @@ def test_a_secret_in_any_part_of_a_url_is_hidden(written, shown):
         "https://api.twilio.com/2010-04-01/Accounts/${ACCOUNT}/Messages.json",
         "https://hooks.slack.com/services/${SLACK_PATH}",
         "http://${HOST:-127.0.0.1}:${PORT:-54321}/oauth2/token?api-version=2024-10-21",
-        "http://[::1]:8080/refunds?key=${PAY_KEY}",
+        "http://[::1]:8080/refunds?by=${A}@${B}&key=${PAY_KEY}",
     ],
 )
 def test_an_ordinary_url_is_logged_as_it_was_written(url):

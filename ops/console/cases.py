@@ -48,7 +48,7 @@ async def cases_of(visit: Visit, tenant: TenantLedger, ids: Sequence[str]) -> li
     config, cases = await config_of(tenant), []
     bodies = visit.may("read bodies or the config")
     # A record is one reading, so a form's revision and digest belong to the args that are shown.
-    actions = await get_actions(tenant, ids)
+    actions = await visit.readable(await get_actions(tenant, ids))
     states = await load_states(tenant, list(map(subject_of, ids)))
     for action in actions:
         state: ActionState = states[subject_of(action.action_id)]

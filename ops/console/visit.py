@@ -8,11 +8,13 @@ from starlette.responses import Response
 
 from ...ledger.errors import InputError
 from ...ledger.units import to_datetime
-from ...producers.api.access import MAY, Caller
+from ...producers.api.access import Caller
+from ...producers.api.payload_privacy import WITHHELD
 from ...producers.api_keys import ApiKey
 from ...projections.ledger import TenantLedger
 from ...projections.paging import Paging
 from ...projections.past import as_of
+from ...projections.records import Action
 from . import rendering
 from .sessions import form_token
 
@@ -38,8 +40,9 @@ class Visit(Caller):
         # A page that refreshes itself keeps its forms, and need not be sent them again.
         self.is_refresh = "counterfoil-refresh" in request.headers
 
-    def may(self, deed: str) -> bool:
-        return self.key.role in MAY[deed]
+    def lacks_args_of(self, action: Action) -> bool:
+        """Whether they were left out for this key's role, and not because they were erased."""
+        return WITHHELD in action.warnings
 
     @property
     def follows_a_decision(self) -> bool:

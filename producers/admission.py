@@ -18,7 +18,8 @@ from ..projections.records import Action
 from ..projections.rounds import Decided
 from ..projections.view import View, Wants
 from ..projections.writer import MAX_COMMANDS
-from . import run_checks
+from . import repeats, run_checks
+from .origins import Origins
 from .refusals import Refusal
 from .run_checks import RunFindings
 from .screening import Screened
@@ -29,13 +30,14 @@ _NO_RUN = RunFindings([], None, {}, {}, [])
 
 
 class Submit:
-    __slots__ = ("_about", "_actor", "_budgets", "_runs", "_salt", "_screened", "subject")
+    __slots__ = ("_about", "_actor", "_budgets", "_found", "_runs", "_salt", "_screened", "subject")
 
     def __init__(
         self, screened: Screened, tenant: str, config: Config, actor: str, people_key: bytes
     ) -> None:
         self.subject = actions.subject(screened.action_id)
         self._screened = screened
+        self._found = screened.action_id  # The id under which `decide` last found the request.
         self._budgets = config.budgets_over(tenant, screened.capability_id)
         self._runs = config.runs
         self._about = people.hashed(people_key, screened.about) if screened.about else None
@@ -50,10 +52,14 @@ class Submit:
             run_checks.want(wants, screened, self._runs)
         if screened.cache_key:
             cache.want(wants, screened.capability_id, screened.cache_key)
+        if screened.search:
+            screened.search.wants(wants)
 
     def decide(self, view: View) -> list[Draft]:
         screened = self._screened
         existing: ActionState | None = view.state(self.subject)
+        if screened.search:
+            existing = self._search(view, screened.search, existing)
         if existing is not None and existing.status != "refused":
             refusal = self._differs_from(view, existing)
             return [self._refused(view, refusal, _NO_RUN)] if refusal else []
@@ -74,6 +80,16 @@ class Submit:
             return [*run.events, self._refused(view, refusal, run)]
         admitted = self._admitted(view, cost, budgets.hold(lines, cost) | run.counts, run)
         return [*run.events, admitted, *([self._from_cache(view, hit)] if hit else [])]
+
+    def _search(
+        self, view: View, search: repeats.Search, own: ActionState | None
+    ) -> ActionState | None:
+        """The same call may have had another id, when its tool had other defaults."""
+        self._found = self._screened.action_id
+        if own is None or own.status == "refused":
+            self._found = search.earlier(view) or self._found
+        found: ActionState | None = view.state(actions.subject(self._found))
+        return found
 
     def _cached(self, view: View) -> cache.Hit | None:
         screened, capability = self._screened, self._screened.capability
@@ -106,10 +122,12 @@ class Submit:
                 return None
             if action_digest(body.salt, screened.capability_id, screened.args) == existing.digest:
                 return None
-            changed = _changed_fields(body.content()["args"], screened.args)
+            places = repeats.changes(body.content(), screened.args, screened.origins or Origins())
+            if not (changed := list(dict.fromkeys(str(place[0]) for place in places))):
+                return None
         return Refusal(
             "arguments_changed",
-            f"Action {screened.action_id!r} already exists ({existing.status}) with other values "
+            f"Action {self._found!r} already exists ({existing.status}) with other values "
             f"for {values.storable(', '.join(changed), 300)}. Nothing new was started. Send the "
             "original arguments to read its outcome, or use a new action id for a second action.",
         )
@@ -135,7 +153,10 @@ class Submit:
             "rule_trace": rules and rules.trace,
             "config": view.config_digest,
         }
-        body = Body.of({"args": screened.args} | {k: v for k, v in notes.items() if v}, self._salt)
+        request = {"args": screened.args} | {k: v for k, v in notes.items() if v}
+        if screened.origins:
+            request |= screened.origins.notes()
+        body = Body.of(request, self._salt)
         return Draft(
             type_,
             self.subject,
@@ -169,26 +190,19 @@ class Submit:
         return self._draft(view, Type.ADMITTED, terms, screened.asks, run)
 
     def answer(self, tenant: str, decided: Decided) -> Action:
-        view, action_id = decided.view, self._screened.action_id
-        action: ActionState = view.states[self.subject]
-        own = [event for event in decided.events if event.subject == self.subject]
+        view, subject = decided.view, self.subject
+        own = [event for event in decided.events if event.subject == subject]
+        if not own:  # Whoever goes on to wait for it must use the id that it really has.
+            self._screened.action_id, subject = self._found, actions.subject(self._found)
+        action_id = self._screened.action_id
+        action: ActionState = view.states[subject]
         if own and own[0].type == Type.REFUSED:
             # A refusal answers for itself, even where the id belongs to an action that goes on.
             action = actions.evolve(None, Fact(*own[0][:4], ""))
         request = content(own[0].body if own else view.body(action.request))
         outcome = content(view.body(action.outcome)) if action.outcome else {}
-        revision = decided.revision(self.subject)
+        revision = decided.revision(subject)
         return record(tenant, action_id, revision, action, request, outcome, replayed=not own)
-
-
-def _changed_fields(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-    return [
-        name
-        for name in {**before, **after}
-        if name not in before
-        or name not in after
-        or values.canonical(before[name]) != values.canonical(after[name])
-    ]
 
 
 async def commands_for(

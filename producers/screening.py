@@ -4,7 +4,6 @@ It runs once, in the caller, so that importing a handler or checking a schema ne
 group commit.
 """
 
-import hashlib
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +16,9 @@ from ..ledger.errors import InputError
 from ..ledger.handlers import Builds
 from ..ledger.units import to_millionths
 from ..projections import cache
-from .fingerprints import fingerprint
+from . import repeats
 from .model_screening import model_holds
+from .origins import CallArgs, Origins, generated_id, overlaps, with_numbers, without
 from .refusals import Refusal, Refused
 from .requests import Request
 from .rules import RuleVerdict, gate
@@ -42,6 +42,8 @@ class Screened:
     cache_key: str = ""
     fingerprint: str = ""
     run_limits: Mapping[str, int] = field(default_factory=dict)
+    origins: Origins | None = None  # Only the call of a tool has these two.
+    search: repeats.Search | None = None
 
 
 def screen(
@@ -59,26 +61,36 @@ def screen(
             raise Refused(*request.refusal)
         screened.by_config = built_in is None
         capability = screened.capability = built_in or _declared(screened.capability_id, config)
-        context = {"args": screened.args, "capability": capability.id, "tenant": tenant}
+        context: dict[str, Any] = {
+            "args": screened.args,
+            "capability": capability.id,
+            "tenant": tenant,
+        }
         if screened.run:
             context["run"] = screened.run
         problem = _problem_with(capability, screened.args, builds)
         try:
-            screened.action_id = screened.action_id or _derive_id(capability, context)
+            screened.action_id = screened.action_id or _derive_id(capability, context, screened)
         finally:  # The id is worth having even for a refusal, but its absence is the lesser fault.
             if problem:
                 raise Refused(*problem)
-        screened.cost = _cost(capability, context)
+        numbers = context
+        if screened.origins and screened.origins.decimals:
+            numbers = context | {"args": with_numbers(context["args"], screened.origins)}
+        screened.cost = _cost(capability, numbers)
         if capability.models:
             screened.cost, *screened.cheaper = model_holds(
                 capability, context, config, screened.cost
             )
-        screened.asks = _asks(capability, context)
-        _apply_rules(config, context, screened)
+        screened.asks = _asks(capability, numbers)
+        _apply_rules(config, numbers, screened)
         if capability.cache:
             screened.cache_key = cache_key(capability.cache, context, screened.dependencies)
-        if screened.run and config.runs.loops.then != "ignore":
-            screened.fingerprint = fingerprint(capability.id, screened.args, screened.run)[:16]
+        if screened.search:
+            screened.fingerprint = screened.search.fingerprints[0]
+        elif screened.run and config.runs.loops.then != "ignore":
+            chosen = without(context["args"], screened.origins.unchosen if screened.origins else ())
+            screened.fingerprint = repeats.call_fingerprint(screened.run, capability.id, chosen)
     except Refused as refused:
         screened.refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
         screened.action_id = screened.action_id or f"refused-{uuid.uuid4().hex}"
@@ -100,6 +112,8 @@ def _take_in(request: Request, screened: Screened) -> None:
     if not isinstance(args, dict):
         raise Refused("arguments_invalid", 'args must be an object, such as {"order": 7}.')
     screened.args, screened.run_limits = args, request.run_limits
+    if isinstance(request.args, CallArgs):
+        screened.origins = request.args.origins
     if request.dependencies is not None:
         screened.dependencies = checked_dependencies(request.dependencies)
 
@@ -160,8 +174,13 @@ def _problem_with(capability: Capability, args: object, builds: Builds) -> Refus
     return None
 
 
-def _derive_id(capability: Capability, context: dict[str, Any]) -> str:
+def _derive_id(capability: Capability, context: dict[str, Any], screened: Screened) -> str:
+    """For a tool's call, it also notes where else an earlier action of it may be."""
+    args, run = context["args"], screened.run
+    origins = screened.origins if capability.effect != "none" else None
     if capability.action_id:
+        if origins and _reads_unchosen(capability.action_id, origins) and run:
+            screened.search = repeats.search_for(run, capability.id, args, origins, derived=False)
         try:
             return _valid_id(paths.fill(capability.action_id, context), "action_id")
         except paths.Unresolved as error:
@@ -178,8 +197,18 @@ def _derive_id(capability: Capability, context: dict[str, Any]) -> str:
             f"{capability.id!r} has an effect, and a repeat could not be told from a new request. "
             "Give an action_id or a run, or an `action_id` template in the config.",
         )
-    identity = values.canonical([context["run"], capability.id, context["args"]])
-    return f"{capability.id[:200]}-{hashlib.sha256(identity).hexdigest()[:32]}"
+    if origins:
+        screened.search = repeats.search_for(run, capability.id, args, origins, derived=True)
+        args = without(args, origins.generated)
+    return repeats.derived_id(run, capability.id, args)
+
+
+def _reads_unchosen(template: str, origins: Origins) -> bool:
+    """One that reads a generated value is refused, since every repeat would get a new id."""
+    read = list(paths.paths_in(template))
+    if generated := [path for path in read if overlaps(path, origins.generated & origins.filled)]:
+        raise Refused("arguments_invalid", f"It cannot be admitted: {generated_id(generated[0])}")
+    return any(overlaps(path, origins.unchosen) for path in read)
 
 
 def _cost(capability: Capability, context: dict[str, Any]) -> dict[str, int]:

@@ -23,6 +23,7 @@ from ..projections.memory import Memory
 from ..projections.records import Record
 from ..projections.view import Board, NotLoaded, View, Wants
 from .admission import Submit
+from .origins import stored_args
 from .requests import Request
 from .screening import screen
 
@@ -142,7 +143,7 @@ class _OtherWorld:
         data = entry.fact.data
         request = Request(
             data["capability"],
-            content["args"],
+            stored_args(content),
             None if data.get("reason") == "action_id_missing" else action_id,
             data.get("run"),
             dependencies=content.get("dependencies"),

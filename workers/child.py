@@ -15,6 +15,7 @@ from typing import BinaryIO
 from ..ledger import values
 from ..ledger.errors import ConfigError
 from ..ledger.handlers import is_tool, resolve
+from ..producers.origins import stored_args
 from .answers import Context
 from .calling import Task, bind, call_sync
 from .toolbox.loading import load_tool
@@ -43,8 +44,8 @@ def main(folder: str, reference: str) -> None:
     while True:
         replies.write(reply)
         replies.flush()
-        args, context, start_by, deadline = values.decode(lines.get())
-        task = Task(args, Context(*context), start_by, deadline)
+        request, context, start_by, deadline = values.decode(lines.get())
+        task = Task(stored_args(request), Context(*context), start_by, deadline)
         signal.setitimer(signal.ITIMER_REAL, max(task.seconds_left(), 0.05))
         evidence = call_sync(handler, task)
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -7,6 +7,7 @@ from ..ledger.capability import Capability, Reconcile
 from ..ledger.evidence import NOT_STARTED, Evidence
 from ..ledger.indexes import Range
 from ..ledger.units import SECOND, local_clock
+from ..producers.origins import stored_args
 from ..projections import actions
 from ..projections.action_indexes import Shelves
 from ..projections.action_queries import content
@@ -68,7 +69,7 @@ class LookUps:
             at_work = bool(await tenant.ledger.store.alive(holder))
             deadline = local_clock() + self._capability.timeout_us / SECOND
             context = context_of(tenant.name, action_id, action)
-            evidence = await self._ask(Task(request["args"], context, deadline, deadline))
+            evidence = await self._ask(Task(stored_args(request), context, deadline, deadline))
             evidence = vetted(evidence, self._capability, tenant.config)
             if evidence.says == "unclear" and evidence.reason:
                 logger.warning("The look-up for action %r failed (%s).", action_id, evidence.reason)

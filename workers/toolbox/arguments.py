@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -12,6 +11,9 @@ from pydantic_core import to_jsonable_python
 
 from ...ledger import values
 from ...ledger.errors import InputError, describe
+from ...producers.origins import CallArgs, Origins, Place, origins_of, value_at, with_values
+from .choices import Choices, copied
+from .json_form import as_json, dump, loses, same
 from .parameters import is_context, require_json, require_json_result, resolved_signature
 
 _MAX_PROBLEMS = 5
@@ -36,6 +38,7 @@ class Arguments:
         self._model: type[BaseModel] = create_model("Args", __config__=settings, **fields)
         self.schema = self._model.model_json_schema()
         del self.schema["title"]
+        self.core_schema = dict(self._model.__pydantic_core_schema__)
         returns = signature.return_annotation
         self.signature = inspect.Signature(
             visible,
@@ -49,39 +52,101 @@ class Arguments:
             raise TypeError(f"multiple values for argument {min(twice)!r}")
         return {**by_position, **kwargs}
 
-    def encode(self, given: dict[str, Any]) -> dict[str, Any]:
+    def encode(self, given: dict[str, Any]) -> CallArgs:
         """The args to store. The function runs from them, so they must give the same values."""
         defaults = {p.name: _declared(p)[1] for p in self._named.values()}
-        given = {name: v for name, v in given.items() if v is not defaults.get(name, _ABSENT)}
+        # Frameworks pass defaults on. These need not be valid, as the None of `limit: int = None`.
+        passed = {name: v for name, v in given.items() if v is not defaults.get(name, _ABSENT)}
         try:
-            model = self._model.model_validate(given)
-            model.model_fields_set.update(self._stored_defaults)  # For conditions and templates.
-            wanted = _dump(model, "python")
+            model = self._validated(passed)
             # A model's unset fields stay unset, unless it cannot be read back without them.
             for exclude_unset in (True, False):
-                args = _as_json(model, exclude_unset)
-                if not (changed := self._changed(args, wanted)):
-                    return args
+                args, decimals = as_json(model, exclude_unset)
+                decimals = self._restorable(args, decimals)
+                if not (changed := self._changed(with_values(args, decimals), model)):
+                    again, _ = as_json(self._validated(passed), exclude_unset)
+                    return self._with_origins(given, model, args, again, decimals)
         except InputError:
             raise
         except Exception as error:
             raise InputError(_problems(error)) from None
         raise InputError(
             f"{changed} would not reach the function unchanged. Give the parameter a type that "
-            "JSON holds, with no secret and no validator that alters a valid value."
+            "JSON holds, with no secret or excluded field, no validator or serializer that alters "
+            "a valid value, and a discriminator in a union of models that look alike."
         )
 
-    def _changed(self, args: dict[str, Any], wanted: dict[str, Any]) -> str:
+    def _validated(self, passed: dict[str, Any]) -> BaseModel:
+        model = self._model.model_validate(copied(passed))
+        model.model_fields_set.update(self._stored_defaults)  # For conditions and templates.
+        return model
+
+    def _read_back(self, args: dict[str, Any]) -> BaseModel:
+        return self._model.model_validate_json(values.encode(args))
+
+    def _changed(self, args: dict[str, Any], model: BaseModel) -> str:
         try:
-            again = self._model.model_validate_json(values.encode(args))
+            again = self._read_back(args)
         except ValidationError as error:
             return ".".join(["args", *map(str, error.errors()[0]["loc"][:1])])
-        got = _dump(again, "python")
-        return ", ".join(f"args.{name}" for name in wanted if not _same(wanted[name], got[name]))
+        wanted, got = dump(model, "python"), dump(again, "python")
+        lost = {
+            parameter.name
+            for key, parameter in self._named.items()
+            if parameter.name in wanted and loses(getattr(model, key), getattr(again, key))
+        }
+        changed = [name for name in wanted if name in lost or not same(wanted[name], got[name])]
+        return ", ".join(f"args.{name}" for name in changed)
+
+    def _restorable(self, args: dict[str, Any], decimals: dict[Place, str]) -> dict[Place, str]:
+        """Those whose digits are read back as a Decimal. An untyped parameter would get text."""
+        try:
+            got = dump(self._read_back(with_values(args, decimals)), "python") if decimals else {}
+        except ValidationError:
+            return {}
+        return {p: text for p, text in decimals.items() if not isinstance(value_at(got, p), str)}
+
+    def _with_origins(
+        self,
+        given: dict[str, Any],
+        model: BaseModel,
+        args: dict[str, Any],
+        again: dict[str, Any],
+        decimals: dict[Place, str],
+    ) -> CallArgs:
+        choices, optional = Choices(), []
+        for key, parameter in self._named.items():
+            if (name := parameter.name) not in args:
+                continue
+            if name not in given:
+                choices.filled.add((name,))
+                continue
+            value = getattr(model, key)
+            if key in self._stored_defaults:
+                optional.append((name,))
+                if same(value, _declared(parameter)[1]):
+                    choices.doubtful.add((name,))
+            choices.walk(given[name], value, args[name], (name,))
+        choices.compare(given, args, again)
+        # The order of a set of texts differs from one process to the next.
+        lists = {place: value_at(args, place) for place in choices.unordered}
+        ordered = {
+            place: sorted(items, key=values.canonical)
+            for place, items in lists.items()
+            if not all(isinstance(item, int | float) for item in items)
+        }
+        found = map(frozenset, (choices.filled, choices.doubtful, choices.generated))
+        filled, doubtful, generated = found
+        origins = Origins(filled, doubtful, generated, tuple(optional), decimals)
+        return CallArgs(with_values(args, ordered), origins)
 
     def decode(self, args: dict[str, Any]) -> dict[str, Any]:
+        digits = origins_of(args).decimals
+        args = with_values(
+            args, {p: text for p, text in digits.items() if value_at(args, p) == float(text)}
+        )
         try:
-            model = self._model.model_validate_json(values.encode(args))
+            model = self._read_back(args)
         except Exception as error:
             raise InputError(_problems(error)) from None
         named = {parameter.name: getattr(model, key) for key, parameter in self._named.items()}
@@ -110,7 +175,7 @@ def _default_is_storable(parameter: Parameter) -> bool:
     kind, default = _declared(parameter)
     try:
         adapter = TypeAdapter(kind)
-        return _same(adapter.validate_json(adapter.dump_json(default, warnings=False)), default)
+        return same(adapter.validate_json(adapter.dump_json(default, warnings=False)), default)
     except Exception:
         return False
 
@@ -122,44 +187,6 @@ def _field(parameter: Parameter, stores_default: bool) -> Any:
     if default is Parameter.empty or isinstance(parameter.default, FieldInfo):
         return annotated
     return annotated, default if stores_default else Field(default_factory=lambda: default)
-
-
-def _dump(model: BaseModel, mode: str, exclude_unset: bool = False) -> dict[str, Any]:
-    return model.model_dump(
-        mode=mode,
-        include=model.model_fields_set,
-        exclude_unset=exclude_unset,
-        by_alias=True,
-        round_trip=True,
-        warnings=False,
-    )
-
-
-def _as_json(model: BaseModel, exclude_unset: bool) -> dict[str, Any]:
-    python, json = (_dump(model, mode, exclude_unset) for mode in ("python", "json"))
-    args: dict[str, Any] = values.checked(_steady(python, json), "args")
-    return args
-
-
-def _steady(python: Any, json: Any) -> Any:
-    """Sets in one order, since ids come from args; decimals as numbers, which costs can read."""
-    if isinstance(python, Decimal) and Decimal(repr(float(python))) == python:
-        return float(python)
-    if isinstance(python, set | frozenset) and isinstance(json, list):
-        return sorted(json, key=values.canonical)
-    if isinstance(python, dict) and isinstance(json, dict) and len(python) == len(json):
-        return dict(zip(json, map(_steady, python.values(), json.values()), strict=True))
-    if isinstance(python, list | tuple) and isinstance(json, list) and len(python) == len(json):
-        return list(map(_steady, python, json))
-    return json
-
-
-def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return bool(one == other)
 
 
 def _problems(error: Exception) -> str:

@@ -1,0 +1,137 @@
+"""Whether a tool's call repeats an earlier one: what the caller did not choose does not count.
+
+A derived id is a hash of the args, defaults included, so that every release derives the same one.
+When a default changes or a parameter is added, the id therefore changes, and the earlier action
+has to be looked for: under the ids that fewer parameters would give, and by the fingerprint of
+what the caller chose.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, combinations, islice
+from typing import Any, NamedTuple, TypeVar
+
+from ..ledger import values
+from ..ledger.paths import MISSING
+from ..projections import actions
+from ..projections.action_indexes import Shelves
+from ..projections.view import View, Wants
+from .fingerprints import fingerprint
+from .origins import Origins, Place, differences, value_at, within, without
+
+T = TypeVar("T")
+
+_MAX_SUBSETS = 16
+_MAX_ALIKE = 20
+
+
+def derived_id(run: str, capability: str, args: dict[str, Any]) -> str:
+    identity = values.canonical([run, capability, args])
+    return f"{capability[:200]}-{hashlib.sha256(identity).hexdigest()[:32]}"
+
+
+def call_fingerprint(run: str, capability: str, args: dict[str, Any]) -> str:
+    return fingerprint(capability, args, run)[:16]
+
+
+def sightings(fingerprint: str) -> str:
+    """The counter of the actions that were admitted with this fingerprint."""
+    return f"alike:{fingerprint}"
+
+
+def changes(
+    request: dict[str, Any], args: dict[str, Any], origins: Origins, *, doubt_excuses: bool = False
+) -> list[Place]:
+    """Where these args ask for something other than a stored request did.
+
+    A value that may have been chosen counts as a change, or its caller would hear that it was used.
+    """
+    before = request["args"]
+    unchosen_before = frozenset(map(tuple, request.get("unchosen", ())))
+    unchosen_now = origins.unchosen
+
+    def is_excused(place: Place) -> bool:
+        if value_at(before, place) is MISSING:  # Its parameter has been added since.
+            return within(place, unchosen_now)
+        if not within(place, unchosen_before):
+            # A request from before origins were recorded names nothing as unchosen.
+            is_generated = within(place, origins.generated) and within(place, origins.filled)
+            return is_generated and "unchosen" not in request
+        if value_at(args, place) is MISSING:
+            return True
+        return within(place, unchosen_now if doubt_excuses else origins.filled)
+
+    return [place for place in differences(before, args) if not is_excused(place)]
+
+
+class Search(NamedTuple):
+    """Where the same call would be, had it been made when the tool's defaults were others."""
+
+    capability: str
+    args: dict[str, Any]
+    origins: Origins
+    action_ids: Sequence[str]
+    fingerprints: Sequence[str]  # The first is the call's own.
+
+    def wants(self, wants: Wants) -> None:
+        wants.counter(sightings(self.fingerprints[0]))
+        for action_id in self.action_ids:
+            wants.state(actions.subject(action_id))
+        for alike in self.fingerprints:
+            wants.latest(Shelves.alike(alike), _MAX_ALIKE)
+
+    def earlier(self, view: View) -> str | None:
+        """The id of an action that differs from this call only in what may not have been chosen."""
+        # The commit does not check the read of an index, so it checks the index's counter.
+        counter = sightings(self.fingerprints[0])
+        view.fits(0, view.count(counter), counter)
+        own, *others = (
+            [item.rest for item in view.latest(Shelves.alike(alike), _MAX_ALIKE)]
+            for alike in self.fingerprints
+        )
+        for action_id in chain(self.action_ids, own, *others):
+            action: actions.ActionState | None = view.state(actions.subject(action_id))
+            if action is None or action.status == "refused" or action.capability != self.capability:
+                continue
+            if (body := view.body(action.request)) is None:  # Erased, so only the hashes can tell.
+                if action_id in self.action_ids or action_id in own:
+                    return action_id
+            elif not changes(body.content(), self.args, self.origins, doubt_excuses=True):
+                return action_id
+        return None
+
+
+def search_for(
+    run: str, capability: str, args: dict[str, Any], origins: Origins, *, derived: bool
+) -> Search:
+    ids = []
+    if derived:
+        steady = without(args, origins.generated)
+        added = _by_field(args, origins.unchosen - origins.generated)
+        earlier_args = [without(steady, chain(*fields)) for fields in _subsets(added)]
+        earlier_args += [args] if origins.generated else []
+        ids = [derived_id(run, capability, one) for one in earlier_args]
+    # A value that was passed is left out of a fingerprint if it equalled the default of its day.
+    left_out = [origins.unchosen]
+    left_out += [origins.unchosen ^ frozenset(some) for some in _subsets(origins.optional)]
+    prints = [call_fingerprint(run, capability, without(args, places)) for places in left_out]
+    return Search(capability, args, origins, ids, prints)
+
+
+def _by_field(args: dict[str, Any], places: Iterable[Place]) -> list[list[Place]]:
+    """One field of the items of a list has many places. They come in the parameters' order."""
+    fields = defaultdict(list)
+    order = {name: number for number, name in enumerate(args)}
+    for place in sorted(places, key=lambda place: (order.get(str(place[0]), 0), str(place))):
+        fields[tuple(step for step in place if isinstance(step, str))].append(place)
+    return list(fields.values())
+
+
+def _subsets(items: Sequence[T]) -> Iterator[tuple[T, ...]]:
+    """Each item, each run of the last ones, and then other small subsets. None is empty."""
+    places = range(len(items))
+    likely = [*combinations(places, 1), *(tuple(places[start:]) for start in places)]
+    small = chain.from_iterable(combinations(places, size) for size in places[2:])
+    for subset in dict.fromkeys([*likely, *islice(small, _MAX_SUBSETS)]):
+        yield tuple(items[place] for place in subset)

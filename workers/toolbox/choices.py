@@ -1,0 +1,140 @@
+"""Tells what a caller chose from what defaults, factories and validators supplied."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, RootModel
+from pydantic_core import to_jsonable_python
+
+from ...ledger.paths import MISSING
+from ...producers.origins import Place, differences, value_at, within
+
+
+class Choices:
+    """Of one call. It walks what was passed, what validation made of it, and the JSON, in step."""
+
+    def __init__(self) -> None:
+        self.filled: set[Place] = set()
+        self.doubtful: set[Place] = set()
+        self.generated: set[Place] = set()
+        self.unordered: set[Place] = set()  # Lists that were passed as sets.
+        self._probed: dict[type, set[str]] = {}
+
+    def compare(self, given: dict[str, Any], args: dict[str, Any], again: dict[str, Any]) -> None:
+        """Whatever differs when the same call is validated again was generated."""
+        filled = frozenset(self.filled)
+        for place in differences(args, again):
+            if within(place, filled) or value_at(given, place) in (MISSING, None):
+                self.filled.add(place)
+            else:
+                self.doubtful.add(place)
+            self.generated.add(place)
+
+    def walk(self, given: Any, value: Any, stored: Any, place: Place) -> None:
+        if isinstance(value, RootModel):
+            self.walk(getattr(given, "root", given), value.root, stored, place)
+        elif isinstance(stored, list) and isinstance(value, list | tuple):
+            if isinstance(given, set | frozenset):
+                self.unordered.add(place)
+            elif isinstance(given, list | tuple) and len(given) == len(value) == len(stored):
+                for index, trio in enumerate(zip(given, value, stored, strict=True)):
+                    self.walk(*trio, (*place, index))
+        elif isinstance(stored, dict):
+            if isinstance(given, Mapping) and _is_kept(given, stored):
+                self.filled.update((*place, key) for key in stored if key not in given)
+            if isinstance(value, Mapping) and len(value) == len(stored):
+                for (key, item), name in zip(value.items(), stored, strict=True):
+                    self.walk(value_at(given, (key,)), item, stored[name], (*place, name))
+            elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+                self._walk_fields(given, value, stored, place)
+
+    def _walk_fields(self, given: Any, value: Any, stored: dict[str, Any], place: Place) -> None:
+        is_built_by_caller = not isinstance(given, Mapping)
+        for name, key in _keys(value).items():
+            if key not in stored:
+                continue
+            item, here = getattr(value, name), (*place, key)
+            default = _default_of(value, name)
+            if _was_filled(value, name, default):
+                self.filled.add(here)
+                if default() != item:
+                    self.generated.add(here)
+            elif is_built_by_caller and name in self._generated_by_validators(value):
+                self.doubtful.add(here)
+                self.generated.add(here)
+            else:
+                passed = item if is_built_by_caller else given.get(key, given.get(name, item))
+                self.walk(passed, item, stored[key], here)
+
+    def _generated_by_validators(self, value: Any) -> set[str]:
+        """The fields that its class makes up if they are left out. An instance cannot say more."""
+        if (kind := type(value)) not in self._probed:
+            names = _keys(value) if _has_validators(kind) else ()
+            self._probed[kind] = {name for name in names if _is_made_up(value, name)}
+        return self._probed[kind]
+
+
+def _keys(value: Any) -> dict[str, str]:
+    """The key in the JSON of each field of a model or dataclass, by the field's name."""
+    if (fields := getattr(type(value), "__pydantic_fields__", None)) is None:
+        return {field.name: field.name for field in dataclasses.fields(value)}
+    return {name: field.serialization_alias or name for name, field in fields.items()}
+
+
+def _default_of(value: Any, name: str) -> Callable[[], Any]:
+    """It gives the field's default as of now, or a value that equals no other."""
+    if fields := getattr(type(value), "__pydantic_fields__", None):
+        data = {other: getattr(value, other, None) for other in fields}
+        return lambda: fields[name].get_default(call_default_factory=True, validated_data=data)
+    field = value.__dataclass_fields__[name]
+    factory: Callable[[], Any] = field.default_factory
+    return factory if callable(factory) else lambda: field.default
+
+
+def _was_filled(value: Any, name: str, default: Callable[[], Any]) -> bool:
+    if isinstance(value, BaseModel):
+        return name not in value.model_fields_set
+    return bool(default() == getattr(value, name))  # A dataclass keeps no record of it.
+
+
+def _is_kept(given: Any, stored: Any) -> bool:
+    """Whether all that was passed is there unchanged, so that the rest was only added."""
+    if isinstance(given, Mapping) and isinstance(stored, dict):
+        return all(key in stored and _is_kept(item, stored[key]) for key, item in given.items())
+    if isinstance(given, list | tuple) and isinstance(stored, list):
+        return len(given) == len(stored) and all(map(_is_kept, given, stored))
+    return bool(given == stored or to_jsonable_python(given, serialize_unknown=True) == stored)
+
+
+def _has_validators(kind: type) -> bool:
+    hooks = getattr(kind, "__pydantic_decorators__", None)
+    return bool(
+        (hooks and (hooks.model_validators or hooks.field_validators))
+        or (hooks and (hooks.root_validators or hooks.validators))
+        or getattr(kind, "__pydantic_post_init__", None)
+        or getattr(kind, "__pydantic_custom_init__", None)
+        or hasattr(kind, "__post_init__")
+    )
+
+
+def _is_made_up(value: Any, name: str) -> bool:
+    others = {other: getattr(value, other) for other in _keys(value) if other != name}
+    try:
+        one, other = (getattr(_built(type(value), others), name) for _ in range(2))
+    except Exception:  # The field is required.
+        return False
+    return bool(one != other)
+
+
+def _built(kind: type, fields: dict[str, Any]) -> Any:
+    if issubclass(kind, BaseModel):
+        return kind.model_validate(copied(fields), by_name=True)
+    return kind(**copied(fields))
+
+
+def copied(given: Any) -> Any:
+    """A validator may write into the dict or list that it is given. It gets this copy."""
+    if type(given) is dict:
+        return {key: copied(item) for key, item in given.items()}
+    return type(given)(map(copied, given)) if type(given) in (list, tuple) else given

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from . import greenlets
+
 T = TypeVar("T")
 
 
@@ -28,28 +30,44 @@ class _ExecutorForExit(ThreadPoolExecutor):
         return future
 
 
+def _result_of(future: Future[T]) -> T:
+    if greenlets.patched():
+        greenlets.wait_for(future)
+    return future.result()
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    try:
+        loop.run_forever()
+        for task in (left := asyncio.all_tasks(loop)):
+            task.cancel()
+        if left:
+            loop.run_until_complete(asyncio.wait(left, timeout=5))
+        loop.run_until_complete(loop.shutdown_asyncgens())
+    finally:
+        loop.close()
+
+
 class BackgroundLoop:
     def __init__(self, name: str) -> None:
-        self.loop = uvloop.new_event_loop()
-        self.loop.set_default_executor(_ExecutorForExit(thread_name_prefix=name))
-        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
-        self._thread.start()
+        self._ended: Future[None] = Future()
+        if greenlets.patched():
+            self.loop = greenlets.start_loop(_serve, self._ended)
+        else:
+            self.loop = uvloop.new_event_loop()
+            self.loop.set_default_executor(_ExecutorForExit(thread_name_prefix=name))
+            threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     def _serve(self) -> None:
         try:
-            self.loop.run_forever()
-            for task in (left := asyncio.all_tasks(self.loop)):
-                task.cancel()
-            if left:
-                self.loop.run_until_complete(asyncio.wait(left, timeout=5))
-            self.loop.run_until_complete(self.loop.shutdown_asyncgens())
+            _serve(self.loop)
         finally:
-            self.loop.close()
+            self._ended.set_result(None)
 
     def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(coroutine, self.loop)
         try:
-            return future.result()
+            return _result_of(future)
         finally:
             future.cancel()  # After Ctrl-C, for one.
 
@@ -59,4 +77,4 @@ class BackgroundLoop:
 
     def stop(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)
-        self._thread.join()
+        _result_of(self._ended)

@@ -4,45 +4,70 @@ import asyncio
 import dataclasses
 import os
 import signal
+import socket
+import subprocess
 import sys
-from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ..ledger import values
 from ..ledger.evidence import NOT_STARTED, Evidence
+from ..producers.origins import origins_of
 from . import child
 from .calling import TIMED_OUT, Task
 
 _NO_CHILD = Evidence("retry", NOT_STARTED, "The handler's process did not start in time.")
 
 
+class _Child(NamedTuple):
+    process: subprocess.Popen[bytes]
+    replies: asyncio.StreamReader
+    requests: asyncio.StreamWriter
+
+    async def read(self) -> bytes:
+        try:
+            return await self.replies.readline()
+        except ConnectionError:  # It died before it had read its task.
+            return b""
+
+
 class IsolatedHandler:
     def __init__(self, reference: str, folder: Path) -> None:
         self._command = (sys.executable, "-P", "-m", child.__name__, str(folder), reference)
-        self._idle: list[Process] = []
-        self._all: set[Process] = set()
+        self._idle: list[_Child] = []
+        self._all: set[_Child] = set()
 
     async def warm_up(self, wanted: int) -> None:
         """Starts children ahead of a dispatch, so that imports do not eat into its timeout."""
-        self._idle = [process for process in self._idle if process.returncode is None]
+        for dead in [one for one in self._idle if one.replies.at_eof()]:
+            self._idle.remove(dead)
+            self._kill(dead)
         await asyncio.gather(*(self._start() for _ in range(wanted - len(self._idle))))
 
     async def _start(self) -> None:
         with suppress(OSError):
-            process = await asyncio.create_subprocess_exec(
-                *self._command,
-                stdin=PIPE,
-                stdout=PIPE,
-                limit=8 * values.MAX_BYTES,
+            process, link = await asyncio.to_thread(self._spawn)
+            streams = await asyncio.open_unix_connection(sock=link, limit=8 * values.MAX_BYTES)
+            self._all.add(started := _Child(process, *streams))
+            if await started.read() == child.READY:
+                self._idle.append(started)
+            else:
+                self._kill(started)
+
+    def _spawn(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        """Not the event loop's own subprocesses, which cannot be had where gevent has patched."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            os.set_blocking(theirs.fileno(), True)
+            process = subprocess.Popen(
+                self._command,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 start_new_session=True,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             )
-            self._all.add(process)
-            if await _read(process) == child.READY:
-                self._idle.append(process)
-            else:
-                self._kill(process)
+        return process, ours
 
     async def perform(self, task: Task) -> Evidence:
         try:
@@ -51,19 +76,18 @@ class IsolatedHandler:
             return _NO_CHILD
         if not self._idle:
             return _NO_CHILD
-        process = self._idle.pop()
-        line = [task.args, dataclasses.astuple(task.context), task.start_by, task.deadline]
+        performer = self._idle.pop()
+        request = {"args": task.args, **origins_of(task.args).notes()}
+        line = [request, dataclasses.astuple(task.context), task.start_by, task.deadline]
         try:
-            if process.stdin:
-                process.stdin.write(values.encode(line) + b"\n")
-            reply = await _read(process)
+            performer.requests.write(values.encode(line) + b"\n")
+            reply = await performer.read()
             if reply.endswith(b"\n"):
-                self._idle.append(process)
+                self._idle.append(performer)
                 return Evidence(*values.decode(reply))
-            self._kill(process)
-            code = await process.wait()
+            code = await self._kill(performer)
         except asyncio.CancelledError:
-            self._kill(process)
+            self._kill(performer)
             return TIMED_OUT
         if code == -signal.SIGALRM:
             return TIMED_OUT
@@ -71,17 +95,15 @@ class IsolatedHandler:
             "unclear", "handler_crashed", f"The handler's process died (status {code})."
         )
 
-    def _kill(self, process: Process) -> None:
-        self._all.discard(process)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+    def _kill(self, one: _Child) -> asyncio.Future[int]:
+        """Its exit status, which is collected even if no one waits for it."""
+        self._all.discard(one)
+        if one.process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(one.process.pid, signal.SIGKILL)
+        one.requests.close()
+        return asyncio.get_running_loop().run_in_executor(None, one.process.wait)
 
     async def close(self) -> None:
-        for process in list(self._all):
-            if process.returncode is None:
-                self._kill(process)
-                await process.wait()
-
-
-async def _read(process: Process) -> bytes:
-    return await process.stdout.readline() if process.stdout else b""
+        for one in list(self._all):
+            await self._kill(one)

@@ -12,6 +12,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from ..ledger import greenlets
+
 T = TypeVar("T")
 
 
@@ -28,6 +30,8 @@ class Threads:
 
     def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
         """Starts a function that does not raise, at once."""
+        if greenlets.patched():
+            return self._loop.run_in_executor(None, function)
         if self._busy >= self._started:
             self._add_thread()
         self._busy += 1

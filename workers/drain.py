@@ -10,6 +10,7 @@ from ..ledger.indexes import Item, Range
 from ..ledger.log import Snapshot, counter_field, parse_count, parse_state
 from ..ledger.tokens import Token
 from ..ledger.units import SECOND
+from ..producers.origins import stored_args
 from ..projections import actions, circuits, fold, transitions
 from ..projections.action_indexes import Shelves
 from ..projections.action_queries import content
@@ -75,12 +76,15 @@ class Drain:
         executor: Executor,
         capacity: Capacity,
         worker: str,
+        *,
+        own_queue: bool = False,
     ) -> None:
         self.capability = capability
         self.executor = executor
         self._ledger = ledger
         self._capacity = capacity
         self._worker = worker
+        self._own_queue = own_queue
         self._running = 0
 
     def room(self) -> int:
@@ -90,7 +94,7 @@ class Drain:
 
     async def take_turn(self, tenant_name: str) -> Turn:
         tenant, tokens = self._ledger.tenant(tenant_name), self._ledger.store.tokens
-        token = Token(tenant_name, self.capability.id)
+        token = Token(tenant_name, self.capability.id, self._own_queue)
         due = await self._startable(tenant, self.room() + 1)
         room = min(self.room(), len(due))
         self._capacity.reserve(room)
@@ -105,7 +109,8 @@ class Drain:
         return Turn(len(due), len(due) <= room)
 
     async def retire(self, tenant_name: str) -> None:
-        tokens, token = self._ledger.store.tokens, Token(tenant_name, self.capability.id)
+        tokens = self._ledger.store.tokens
+        token = Token(tenant_name, self.capability.id, self._own_queue)
         await tokens.retire(token)
         # Whoever queued an action during the turn saw the token, and issued none.
         if await self._startable(self._ledger.tenant(tenant_name), 1):
@@ -153,7 +158,7 @@ def task_of(tenant: TenantLedger, decided: Decided) -> Task:
     if action.doubts:  # A second sending is safe only while the receiver remembers the key.
         start_by_us = min(deadline_us, action.key_expires_us)
     return Task(
-        content(view.body(action.request))["args"],
+        stored_args(content(view.body(action.request))),
         context_of(tenant.name, event.subject.partition(":")[2], action),
         decided.started + (start_by_us - view.now_us) / SECOND,
         decided.started + (deadline_us - view.now_us) / SECOND,

@@ -21,10 +21,19 @@ logger = logging.getLogger("counterfoil")
 
 
 class Intake:
-    def __init__(self, connection: Connection, capabilities: Sequence[str], worker: str) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        capabilities: Sequence[str],
+        worker: str,
+        only_tenant: str | None = None,
+    ) -> None:
+        self._own_queues = only_tenant is not None
         self._redis = connection.blocking_client()
         self._queues = {
-            name: Queue(queue_name(name), connection=self._redis, serializer=JSONSerializer)
+            name: Queue(
+                queue_name(name, only_tenant), connection=self._redis, serializer=JSONSerializer
+            )
             for name in capabilities
         }
         self._capabilities = {queue.key: name for name, queue in self._queues.items()}
@@ -49,7 +58,8 @@ class Intake:
             return error
         if not popped or (capability := self._capabilities.get(popped[0].decode())) is None:
             return []
-        tokens = [Token.of(job_id.decode(errors="replace"), capability) for job_id in popped[1]]
+        job_ids = [job_id.decode(errors="replace") for job_id in popped[1]]
+        tokens = [Token.of(job_id, capability, self._own_queues) for job_id in job_ids]
         if None in tokens:
             logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
         return list(filter(None, tokens))

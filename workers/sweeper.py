@@ -42,10 +42,12 @@ class Sweeper:
         performed: Sequence[Capability],
         look_ups: Sequence[LookUps],
         leases_are_telling: Callable[[], bool],
+        only_tenant: str | None = None,
     ) -> None:
         self.swept_at = time.monotonic()
         self._ledger = ledger
         self._worker = worker
+        self._only_tenant = only_tenant
         self._performed = performed
         self._disabled = [c for c in ledger.config.capabilities if not c.enabled]
         self._look_ups = look_ups
@@ -72,7 +74,8 @@ class Sweeper:
         if not self._round:
             if rescan := time.monotonic() > self._rescan_at:
                 self._rescan_at = time.monotonic() + _RESCAN_SECONDS
-            self._round.extend(await self._ledger.store.tenants(rescan=rescan))
+            names = await self._ledger.store.tenants(rescan=rescan)
+            self._round.extend(name for name in names if self._only_tenant in (None, name))
         for _ in range(min(len(self._round), _TENANTS_PER_SWEEP)):
             # Side by side, so that one tenant that is being rebuilt holds up no other.
             if (name := self._round.popleft()) not in self._sweeping:
@@ -121,7 +124,7 @@ class Sweeper:
     async def _issue_token(
         self, tenant: TenantLedger, capability: Capability, snapshot: Snapshot, due: list[Item]
     ) -> None:
-        token = Token(tenant.name, capability.id)
+        token = Token(tenant.name, capability.id, own_queue=self._only_tenant is not None)
         before = self._oldest_due.pop(token, None)
         if startable(capability, snapshot, due):
             self._oldest_due[token] = due[0]

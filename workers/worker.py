@@ -20,6 +20,7 @@ from .intake import Intake
 from .lookups import LookUps
 from .sweeper import Sweeper
 from .threads import Threads
+from .unserved import UnservedWork
 
 logger = logging.getLogger("counterfoil")
 
@@ -34,11 +35,14 @@ _Step = Callable[[Token], Awaitable[None]]
 
 
 class WorkerLoop:
-    """Made and run on the ledger's event loop."""
+    """Made and run on the ledger's event loop. It serves every tenant, or `only_tenant`."""
 
-    def __init__(self, ledger: Ledger, concurrency: int | None = None) -> None:
+    def __init__(
+        self, ledger: Ledger, concurrency: int | None = None, *, only_tenant: str | None = None
+    ) -> None:
         self.name = f"w-{uuid.uuid4().hex[:12]}"
         self._ledger = ledger.for_worker()
+        self._only_tenant = only_tenant
         self._settings = ledger.config.workers
         self._capacity = Capacity(concurrency or self._settings.concurrency)
         self._threads = Threads()
@@ -51,19 +55,27 @@ class WorkerLoop:
         self._usual_turn = float(self._capacity.room())
         self.drains: dict[str, Drain] = {}
         look_ups = self._equip()
-        self._intake = Intake(ledger.store.tokens.connection, list(self.drains), self.name)
+        performed = list(self.drains)
+        self._intake = Intake(ledger.store.tokens.connection, performed, self.name, only_tenant)
+        self._unserved = UnservedWork(self._ledger, only_tenant, performed) if only_tenant else None
+        self.registered = asyncio.Event()  # Producers then know of its queues.
         self._sweeper = Sweeper(
             self._ledger,
             self.name,
             [drain.capability for drain in self.drains.values()],
             look_ups,
             lambda: not self._store_is_down and time.monotonic() >= self._judge_leases_from,
+            only_tenant,
         )
 
     @property
     def swept_at(self) -> float:
         """On the monotonic clock. It stands still while the event loop is blocked."""
         return self._sweeper.swept_at
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def _equip(self) -> list[LookUps]:
         config, look_ups = self._ledger.config, []
@@ -74,7 +86,12 @@ class WorkerLoop:
             if build.state == "ready" and capability.enabled and not build.elsewhere:
                 executor = executor_for(capability, build, config, self._threads)
                 self.drains[capability.id] = Drain(
-                    self._ledger, capability, executor, self._capacity, self.name
+                    self._ledger,
+                    capability,
+                    executor,
+                    self._capacity,
+                    self.name,
+                    own_queue=self._only_tenant is not None,
                 )
             if capability.reconcile and build.reconcile:
                 asker = PythonExecutor(build.reconcile, self._threads, strict=True)
@@ -89,6 +106,7 @@ class WorkerLoop:
         With `hand_over` another worker in this process goes on, so `drain` sets no limit.
         """
         self._handing_over = hand_over
+        self._capacity.take_no_more()
         self._stopping.set()
 
     async def run(self, *, wait_for_late_results: bool = True) -> None:
@@ -98,6 +116,8 @@ class WorkerLoop:
         taking = asyncio.create_task(self._take_tokens())
         stopping = asyncio.create_task(self._stopping.wait())
         tasks = [beating, sweeping, taking, stopping]
+        if self._unserved:
+            tasks.append(asyncio.create_task(self._unserved.watch()))
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             self._stopping.set()
@@ -105,6 +125,8 @@ class WorkerLoop:
             await self._drain(taking, wait_for_late_results)
             for task in done:
                 task.result()  # A part that died must not leave a worker that only looks alive.
+            if self._unserved and not self._handing_over:
+                await self._unserved.check_once_more()
         finally:
             for task in (*tasks, *self._turns):
                 task.cancel()
@@ -151,6 +173,7 @@ class WorkerLoop:
             if showing is None or showing.done():  # Never awaited: the lease matters more.
                 show = partial(self._intake.show_alive, self._capacity.busy, math.ceil(lease) + 2)
                 showing = self._threads.run(show)
+                showing.add_done_callback(lambda _: self.registered.set())
             await asyncio.sleep(pause)
 
     async def _take_tokens(self) -> None:

@@ -1,6 +1,7 @@
 """A worker inside a program's own process."""
 
 import asyncio
+import atexit
 import os
 from typing import Self
 
@@ -8,6 +9,8 @@ from ..ledger.background import BackgroundLoop
 from ..ledger.config_file import load_config
 from ..ledger.handlers import Builds
 from ..producers.notifying import NotifyingLedger
+from . import prefork
+from .toolbox.wrong_types import require_config, require_text
 from .worker import WorkerLoop
 
 
@@ -20,10 +23,27 @@ class Worker:
     def __init__(
         self, config: str | os.PathLike[str] | None = None, url: str | None = None
     ) -> None:
+        require_config(config)
+        require_text(url=url)
         self._config = load_config(config, required=True)
         self._url = url
+        self._started_in: int | None = None  # A forked child inherits none of its threads.
+        self._entered = False
 
     def __enter__(self) -> Self:
+        self._entered = True
+        if prefork.in_master():
+            prefork.start_in_workers(self._start_in_forked_worker)
+        else:
+            self._start_here()
+        return self
+
+    def _start_in_forked_worker(self) -> None:
+        if self._entered:
+            self._start_here()
+            atexit.register(self.__exit__)
+
+    def _start_here(self) -> None:
         builds = Builds(self._config.folder)
         for capability in self._config.capabilities:
             builds.of(capability)  # On this thread, which may hold a handler module's import lock.
@@ -33,9 +53,12 @@ class Worker:
         except BaseException:
             self._background.stop()
             raise
-        return self
+        self._started_in = os.getpid()
 
     def __exit__(self, *_: object) -> None:
+        started_in, self._started_in, self._entered = self._started_in, None, False
+        if started_in != os.getpid():
+            return
         try:
             self._background.run(self._stop())
         finally:

@@ -151,12 +151,14 @@ print(*(process.exitcode for process in children), refund(4, 1)["status"])
 
 def test_an_isolated_tool_of_a_script_runs_in_a_child(project):
     source = """
+from decimal import Decimal
+
 @tools.tool(effect="none", isolation="process")
-def where(plus: int = 0):
-    return os.getppid() + plus
+def where(plus: int = 0, price: Decimal = Decimal("10.50")):
+    return [os.getppid() + plus, price]
 
 if __name__ == "__main__":
-    print(where(plus=1)["output"] == os.getpid() + 1)
+    print(where(plus=1)["output"] == [os.getpid() + 1, "10.50"])
 """
     assert run(project, source) == ["True"]
 

@@ -2,33 +2,38 @@
 
 import asyncio
 import functools
+import inspect
 import os
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import Any, Protocol, Self, overload
+from typing import Any, Protocol, Self, TypeVar, cast, overload
 
 from ...ledger import values
 from ...ledger.config_file import config_from, load_config
-from ...ledger.errors import ConfigError, InputError
+from ...ledger.errors import ConfigError, InputError, StoreError
 from ...ledger.handlers import TOOL_HANDLER
-from ...ledger.units import SECOND, parse_duration
 from ...producers.async_client import default_tenant
 from ...producers.client import Client
 from ...producers.refusals import Refusal
-from ...producers.requests import Request, text_field
+from ...producers.requests import Request, as_id
 from ...producers.screening import Screened, screen
+from .. import prefork
 from ..calling import is_async
 from . import loading
 from .arguments import as_given
-from .engine import Engine
+from .definitions import Definition, Definitions, Standing
+from .engine import Engine, store_of
 from .loops import Loops
 from .plan import Plan, joined, with_tools, without_early_notify
-from .tool import Tool, current_run, in_run, plain
+from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
+from .tool import Tool, plain
+from .wrong_types import require_config, require_text
 
 Answer = dict[str, Any]
+F = TypeVar("F", bound=Callable[..., Any])
 
 _NAMING_CAPABILITIES = ("notify", "sources")  # These can be checked only once the tools exist.
 
@@ -46,7 +51,8 @@ class Toolbox:
     """Turns functions into capabilities, and performs them with a worker in this process.
 
     It takes `Client`'s arguments, and any section of the config by name, such as `budgets`.
-    Nothing connects until the first use. Threads and tasks can share one.
+    Nothing connects until the first use. Threads and tasks can share one. Given a
+    `tenant`, it performs that tenant's actions and no other's.
     """
 
     def __init__(
@@ -58,9 +64,12 @@ class Toolbox:
         actor: str = "client",
         **sections: Any,
     ) -> None:
-        if problem := values.id_problem(actor, "actor"):
+        require_config(config)
+        require_text(url=url, tenant=tenant, actor=actor)
+        if problem := values.id_problem(actor or "", "actor"):
             raise InputError(problem)
         self.tenant = default_tenant(tenant)
+        self._only_tenant = tenant or None
         from_file, given = load_config(config), plain(sections)
         self._folder = from_file.folder
         early = {key: value for key, value in given.items() if key not in _NAMING_CAPABILITIES}
@@ -68,11 +77,16 @@ class Toolbox:
         self._document = joined(from_file.document or {}, given)
         self._url = url
         self._actor = actor
-        self._tools: dict[str, Tool] = {}
         self._loops = Loops()
-        self._plan: Plan | None = None
+        self._lost_runs = LostRuns()
+        self._plan: tuple[dict[str, Definition], Plan] | None = None
         self._engine: Engine | None = None
         self._locks: dict[int, threading.RLock] = {}
+        self._definitions = Definitions(self._only_tenant, self._standing, self._follow_definitions)
+
+    @property
+    def _tools(self) -> dict[str, Tool]:
+        return self._definitions.own
 
     @overload
     def tool(
@@ -101,38 +115,37 @@ class Toolbox:
             )
         options = dict(options)
         name = getattr(function, "__name__", None) or type(function).__name__
-        tool_id = str(options.pop("id", None) or name)
+        tool_id = as_id(options.pop("id", None) or name, "id")
         try:
-            wait = plain({"wait": options.pop("wait", None)})["wait"]
-            seconds = None if wait is None else parse_duration(wait) / SECOND
             origin = loading.origin_of(frame, self._folder)
             tool = Tool(function, tool_id, origin, self._loops)
             tool.declare(options, self._folder)
             entries = with_tools(self._document, [tool])["capabilities"]
             if any(e.get("handler") == tool.reference and e.get("isolation") for e in entries):
                 loading.require_importable(frame, origin)
-            self._add(tool)
+            with self._lock():
+                replaced = self._definitions.add(tool)
         except InputError as error:
             raise ConfigError(f"Tool {tool_id!r}: {error}") from None
         loading.collect(tool.id, tool.handlers[tool.reference])
-        return self._wrapper(tool, seconds)
+        if replaced:
+            self._follow_definitions()
+        self._definitions.tell_rivals()
+        return self._wrapper(tool)
 
-    def _add(self, tool: Tool) -> None:
-        with self._lock():
-            before = self._tools.get(tool.id)
-            if before and not _is_redefinition(before.function, tool.function):
-                raise ConfigError("this Toolbox has a tool of that id. Give one another `id`.")
-            self._tools[tool.id], self._plan = tool, None
+    def _wrapper(self, tool: Tool) -> Callable[..., Any]:
+        """It calls the newest definition, since an agent may keep it after its cell runs again."""
 
-    def _wrapper(self, tool: Tool, seconds: float | None) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Answer:
-            engine, screened = self._screen(tool, tool.arguments.by_name(args, kwargs))
-            return engine._loop().run(engine.act(screened, seconds))
+            newest = self._definitions.in_force()[tool.id].tool
+            engine, screened = self._screen(newest, newest.arguments.by_name(args, kwargs))
+            return engine._loop().run(self._act(engine, screened, newest))
 
         async def call_async(*args: Any, **kwargs: Any) -> Answer:
-            engine, screened = self._screen(tool, tool.arguments.by_name(args, kwargs))
-            with self._loops.waiting_for(screened.action_id):
-                return await engine._loop().run_async(engine.act(screened, seconds))
+            newest = self._definitions.in_force()[tool.id].tool
+            engine, screened = self._screen(newest, newest.arguments.by_name(args, kwargs))
+            with newest.loops.waiting_for(screened.action_id):
+                return await engine._loop().run_async(self._act(engine, screened, newest))
 
         wrapper: Any = call_async if is_async(tool.function) else call
         wrapper.__name__ = wrapper.__qualname__ = tool.id  # For a callable that has no name.
@@ -158,9 +171,16 @@ class Toolbox:
         elif screened.refusal and screened.refusal.reason == "action_id_missing":
             screened.refusal = screened.refusal._replace(
                 detail=f"{tool.id!r} has an effect, and a repeat could not be told from a new "
-                "request. Call it inside `with tools.run(...)`, or give it an `action_id` template."
+                f"request. {HOW_TO_GIVE_A_RUN} Or give it an `action_id` template."
             )
         return engine, screened
+
+    async def _act(self, engine: Engine, screened: Screened, tool: Tool) -> Answer:
+        if not screened.run and not screened.refusal:
+            tenant = await engine.working()
+            with suppress(StoreError):  # The call itself reports it.
+                await self._lost_runs.notice(tenant, tool.id)
+        return await engine.act(screened, tool.wait_seconds)
 
     def _as_stored(self, capability: str, args: dict[str, Any]) -> dict[str, Any]:
         """As a call of the tool stores them, defaults included. Misfits are left to admission."""
@@ -175,33 +195,69 @@ class Toolbox:
 
     def _planned(self) -> Plan:
         with self._lock():
-            if self._plan is None:
-                tools = self._tools.values()
-                handlers = {name: h for tool in tools for name, h in tool.handlers.items()}
-                document = without_early_notify(with_tools(self._document, tools))
-                self._plan = Plan(document, self._folder, handlers)
-            return self._plan
+            in_force = self._definitions.in_force()
+            if self._plan is None or self._plan[0] != in_force:
+                performed = [tool for tool, here in in_force.values() if here]
+                handlers = {name: h for tool in performed for name, h in tool.handlers.items()}
+                document = with_tools(self._document, [tool for tool, _ in in_force.values()])
+                self._plan = in_force, Plan(without_early_notify(document), self._folder, handlers)
+            return self._plan[1]
+
+    def _standing(self) -> Standing:
+        if (engine := self._engine) is None or engine.closed:
+            return Standing(store_of(self._url, self._folder), at_work=False)
+        return Standing(engine.store, engine.at_work)
+
+    def _follow_definitions(self) -> None:
+        """A worker that is running must not go on with a function that has been replaced."""
+        with self._lock():
+            engine = self._engine
+            if engine is None or not engine.at_work or (plan := self._planned()) is engine.plan:
+                return
+            engine.follow_at_once(plan)
 
     def _current(self) -> Engine:
         loading.require_not_importing()
         with self._lock():
-            plan = self._planned()
+            plan, was_at_work = self._planned(), self._standing().at_work
             if self._engine is None or self._engine.closed:
-                self._engine = Engine(plan, self._url, self.tenant, self._actor)
+                self._engine = Engine(
+                    plan, self._url, self.tenant, self._actor, only_tenant=self._only_tenant
+                )
             engine = self._engine
             engine.follow(plan)
+            if engine.in_master:
+                prefork.start_in_workers(self._start_unless_closed)
+        if not was_at_work:
+            self._definitions.tell_rivals()
         engine.plan.look_up_handlers()
         return engine
+
+    def _start_unless_closed(self) -> None:
+        if self._engine is not None and not self._engine.closed:
+            self.start()
 
     @contextmanager
     def run(self, run: str | int) -> Iterator[None]:
         """Tools called inside belong to this run, in tasks that are started inside too."""
-        name = text_field({"run": run}, "run") or ""
-        if problem := values.id_problem(name, "run"):
-            raise InputError(problem)
+        name = run_name(run)
         self.start()
-        with in_run(name):
+        with in_run(name), self._lost_runs.opened(name):
             yield
+
+    def bind(self, tool: F, run: str | int | None = None) -> F:
+        """A copy of a tool that belongs to a run on whatever thread it is called.
+
+        The run defaults to the current one. It also takes a function that calls tools.
+        """
+        if not inspect.isroutine(tool):
+            raise InputError(
+                f"bind takes a tool, not a {type(tool).__name__}. Bind each tool by itself, and "
+                "apply a framework's own decorator to the result."
+            )
+        if run is None and (run := current_run.get()) is None:
+            raise InputError("bind needs a run. Name one, or call it inside `with tools.run(...)`.")
+        return cast(F, bound_to(run_name(run), tool))
 
     def start(self) -> None:
         """Starts the worker now, so that what a person approves is performed before any call."""
@@ -218,6 +274,7 @@ class Toolbox:
         """Finishes the attempts in hand, and stops the worker. A later call starts it again."""
         if self._engine is not None:
             self._engine.close()
+            self._definitions.tell_rivals()
 
     def __enter__(self) -> Self:
         self.start()
@@ -236,11 +293,3 @@ class Toolbox:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
         self._loops.settle_on(None)
-
-
-def _is_redefinition(before: Any, after: Any) -> bool:
-    """A notebook cell that is run again. Closures and bound methods may hold different things."""
-    names = {
-        (getattr(f, "__module__", ""), getattr(f, "__qualname__", "<>")) for f in (before, after)
-    }
-    return len(names) == 1 and names.pop()[1].isidentifier()

@@ -6,6 +6,7 @@ import multiprocessing.util
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ...ledger.capability import Capability
@@ -19,6 +20,7 @@ from ...projections.action_indexes import Shelves
 from ...projections.action_queries import get_action, wait_for
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.records import Action
+from .. import prefork
 from ..drain import gate_fields, startable
 from ..worker import WorkerLoop
 from .plan import Plan
@@ -35,9 +37,12 @@ class _Shift:
 
     def __init__(self) -> None:
         self.pid = os.getpid()
+        # A server's master has a worker only while a call of its own waits for one.
+        self.in_master = prefork.in_master()
         self.changing = asyncio.Lock()
         self.workers: dict[WorkerLoop, asyncio.Task[None]] = {}
         self.newest: WorkerLoop | None = None
+        self.hiring: set[asyncio.Task[None]] = set()
         self.earlier_ledgers: list[Ledger] = []
         self.waits: set[asyncio.Task[Action]] = set()
         self.calls: set[asyncio.Task[Any] | None] = set()
@@ -47,9 +52,19 @@ class _Shift:
 class Engine(Client):
     """`plan` may be replaced at any time. The next call brings a worker that follows it."""
 
-    def __init__(self, plan: Plan, url: str | None, tenant: str | None, actor: str) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        url: str | None,
+        tenant: str | None,
+        actor: str,
+        *,
+        only_tenant: str | None = None,
+    ) -> None:
         super().__init__(plan.config, url, tenant, actor=actor)
         self.plan = plan
+        self.store = store_of(url, plan.config.folder)
+        self._only_tenant = only_tenant
         self.performs = True  # False leaves the work to others.
         self._shifts = [_Shift()]  # A parent's are kept: finalising them would disturb it.
         self._close_with_child_process()
@@ -59,11 +74,44 @@ class Engine(Client):
         return self._client._closed
 
     @property
+    def at_work(self) -> bool:
+        """Whether this process has used it to perform, and has not closed it since."""
+        return self.performs and not self.closed and self._shift.pid == os.getpid()
+
+    @property
+    def in_master(self) -> bool:
+        self._notice_fork()
+        return self._shift.in_master
+
+    @property
     def _shift(self) -> _Shift:
         return self._shifts[-1]
 
     def follow(self, plan: Plan) -> None:
         self.plan = plan
+
+    def follow_at_once(self, plan: Plan) -> None:
+        """The present worker starts nothing more, even if no further call comes."""
+        self.follow(plan)
+        if (background := self._background) is not None:
+            with suppress(RuntimeError):  # It has been closed this very moment.
+                background.loop.call_soon_threadsafe(self._replace_worker)
+
+    def _replace_worker(self) -> None:
+        async def hire() -> None:
+            with suppress(StoreError):  # The next call reports it.
+                await self.working()
+
+        if not self._shift.closing:
+            self._dismiss()
+            self._shift.hiring.add(task := asyncio.create_task(hire()))
+            task.add_done_callback(self._shift.hiring.discard)
+
+    def _dismiss(self) -> None:
+        """Its attempts in hand go on."""
+        if self._shift.newest is not None:
+            self._shift.newest.stop(hand_over=True)
+            self._shift.newest = None
 
     def _notice_fork(self) -> None:
         if self._shift.pid != os.getpid():
@@ -75,7 +123,7 @@ class Engine(Client):
         if multiprocessing.parent_process():  # Such a child may end without running atexit.
             multiprocessing.util.Finalize(None, self.close, exitpriority=100)
 
-    async def working(self) -> TenantLedger:
+    async def working(self, *, for_a_call: bool = False) -> TenantLedger:
         async with self._shift.changing:
             client, plan = self._client, self.plan
             client._config, client._builds = plan.config, plan.builds
@@ -85,22 +133,21 @@ class Engine(Client):
                 ledger = NotifyingLedger(ledger.store, plan.config, plan.builds, patient=False)
                 client._ledger = ledger
             tenant = ledger.tenant(self.tenant)
-            if not self._shift.closing and (
-                changed or self._shift.newest not in self._shift.workers
-            ):
+            shift = self._shift
+            may_work = self.performs and not shift.closing and (for_a_call or not shift.in_master)
+            if may_work and (changed or shift.newest not in shift.workers):
                 await self._hire(tenant)
             return tenant
 
     async def _hire(self, tenant: TenantLedger) -> None:
-        if not self.performs:
-            return
-        shift, worker = self._shift, WorkerLoop(tenant.ledger)
-        if shift.newest is not None:
-            shift.newest.stop(hand_over=True)
+        shift, worker = self._shift, WorkerLoop(tenant.ledger, only_tenant=self._only_tenant)
+        self._dismiss()
         shift.newest = worker
         shift.workers[worker] = asyncio.create_task(self._work(worker))
         with suppress(TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
+                if self._only_tenant:  # Until then, no token is issued on its queues.
+                    await worker.registered.wait()
                 await _catch_up(tenant, worker)
 
     async def _work(self, worker: WorkerLoop) -> None:
@@ -113,7 +160,7 @@ class Engine(Client):
 
     async def act(self, screened: Screened, seconds: float | None) -> dict[str, Any]:
         """Raises only while it is sure that nothing was submitted."""
-        tenant, call = await self.working(), asyncio.current_task()
+        tenant, call = await self.working(for_a_call=True), asyncio.current_task()
         self._shift.calls.add(call)
         try:
             (action,) = await self._client._admit([screened])
@@ -126,6 +173,8 @@ class Engine(Client):
             return unconfirmed(screened.action_id, error)
         finally:
             self._shift.calls.discard(call)
+            if self._shift.in_master and not self._shift.calls:
+                self._dismiss()
 
     async def _wait(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
         wait = asyncio.create_task(self._outcome(tenant, action_id, seconds))
@@ -167,11 +216,17 @@ class Engine(Client):
             await ledger.stop_writing()
 
 
+def store_of(url: str | None, folder: Path) -> str | None:
+    """Equal for two users of one store. None for a store that has only one."""
+    url = url or os.environ.get("COUNTERFOIL_URL", "").strip()
+    return None if url == "memory://" else url or str(folder)
+
+
 async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
     """Until what was already due has begun, so that even a brief program performs its approvals."""
     capabilities = [drain.capability for drain in worker.drains.values()]
     now_us = await tenant.ledger.store.now_us(tenant.name)
-    while await with_due_work(tenant, capabilities, now_us):
+    while not worker.stopping and await with_due_work(tenant, capabilities, now_us):
         await asyncio.sleep(_CATCH_UP_PAUSE_SECONDS)
 
 

@@ -24,15 +24,19 @@ def is_context(parameter: Parameter) -> bool:
 def open_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
     """Without those that a `partial` has fixed: they are no model's to see, or to change."""
     fixed = getattr(function, "keywords", None) or ()
-    return {n: p for n, p in inspect.signature(function).parameters.items() if n not in fixed}
+    return {n: p for n, p in _signature(function).parameters.items() if n not in fixed}
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        raise ConfigError("it has no signature. Wrap it in a function of your own.") from None
 
 
 def resolved_signature(function: Callable[..., Any]) -> inspect.Signature:
     """With annotations evaluated, so that no framework needs the function's own globals."""
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        raise ConfigError("it has no signature. Wrap it in a function of your own.") from None
+    signature = _signature(function)
     source = inspect.unwrap(getattr(function, "func", function))
     names = getattr(source if inspect.isroutine(source) else source.__call__, "__globals__", {})
 

@@ -14,6 +14,7 @@ from .box import Toolbox
 from .engine import Engine
 from .plan import Plan
 from .stepping import SteppedEngine
+from .wrong_types import require_config, require_text
 
 Named = str | Callable[..., Any]
 
@@ -32,6 +33,11 @@ class Sandbox:
         *,
         network: bool = False,
     ) -> None:
+        if not isinstance(project, Toolbox):
+            require_config(project, "project", "a Toolbox or ")
+        require_text(tenant=tenant)
+        if not isinstance(network, int | None):
+            raise InputError(f"`network` must be True or False, not a {type(network).__name__}.")
         self._project = project
         self._tools = project if isinstance(project, Toolbox) else None
         self._tenant = tenant or (self._tools.tenant if self._tools else None)

@@ -1,10 +1,9 @@
 """One decorated function: its entry in the config, and the handlers that call it."""
 
 import inspect
+import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -16,25 +15,19 @@ from ...ledger import paths, values
 from ...ledger.config_file import config_from
 from ...ledger.errors import ConfigError, InputError, suggest
 from ...ledger.handlers import TOOL_PREFIX, Handler
+from ...ledger.units import SECOND, parse_duration
 from ..answers import Context, Failed
 from ..calling import bind, is_async
 from .arguments import Arguments
+from .factories import require_steady_dataclasses, require_steady_id
 from .loops import Loops
 from .parameters import is_context, open_parameters
+from .runs import in_run
 
 EXECUTORS = ("handler", "http", "models")
-current_run: ContextVar[str | None] = ContextVar("counterfoil_run", default=None)
 
 _VARIABLE = re.compile(r"\$(?=\{[A-Za-z_]\w*(:-[^}]*)?\})")
-
-
-@contextmanager
-def in_run(run: str | None) -> Iterator[None]:
-    token = current_run.set(run)
-    try:
-        yield
-    finally:
-        current_run.reset(token)
+_serials = itertools.count()
 
 
 class Tool:
@@ -43,16 +36,20 @@ class Tool:
         if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
             raise ConfigError("a generator has no one result to record. Return a list.")
         self.id = id_
+        self.serial = next(_serials)  # A newer definition has a higher one.
+        self.wait_seconds: float | None = None
         self.function = function
         self.arguments = Arguments(function)
         self.reference = f"{TOOL_PREFIX}{origin}:{id_}"
-        self._loops = loops
+        self.loops = loops
         self.handlers = {self.reference: self._handler(function, self._by_name(function))}
         self.entry: dict[str, Any] = {}
 
     def declare(self, options: Mapping[str, Any], folder: Path) -> None:
         """Makes its entry in `capabilities`, and checks it now, where the traceback helps."""
         options = dict(options)
+        if (wait := plain({"wait": options.pop("wait", None)})["wait"]) is not None:
+            self.wait_seconds = parse_duration(wait) / SECOND
         if taken := [key for key in EXECUTORS if key in options]:
             raise ConfigError(f"the function itself is the executor. Remove `{taken[0]}`.")
         if reconcile := options.get("reconcile"):
@@ -66,6 +63,9 @@ class Tool:
         except ConfigError as error:
             raise ConfigError(re.sub(r"capabilities\[0\][.:] ?", "", str(error))) from None
         read = [*paths.paths_in(capability.action_id), *capability.cost.values()]
+        if capability.effect != "none":
+            require_steady_dataclasses(self.arguments.core_schema)
+            require_steady_id(self.arguments.core_schema, paths.paths_in(capability.action_id))
         self._require_parameters(
             read + list(capability.approval.missing({}) if capability.approval else ())
         )
@@ -141,7 +141,7 @@ class Tool:
                 with in_run(ctx.run):
                     return await prepare(args, ctx)()
 
-            return await self._loops.run(ctx, work)
+            return await self.loops.run(ctx, work)
 
         return perform_async if is_async(function) else perform
 

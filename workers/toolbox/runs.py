@@ -1,0 +1,88 @@
+"""The run that a tool's call belongs to, and the warning for a call that may have lost it."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from ...ledger import values
+from ...ledger.errors import InputError
+from ...producers.requests import as_id
+from ...projections import runs
+from ...projections.ledger import TenantLedger
+from ...projections.paging import load_states
+from ..calling import is_async
+
+logger = logging.getLogger("counterfoil")
+
+current_run: ContextVar[str | None] = ContextVar("counterfoil_run", default=None)
+
+HOW_TO_GIVE_A_RUN = (
+    "Call it inside `with tools.run(...)`. That does not reach other threads, so give a framework "
+    "that calls tools on its own threads `tools.bind(tool, run)`."
+)
+_MAX_RUNS_ASKED = 100
+
+
+def run_name(run: object) -> str:
+    name = as_id(run, "run")
+    if problem := values.id_problem(name, "run"):
+        raise InputError(problem)
+    return name
+
+
+@contextmanager
+def in_run(run: str | None) -> Iterator[None]:
+    token = current_run.set(run)
+    try:
+        yield
+    finally:
+        current_run.reset(token)
+
+
+def bound_to(run: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with in_run(run):
+            return function(*args, **kwargs)
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        with in_run(run):
+            return await function(*args, **kwargs)
+
+    return functools.wraps(function)(call_async if is_async(function) else call)
+
+
+class LostRuns:
+    """Warns, once for each tool, of a call that has no run where runs have limits."""
+
+    def __init__(self) -> None:
+        self._open: dict[object, str] = {}
+        self._warned: set[str] = set()
+
+    @contextmanager
+    def opened(self, run: str) -> Iterator[None]:
+        self._open[key := object()] = run
+        try:
+            yield
+        finally:
+            del self._open[key]
+
+    async def notice(self, tenant: TenantLedger, tool_id: str) -> None:
+        if tool_id not in self._warned and await self._runs_have_limits(tenant):
+            self._warned.add(tool_id)
+            logger.warning(
+                "%r was called with no run, so no run's limits apply to it. %s",
+                tool_id,
+                HOW_TO_GIVE_A_RUN,
+            )
+
+    async def _runs_have_limits(self, tenant: TenantLedger) -> bool:
+        """By the config, or by `limit_run` on a run that is open on some other thread."""
+        settings = tenant.config.runs
+        if settings.limits or settings.watchdog.enforce or settings.loops.then == "refuse":
+            return True
+        names = list(self._open.copy().values())[-_MAX_RUNS_ASKED:]
+        states = await load_states(tenant, list(map(runs.subject, names))) if names else {}
+        return any(state.limits for state in states.values())

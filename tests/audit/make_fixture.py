@@ -32,6 +32,9 @@ def flaky(args, ctx):
 def accept(args):
     return Pending(id="re_1")
 
+def overrun(args):
+    return Receipt(id="dear-1", usage={"usd": 3})
+
 def find(args):
     return Receipt(id="found-1")
 """
@@ -43,6 +46,7 @@ MORE_CAPABILITIES = [
         "circuit": {"failures": 2, "cooldown": "50ms"},
     },
     {"id": "refund", "handler": "handlers:accept", "cost": {"usd": "args.amount"}},
+    {"id": "overrun", "handler": "handlers:overrun", "required_outputs": ["id"]},
     {
         "id": "lose",
         "handler": "handlers:unclear",
@@ -72,6 +76,9 @@ def act(project, client):
     client.wait_many(["send-1", "send-2", "send-3", "asked-1", "flaky-1", "lost-1", "read-1"])
     client.retry("send-3", by="ops", new_key=True)
     reaches(client, "send-3", "failed")
+    client.submit("overrun", action_id="overrun-1")
+    reaches(client, "overrun-1", "unknown")
+    client.resolve("overrun-1", "succeeded", by="ops", note="It is on the statement.")
     client.submit("read", action_id="read-2")
     client.invalidate("read")
     eventually(lambda: client.action("refund-1").pending_id)

@@ -42,7 +42,9 @@ class Body(NamedTuple):
         return content
 
     def digest(self) -> str:
-        return urlsafe_b64encode(hashlib.sha256(self.salt + self.data).digest())[:43].decode()
+        hashed = hashlib.sha256(self.salt)
+        hashed.update(self.data)  # Joining the two would copy a body of up to 25 MB.
+        return urlsafe_b64encode(hashed.digest())[:43].decode()
 
 
 def body_key(digest: str) -> str:

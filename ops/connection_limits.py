@@ -82,12 +82,15 @@ class WaitingRoom:
         """Drops older requests until `more` bytes of this sender's fit. False if they cannot."""
         large = sender.arriving_bytes + more > self.limits.ordinary_bytes
         limit = self.bytes_for_large if large else self.limits.unverified_bytes
-        while self.unverified_bytes + more > limit:
-            oldest = next((other for other in self.deadlines if other.arriving_bytes), sender)
-            if oldest is sender:
-                return False
-            oldest.drop("memory")
-        return True
+        if self.unverified_bytes + more > limit:
+            # A little more is freed than is needed, or a flood would cost a search for each read.
+            enough = limit - limit // 32 - more
+            for other in list(self.deadlines):
+                if other is sender or self.unverified_bytes <= enough:
+                    break
+                if other.arriving_bytes:
+                    other.drop("memory")
+        return self.unverified_bytes + more <= limit
 
     def drop_overdue(self, now: float) -> None:
         for sender in [sender for sender, deadline in self.deadlines.items() if deadline <= now]:

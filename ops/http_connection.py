@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import (
     RequestResponseCycle,
 )
 
-from ..ledger.errors import CounterfoilError, InputError
+from ..ledger.errors import CounterfoilError, InputError, StoreUnavailable
 from ..producers.api.messages import ON_VERIFIED
 from ..producers.api.problems import Busy, HeadersTooLarge, ProblemResponse, TooSlow
 from .connection_limits import Limits, Reason, WaitingRoom
@@ -54,6 +54,11 @@ class _StopParsing(Exception):
 
 
 class Connection(HttpToolsProtocol):
+    __slots__ = (
+        "_application", "_arriving", "_bytes_outside_body", "_dropped", "_limits", "_newest",
+        "_room", "_unanswered", "_unsent_bytes",
+    )  # fmt: skip
+
     def __init__(self, room: WaitingRoom, **uvicorns: Any) -> None:
         super().__init__(**uvicorns)
         self._room = room
@@ -172,6 +177,14 @@ class Connection(HttpToolsProtocol):
                 self._close_once_sent()
             else:
                 await self._application(scope, receive, send)
+        except asyncio.CancelledError:
+            # uvicorn cancels a request that outlasts a stop's grace, and would answer a bare 500.
+            if request.cycle and not request.cycle.response_started:
+                error = StoreUnavailable(
+                    "This server stopped before it could answer. Nothing was acknowledged. "
+                    "Try again with the same action ids."
+                )
+                await ProblemResponse(error)(scope, receive, send)
         finally:
             if request is not self._arriving:
                 request.release()
@@ -240,22 +253,23 @@ class Connection(HttpToolsProtocol):
         request.release()
         if request.cycle:
             _disconnect(request.cycle)
-        if request in self._unanswered:
+        if request in self._unanswered and self.pipeline:
+            self._abandon_last_queued()
+        elif request in self._unanswered:
             self._unanswered.pop()
-            if self.pipeline:
-                self.pipeline.popleft()
 
     def _abandon_all(self) -> None:
         """A request whose route is running keeps its bytes until that route has ended."""
         self._abandon_arriving()
-        queued = [cycle for cycle, _ in self.pipeline]
-        for request in self._unanswered:
-            if request.cycle in queued:
-                request.release()
-            if request.cycle:
-                _disconnect(request.cycle)
-        self._unanswered.clear()
-        self.pipeline.clear()
+        while self.pipeline:
+            self._abandon_last_queued()
+        if self._unanswered and (running := self._unanswered.pop().cycle):
+            _disconnect(running)
+
+    def _abandon_last_queued(self) -> None:
+        self._unanswered.pop().release()
+        scope: Any = self.pipeline.popleft()[0].scope
+        scope.clear()  # It is in a cycle with its request.
 
     def _forget_requests(self) -> None:
         """uvicorn would keep the last request's headers for as long as the connection lasts."""

@@ -4,17 +4,16 @@ import asyncio
 import errno
 import logging
 import socket
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Final
 
 import uvicorn
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
-from ..ledger.errors import InputError, StoreUnavailable
+from ..ledger.errors import InputError
 from ..producers.api import create_app
-from ..producers.api.problems import ProblemResponse
 from ..projections.ledger import Ledger
 from . import console
 from .connection_limits import Limits, WaitingRoom
@@ -55,30 +54,6 @@ def settings(app: ASGIApp, protocol: Any = "httptools") -> uvicorn.Config:
         backlog=_BACKLOG,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-
-
-def answering_when_cut_off(app: ASGIApp) -> ASGIApp:
-    """uvicorn cancels a request that outlasts a stop's grace, and would answer it a bare 500."""
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        begun = False
-
-        def noting(message: Message) -> Awaitable[None]:
-            nonlocal begun
-            begun = True
-            return send(message)
-
-        try:
-            await app(scope, receive, noting)
-        except asyncio.CancelledError:
-            if not begun:
-                error = StoreUnavailable(
-                    "This server stopped before it could answer. Nothing was acknowledged. "
-                    "Try again with the same action ids."
-                )
-                await ProblemResponse(error)(scope, receive, send)
-
-    return serve
 
 
 def url_of(listener: socket.socket) -> str:
@@ -125,8 +100,7 @@ class ApiServer(Server):
         self.app = create_app(ledger)
         console.install(self.app)
         room = WaitingRoom(limits or Limits())
-        served = answering_when_cut_off(monitored(self.app, ledger, workers, room))
-        super().__init__(served, listener, room)
+        super().__init__(monitored(self.app, ledger, workers, room), listener, room)
 
     def stop(self) -> None:
         """Requests in hand are answered first. Streams and waits end now."""

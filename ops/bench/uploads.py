@@ -53,24 +53,16 @@ class _Server:
                 raise RuntimeError(f"The server answered a genuine webhook with {status}.")
             return time.perf_counter() - began
 
+    def memory_mb(self, figure: str) -> float:
+        """`VmRSS` is the memory that it has now, and `VmHWM` its peak."""
+        (kib,) = re.findall(rf"{figure}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        return int(kib) * 1024 / _MB
+
     def stall_after(self, data: bytes) -> socket.socket:
         link = self._exits.enter_context(socket.create_connection(("127.0.0.1", self._port)))
         with suppress(ConnectionError):  # The server may drop it.
             link.sendall(data)
         return link
-
-
-def _memory_mb(pid: int, figure: str = "VmRSS") -> float:
-    with suppress(OSError):  # The process has just ended.
-        if found := re.search(rf"{figure}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
-            return int(found[1]) * 1024 / _MB
-    return 0
-
-
-def _with_children_mb(pid: int) -> float:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for path in lists for child in path.read_text().split()]
-    return sum(map(_memory_mb, [pid, *children]))
 
 
 def run(report: Report) -> None:
@@ -99,13 +91,13 @@ def _stalled(report: Report, count: int, size: int) -> None:
     upload = head.encode() + b" " * size
 
     def once(server: _Server) -> dict[str, float]:
-        before = _memory_mb(server.pid)
+        before = server.memory_mb("VmRSS")
         for _ in range(count):
             server.stall_after(upload)
         time.sleep(0.5)  # For the server to read what the kernel still holds.
         return {
             "an ordinary delivery, ms": 1_000 * server.deliver(),
-            "the server's growth, MB": _memory_mb(server.pid, "VmHWM") - before,
+            "the server's growth, MB": server.memory_mb("VmHWM") - before,
         }
 
     _rounds(report, f"{count:,} uploads that stall after {size:,} bytes", once)
@@ -132,19 +124,16 @@ def _audio(size: int) -> bytes:
 
 def _large(report: Report, kind: str, body: bytes) -> None:
     def once(server: _Server) -> dict[str, float]:
-        waits, together = [server.deliver()], [0.0]
+        waits = [server.deliver()]
         with ThreadPoolExecutor() as pool:
             large = pool.submit(server.deliver, body)
             while not large.done():
                 waits.append(server.deliver())
-                together.append(_with_children_mb(server.pid))
                 time.sleep(0.005)
-        peak = _memory_mb(server.pid, "VmHWM")
         return {
             "until it is acknowledged, ms": 1_000 * large.result(),
             "the longest wait of other webhooks, ms": 1_000 * max(waits),
-            "the server's peak, MB": peak,
-            "the peak with its child process, MB": max(peak, *together),
+            "the server's peak, MB": server.memory_mb("VmHWM"),
         }
 
     _rounds(report, f"A genuine webhook of {len(body):,} bytes of {kind}", once)

@@ -46,8 +46,11 @@ async def read_body(
         message = await receive()
         if message["type"] == "http.disconnect":
             raise InputError("The connection closed before the whole body had arrived.")
-        ended = not message.get("more_body")
-        body.write(message.pop("body", b""))
+        piece, ended = message.get("body", b""), not message.get("more_body")
+        if ended and not body.tell() and len(piece) <= limit:
+            return piece  # type: ignore[no-any-return]
+        body.write(piece)
+        del message, piece  # A stalled upload should not keep its last piece twice.
         if body.tell() > limit:
             scope["counterfoil.body_ended"] = ended
             raise _too_large(limit, named)

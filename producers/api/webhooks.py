@@ -1,6 +1,7 @@
 """The webhook route. It is plain ASGI, since FastAPI's routing costs more than storing does."""
 
 import logging
+import traceback
 from typing import Any, Final
 
 import orjson
@@ -25,6 +26,8 @@ async def serve(ledger: Ledger, route: str, scope: Scope, receive: Receive, send
     except Exception as error:
         if not isinstance(error, CounterfoilError):
             logger.exception("Could not take a webhook.")
+        # The error's frames hold the body, often in a cycle, so it would outlive the request.
+        traceback.clear_frames(error.__traceback__)
         await ProblemResponse(error)(scope, receive, send)
         return
     headers = [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]

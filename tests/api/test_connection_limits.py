@@ -1,11 +1,13 @@
 """What someone with no key can hold of a server: its memory, its connections and its time."""
 
+import gc
 import http.client
 import json
 import select
 import socket
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -72,7 +74,7 @@ class Sender:
         self.arriving_bytes, self.dropped = 0, reason
 
 
-def test_those_who_have_waited_longest_give_way_and_no_more_of_them_than_must():
+def test_those_who_have_waited_longest_give_way_until_there_is_room():
     room = WaitingRoom(Limits(unverified_bytes=100))
     idle, first, second, third, new = (Sender(room, size) for size in (0, 10, 50, 30, 5))
     assert room.make_room(new, 20)
@@ -128,6 +130,28 @@ def test_a_whole_request_counts_until_it_is_answered_even_if_its_sender_has_left
     assert "too many requests in hand" in problem(ordinary_delivery(api, 600_000), 503)
     server.redis.delete("cf:{default}:pause")
     assert holds_nothing(api) and ordinary_delivery(api, 600_000).status_code == 200
+
+
+@pytest.mark.parametrize("size", [200_000, 1_000_000])
+def test_a_refused_body_is_freed_at_once_without_the_garbage_collector(shop, size):
+    api, body = Api(shop), b"a=%" + b"a" * size
+    wrong = ("X-Hub-Signature-256: sha256=00", "X-Twilio-Signature: AA==")
+
+    def refuse_each():
+        for route in ("v1/webhooks/github", "v1/webhooks/twilio", "v1/webhooks/other", "sign-in"):
+            with api.begin(f"POST /{route}", f"Content-Length: {len(body)}", *wrong) as link:
+                link.sendall(body)
+                assert link.recv(10) == b"HTTP/1.1 4"
+            upload(api, size, f"POST /{route}").close()
+        eventually(lambda: not api.server.server_state.connections and holds_nothing(api))
+
+    refuse_each()  # The first requests fill caches.
+    api.exits.callback(gc.enable)
+    api.exits.callback(tracemalloc.stop)
+    gc.disable()
+    tracemalloc.start()
+    refuse_each()
+    eventually(lambda: all(t.size < size / 2 for t in tracemalloc.take_snapshot().traces), 5)
 
 
 def test_half_a_request_times_out_however_steadily_it_trickles(shop):

@@ -8,7 +8,7 @@ what the caller chose.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, combinations, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,7 +16,7 @@ from ..ledger import values
 from ..ledger.paths import MISSING
 from ..projections import actions
 from ..projections.action_indexes import Shelves
-from ..projections.view import View, Wants
+from ..projections.view import NotLoaded, View, Wants
 from .fingerprints import fingerprint
 from .origins import Origins, Place, differences, value_at, within, without
 
@@ -90,16 +90,39 @@ class Search(NamedTuple):
             [item.rest for item in view.latest(Shelves.alike(alike), _MAX_ALIKE)]
             for alike in self.fingerprints
         )
-        for action_id in chain(self.action_ids, own, *others):
-            action: actions.ActionState | None = view.state(actions.subject(action_id))
-            if action is None or action.status == "refused" or action.capability != self.capability:
-                continue
-            if (body := view.body(action.request)) is None:  # Erased, so only the hashes can tell.
+        ids = list(dict.fromkeys(chain(self.action_ids, own, *others)))
+        states = _read_together(view.state, map(actions.subject, ids))
+        requests = {
+            action_id: action.request
+            for action_id, action in zip(ids, states, strict=True)
+            if action and action.status != "refused" and action.capability == self.capability
+        }
+        bodies = _read_together(view.body, requests.values())
+        for action_id, body in zip(requests, bodies, strict=True):
+            if body is None:  # Erased, so only the hashes can tell.
                 if action_id in self.action_ids or action_id in own:
                     return action_id
             elif not changes(body.content(), self.args, self.origins, doubt_excuses=True):
                 return action_id
         return None
+
+
+def _read_together(read: Callable[[str], T], keys: Iterable[str]) -> list[T]:
+    """All that is not loaded is asked for at once, and not in a round trip each."""
+    found, missed = [], []
+    for key in keys:
+        try:
+            found.append(read(key))
+        except NotLoaded as miss:
+            missed.append(miss)
+
+    def want_all(wants: Wants) -> None:
+        for miss in missed:
+            miss.want(wants)
+
+    if missed:
+        raise NotLoaded(want_all)
+    return found
 
 
 def search_for(
@@ -114,7 +137,8 @@ def search_for(
         ids = [derived_id(run, capability, one) for one in earlier_args]
     # A value that was passed is left out of a fingerprint if it equalled the default of its day.
     left_out = [origins.unchosen]
-    left_out += [origins.unchosen ^ frozenset(some) for some in _subsets(origins.optional)]
+    for some in islice(_subsets(origins.optional), _MAX_SUBSETS):
+        left_out.append(origins.unchosen ^ frozenset(some))
     prints = [call_fingerprint(run, capability, without(args, places)) for places in left_out]
     return Search(capability, args, origins, ids, prints)
 

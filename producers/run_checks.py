@@ -13,6 +13,7 @@ from ..projections.run_limits import CALLS
 from ..projections.runs import RunState
 from ..projections.view import View, Wants
 from .refusals import Refusal
+from .repeats import sightings
 from .screening import Screened
 
 
@@ -44,7 +45,7 @@ def opened(
 
 def want(wants: Wants, screened: Screened, settings: RunSettings) -> None:
     if screened.fingerprint:
-        wants.counter(_sightings(screened))
+        wants.counter(sightings(screened.fingerprint))
     if screened.run_limits:
         run_limits.want(wants, screened.run, screened.run_limits)
     want_run(wants, screened.run, settings)
@@ -80,13 +81,13 @@ def check(
     if finding.verdict == "CHECKPOINT_AND_STOP" and settings.watchdog.enforce:
         return found._replace(refusal=Refusal("watchdog_stop", watchdog.advice(finding)))
     if screened.fingerprint:
-        if warning := _loop_warning(view, screened, settings):
+        if settings.loops.then != "ignore" and (warning := _loop_warning(view, screened, settings)):
             if settings.loops.then == "refuse":
                 return found._replace(refusal=Refusal("loop_detected", warning))
             found.warnings.append(warning)
             found.facts["loop"] = True
         found.facts["fingerprint"] = screened.fingerprint
-        found.counts[_sightings(screened)] = 1
+        found.counts[sightings(screened.fingerprint)] = 1
     if limits:
         used = run_limits.used(view, run_id, run, limits)
         used = {name: n + (ONE if name == CALLS else cost.get(name, 0)) for name, n in used.items()}
@@ -97,13 +98,9 @@ def check(
     return found
 
 
-def _sightings(screened: Screened) -> str:
-    return f"alike:{screened.fingerprint}"
-
-
 def _loop_warning(view: View, screened: Screened, settings: RunSettings) -> str | None:
     """The counter of all sightings guards the read of the recent ones, across processes."""
-    loops, counter = settings.loops, _sightings(screened)
+    loops, counter = settings.loops, sightings(screened.fingerprint)
     if view.fits(1, loops.repeats, counter):
         return None
     view.fits(0, view.count(counter), counter)

@@ -232,6 +232,7 @@ def test_a_dataclass_may_gain_a_field_and_change_a_default(tools, box, template)
         refund = tools.tool(names["refund"], **({"action_id": template} if template else {}))
         outputs.append(refund(7, [names["Line"]("a"), {"sku": "b"}])["output"])
     assert outputs == [0, 0]
+    assert refund(7, [{"sku": "a", "fee": 6}, {"sku": "b"}])["status"] == "refused"
 
 
 @dataclass
@@ -278,3 +279,12 @@ def test_a_generated_value_does_not_hide_a_loop(make_tools, deploy):
     look = deploy("item: WithFactories", into=tools, effect="none")
     with Sandbox(tools), tools.run("r"):
         assert [look({"sku": "a"})["status"] for _ in range(3)][1:] == ["succeeded", "refused"]
+
+
+def test_repeats_are_found_where_loops_are_ignored(make_tools, deploy):
+    tools = make_tools(runs={"loops": {"then": "ignore"}})
+    with Sandbox(tools) as box, tools.run("r"):
+        for fee in (5, 6):
+            refund = deploy(f"nonce: int, fee: int = {fee}", into=tools)
+            assert [refund(nonce)["output"] for nonce in range(1, 19)] == [*range(1, 19)]
+        assert not any(action.warnings for action in box.client.actions())

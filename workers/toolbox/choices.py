@@ -1,7 +1,7 @@
 """Tells what a caller chose from what defaults, factories and validators supplied."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, RootModel
@@ -55,11 +55,15 @@ class Choices:
             if key not in stored:
                 continue
             item, here = getattr(value, name), (*place, key)
-            default = _default_of(value, name)
-            if _was_filled(value, name, default):
+            if isinstance(value, BaseModel) and name not in value.model_fields_set:
                 self.filled.add(here)
-                if default() != item:
+                has_factory = type(value).model_fields[name].default_factory is not None
+                if has_factory and _default_of(value, name) != item:
                     self.generated.add(here)
+            elif not isinstance(value, BaseModel) and _default_of(value, name) == item:
+                # A dataclass does not record which fields it was given, but a dict shows them.
+                is_passed = not is_built_by_caller and key in given
+                (self.doubtful if is_passed else self.filled).add(here)
             elif is_built_by_caller and name in self._generated_by_validators(value):
                 self.doubtful.add(here)
                 self.generated.add(here)
@@ -82,20 +86,13 @@ def _keys(value: Any) -> dict[str, str]:
     return {name: field.serialization_alias or name for name, field in fields.items()}
 
 
-def _default_of(value: Any, name: str) -> Callable[[], Any]:
-    """It gives the field's default as of now, or a value that equals no other."""
+def _default_of(value: Any, name: str) -> Any:
+    """The field's default as of now, or a value that equals no other."""
     if fields := getattr(type(value), "__pydantic_fields__", None):
         data = {other: getattr(value, other, None) for other in fields}
-        return lambda: fields[name].get_default(call_default_factory=True, validated_data=data)
+        return fields[name].get_default(call_default_factory=True, validated_data=data)
     field = value.__dataclass_fields__[name]
-    factory: Callable[[], Any] = field.default_factory
-    return factory if callable(factory) else lambda: field.default
-
-
-def _was_filled(value: Any, name: str, default: Callable[[], Any]) -> bool:
-    if isinstance(value, BaseModel):
-        return name not in value.model_fields_set
-    return bool(default() == getattr(value, name))  # A dataclass keeps no record of it.
+    return field.default_factory() if callable(field.default_factory) else field.default
 
 
 def _is_kept(given: Any, stored: Any) -> bool:

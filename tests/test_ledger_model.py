@@ -60,6 +60,8 @@ class History:
         self.states = {}
         self.unreported = []  # Attempts whose workers may yet speak.
         self.in_doubt = set()  # Attempts that may have happened, as far as anyone has said.
+        self.on_its_way_until = {}  # For each attempt that the receiver has not answered.
+        self.amounts = {}  # Of the admitted actions.
 
     def commit(self, *commands):
         return self.run(self.tenant.run_all(commands))
@@ -81,6 +83,11 @@ class History:
         return self.random.choice(found) if found else (None, None)
 
     def cleared(self, subject):
+        """Someone's "it did not happen" has counted, which it must not while a request can land."""
+        now_us = self.run(self.tenant.read()).now_us
+        if self.states[subject].effect != "none":
+            for attempt in (attempt for attempt in self.in_doubt if attempt[0] == subject):
+                assert now_us >= self.on_its_way_until.get(attempt, 0)
         self.in_doubt = {attempt for attempt in self.in_doubt if attempt[0] != subject}
 
     def submit(self):
@@ -89,7 +96,9 @@ class History:
         screened = [
             screen(r, self.tenant.name, CONFIG, self.tenant.ledger.builds) for r in requests
         ]
-        self.run(admission.submit(self.tenant, screened, "agent"))
+        for answer in self.run(admission.submit(self.tenant, screened, "agent")):
+            if answer.status != "refused":
+                self.amounts[f"action:{answer.action_id}"] = answer.args["amount"] * 1_000_000
 
     def two_workers_dispatch(self):
         commands = [
@@ -103,6 +112,7 @@ class History:
                     assert not [a for a in self.in_doubt if a[0] == event.subject]
                 self.unreported.append((event.subject, event.data["attempt"]))
                 self.in_doubt.add(self.unreported[-1])
+                self.on_its_way_until[self.unreported[-1]] = event.data["deadline"] + 1_000
 
     def an_attempt_reports(self):
         says = self.random.choice(SAYS)
@@ -110,6 +120,8 @@ class History:
             subject, attempt = self.unreported.pop(self.random.randrange(len(self.unreported)))
             capability = CONFIG.by_id[self.states[subject].capability]
             self.commit(reports.Report(subject, capability, attempt, Evidence(says), "w1"))
+            if says == "accepted":
+                del self.on_its_way_until[subject, attempt]
             if says in ("failed", "retry"):
                 self.in_doubt.discard((subject, attempt))
 
@@ -167,7 +179,8 @@ class History:
                     s.in_attempt and s.capability == line for s in self.states.values()
                 )
         spent = sum(count for name, count in counts.items() if name.startswith("spent"))
-        assert bool(spent) == any(state.status == "succeeded" for state in self.states.values())
+        succeeded = [name for name, state in self.states.items() if state.status == "succeeded"]
+        assert spent == sum(self.amounts[name] for name in succeeded)
 
 
 @pytest.fixture

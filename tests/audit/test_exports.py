@@ -168,12 +168,13 @@ def test_an_export_under_traffic_is_sealed_whole_at_one_position(audited):
             client.submit("send", action_id=f"t{number}")
 
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(traffic)
+        submitting = pool.submit(traffic)
         try:
             found = [check(audited.export(f"e{n}")) for n in range(3)]
             assert audited.verify().problems == []
         finally:
             done.set()
+    submitting.result()  # Had the traffic died, the exports would have met no writer.
     assert all(not f.problems and f.last.checkpoint.size == f.events for f in found)
 
 

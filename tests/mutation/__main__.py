@@ -21,7 +21,7 @@ FOLDERS = ("ledger", "projections", "producers", "workers", "ops")
 
 def copy_tree(copy):
     """A folder `counterfoil` on `sys.path` is found before the installed package."""
-    for folder in (*FOLDERS, "tests"):
+    for folder in (*FOLDERS, "tests", "docs"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", copy)
     (copy / "counterfoil").mkdir()

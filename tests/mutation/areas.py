@@ -25,8 +25,12 @@ AREAS = {
         ],
         [RULES],
     ),
+    "replies": Area(
+        ["workers/http_replies.py"],
+        ["tests/rules/test_statuses.py", "tests/evidence/test_replies.py"],
+    ),
     "decisions": Area(["producers/decisions.py", "producers/revisions.py"], [RULES]),
     "admission": Area(["producers/admission.py"], [RULES]),
-    "budgets": Area(["projections/budgets.py"], [RULES]),
-    "webhooks": Area(["producers/webhooks/storing.py"], [RULES]),
+    "budgets": Area(["projections/budgets.py", "projections/spending.py"], [RULES]),
+    "deduplication": Area(["producers/repeats.py", "producers/webhooks/storing.py"], [RULES]),
 }

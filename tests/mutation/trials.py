@@ -4,6 +4,7 @@ Starting Python and collecting take seconds, and a test of a rule takes a millis
 reloads only the mutated module, and stops at the first test that fails.
 """
 
+import gc
 import importlib
 import os
 import signal
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 from _pytest.runner import runtestprotocol
 
+from mutation.areas import COMMIT_SCRIPT
 from mutation.mutants import Mutant, mutants_of
 
 _CPU_SECONDS = 20  # A mutant can loop for ever. The tests of an area take about a second.
@@ -31,6 +33,8 @@ class Trials:
         if session.testsfailed:
             raise session.Failed("The tests could not be collected.")
         tests = list(session.items)
+        if COMMIT_SCRIPT not in self._sources:  # The script is read only once in a process.
+            runtestprotocol(tests[0], False, None)  # So that no fork has to warm the libraries up.
         for path in self._sources:
             # If the tests failed with no change at all, every mutant would count as killed.
             if failed := _first_failure(Mutant(path, "", Path(path).read_text()), tests):
@@ -68,6 +72,7 @@ def _first_failure(mutant, tests):
 
 def _run(mutant, tests, progress):
     os.setpgid(0, 0)
+    gc.disable()  # A collection would copy all the memory that the fork shares.
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
     signal.alarm(_WALL_SECONDS)
     os.write(progress, b"the import\n")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from counterfoil.ledger.bodies import action_digest
 from counterfoil.ledger.units import SECOND
 from counterfoil.producers import admission
 from counterfoil.projections import people
@@ -13,7 +14,6 @@ from rules.tenant import StoryTenant
 
 DONE = (submit(), dispatch(), report("happened", receipt_id="re_1", output={"ok": 1}))
 CACHED = {"effect": "none", "cache": True}
-RULES = {"name": "pay", "version": "1", "rules": []}
 
 
 def test_an_admission_pins_the_terms_that_later_rules_need():
@@ -63,12 +63,28 @@ def test_a_refusal_says_whether_any_config_would_have_refused_it():
     assert "foregone" not in given(enabled=False).when(submit()).then("refused").event.data
 
 
-def test_a_list_gets_one_answer_for_each_request_in_order(monkeypatch):
-    monkeypatch.setattr(admission, "_STEP", 2)
-    story = given()
-    requests = [screened(story, name, about=("ana",) * (name == "c")) for name in "abacd"]
+def test_a_refusal_of_args_that_cannot_be_stored_is_digested_as_if_there_were_none():
+    result = given().when(submit(args=[]))
+    assert result.answer.digest == action_digest(result.event.body.salt, "refund", {})
+
+
+def test_an_admission_names_the_rules_that_judged_it_and_keeps_their_trace():
+    rule = {"id": "large", "priority": 1, "when": "args.amount > 5", "action": "HUMAN_REVIEW"}
+    story = given(rules=[{"rulepack": {"id": "PAY", "version": 3, "rules": [rule]}}])
+    result = story.when(submit()).then("admitted", status="awaiting_approval")
+    verdict = screened(story).rules
+    assert result.event.data["rules"] == verdict.rules != []
+    assert result.answer.rule_trace == verdict.trace != []
+
+
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_a_list_gets_one_answer_for_each_request_in_order(monkeypatch, in_steps):
+    if in_steps:
+        monkeypatch.setattr(admission, "_STEP", 2)
+    story = given(*DONE)
+    requests = [screened(story, name, about=("ana",) * (name == "c")) for name in "abrcd"]
     answers = asyncio.run(admission.submit(StoryTenant(story), requests, "agent"))
-    assert [answer.action_id for answer in answers] == list("abacd")
+    assert [answer.action_id for answer in answers] == list("abrcd")
     assert [answer.replayed for answer in answers] == [False, False, True, False, False]
     assert story.action("c").about == people.hashed(b"people", ["ana"])
 
@@ -115,6 +131,13 @@ class TestTheCache:
     def test_a_hit_counts_as_no_action_in_a_budget(self):
         story = given(*DONE, budgets=[{"id": "few", "limits": {"actions": 1}}], **CACHED)
         story.when(submit("b")).then("admitted succeeded")
+
+    def test_a_result_with_an_unknown_dependency_is_neither_kept_nor_reused(self):
+        story = given(
+            submit(), dispatch(), effect="none", cache={"dependencies": {"v": "{args.v}"}}
+        )
+        story.when(report("happened")).then("succeeded")
+        assert "cache:refund" not in story.when(submit("b")).then("admitted").decided.view.states
 
     def test_other_args_a_failure_and_a_need_for_approval_are_misses(self):
         given(*DONE, **CACHED).when(submit("b", {"amount": 9})).then("admitted")

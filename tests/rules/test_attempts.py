@@ -113,6 +113,11 @@ def test_the_last_attempt_and_one_that_says_another_would_not_help_end_the_tryin
     given(*RUNNING, effect=effect).when(report(says, final=True)).then(event, due_us=0)
 
 
+def test_an_attempt_that_was_dispatched_as_once_is_not_sent_again_whatever_was_admitted():
+    story = given(submit(), configure(effect="once"), dispatch(), effect="idempotent")
+    story.when(report("unclear")).then("unknown", due_us=0)
+
+
 @pytest.mark.parametrize(("after_us", "due_us"), [(SECOND - 1, START + SECOND - 1), (SECOND, 0)])
 def test_no_second_sending_is_planned_for_when_the_key_may_be_forgotten(after_us, due_us):
     story = given(*RUNNING, effect="idempotent", key_ttl="1s")

@@ -52,7 +52,7 @@ def test_each_decision_applies_only_in_its_own_statuses(verb, status):
         result = story.when(step).then(event)
         assert (result.event.actor, result.answer.status) == ("ana", story.action().status)
     else:
-        error = story.turns_down(step, f"is {story.action().status}.* Only a")
+        error = story.turns_down(step, rf"is {story.action().status}( \(.*\))?\. Only a")
         assert ("Find out what happened" in str(error)) == ((verb, status) == ("retry", "unknown"))
 
 
@@ -249,6 +249,11 @@ class TestResolving:
         again = (decide("retry"), dispatch(), report("unclear"), later(QUIET))
         story = given(*UNKNOWN, later(QUIET), resolve("failed"), *again)
         story.after(resolve("succeeded", by="ben")).turns_down(resolve("failed"), "is succeeded")
+
+    def test_nor_is_one_from_between_two_retries(self):
+        again = (decide("retry"), dispatch(), report("unclear"), later(QUIET))
+        story = given(*FAILED, *again, resolve("failed"), *again, resolve("failed", by="ben"))
+        story.turns_down(resolve("failed"), "is failed")
 
 
 class TestRevisions:

@@ -71,6 +71,9 @@ class TestBackfill:
         assert result.events[0].body is None  # The payload is stored already.
         story.when(webhook("happened", triggers=["u"])).then_nothing()
 
+    def test_one_that_no_longer_does_anything_is_not_stored_again(self):
+        given(webhook(held=True, triggers=["t"])).when(webhook()).then_nothing()
+
     def test_one_that_would_do_nothing_is_not_held(self):
         assert given().when(webhook(held=True)).events[0].data == FACTS
 

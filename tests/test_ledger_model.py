@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -48,6 +50,7 @@ NEXT = {
     "unknown": {"succeeded", "failed", "running", "queued"},
     "failed": {"queued"},
 }
+USD = 1_000_000
 IDS = [f"{effect}-{n}" for effect in CONFIG.by_id for n in (1, 2, 3)]
 SAYS = ["unclear", "unclear", "retry", "failed", "accepted", "happened"]
 
@@ -61,7 +64,9 @@ class History:
         self.unreported = []  # Attempts whose workers may yet speak.
         self.in_doubt = set()  # Attempts that may have happened, as far as anyone has said.
         self.on_its_way_until = {}  # For each attempt that the receiver has not answered.
+        self.retries = Counter()
         self.amounts = {}  # Of the admitted actions.
+        self.happened_after_all = set()  # Each is spent once, until its action is retried.
 
     def commit(self, *commands):
         return self.run(self.tenant.run_all(commands))
@@ -98,7 +103,7 @@ class History:
         ]
         for answer in self.run(admission.submit(self.tenant, screened, "agent")):
             if answer.status != "refused":
-                self.amounts[f"action:{answer.action_id}"] = answer.args["amount"] * 1_000_000
+                self.amounts[f"action:{answer.action_id}"] = answer.args["amount"]
 
     def two_workers_dispatch(self):
         commands = [
@@ -119,7 +124,13 @@ class History:
         if self.unreported:
             subject, attempt = self.unreported.pop(self.random.randrange(len(self.unreported)))
             capability = CONFIG.by_id[self.states[subject].capability]
-            self.commit(reports.Report(subject, capability, attempt, Evidence(says), "w1"))
+            # A millionth more than was held raises the hold, and leaves sums right to the dollar.
+            in_doubt = says == "unclear" and capability.effect != "none"
+            usage = {"usd": self.amounts[subject] * USD + 1} if in_doubt else {}
+            evidence = Evidence(says, usage=usage)
+            self.commit(reports.Report(subject, capability, attempt, evidence, "w1"))
+            if says == "happened" and self.states[subject].status in ("failed", "cancelled"):
+                self.happened_after_all.add((subject, self.retries[subject]))
             if says == "accepted":
                 del self.on_its_way_until[subject, attempt]
             if says in ("failed", "retry"):
@@ -149,8 +160,11 @@ class History:
         more = {"outcome": verb, "note": "n"} if verb in FINAL else {}
         action_id = (subject or "").removeprefix("action:")
         decision = decisions.Decision("resolve" if more else verb, action_id, "ops", **more)
+        if verb == "retry" and self.retries.total() % 2:
+            decision = replace(decision, new_key=True)
         with suppress(Conflict, NotFound):
             self.run(decisions.apply(self.tenant, decision))
+            self.retries[subject] += verb == "retry"
             if verb == "failed":
                 self.cleared(subject)
 
@@ -173,14 +187,15 @@ class History:
             kind, _, line = name.partition(":")
             if kind == "held":
                 assert count == sum(state.holds.get(line, 0) for state in self.states.values())
-                assert count + counts.get(f"spent:{line}", 0) <= 25_000_000
+                assert (count + counts.get(f"spent:{line}", 0)) // USD <= 25
             elif kind == "running":
                 assert count == sum(
                     s.in_attempt and s.capability == line for s in self.states.values()
                 )
         spent = sum(count for name, count in counts.items() if name.startswith("spent"))
         succeeded = [name for name, state in self.states.items() if state.status == "succeeded"]
-        assert spent == sum(self.amounts[name] for name in succeeded)
+        late = [name for name, _ in self.happened_after_all]
+        assert spent // USD == sum(self.amounts[name] for name in (*succeeded, *late))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ limits are enforced here, below every route, so that no route can be without the
 """
 
 import asyncio
+from itertools import chain
 from typing import Any, Final
 
 import httptools
@@ -26,6 +27,9 @@ _REQUEST: Final = "counterfoil.request"
 _MAX_HEADERS: Final = 128
 _MAX_PIPELINED: Final = 32
 _BYTES_OF_ANY_REQUEST: Final = 16 * 1024  # What its Python objects take, however short it is.
+_PARSED_HEAD_FACTOR: Final = (
+    32  # A query or a cookie of many short fields grows so much in a route.
+)
 _LINGER_SECONDS: Final = 5
 # A sender with more of its earlier answers unread gets no further one. At twice this size, uvicorn
 # would make the route wait for that sender, with no time limit.
@@ -126,15 +130,14 @@ class Connection(HttpToolsProtocol):
         self._room.begin_wait(self, self.loop.time() + self._limits.header_seconds)
 
     def on_headers_complete(self) -> None:
-        limit, request = self._limits.header_bytes, self._arriving
-        # The count may include the body's beginning, so past the limit it takes an exact sum.
-        if len(self.headers) > _MAX_HEADERS or (
-            self._bytes_outside_body > limit
-            and len(self.url) + sum(len(name) + len(text) for name, text in self.headers) > limit
-        ):
+        request = self._arriving
+        head_bytes = len(self.url) + sum(map(len, chain.from_iterable(self.headers)))
+        if head_bytes > self._limits.header_bytes or len(self.headers) > _MAX_HEADERS:
             self._refuse("headers")
         if request is None or self._dropped:
             raise _StopParsing
+        request.size += _PARSED_HEAD_FACTOR * head_bytes
+        self._room.unverified_bytes += _PARSED_HEAD_FACTOR * head_bytes
         self._bytes_outside_body = 0
         scope: dict[str, Any] = self.scope  # type: ignore[assignment]
         scope[_REQUEST], scope[ON_VERIFIED] = request, request.release

@@ -15,10 +15,10 @@ _MAX_BYTES: Final = 2**20
 _MAX_FIELDS: Final = 20
 
 
-async def read_form(request: Request, token: str) -> dict[str, str]:
+async def read_form(request: Request, token: str, max_bytes: int = _MAX_BYTES) -> dict[str, str]:
     """`token` is the cookie from which the form's own was made."""
     declared = request.headers.get("content-length")
-    body = await read_body(request.scope, request.receive, declared, _MAX_BYTES)
+    body = await read_body(request.scope, request.receive, declared, max_bytes)
     try:
         form = dict(parse_qsl(body.decode(), errors="strict", max_num_fields=_MAX_FIELDS))
     except ValueError:

@@ -17,6 +17,7 @@ from .rendering import link, redirect, render
 from .visit import COOKIE, Visit
 
 _FORM_COOKIE: Final = "counterfoil_sign_in"
+_MAX_FORM_BYTES: Final = 8 * 1024  # Anyone can send this form, and it is parsed on the event loop.
 _OWN_PAGE: Final = re.compile(r"\./[a-z]*(\?[\w%+=&.~-]*)?", re.ASCII)
 
 
@@ -47,7 +48,7 @@ async def sign_in(request: Request) -> Response:
     if request.method != "POST":
         return redirect(target)
     try:
-        given = await read_form(request, request.cookies.get(_FORM_COOKIE, ""))
+        given = await read_form(request, request.cookies.get(_FORM_COOKIE, ""), _MAX_FORM_BYTES)
         key = await authenticate(ledger, secret := given.get("key", "").strip())
         if await sessions.key_of(ledger.store, request.cookies.get(COOKIE, "")) == secret:
             return redirect(target)  # A second sign-in would outdate the forms of the first.

@@ -59,7 +59,7 @@ async def read_body(
 
 
 def _too_large(limit: int, named: str) -> TooLarge:
-    size = named or f"{limit >> 20} MiB"
+    size = named or (f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB")
     return TooLarge(f"The body is larger than the limit of {size}. Nothing was stored.")
 
 

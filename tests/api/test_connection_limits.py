@@ -1,5 +1,6 @@
 """What someone with no key can hold of a server: its memory, its connections and its time."""
 
+import asyncio
 import gc
 import http.client
 import json
@@ -20,7 +21,6 @@ from support.signing import SECRET, signed
 
 HOOK = "POST /v1/webhooks/github"
 HEALTH = b"GET /healthz HTTP/1.1\r\n\r\n"
-QUICK = Limits(header_seconds=0.3, body_seconds=0.3, idle_seconds=0.3)
 
 
 def connect(api, data=b""):
@@ -63,6 +63,22 @@ def holds_nothing(api):
     return eventually(lambda: api.server.room.unverified_bytes == 0)
 
 
+def now(api):
+    """On the clock of the server's deadlines."""
+
+    async def read():
+        return asyncio.get_running_loop().time()
+
+    return api.run(read())
+
+
+def skip_to(api, moment):
+    async def drop():
+        api.server.room.drop_overdue(moment)
+
+    api.run(drop())
+
+
 class Sender:
     def __init__(self, room, size):
         self.room, self.arriving_bytes, self.dropped = room, size, None
@@ -92,7 +108,7 @@ def test_large_requests_that_wait_to_be_read_leave_room_for_an_ordinary_one():
 
 @pytest.mark.parametrize(
     ("request_line", "count", "size"),
-    [(HOOK, 8, 1_500_000), (HOOK, 150, 30_000), ("POST /sign-in", 200, 10_000)],
+    [(HOOK, 8, 1_500_000), (HOOK, 150, 30_000), ("POST /sign-in", 200, 8_000)],
 )
 def test_stalled_uploads_stay_within_the_bound_and_an_ordinary_delivery_gets_in(
     shop, request_line, count, size
@@ -109,6 +125,12 @@ def test_stalled_uploads_stay_within_the_bound_and_an_ordinary_delivery_gets_in(
     assert holds_nothing(api)
 
 
+def test_a_long_query_counts_for_what_it_takes_once_it_is_parsed(shop):
+    api = Api(shop, Limits(unverified_bytes=4 * MIB))
+    links = [upload(api, 1, "POST /sign-in?" + "a=b&" * 5_000) for _ in range(10)]
+    assert answer(links[0]).status == 503
+
+
 def test_a_chunked_upload_that_finds_no_room_is_told_so_though_it_goes_on_sending(shop):
     api = Api(shop, Limits(unverified_bytes=4 * MIB))
     response = api.anonymous.post("/v1/webhooks/github", content=iter([b" " * MIB] * 20))
@@ -119,17 +141,24 @@ def test_a_chunked_upload_that_finds_no_room_is_told_so_though_it_goes_on_sendin
 
 
 def test_a_whole_request_counts_until_it_is_answered_even_if_its_sender_has_left(shop, server):
-    api = Api(shop, Limits(unverified_bytes=MIB))
+    api = Api(shop, Limits(unverified_bytes=100_000))
     server.redis.set("cf:{default}:pause", 1)  # As a long rebuild does.
-    body = json.dumps({"text": "x" * 600_000}).encode()
+    body = json.dumps({"text": "x" * 50_000}).encode()
     headers = [f"{name}: {value}" for name, value in signed("github", SECRET, body).items()]
     with api.begin(HOOK, f"Content-Length: {len(body)}", *headers) as link:
         link.sendall(body)
-        eventually(lambda: api.server.room.unverified_bytes > len(body))
+        room = api.server.room
+        eventually(lambda: room.unverified_bytes > len(body) and not room.deadlines)
+        api.run(asyncio.sleep(0))  # The route takes the last of the body.
     eventually(lambda: not api.server.server_state.connections)
-    assert "too many requests in hand" in problem(ordinary_delivery(api, 600_000), 503)
+    assert "too many requests in hand" in problem(ordinary_delivery(api, 50_000), 503)
     server.redis.delete("cf:{default}:pause")
-    assert holds_nothing(api) and ordinary_delivery(api, 600_000).status_code == 200
+    assert holds_nothing(api) and ordinary_delivery(api, 50_000).status_code == 200
+
+
+def test_the_sign_in_form_is_too_small_to_keep_the_server_busy(api):
+    response = api.anonymous.post("/sign-in", content=b"key=" + b"%41" * 5_000)
+    assert response.status_code == 413 and "limit of 8 KiB" in response.text
 
 
 @pytest.mark.parametrize("size", [200_000, 1_000_000])
@@ -138,7 +167,7 @@ def test_a_refused_body_is_freed_at_once_without_the_garbage_collector(shop, siz
     wrong = ("X-Hub-Signature-256: sha256=00", "X-Twilio-Signature: AA==")
 
     def refuse_each():
-        for route in ("v1/webhooks/github", "v1/webhooks/twilio", "v1/webhooks/other", "sign-in"):
+        for route in ("v1/webhooks/github", "v1/webhooks/twilio", "v1/webhooks/other"):
             with api.begin(f"POST /{route}", f"Content-Length: {len(body)}", *wrong) as link:
                 link.sendall(body)
                 assert link.recv(10) == b"HTTP/1.1 4"
@@ -155,30 +184,40 @@ def test_a_refused_body_is_freed_at_once_without_the_garbage_collector(shop, siz
 
 
 def test_half_a_request_times_out_however_steadily_it_trickles(shop):
-    api = Api(shop, QUICK)
-    form = f"{HOOK} HTTP/1.1\r\n".encode()
-    for beginning, drop in (
-        (form + b"X-Slow: ", b"a"),
-        (form + b"Content-Length: 999999\r\n\r\n", b" "),
-        (form + b"Transfer-Encoding: chunked\r\n\r\n", b"1\r\n \r\n"),
-        (b"POST /sign-in HTTP/1.1\r\nContent-Length: 9999\r\n\r\n", b"a"),
+    api = Api(shop, Limits(header_seconds=100, body_seconds=1_000))
+    start, room = f"{HOOK} HTTP/1.1\r\n".encode(), api.server.room
+    for beginning, drop, seconds in (
+        (start + b"X-Slow: ", b"a", 100),
+        (start + b"Content-Length: 999999\r\n\r\n", b" ", 1_000),
+        (start + b"Transfer-Encoding: chunked\r\n\r\n", b"1\r\n \r\n", 1_000),
+        (b"POST /sign-in HTTP/1.1\r\nContent-Length: 999\r\n\r\n", b"a", 1_000),
     ):
         link = connect(api, beginning)
-        with suppress(ConnectionError):
-            eventually(lambda: is_readable(link) or link.sendall(drop))  # noqa: B023
+        eventually(lambda: room.unverified_bytes)
+        began, held = now(api), room.unverified_bytes
+        skip_to(api, began + seconds / 2)
+        link.sendall(drop)
+        eventually(lambda held=held: room.unverified_bytes > held)
+        skip_to(api, began + seconds)
         refusal = answer(link)
         assert (refusal.status, refusal.json["code"]) == (408, "too_slow")
+        assert holds_nothing(api)
     eventually(lambda: not api.server.server_state.connections)
-    assert holds_nothing(api)
 
 
-def test_a_connection_that_sends_nothing_more_is_closed_without_another_answer(shop):
-    api = Api(shop, QUICK)
-    silent, idle, blank_lines = connect(api), connect(api, HEALTH), connect(api, HEALTH + b"\r\n")
+def test_a_new_connection_that_sends_nothing_is_closed(shop):
+    assert until_closed(connect(Api(shop, Limits(header_seconds=0.1)))) == b""
+
+
+def test_a_connection_that_has_had_its_answer_is_closed_without_another(api):
+    idle, blank_lines = connect(api, HEALTH), connect(api, HEALTH + b"\r\n")
     never_read = upload(api, 500_000, "POST /v1/actions")
-    statuses = [answer(link).status for link in (idle, blank_lines, never_read)]
-    assert statuses == [200, 200, 401]
-    assert [until_closed(link) for link in (silent, idle, blank_lines, never_read)] == [b""] * 4
+    links = (idle, blank_lines, never_read)
+    assert [answer(link).status for link in links] == [200, 200, 401]
+    skip_to(api, now(api) + 50)
+    assert until_closed(never_read) == b"" and not is_readable(idle)
+    skip_to(api, now(api) + 75)
+    assert until_closed(idle) == until_closed(blank_lines) == b""
     assert holds_nothing(api)
 
 
@@ -232,20 +271,20 @@ def test_pipelined_requests_are_answered_in_order_up_to_a_limit(api):
     assert holds_nothing(api)
 
 
-def test_a_sender_that_reads_no_answers_is_not_given_more_and_is_closed(shop):
-    api = Api(shop, QUICK)
+def test_a_sender_that_reads_no_answers_is_not_given_more_and_is_closed(api):
     link = api.exits.enter_context(socket.socket())
     link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
     api.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
     link.connect(("127.0.0.1", api.port))
     link.sendall(b"GET /openapi.json HTTP/1.1\r\n\r\n" * 30)
-    eventually(lambda: is_readable(link) and not api.server.server_state.connections)
-    assert holds_nothing(api) and not api.server.server_state.tasks
+    state = api.server.server_state
+    eventually(lambda: is_readable(link) and holds_nothing(api) and not state.tasks)
+    assert sum(each.transport.get_write_buffer_size() for each in state.connections) < 200_000
+    eventually(lambda: skip_to(api, now(api) + 75) or not state.connections)
 
 
 def test_a_signed_in_callers_wait_and_stream_outlast_every_limit(shop):
-    limits = Limits(0.3, 0.3, 0.3, unverified_bytes=MIB, waiting_connections=3)
-    api = Api(shop, limits)
+    api = Api(shop, Limits(unverified_bytes=MIB, waiting_connections=3))
     agent, approver = api.caller(), api.caller("approver")
     request = {"capability": "payout", "action_id": "a", "args": {"text": "x" * 600_000}}
     with ThreadPoolExecutor() as pool, agent.stream("GET", "/v1/events?follow=true") as stream:
@@ -253,8 +292,9 @@ def test_a_signed_in_callers_wait_and_stream_outlast_every_limit(shop):
         waiting = pool.submit(api.using(agent.key).post, "/v1/actions?wait=60", json=request)
         next(event for event in events if event["data"]["subject"] == "action:a")
         assert holds_nothing(api)
-        for link in [upload(api, 1) for _ in range(6)]:
-            until_closed(link)
+        links = [upload(api, 1) for _ in range(6)]
+        eventually(lambda: sum(map(is_readable, links)) == 3)
+        skip_to(api, now(api) + 3_600)
         assert approver.post("/v1/actions/a/deny").status_code == 200
         assert waiting.result().json()["status"] == "cancelled"
         assert next(events)["data"]["subject"] == "action:a"

@@ -31,6 +31,8 @@ AREAS = {
     ),
     "decisions": Area(["producers/decisions.py", "producers/revisions.py"], [RULES]),
     "admission": Area(["producers/admission.py"], [RULES]),
-    "budgets": Area(["projections/budgets.py", "projections/spending.py"], [RULES]),
+    "budgets": Area(
+        ["projections/budgets.py", "projections/spending.py", "projections/call_holds.py"], [RULES]
+    ),
     "deduplication": Area(["producers/repeats.py", "producers/webhooks/storing.py"], [RULES]),
 }

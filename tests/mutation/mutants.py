@@ -28,6 +28,7 @@ _SKIPPED = (
     _SENTENCE
     | m.Annotation()
     | m.Subscript(m.Name("Literal"))
+    | m.Call(m.Name("TypeVar"))
     | m.Decorator()
     | m.Assign([m.AssignTarget(m.Name("__slots__"))])
     | m.FunctionDef(m.Name("wants") | m.Name("want"))  # What these omit is loaded when it is read.

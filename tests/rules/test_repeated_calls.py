@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from counterfoil.producers.origins import CallArgs, Origins
+from counterfoil.producers.repeats import derived_id
 from rules.steps import configure, erase, submit
 from rules.story import given
 
@@ -47,6 +48,8 @@ def test_a_derived_id_is_the_same_in_every_release():
     digest = hashlib.sha256(b'["t","refund",{"amount":10}]').hexdigest()[:32]
     result = given().when(call())
     assert (result.answer.action_id, result.body["unchosen"]) == (f"refund-{digest}", [])
+    assert derived_id("t", "x" * 255, {}).rindex("-") == 200
+    assert len(result.event.data["fingerprint"]) == 16
 
 
 @pytest.mark.parametrize(
@@ -114,6 +117,12 @@ def test_an_id_from_a_template_that_reads_a_default_is_found_by_its_fingerprint(
     assert verdict(first, second, action_id="r-{args.fee}") == "repeat"
 
 
+def test_a_passed_value_that_once_equalled_its_default_does_not_hide_the_earlier_action():
+    first = call("fee", doubtful="tip", fee=1, tip=5)
+    second = call("fee", optional="tip", fee=2, tip=5)
+    assert verdict(first, second, action_id="r-{args.fee}") == "repeat"
+
+
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [
@@ -130,6 +139,12 @@ def test_a_refused_call_is_not_the_earlier_action_and_does_not_hide_it():
     story = given(call(), enabled=False).after(configure(enabled=True))
     admitted = story.when(call("fee", fee=1)).then("admitted").answer
     assert story.when(call()).then_nothing().answer.action_id == admitted.action_id
+    assert story.when(call("fee", fee=2)).then_nothing().answer.action_id == admitted.action_id
+
+
+def test_another_capabilitys_action_under_such_an_id_is_not_the_earlier_action():
+    taken = submit(derived_id("t", "refund", {"amount": 10}), capability="payout")
+    assert verdict(taken, call("fee", fee=1)) == "new"
 
 
 def test_a_call_whose_own_id_is_taken_is_answered_with_that_action():

@@ -52,6 +52,14 @@ class TestUndeclaredUsage:
         )
         assert story.count("undeclared:cap:all:usd:refund") == 0
 
+    def test_usage_that_a_raised_hold_covers_shows_nothing(self):
+        story = given(*RUNNING, used("unclear", 3, ended=False), used("happened", 3), cost={})
+        assert (usd(story), story.count("undeclared:cap:all:usd:refund")) == ((0, 3), 0)
+
+    def test_a_run_counts_it_where_no_budget_does(self):
+        story = given(submit(run="t"), dispatch(), used("happened", 3), cost={}, budgets=[])
+        assert story.count("spent:@t:usd") == 3 * USD
+
 
 class TestDoubtAndLateReceipts:
     @pytest.mark.parametrize(("dollars", "held"), [(4, 10), (10, 10), (15, 15)])
@@ -89,6 +97,11 @@ class TestDoubtAndLateReceipts:
 
 
 class TestMeteredCalls:
+    def test_a_call_that_costs_only_tokens_is_metered(self):
+        cost = {name: 10 for name in METERED["cost"] if name != "usd"}
+        story = given(submit(run="t"), dispatch(), lose_lease(), cost=cost, effect="none")
+        assert story.count("spent:@t:tokens") == 10 * USD
+
     def test_one_dimension_less_is_not_metered(self):
         cost = {name: 10 for name in METERED["cost"] if name != "turns"}
         assert usd(given(*RUNNING, lose_lease(), cost=cost, effect="none")) == (10, 0)
@@ -123,6 +136,19 @@ class TestMeteredCalls:
     ):
         story = given(*RUNNING, lose_lease(), retry={"attempts": attempts}, **METERED)
         assert usd(story.after(used(says, dollars))) == (0, spent)
+
+    def test_a_late_bill_above_the_cost_is_not_added_to_the_hold_of_an_attempt_that_never_began(
+        self,
+    ):
+        story = given(*RUNNING, used("unclear", 4, ended=False), **METERED)
+        assert usd(story.after(used("happened", 15))) == (0, 4 + 5)
+
+    def test_an_attempt_that_was_cut_short_is_charged_in_every_dimension_beside_the_late_usage(
+        self,
+    ):
+        story = given(submit(run="t"), dispatch(), used("unclear", 4, ended=False), **METERED)
+        story.after(later(SECOND), dispatch(), report("happened", attempt=1, usage={"eur": 3}))
+        assert (story.count("spent:@t:tokens"), story.count("spent:@t:eur")) == (USD, 3)
 
     def test_late_usage_in_a_dimension_with_no_cost_is_spent_in_full(self):
         story = given(submit(run="t"), dispatch(), lose_lease(), **METERED)

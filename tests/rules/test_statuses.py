@@ -62,6 +62,7 @@ def test_a_delay_is_kept_between_zero_and_an_hour(header, seconds):
 def test_a_condition_decides_a_refusal_too(key):
     evidence = judged(429 if key == "failed" else 400, '{"code": 7}', **{key: "code == 7"})
     assert (evidence.says, evidence.reason) == (key, "http_error")
+    assert f"`{key}` holds" in evidence.detail
 
 
 @pytest.mark.parametrize(
@@ -83,6 +84,14 @@ def test_a_condition_decides_a_refusal_too(key):
 def test_a_2xx_that_does_not_show_success_is_ambiguous_and_says_why(text, keys, reason, receipt):
     evidence = judged(text=text, receipt="id", **keys)
     assert (evidence.says, evidence.reason, evidence.receipt_id) == ("unclear", reason, receipt)
+
+
+def test_a_success_gets_no_receipt_id_unless_one_is_declared():
+    assert judged(text='{"id": "a"}').receipt_id == ""
+
+
+def test_only_the_field_named_status_reports_an_error_by_its_word():
+    assert judged(text='{"level": "error"}').says == "happened"
 
 
 def test_a_reply_that_is_too_large_to_read_does_not_show_that_a_field_is_absent():

@@ -27,9 +27,8 @@ _REQUEST: Final = "counterfoil.request"
 _MAX_HEADERS: Final = 128
 _MAX_PIPELINED: Final = 32
 _BYTES_OF_ANY_REQUEST: Final = 16 * 1024  # What its Python objects take, however short it is.
-_PARSED_HEAD_FACTOR: Final = (
-    32  # A query or a cookie of many short fields grows so much in a route.
-)
+# A query or a cookie of many short fields grows by this much when a route parses it.
+_PARSED_HEAD_FACTOR: Final = 32
 _LINGER_SECONDS: Final = 5
 # A sender with more of its earlier answers unread gets no further one. At twice this size, uvicorn
 # would make the route wait for that sender, with no time limit.

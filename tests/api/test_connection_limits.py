@@ -133,8 +133,9 @@ def test_a_long_query_counts_for_what_it_takes_once_it_is_parsed(shop):
 
 def test_a_chunked_upload_that_finds_no_room_is_told_so_though_it_goes_on_sending(shop):
     api = Api(shop, Limits(unverified_bytes=4 * MIB))
-    response = api.anonymous.post("/v1/webhooks/github", content=iter([b" " * MIB] * 20))
-    assert "Send it again" in problem(response, 503)
+    link = api.begin(HOOK, "Transfer-Encoding: chunked")
+    link.sendall((b"100000\r\n" + b" " * MIB + b"\r\n") * 20)
+    assert "Send it again" in answer(link).json["detail"]
     metrics = api.anonymous.get("/metrics").text
     assert 'counterfoil_http_dropped_requests_total{reason="memory"} 1.0' in metrics
     assert 'requests_total{route="/v1/webhooks/{source}",status="503"} 1.0' in metrics

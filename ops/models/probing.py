@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from ...ledger.errors import ConfigError, InputError
 from ...ledger.evidence import Evidence
 from ...ledger.models import ROUTE, Model, Routing, bearer_key
+from ...ledger.redaction import without_secrets
 from ...ledger.sections import explain
 from ...ledger.units import SECOND, local_clock
 from ...producers.model_calls import Call
@@ -75,7 +76,7 @@ async def probe(
         )
     reply = outcome.reply
     record = {
-        "endpoint": routing.endpoint,
+        "endpoint": without_secrets(routing.endpoint, ("endpoint",)),
         "request": request,
         "status": reply and reply.status,
         "reply": reply and reply.text,

@@ -1,0 +1,14 @@
+import asyncio
+from unittest.mock import Mock
+
+from counterfoil.ops.models.probing import probe
+
+TOKEN = "q7Zk2LwX9vRt4NbY8mCd3FhJ"
+
+
+def test_a_probe_does_not_print_a_secret_in_its_endpoint(monkeypatch, receiver):
+    monkeypatch.setenv("PROBE_KEY", "probe-0123456789")
+    out, settings = Mock(), {"endpoint": f"{receiver.url}/v1/{TOKEN}"}
+    asyncio.run(probe(out, settings, "PROBE_KEY", None, effort=False))
+    assert receiver.seen[0].path == f"/v1/{TOKEN}"
+    assert "/v1/[hidden]" in str(out.mock_calls) and TOKEN not in str(out.mock_calls)

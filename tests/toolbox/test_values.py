@@ -49,14 +49,15 @@ VALUES = [
 
 
 def test_a_value_reaches_the_tool_as_it_was_passed(tools, box):
-    got = []
+    got, calls = [], []
     for number, (kind, _) in enumerate(VALUES):
 
         def take(value: kind):
             got.append(value)
 
-        answer = tools.tool(take, id=f"take{number}")(VALUES[number][1])
-        assert answer["status"] == "succeeded", (kind, answer)
+        calls.append(tools.tool(take, id=f"take{number}"))
+    for call, (kind, value) in zip(calls, VALUES, strict=True):
+        assert call(value)["status"] == "succeeded", kind
     assert [(type(v), str(v)) for v in got] == [(type(v), str(v)) for _, v in VALUES]
 
 

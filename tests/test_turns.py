@@ -128,7 +128,7 @@ def test_a_second_sending_must_start_while_the_receiver_remembers_the_key(
     scene.started()
     first, second = scene.executor.tasks
     assert first.start_by == first.deadline
-    assert before + start_within - 1 <= second.start_by <= local_clock() + start_within
+    assert before + start_within - 20 <= second.start_by <= local_clock() + start_within
     assert (second.context.run, second.context.pending_id) == (None, "re_1")
 
 

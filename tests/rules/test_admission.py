@@ -47,6 +47,11 @@ def test_an_action_that_needs_approval_holds_its_cost_and_is_not_due():
     assert ("args.amount > 5" in result.answer.detail, story.count(HELD)) == (True, 10 * USD)
 
 
+def test_the_digest_that_an_approval_is_bound_to_covers_the_capability_and_the_args():
+    result = given().when(submit())
+    assert result.answer.digest == action_digest(result.event.body.salt, "refund", {"amount": 10})
+
+
 def test_equal_requests_get_digests_that_do_not_reveal_it():
     story = given(submit("a"), submit("b"))
     assert story.action("a").digest != story.action("b").digest

@@ -147,6 +147,10 @@ def test_another_capabilitys_action_under_such_an_id_is_not_the_earlier_action()
     assert verdict(taken, call("fee", fee=1)) == "new"
 
 
+def test_finding_nothing_is_not_finding_an_action_that_is_named_none():
+    assert verdict(submit("None"), call()) == "new"
+
+
 def test_a_call_whose_own_id_is_taken_is_answered_with_that_action():
     story = given(plain())
     own = story.when(plain(fee=1)).answer.action_id

@@ -136,6 +136,7 @@ class TestMeteredCalls:
     ):
         story = given(*RUNNING, lose_lease(), retry={"attempts": attempts}, **METERED)
         assert usd(story.after(used(says, dollars))) == (0, spent)
+        assert story.count("undeclared:cap:all:usd:refund") == 0
 
     def test_a_late_bill_above_the_cost_is_not_added_to_the_hold_of_an_attempt_that_never_began(
         self,

@@ -59,7 +59,7 @@ def report(name, killed, survivors):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="make mutants ARGS=", description=__doc__)
+    parser = argparse.ArgumentParser(prog="mutation", description=__doc__)
     parser.add_argument("areas", nargs="*", help=f"any of {', '.join(AREAS)}; all by default")
     names = parser.parse_args().areas or list(AREAS)
     if unknown := [name for name in names if name not in AREAS]:
@@ -69,11 +69,13 @@ def main():
         copy_tree(Path(copy))
         for name in names:
             with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-                sound.append(
-                    report(name, *process.submit(try_area, AREAS[name], Path(copy)).result())
-                )
+                killed, survivors = process.submit(try_area, AREAS[name], Path(copy)).result()
+            sound.append(report(name, killed, survivors))
     if not all(sound):
         sys.exit("Add a test for each survivor, or update tests/mutation/harmless.toml.")
 
 
-main()
+try:
+    main()
+except KeyboardInterrupt:
+    sys.exit(130)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import libcst as cst
 import libcst.matchers as m
+import pytest
 from mutmut.mutation.mutators import mutation_operators
 
 from mutation.areas import COMMIT_SCRIPT
@@ -55,7 +56,7 @@ def _listed(path, source):
     for name, change in listed.items():
         old, new = change["old"], change["new"]
         if (found := source.count(old)) != 1:
-            raise LookupError(
+            pytest.exit(
                 f"The old text of {name!r} occurs {found} times in {path}, and must occur once. "
                 "Correct it in tests/mutation/commit_lua.toml."
             )

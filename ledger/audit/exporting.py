@@ -28,7 +28,7 @@ async def export(
             raise InputError(f"{folder} is not an empty folder. Name a new one.")
         findings = Findings(log.tenant)
         is_sealed = await sealed_up_to(log, head, key_file, findings.warnings.append, progress)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        disk.make_folder(folder)
         await _write(log, folder, findings, is_sealed, progress)
     except OSError as error:
         raise InputError(f"Cannot write the export to {folder}: {error.strerror}.") from None

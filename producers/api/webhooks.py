@@ -45,7 +45,9 @@ async def _take(ledger: Ledger, route: str, scope: Scope, receive: Receive) -> t
     declared = headers.get("content-length")
     body = await read_body(scope, receive, declared, intake.MAX_BODY_BYTES, intake.MAX_BODY)
     delivery = Delivery(_url(scope, headers.get("host", "")), headers, body)
-    received = await intake.receive(ledger, source, tenant or None, delivery)
+    accepted = await intake.accept(ledger, source, tenant or None, delivery)
+    del body, delivery  # The commit copies what it stores, and should not come on top of these.
+    received = await accepted.store()
     if received.answer is not None:
         return received.answer.content_type.encode(), received.answer.body
     return b"application/json", orjson.dumps(received.outcome)

@@ -17,7 +17,7 @@ from ...projections import people, webhooks
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.rounds import Decided
 from .. import admission
-from . import reactions
+from . import contents, reactions
 from .notices import Answer, Delivery, Notice
 from .providers import PROVIDERS
 from .signatures import BadSignature
@@ -27,13 +27,23 @@ MAX_BODY: Final = "25 MB"
 MAX_BODY_BYTES: Final = 25 * 1024 * 1024  # GitHub's own cap, whichever way it counts a megabyte.
 
 _ROUTE = "/v1/webhooks/"
-_OFF_THE_LOOP_BYTES = 256 * 1024
-_MAX_DEPTH = 128  # Readers of JSON give up at some depth. A deeper payload is kept as text.
 
 
 class Received(NamedTuple):
     outcome: dict[str, Any]
     answer: Answer | None
+
+
+class Accepted(NamedTuple):
+    """A genuine delivery, ready to commit. It holds neither the request's bytes nor the payload."""
+
+    tenant: TenantLedger
+    command: StoreWebhook
+    answer: Answer | None
+
+    async def store(self) -> Received:
+        decided = await self.tenant.run(self.command)
+        return Received(outcome(self.tenant.name, self.command, decided), self.answer)
 
 
 class Prepared(NamedTuple):
@@ -43,19 +53,6 @@ class Prepared(NamedTuple):
     notice: Notice
     body: Body
     backfilled: bool
-
-
-class _PackedBody(Body):
-    """Hashed and compressed where it is made, so that the group commit does not wait for it."""
-
-    def __init__(self, *_: object) -> None:
-        self._packed, self._digest = super().pack(), super().digest()
-
-    def pack(self) -> bytes:
-        return self._packed
-
-    def digest(self) -> str:
-        return self._digest
 
 
 def source_named(config: Config, source_id: str) -> Source:
@@ -73,6 +70,12 @@ def tenant_for(source: Source, own: str) -> str:
 async def receive(
     ledger: Ledger, source_id: str, tenant: str | None, delivery: Delivery
 ) -> Received:
+    return await (await accept(ledger, source_id, tenant, delivery)).store()
+
+
+async def accept(
+    ledger: Ledger, source_id: str, tenant: str | None, delivery: Delivery
+) -> Accepted:
     """`tenant` is the route's. Until the signature holds, errors say nothing of what exists."""
     source = ledger.config.sources_by_id.get(source_id)
     if source is None or source.tenant not in (ANY_TENANT, tenant or source.tenant):
@@ -83,13 +86,12 @@ async def receive(
         name = checked_tenant(tenant) if tenant else source.tenant
     except InputError as error:
         raise NotFound(str(error)) from None
-    if len(delivery.body) > _OFF_THE_LOOP_BYTES:
+    if len(delivery.body) > contents.OFF_THE_LOOP_BYTES:
         prepared = await asyncio.to_thread(_verified, ledger.config, source, name, delivery)
     else:
         prepared = _verified(ledger.config, source, name, delivery)
     own = ledger.tenant(name)
-    command = await command_for(own, prepared, held=False)
-    return Received(outcome(name, command, await own.run(command)), prepared.notice.answer)
+    return Accepted(own, await command_for(own, prepared, held=False), prepared.notice.answer)
 
 
 def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -> Prepared:
@@ -107,7 +109,7 @@ def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -
         except BadSignature as error:
             failures.append(error)
         else:
-            return _read(source, signed, backfilled=False)
+            return Prepared(source, *contents.read(source, signed), backfilled=False)
     raise failures[0]
 
 
@@ -133,7 +135,7 @@ def backfilled(source: Source, item: Any) -> Iterator[Prepared]:
     for payload in provider.records_in(item):
         delivery = provider.backfill(payload)
         _require_within_limit(delivery)
-        yield _read(source, delivery, backfilled=True)
+        yield Prepared(source, *contents.read(source, delivery), backfilled=True)
 
 
 def _require_within_limit(delivery: Delivery) -> None:
@@ -141,29 +143,6 @@ def _require_within_limit(delivery: Delivery) -> None:
         raise InputError(
             f"The body is larger than the limit of {MAX_BODY}. Have it sent as a link."
         )
-
-
-def _read(source: Source, delivery: Delivery, *, backfilled: bool) -> Prepared:
-    notice = PROVIDERS[source.provider].read(delivery)
-    brackets = delivery.body.count(b"[") + delivery.body.count(b"{")
-    if brackets > _MAX_DEPTH and _deeper_than(_MAX_DEPTH, notice.payload):
-        content = {"text": delivery.body.decode(errors="replace")}
-    else:
-        content = {"payload": notice.payload}
-    return Prepared(source, notice, _PackedBody.of(content), backfilled)
-
-
-def _deeper_than(depth: int, value: object) -> bool:
-    level = [value]
-    for _ in range(depth):
-        inner = (
-            item.values() if type(item) is dict else item
-            for item in level
-            if type(item) in (dict, list)
-        )
-        if not (level := [child for children in inner for child in children]):  # type: ignore[attr-defined]
-            return False
-    return True
 
 
 async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -> StoreWebhook:

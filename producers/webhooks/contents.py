@@ -1,0 +1,82 @@
+"""From the bytes of a genuine delivery to its meaning and to the body that is stored."""
+
+import os
+from typing import Any, Final, Self
+
+import orjson
+
+from ...ledger import values
+from ...ledger.bodies import SALT_BYTES, Body
+from ...ledger.sources import Source
+from . import large_json
+from .notices import Delivery, Notice
+from .providers import PROVIDERS
+
+OFF_THE_LOOP_BYTES: Final = 256 * 1024  # A larger delivery is verified and read on a thread.
+
+_MAX_DEPTH: Final = 128  # Readers of JSON give up at some depth. A deeper payload is kept as text.
+
+
+class PackedBody(Body):
+    """A body that was hashed and compressed on a thread, so the group commit need not wait.
+
+    Its `data` is the stored form, since the plain form can be many times as large.
+    """
+
+    _digest: str
+
+    @classmethod
+    def of(cls, content: dict[str, Any], salt: bytes | None = None) -> Self:
+        try:
+            data = large_json.dumps(content)
+        except orjson.JSONEncodeError:  # An integer past 64 bits.
+            data = values.encode(content)
+        plain = Body(salt or os.urandom(SALT_BYTES), data)
+        packed = cls(plain.salt, plain.pack())
+        packed._digest = plain.digest()
+        return packed
+
+    def pack(self) -> bytes:
+        return self.data
+
+    def digest(self) -> str:
+        return self._digest
+
+    def content(self) -> dict[str, Any]:
+        return Body.unpack(self.data).content()
+
+
+def read(source: Source, delivery: Delivery) -> tuple[Notice, Body]:
+    notice, text = PROVIDERS[source.provider].read(delivery), delivery.body
+    is_large = len(text) > large_json.LARGE_BYTES
+    kind = PackedBody if len(text) > OFF_THE_LOOP_BYTES else Body
+    may_be_deep = is_large or text.count(b"[") + text.count(b"{") > _MAX_DEPTH
+    if may_be_deep and _deeper_than(_MAX_DEPTH, notice.payload):
+        body = kind.of({"text": text.decode(errors="replace")})
+    else:
+        body = kind.of({"payload": notice.payload})
+    if is_large and _compares_a_long_list(source, notice):
+        notice = notice._replace(payload=large_json.loaded(notice.payload))
+    return notice, body
+
+
+def _compares_a_long_list(source: Source, notice: Notice) -> bool:
+    """Paths and templates can read a long list as it is, but a condition needs an ordinary one."""
+    conditions = (reaction.when for reaction in (*source.triggers, *source.settles))
+    return any(
+        large_json.holds_long_list(when.resolved(notice.payload)) for when in conditions if when
+    )
+
+
+def _deeper_than(depth: int, value: object) -> bool:
+    """It does not look into long lists, which are never too deep."""
+    level = [value]
+    for _ in range(depth):
+        inner = (
+            item.values() if type(item) is dict else item
+            for item in level
+            if type(item) in (dict, list)
+        )
+        if not (level := [child for children in inner for child in children]):  # type: ignore[attr-defined]
+            return False
+    return True

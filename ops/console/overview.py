@@ -60,10 +60,10 @@ async def show(visit: Visit) -> Response:
 
 
 async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
-    """Workers serve every tenant, so only what they do for this one is told."""
+    """Most workers serve every tenant, so only what they do for this one is told."""
     declared = list((await config_of(tenant)).by_id)
     try:
-        live = await live_workers(tenant.ledger.store)
+        live = [w for w in await live_workers(tenant.ledger.store) if w.serves(tenant.name)]
     except StoreError:  # The queue is down, so none can take work.
         live = []
     due = [Range(Shelves.due(name), until_us=now_us) for name in declared]

@@ -86,7 +86,7 @@ async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> AsyncIt
     ):
         yield figure
     for name in declared:
-        performing = sum(name in worker.capabilities for worker in workers)
+        performing = sum(name in w.capabilities and w.serves(tenant.name) for w in workers)
         yield Figure("capability_workers", {"capability": name}, performing)
 
 

@@ -8,7 +8,7 @@ from rq import Worker
 from rq.worker_registration import REDIS_WORKER_KEYS
 
 from ...ledger.store import Store
-from ...ledger.tokens import queue_name
+from ...ledger.tokens import parse_queue_name
 
 _FIELDS = ("queues", "birth")
 
@@ -17,6 +17,10 @@ class LiveWorker(NamedTuple):
     name: str
     capabilities: list[str]
     started_at: datetime
+    only_tenant: str | None = None
+
+    def serves(self, tenant: str) -> bool:
+        return self.only_tenant in (None, tenant)
 
 
 async def live_workers(store: Store) -> list[LiveWorker]:
@@ -33,5 +37,5 @@ async def _worker(store: Store, key: str) -> LiveWorker | None:
     queues, birth = ((value or b"").decode() for value in stored)
     if not birth:
         return None
-    capabilities = [queue.removeprefix(queue_name("")) for queue in queues.split(",")]
-    return LiveWorker(name, capabilities, datetime.fromisoformat(birth))
+    capabilities, tenants = zip(*map(parse_queue_name, queues.split(",")), strict=True)
+    return LiveWorker(name, list(capabilities), datetime.fromisoformat(birth), tenants[0])

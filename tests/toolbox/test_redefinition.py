@@ -14,7 +14,7 @@ def act(n: int):
 
 
 @pytest.fixture
-def notebook(make_tools, server):
+def notebook(server, make_tools):
     names = {"__name__": "__main__"}
 
     def run_cell(version, *, new_toolbox, asks_from=100, **arguments):
@@ -65,7 +65,7 @@ def test_a_sandbox_runs_its_own_toolboxs_function(notebook):
         assert act(1)["output"] == 1
 
 
-def test_of_two_closures_the_newer_performs_only_while_it_is_at_work(make_tools, server, caplog):
+def test_of_two_closures_the_newer_performs_only_while_it_is_at_work(server, make_tools, caplog):
     def make(key, **options):
         tools = make_tools(url=server.url)
         return tools, tools.tool(lambda n: key, id="act", action_id="a-{args.n}", **options)

@@ -111,7 +111,7 @@ def test_terms_read_a_default_and_what_was_approved_is_what_runs(box, deploy, ef
     assert effects == [{"order": 7, "fee": 5}]
 
 
-def test_two_versions_that_race_have_one_effect(make_tools, server, effects):
+def test_two_versions_that_race_have_one_effect(server, make_tools, effects):
     calls = []
     for fee in (5, 6):
         tools = make_tools(url=server.url)

@@ -1,11 +1,16 @@
 """A Toolbox that is given a tenant performs that tenant's actions, and no other's."""
 
+import asyncio
 import time
 
 import pytest
 
+from counterfoil.ledger.config import Config
 from counterfoil.ledger.tokens import queue_name
+from counterfoil.ops.monitoring.figures import figures_of
+from counterfoil.ops.monitoring.presence import live_workers
 from counterfoil.producers import Client
+from counterfoil.projections.ledger import Ledger
 from counterfoil.workers import Context, Pending, Receipt, sweeper, unserved
 from support import eventually
 from support.project import reaches
@@ -17,7 +22,7 @@ def effects():
 
 
 @pytest.fixture
-def shop(make_tools, server, effects):
+def shop(server, make_tools, effects):
     """A Toolbox whose tool is a closure over one tenant's credentials."""
 
     def make(tenant, **options):
@@ -72,7 +77,7 @@ def test_work_that_only_the_shared_queue_was_told_of_is_found(shop, approved, ef
     assert effects == [("acme", "acme")]
 
 
-def test_another_tenants_actions_are_neither_looked_up_nor_cancelled(make_tools, server, approved):
+def test_another_tenants_actions_are_neither_looked_up_nor_cancelled(server, make_tools, approved):
     approved("bolt")
     asked = []
 
@@ -128,3 +133,23 @@ def test_doctor_counts_it_as_its_own_tenants_worker_only(shop, approved, project
     found = [record["detail"] for record in project.cli("doctor", "--json").records]
     (unserved,) = [detail for detail in found if "no worker has it" in detail]
     assert unserved.startswith("Tenant bolt: 1 queued for 'pay'")
+
+
+def test_metrics_count_it_as_its_own_tenants_worker_only(shop, approved, server):
+    approved("bolt")
+    shop("acme")[1](1)
+
+    async def workers_of_pay():
+        ledger = await Ledger.open(Config(), server.url)
+        try:
+            live = await live_workers(ledger.store)
+            return [
+                figure.value
+                for tenant in ("acme", "bolt")
+                async for figure in figures_of(ledger.tenant(tenant), live)
+                if figure.name == "capability_workers"
+            ]
+        finally:
+            await ledger.close()
+
+    assert asyncio.run(workers_of_pay()) == [1, 0]

@@ -50,9 +50,12 @@ class SoleAsker:
 
 
 async def note_repeats(tenant: TenantLedger, answers: Sequence[Action]) -> None:
+    await note_asked(tenant, [a.action_id for a in answers if a.replayed and not a.final])
+
+
+async def note_asked(tenant: TenantLedger, action_ids: Sequence[str]) -> None:
     """Whoever asked for these first can no longer withdraw them."""
-    repeated = [action for action in answers if action.replayed and not action.final]
-    keys = [tenant.log.keys.sole_asker(action.action_id) for action in repeated]
+    keys = [tenant.log.keys.sole_asker(action_id) for action_id in action_ids]
     for start in range(0, len(keys), _KEYS_IN_A_CALL):
         await tenant.log.connection.call("DEL", *keys[start : start + _KEYS_IN_A_CALL])
 

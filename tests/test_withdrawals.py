@@ -3,6 +3,7 @@ import asyncio
 from counterfoil.producers import AsyncClient
 from counterfoil.producers.withdrawals import SoleAsker
 from counterfoil.workers import Worker
+from support.signing import SECRET, URL, signed
 
 HANDLERS = """
 def act(args):
@@ -39,6 +40,18 @@ def test_reading_an_action_is_not_asking_for_it(project):
 def test_an_action_that_another_client_has_since_asked_for_cannot_be_withdrawn(project):
     configure(project)
     assert not withdraws(project, lambda other: other.submit("pay", {}, action_id="a"))
+
+
+def test_an_action_that_a_webhook_has_since_triggered_cannot_be_withdrawn(project):
+    def deliver(other):
+        body = b'{"event": "call_ended", "call": {"call_id": "c1"}}'
+        other.receive("calls", url=URL, headers=signed("retell", SECRET, body), body=body)
+
+    trigger = {"event": "call_ended", "capability": "pay", "action_id": "a", "args": {}}
+    source = {"id": "calls", "provider": "retell", "secrets": [SECRET], "triggers": [trigger]}
+    project.handlers(HANDLERS)
+    project.configure({"id": "pay", "handler": "handlers:act"}, sources=[source])
+    assert not withdraws(project, deliver)
 
 
 def test_a_request_that_is_refused_for_other_args_has_not_asked_for_it(project):

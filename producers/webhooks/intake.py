@@ -16,7 +16,7 @@ from ...ledger.sources import ANY_TENANT, Source
 from ...projections import people, webhooks
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.rounds import Decided
-from .. import admission
+from .. import admission, withdrawals
 from . import contents, reactions
 from .notices import Answer, Delivery, Notice
 from .providers import PROVIDERS
@@ -163,7 +163,11 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
         screened = reactions.triggered(
             source, notice, identity, tenant.name, tenant.config, tenant.ledger.builds
         )
-        submits = await admission.commands_for(tenant, list(screened), f"source:{source.id}")
+        requests = list(screened)
+        submits = await admission.commands_for(tenant, requests, f"source:{source.id}")
+        if not held:  # An id that is made from this delivery's identity is no one else's.
+            shared = [each.action_id for each in requests if identity not in each.action_id]
+            await withdrawals.note_asked(tenant, shared)
     settlements = reactions.settlements(source, notice)
     time_path = PROVIDERS[source.provider].time_path
     return StoreWebhook(

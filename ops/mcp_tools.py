@@ -1,7 +1,6 @@
 """Capabilities as MCP tools. The model can ask and can look; nothing here approves or decides."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
@@ -9,6 +8,7 @@ from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from ..ledger import values
 from ..ledger.capability import Capability
 from ..ledger.errors import ConfigError, CounterfoilError, InputError, suggest
+from ..ledger.patterns import matches_any
 from ..ledger.schemas import Schema
 from ..producers.requests import parse_request
 from ..producers.screening import Screened, screen
@@ -59,12 +59,12 @@ def to_serve(plan: Plan, only: Sequence[str]) -> list[str]:
     capabilities, builds = plan.config.capabilities, plan.builds
     usable = [c.id for c in capabilities if c.enabled and builds.of(c).state == "ready"]
     for pattern in only:
-        if not any(fnmatchcase(capability, pattern) for capability in usable):
+        if not any(matches_any(capability, [pattern]) for capability in usable):
             raise ConfigError(
                 f"No capability that is built and enabled matches {pattern!r}. "
                 "See `counterfoil capabilities`."
             )
-    return [each for each in usable if any(fnmatchcase(each, pattern) for pattern in only)]
+    return [each for each in usable if matches_any(each, only)]
 
 
 class McpTools:

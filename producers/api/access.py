@@ -12,7 +12,7 @@ from ...projections.keys import ROLES, Role, subject
 from ...projections.ledger import Ledger
 from ...projections.records import Action
 from ..api_keys import ApiKey, BadKey, authenticate
-from .messages import read_json
+from .messages import note_verified, read_json
 from .payload_privacy import without_payloads
 from .problems import Forbidden
 
@@ -33,6 +33,7 @@ class Caller:
     """One request with a good key. The tenant and the actor come from the key alone."""
 
     def __init__(self, request: Request, secret: str, key: ApiKey) -> None:
+        note_verified(request.scope)
         self.request = request
         self.actor = key.actor
         self._ledger: Ledger = request.app.state.ledger

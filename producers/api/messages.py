@@ -77,8 +77,6 @@ async def read_json(request: Request) -> Any:
 
 
 def read_query(request: Request, model: type[P]) -> P:
-    """Each route that takes a key calls this first, once the key has been checked."""
-    note_verified(request.scope)
     given: dict[str, Any] = {}
     for name, value in request.query_params.multi_items():
         field = model.model_fields.get(name)

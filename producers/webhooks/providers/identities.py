@@ -7,6 +7,7 @@ import re
 import orjson
 
 from ....ledger import values
+from .. import large_json
 from ..notices import Answer, CallFacts, Notice
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
@@ -31,7 +32,7 @@ def notice(
 def content(value: object) -> tuple[str, ...]:
     """The key of an event with no id. It ignores layout, which a backfilled record has lost."""
     try:
-        data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+        data = large_json.dumps(value, orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:  # An integer past 64 bits, or deep nesting.
         data = _flattened(value)
     return ("", hashlib.sha256(data).hexdigest())

@@ -11,6 +11,7 @@ import orjson
 
 from ....ledger.errors import InputError
 from ....ledger.paths import as_text
+from .. import large_json
 from ..notices import Delivery
 
 MAX_FORM_FIELDS = 10_000
@@ -23,6 +24,13 @@ _BAD_ESCAPE = re.compile(rb"%(?![0-9a-fA-F]{2})")
 
 
 def parse_json(body: bytes) -> Any:
+    """In a large body, a list may come as a `large_json.LongList`."""
+    if len(body) > large_json.LARGE_BYTES:
+        return large_json.parse(body, _parse_whole)
+    return _parse_whole(body)
+
+
+def _parse_whole(body: bytes) -> Any:
     # orjson rounds integers past 64 bits, so a long run of digits takes the slower, exact way.
     if _PAST_64_BITS not in body.translate(_DIGITS_AS_ZEROS):
         try:

@@ -19,6 +19,8 @@ _HEADER = "X-Twilio-Signature"
 _SETTINGS_HEADER = "X-Twilio-Webhooks-Signature-Settings"
 _ALGORITHMS = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 _BODY_HASH = "bodySHA256"
+# The signature covers the parsed fields, so anyone can have a form of this size parsed.
+_MAX_FORM_BYTES = 1024 * 1024
 _URL = re.compile(r"(https?)://([^/?#]*)([^#]*)", re.IGNORECASE)
 
 _NEVER_CONNECTED = ("busy", "no-answer", "failed", "canceled")
@@ -101,6 +103,11 @@ def _signed_fields(delivery: Delivery) -> bytes:
                 f"The body does not match the URL's {_BODY_HASH}. Pass the body as its raw bytes."
             )
         return b""
+    if len(delivery.body) > _MAX_FORM_BYTES:
+        raise BadSignature(
+            "The form is larger than the limit of 1 MiB, so its signature is not checked. "
+            "Check that the request is from Twilio."
+        )
     try:
         return b"".join(name + value for name, value in sorted(set(parse_form(delivery.body))))
     except InputError as error:

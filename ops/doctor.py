@@ -125,7 +125,8 @@ def _dimensions_of_cost(config: Config) -> dict[str, set[str]]:
 
 
 def _capability_findings(capability: Capability) -> Iterator[Finding]:
-    for name in capability.approval.missing({}) if capability.approval else ():
+    approval = capability.approval
+    for name in (*approval.missing({}), *approval.tested_for_presence) if approval else ():
         if name.partition(".")[0] not in ADMISSION_NAMES:
             yield Finding(
                 "warning",

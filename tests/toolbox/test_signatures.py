@@ -236,3 +236,12 @@ def test_what_a_partial_fixes_is_neither_logged_nor_open_to_the_model(tools, box
     assert tool(1)["output"] is tool(1, key="the model's")["output"] is True
     assert "key" not in inspect.signature(tool).parameters
     assert "a secret" not in str([tools._planned().document, *box.client.actions()])
+
+
+def test_a_tools_pattern_takes_every_letter_that_pydantic_takes(tools):
+    @tools.tool(effect="none")
+    def greet(name: Annotated[str, Field(pattern=r"^\w+$")]) -> str:
+        return name
+
+    assert greet(name="Zoë")["output"] == "Zoë"
+    assert greet(name="two words")["status"] == "refused"

@@ -1,13 +1,16 @@
 """A function's parameters as JSON: their schema, and the way from a call to args and back."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from inspect import Parameter
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_jsonable_python
+from pydantic_core.core_schema import StringSchema
 
 from ...ledger import values
 from ...ledger.errors import InputError, describe
@@ -18,6 +21,19 @@ from .parameters import is_context, require_json, require_json_result, resolved_
 
 _MAX_PROBLEMS = 5
 _ABSENT = object()
+
+
+class _PydanticPatterns(GenerateJsonSchema):
+    """In a JSON Schema `\\w` is ASCII, and to pydantic it is any letter. A tool means the latter.
+
+    JavaScript has no `(?u)`, so admission reads a pattern that starts with it as pydantic does.
+    """
+
+    def str_schema(self, schema: StringSchema) -> JsonSchemaValue:
+        written = super().str_schema(schema)
+        if re.search(r"\\[wWdDbB]", written.get("pattern", "")):
+            written["pattern"] = f"(?u){written['pattern']}"
+        return written
 
 
 class Arguments:
@@ -36,7 +52,7 @@ class Arguments:
         is_open = len(visible) > len(self._named)
         settings = ConfigDict(extra="allow" if is_open else "forbid")
         self._model: type[BaseModel] = create_model("Args", __config__=settings, **fields)
-        self.schema = self._model.model_json_schema()
+        self.schema = self._model.model_json_schema(schema_generator=_PydanticPatterns)
         del self.schema["title"]
         self.core_schema = dict(self._model.__pydantic_core_schema__)
         returns = signature.return_annotation

@@ -19,6 +19,8 @@ def load_config(
     """The named config, else `COUNTERFOIL_CONFIG`, else `./counterfoil.yaml`, else an empty one."""
     if isinstance(file, Config):
         return file
+    if not isinstance(file, str | os.PathLike | None):
+        raise ConfigError("`config` must be the path of a config file, such as counterfoil.yaml.")
     named = file or os.environ.get("COUNTERFOIL_CONFIG", "").strip()
     path = Path(named or DEFAULT_NAME)
     if not path.exists():

@@ -25,6 +25,7 @@ class Witness(NamedTuple):
     actor: str
     as_of_us: int  # When the webhook arrived, the look-up began, or the operator decided.
     occurred_us: int | None = None  # When a webhook says that it occurred, if it does.
+    receipt_id: str = ""  # The receiver's id for what a webhook is about, if it gives one.
     attempt: int | None = None  # The latest attempt when the look-up began.
     handler_at_work: bool = False  # Whether that attempt's handler was still running then.
 
@@ -64,7 +65,10 @@ def _against_a_denial(action: ActionState, witness: Witness) -> Disregarded | No
         attempted = action.attempts > action.attempts_before_retry
         skew_us = _SKEW_US if action.attempts == 1 else action.dispatched_us % SECOND
         follows = attempted and _follows(witness, action.dispatched_us, skew_us)
-        return None if follows else Disregarded()
+        # After a retry, the receiver can hold two requests for one action, each with its own id.
+        ids = {witness.receipt_id, action.receipt_id} - {""}
+        about_another = action.attempts_before_retry and len(ids) > 1
+        return None if follows and not about_another else Disregarded()
     if not action.unsettled_us or witness.handler_at_work:
         return Disregarded()
     if witness.attempt not in (None, action.attempts):

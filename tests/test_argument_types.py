@@ -78,7 +78,7 @@ def test_the_error_names_the_argument(configured):
 
 @pytest.mark.parametrize(
     ("kind", "key"),
-    [(Client, "url"), (Client, "actor"), (Worker, "url")],
+    [(Client, "config"), (Client, "url"), (Client, "actor"), (Worker, "config"), (Worker, "url")],
 )
 def test_a_constructor_names_an_argument_of_the_wrong_type(configured, kind, key):
     given = {"config": configured.config, "url": configured.url, key: {"a": 1}}

@@ -24,6 +24,7 @@ class Settlement(NamedTuple):
     action_id: str
     capability: str
     evidence: Evidence
+    receipt_id: str = ""  # The receiver's id for what the webhook is about.
 
 
 def people_in(source: Source, payload: Any) -> tuple[str, ...]:
@@ -60,19 +61,20 @@ def settlements(source: Source, notice: Notice) -> list[Settlement]:
             except paths.Unresolved:
                 continue  # Such as a refund that someone made by hand.
             if not values.id_problem(action_id, "action_id"):
-                settlement = Settlement(action_id, settle.capability, _evidence(settle, notice))
+                settlement = _settlement(action_id, settle, notice)
                 found.setdefault((action_id, settle.capability), settlement)
     return list(found.values())
 
 
-def _evidence(settle: Settle, notice: Notice) -> Evidence:
-    if settle.outcome == "failed":
-        return Evidence(
-            "failed", "webhook_failed", f"A {notice.event} webhook says that it failed."
-        )
+def _settlement(action_id: str, settle: Settle, notice: Notice) -> Settlement:
     receipt = paths.look_up(settle.receipt, notice.payload) if settle.receipt else None
     text = str(receipt) if type(receipt) in (str, int) else ""
-    return Evidence("happened", receipt_id=values.storable(text, values.MAX_ID_CHARS))
+    receipt_id = values.storable(text, values.MAX_ID_CHARS)
+    evidence = Evidence("happened", receipt_id=receipt_id)
+    if settle.outcome == "failed":
+        detail = f"A {notice.event} webhook says that it failed."
+        evidence = Evidence("failed", "webhook_failed", detail)
+    return Settlement(action_id, settle.capability, evidence, receipt_id)
 
 
 def triggered(

@@ -81,7 +81,8 @@ class StoreWebhook:
         action: ActionState | None = view.state(subject)
         if action is None or action.capability != settlement.capability:
             return []
-        witness = Witness("webhook", f"source:{self.source}", received_us, self.occurred_us)
+        actor = f"source:{self.source}"
+        witness = Witness("webhook", actor, received_us, self.occurred_us, settlement.receipt_id)
         event = weigh(subject, action, settlement.evidence, witness, view.now_us)
         if not isinstance(event, Draft):
             return []

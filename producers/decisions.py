@@ -72,15 +72,16 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
     """The action afterwards. Raises Conflict, saying who decided what, if it does not apply."""
     decision = _checked(decision)
     config = await config_of(tenant)
-    try:
-        before, events = await _run(tenant, decision, config)
-    except _TooEarly as early:
-        if early.wait_us > _WORTH_WAITING_US:
-            raise Conflict(str(early)) from None
-        await asyncio.sleep(early.wait_us / SECOND)
-        if decision.if_revision is None:  # What the person knew, they knew before the wait.
-            decision = replace(decision, if_revision=early.revision)
-        before, events = await _run(tenant, decision, config)
+    while True:
+        try:
+            before, events = await _run(tenant, decision, config)
+            break
+        except _TooEarly as early:  # It can come twice, since a timer may fire a little early.
+            if early.wait_us > _WORTH_WAITING_US:
+                raise Conflict(str(early)) from None
+            await asyncio.sleep(early.wait_us / SECOND)
+            if decision.if_revision is None:  # What the person knew, they knew before the wait.
+                decision = replace(decision, if_revision=early.revision)
     if events and events[0].data.get("reason") == "expired":
         raise Conflict(f"Action {decision.action_id!r} had expired, and is now cancelled.")
     action = await get_action(tenant, decision.action_id)

@@ -1,5 +1,6 @@
 """A person's decisions: when they count, which state they are about, and what a repeat does."""
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -50,7 +51,11 @@ def test_it_did_not_happen_is_turned_down_while_the_request_could_still_land(
     assert client.resolve("a", "succeeded", note="There it is.").status == "succeeded"
 
 
-def test_a_resolve_that_comes_just_too_early_waits_until_the_grace_is_over(project, receiver):
+def test_a_resolve_that_comes_just_too_early_waits_until_the_grace_is_over(
+    project, receiver, monkeypatch
+):
+    hasty_timer = SimpleNamespace(sleep=lambda seconds: asyncio.sleep(seconds * 0.9))
+    monkeypatch.setattr(decisions, "asyncio", hasty_timer)
     client = paying(project, receiver, Reply(504), **BRIEF)
     reaches(client, "a", "unknown")
     assert client.resolve("a", "failed", note="Not there.").status == "failed"

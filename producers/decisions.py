@@ -2,6 +2,7 @@
 
 import asyncio
 import getpass
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -27,10 +28,11 @@ Verb = Literal["approve", "deny", "cancel", "retry", "resolve"]
 
 _MAX_NOTE_CHARS = 10_000
 _WORTH_WAITING_US = 3 * SECOND
+_MAX_WAITS = 8  # The store's clock stands still for a while if its machine's was set back.
 _MAX_READINGS = 50
 _TEXTS = ("action_id", "by", "note", "digest", "outcome", "receipt")
 # The reasons of a failure that the receiver itself reported, and may have stored under the key.
-_RECEIVER_SAID_NO = ("http_error", "reply_reports_error", "webhook_failed")
+_RECEIVER_SAID_NO = ("http_error", "webhook_failed")
 _TRY_A_NEW_KEY = (
     "It goes out again under the same idempotency key, and some receivers answer a key with its "
     "first error for good. If the same error comes back, retry with a new key (--new-key)."
@@ -72,12 +74,12 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
     """The action afterwards. Raises Conflict, saying who decided what, if it does not apply."""
     decision = _checked(decision)
     config = await config_of(tenant)
-    while True:
+    for waits in itertools.count():
         try:
             before, events = await _run(tenant, decision, config)
             break
         except _TooEarly as early:  # It can come twice, since a timer may fire a little early.
-            if early.wait_us > _WORTH_WAITING_US:
+            if early.wait_us > _WORTH_WAITING_US or waits == _MAX_WAITS:
                 raise Conflict(str(early)) from None
             await asyncio.sleep(early.wait_us / SECOND)
             if decision.if_revision is None:  # What the person knew, they knew before the wait.

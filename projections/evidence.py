@@ -65,9 +65,9 @@ def _against_a_denial(action: ActionState, witness: Witness) -> Disregarded | No
         attempted = action.attempts > action.attempts_before_retry
         skew_us = _SKEW_US if action.attempts == 1 else action.dispatched_us % SECOND
         follows = attempted and _follows(witness, action.dispatched_us, skew_us)
-        # After a retry, the receiver can hold two requests for one action, each with its own id.
+        # After a second attempt, the receiver can hold two requests, each with its own id.
         ids = {witness.receipt_id, action.receipt_id} - {""}
-        about_another = action.attempts_before_retry and len(ids) > 1
+        about_another = action.attempts > 1 and len(ids) > 1
         return None if follows and not about_another else Disregarded()
     if not action.unsettled_us or witness.handler_at_work:
         return Disregarded()

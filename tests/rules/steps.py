@@ -115,7 +115,11 @@ def webhook(says=None, name="e1", settles=("r",), triggers=(), **more):
             Body.of({"payload": {"id": name}}),
             more.get("call"),
             more.get("occurred"),
-            [Settlement(action_id, capability, said) for action_id in settles if says],
+            [
+                Settlement(action_id, capability, said, said.receipt_id)
+                for action_id in settles
+                if says
+            ],
             [
                 Submit(screened(story, action_id), TENANT, story.config, "source:shop", b"")
                 for action_id in triggers

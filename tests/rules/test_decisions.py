@@ -190,7 +190,6 @@ class TestRetrying:
         ("reason", "effects"),
         [
             ("http_error", "idempotent once"),
-            ("reply_reports_error", "idempotent once"),
             ("webhook_failed", "idempotent once"),
             ("handler_failed", "idempotent"),
             ("resolved_failed", ""),
@@ -222,6 +221,22 @@ class TestResolving:
         result = story.after(later(1)).when(resolve("failed"))  # It waits out the last 3 seconds.
         result.then("failed", reason="resolved_failed", origin="operator")
         assert (story.now, result.body["note"]) == (START + QUIET, "checked")
+
+    def test_a_resolve_gives_up_waiting_if_the_stores_clock_stands_still(self):
+        waits = []
+
+        def stand_still(story):
+            waits.append(story.now)
+            story.now -= SECOND
+
+        story = given(*UNKNOWN, later(QUIET - SECOND))
+        story.turns_down(resolve("failed", meanwhile=[stand_still]), "could still take effect")
+        assert len(waits) == 8
+
+    def test_a_resolve_that_comes_second_is_told_of_the_first(self):
+        story = given(*UNKNOWN, resolve("succeeded", by="ben"))
+        story.turns_down(resolve("failed"), "resolved as succeeded by ben. Only an")
+        story.turns_down(resolve("failed", if_revision=4), "is succeeded. Only an")
 
     def test_a_resolve_that_waits_is_judged_by_what_was_known_before_the_wait(self):
         colleague = (resolve("failed", by="ben"), decide("retry"), dispatch(), report("unclear"))

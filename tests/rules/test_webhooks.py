@@ -4,7 +4,7 @@ import pytest
 
 from counterfoil.ledger.units import SECOND
 from counterfoil.producers.webhooks.notices import CallFacts
-from rules.steps import decide, dispatch, later, report, submit, webhook
+from rules.steps import decide, dispatch, later, look_up, report, submit, webhook
 from rules.story import HELD, START, USD, given
 
 RUNNING = (submit(), dispatch())
@@ -110,6 +110,21 @@ class TestSettling:
     def test_a_receipt_may_be_from_any_attempt(self):
         story = given(*RUNNING, report("retry"), later(60 * SECOND), dispatch())
         story.when(webhook("happened", occurred=START)).then(f"{RECEIVED} succeeded")
+
+    @pytest.mark.parametrize(
+        "again", [(look_up("failed"), decide("retry")), (look_up("retry"), later(SECOND))]
+    )
+    @pytest.mark.parametrize(("about", "event"), [("p_1", ""), ("p_2", "failed"), ("", "failed")])
+    def test_the_failure_of_an_earlier_request_does_not_fail_the_one_that_is_pending(
+        self, again, about, event
+    ):
+        story = given(*RUNNING, report("accepted", receipt_id="p_1"), *again, dispatch())
+        story.after(report("accepted", receipt_id="p_2"))
+        story.when(webhook("failed", receipt_id=about)).then(f"{RECEIVED} {event}")
+
+    def test_with_only_one_request_a_failure_counts_whatever_id_it_gives(self):
+        story = given(*RUNNING, report("accepted", receipt_id="p_1"))
+        story.when(webhook("failed", receipt_id="evt_9")).then(f"{RECEIVED} failed")
 
     def test_an_earlier_failure_does_not_fail_a_retry_that_has_not_started(self):
         given(*FAILED, decide("retry")).when(webhook("failed")).then(RECEIVED)

@@ -1,10 +1,11 @@
 """What the caller did not choose is no part of a request's identity."""
 
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -246,10 +247,16 @@ class Dated:
     on: date = field(default_factory=date.today)
 
 
+@dataclass
+class ToTheSecond:
+    at: int = field(default_factory=lambda: int(time.time()))
+
+
 @pytest.mark.parametrize(
     ("kind", "template", "cause"),
     [
         ("list[Keyed] | None", None, "Keyed.key gets a new value .* Make Keyed a pydantic model"),
+        ("ToTheSecond", None, "ToTheSecond.at gets a new value"),
         ("Dated", None, "Dated.on gets a new value"),
         ("WithFactories", "{args.item.key}", "made from args.item.key.* Make that field required"),
         ("list[WithFactories] | None", "{args.item.0.madeAt}", "made from args.item.0.madeAt"),
@@ -288,3 +295,113 @@ def test_repeats_are_found_where_loops_are_ignored(make_tools, deploy):
             refund = deploy(f"nonce: int, fee: int = {fee}", into=tools)
             assert [refund(nonce)["output"] for nonce in range(1, 19)] == [*range(1, 19)]
         assert not any(action.warnings for action in box.client.actions())
+
+
+class Freeze(BaseModel):
+    account: str
+    kind: Literal["freeze"] = "freeze"
+    code: Literal[1] = 1
+
+
+class Close(BaseModel):
+    account: str
+    kind: Literal["close"] = "close"
+    code: Literal[2] = 2
+
+
+@dataclass
+class Lock:
+    account: str
+    kind: Literal["lock"] = "lock"
+
+
+@dataclass
+class Unlock:
+    account: str
+    kind: Literal["unlock"] = "unlock"
+
+
+class Terms(BaseModel):
+    amount: int = 0
+    key: str = Field(default_factory=new_id)
+
+
+class Payout(BaseModel):
+    currency: str = "usd"
+    note: str | None = None
+    payees: list[str] = Field(default_factory=list)
+    labels: dict[str, str] = {}
+
+
+class InEuros(Payout):
+    currency: str = "eur"
+
+
+class WithTerms(BaseModel):
+    terms: Terms = Field(default_factory=Terms)
+
+
+class WithKeys(BaseModel):
+    keys: list[str] = Field(default_factory=lambda: [new_id()])
+
+
+def changed(model, change):
+    change(model)
+    return model
+
+
+TAGGED = "Annotated[Freeze | Close, Field(discriminator='kind')]"
+OTHER_REQUESTS = {
+    "a tagged union": (TAGGED, lambda: Freeze(account="1"), lambda: Close(account="1")),
+    "a union": ("Freeze | Close", lambda: Freeze(account="1"), lambda: Close(account="1")),
+    "dataclasses": ("Lock | Unlock", lambda: Lock("1"), lambda: Unlock("1")),
+    "dicts for dataclasses": (
+        "list[Lock | Unlock]",
+        lambda: [{"account": "1", "kind": "lock"}],
+        lambda: [{"account": "1", "kind": "unlock"}],
+    ),
+    "a subclass": ("Payout", Payout, InEuros),
+    "a null that was set": ("Payout", Payout, lambda: Payout(note=None)),
+    "a list changed in place": (
+        "Payout",
+        lambda: changed(Payout(), lambda payout: payout.payees.append("ana")),
+        lambda: changed(Payout(), lambda payout: payout.payees.append("ben")),
+    ),
+    "a dict changed in place": (
+        "Payout",
+        Payout,
+        lambda: changed(Payout(), lambda payout: payout.labels.update(to="ben")),
+    ),
+    "a model changed in place": (
+        "WithTerms",
+        lambda: changed(WithTerms(), lambda it: setattr(it.terms, "amount", 5)),
+        lambda: changed(WithTerms(), lambda it: setattr(it.terms, "amount", 9)),
+    ),
+}
+
+
+@BY_TEMPLATE_OR_RUN
+@pytest.mark.parametrize("case", OTHER_REQUESTS)
+def test_a_choice_of_class_or_a_default_changed_in_place_makes_another_request(
+    box, deploy, effects, template, case
+):
+    kind, one, other = OTHER_REQUESTS[case]
+    refund = deploy(f"order: int, item: {kind}", action_id=template)
+    for order, (first, second) in enumerate([(one, other), (other, one)]):
+        effects.clear()
+        outputs = [refund(order, make())["output"] for make in (first, second, first, second)]
+        assert outputs == ([1, None, 1, None] if template else [1, 2, 1, 2])
+
+
+def test_a_generated_list_that_may_have_been_changed_is_never_reported_as_done(box, deploy):
+    refund = deploy("item: WithKeys")
+    items = [WithKeys(), changed(WithKeys(), lambda it: it.keys.append("another"))]
+    assert [refund(item)["status"] for item in items] == ["succeeded", "refused"]
+
+
+@BY_TEMPLATE_OR_RUN
+def test_a_nested_default_that_is_spelled_out_is_the_same_request(box, deploy, effects, template):
+    refund = deploy("order: int, item: Payout", action_id=template)
+    spellings = [Payout(), Payout(currency="usd"), {"currency": "usd", "payees": []}]
+    assert [refund(1, item)["output"] for item in spellings] == [1, 1, 1]
+    assert [refund(2, item)["output"] for item in spellings[::-1]] == [2, 2, 2]

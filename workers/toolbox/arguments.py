@@ -14,7 +14,15 @@ from pydantic_core.core_schema import StringSchema
 
 from ...ledger import values
 from ...ledger.errors import InputError, describe
-from ...producers.origins import CallArgs, Origins, Place, origins_of, value_at, with_values
+from ...producers.origins import (
+    CallArgs,
+    Origins,
+    Place,
+    origins_of,
+    value_at,
+    with_values,
+    without,
+)
 from .choices import Choices, copied
 from .json_form import as_json, dump, loses, same
 from .parameters import is_context, require_json, require_json_result, resolved_signature
@@ -122,6 +130,13 @@ class Arguments:
             return {}
         return {p: text for p, text in decimals.items() if not isinstance(value_at(got, p), str)}
 
+    def _are_implied(self, args: dict[str, Any], places: set[Place]) -> bool:
+        try:
+            implied, _ = as_json(self._read_back(without(args, places)), exclude_unset=False)
+        except (ValidationError, InputError):
+            return False
+        return all(value_at(implied, place) == value_at(args, place) for place in places)
+
     def _with_origins(
         self,
         given: dict[str, Any],
@@ -143,6 +158,7 @@ class Arguments:
                 if same(value, _declared(parameter)[1]):
                     choices.doubtful.add((name,))
             choices.walk(given[name], value, args[name], (name,))
+        choices.keep_what_picks_a_class(lambda places: self._are_implied(args, places))
         choices.compare(given, args, again)
         # The order of a set of texts differs from one process to the next.
         lists = {place: value_at(args, place) for place in choices.unordered}

@@ -1,7 +1,7 @@
 """Tells what a caller chose from what defaults, factories and validators supplied."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, RootModel
@@ -9,6 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from ...ledger.paths import MISSING
 from ...producers.origins import Place, differences, value_at, within
+
+_CAN_CHANGE_IN_PLACE = (list, dict, set, tuple)  # A tuple may hold a list.
 
 
 class Choices:
@@ -19,6 +21,7 @@ class Choices:
         self.doubtful: set[Place] = set()
         self.generated: set[Place] = set()
         self.unordered: set[Place] = set()  # Lists that were passed as sets.
+        self._defaults: set[Place] = set()  # Fields that hold their own class's default.
         self._probed: dict[type, set[str]] = {}
 
     def compare(self, given: dict[str, Any], args: dict[str, Any], again: dict[str, Any]) -> None:
@@ -30,6 +33,22 @@ class Choices:
             else:
                 self.doubtful.add(place)
             self.generated.add(place)
+
+    def keep_what_picks_a_class(self, follow: Callable[[set[Place]], bool]) -> None:
+        """To pass `Close()` for `Freeze | Close` is a choice, though its tag is only a default.
+
+        `follow` says whether the values at some places would be the same if they were left out.
+        A default that does not follow from the rest of the args counts as chosen.
+        """
+        if not self._defaults or follow(self._defaults):
+            return
+        implied: set[Place] = set()
+        for name in sorted({str(place[-1]) for place in self._defaults}):
+            places = {place for place in self._defaults if place[-1] == name}
+            if follow(implied | places):
+                implied |= places
+        self.filled -= self._defaults - implied
+        self.doubtful -= self._defaults - implied
 
     def walk(self, given: Any, value: Any, stored: Any, place: Place) -> None:
         if isinstance(value, RootModel):
@@ -55,21 +74,39 @@ class Choices:
             if key not in stored:
                 continue
             item, here = getattr(value, name), (*place, key)
-            if isinstance(value, BaseModel) and name not in value.model_fields_set:
-                self.filled.add(here)
-                has_factory = type(value).model_fields[name].default_factory is not None
-                if has_factory and _default_of(value, name) != item:
-                    self.generated.add(here)
-            elif not isinstance(value, BaseModel) and _default_of(value, name) == item:
+            is_model = isinstance(value, BaseModel)
+            is_unset = is_model and name not in value.model_fields_set
+            # A null that a model was given can mean "clear it", which leaving it out does not.
+            is_null_given = is_model and not is_unset and item is None
+            if not is_null_given and _default_of(value, name) == item:
                 # A dataclass does not record which fields it was given, but a dict shows them.
-                is_passed = not is_built_by_caller and key in given
+                is_passed = not is_unset if is_model else not is_built_by_caller and key in given
                 (self.doubtful if is_passed else self.filled).add(here)
+                self._defaults.add(here)
+            elif is_unset:
+                self._walk_unset(value, name, stored[key], here, is_built_by_caller)
             elif is_built_by_caller and name in self._generated_by_validators(value):
                 self.doubtful.add(here)
                 self.generated.add(here)
             else:
                 passed = item if is_built_by_caller else given.get(key, given.get(name, item))
                 self.walk(passed, item, stored[key], here)
+
+    def _walk_unset(
+        self, model: BaseModel, name: str, stored: Any, place: Place, is_built_by_caller: bool
+    ) -> None:
+        """A field that was never set, and yet differs from its default."""
+        item = getattr(model, name)
+        is_record = isinstance(item, BaseModel) or dataclasses.is_dataclass(item)
+        if not (is_built_by_caller and (is_record or isinstance(item, _CAN_CHANGE_IN_PLACE))):
+            self.filled.add(place)
+            if type(model).model_fields[name].default_factory is not None:
+                self.generated.add(place)
+        elif is_record or _default_of(model, name) == _default_of(model, name):
+            self.walk(item, item, stored, place)  # The caller changed it, as by `append`.
+        else:  # It is generated, and the caller may have changed it as well.
+            self.doubtful.add(place)
+            self.generated.add(place)
 
     def _generated_by_validators(self, value: Any) -> set[str]:
         """The fields that its class makes up if they are left out. An instance cannot say more."""

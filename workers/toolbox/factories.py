@@ -11,6 +11,8 @@ from ...producers.origins import generated_id
 
 _Schema = dict[str, Any]  # A part of pydantic's core schema of the args.
 _CLOCK_TICK_SECONDS = 0.002
+# A factory that rounds the time gives equal values a tick apart, so it is known by what it calls.
+_CLOCKS = frozenset({"time", "time_ns", "strftime", "ctime", "now", "utcnow", "today"})
 
 
 def require_steady_dataclasses(schema: _Schema) -> None:
@@ -82,6 +84,8 @@ def _is_generated(field: _Schema) -> bool:
     factory: Callable[[], Any] | None = field.get("default_factory")
     if factory is None or factory in (list, dict, set, tuple):
         return False
+    if _CLOCKS.intersection(getattr(getattr(factory, "__code__", None), "co_names", ())):
+        return True
     try:
         first = factory()
         time.sleep(_CLOCK_TICK_SECONDS)

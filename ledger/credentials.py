@@ -37,6 +37,7 @@ class Credentials:
     ) -> None:
         self._environment = environment
         self._revision = environment.dotenv.revision
+        self._at_load = dict(environment.dotenv.values)
         self._holders = list(_holders(section, written, at))
 
     def renew(self) -> None:
@@ -72,6 +73,10 @@ class Credentials:
             # Or one receiver's key could go to another, or a running test could go live.
             if _origin(filled[key]) != _origin(getattr(section, key)):
                 raise Misplaced((key,), f"Its {key} now names another host, which takes a restart.")
+        for key in filled.keys() - {"secrets"}:  # An empty key would fail every request for good.
+            for name in variables_in(written[key]):
+                if self._at_load.get(name) and self._environment.look_up(name) == "":
+                    raise Misplaced((key,), f"${{{name}}} is empty. Give it a value.")
         return {
             key: _adapter(type(section), key).validate_python(filled[key])
             for key in filled.keys() & _CARRY_CREDENTIALS

@@ -58,13 +58,13 @@ class Environment:
             self._remember(secret.text, secret.shown, certain=secret.certain)
         return filled
 
-    def _look_up(self, name: str) -> str | None:
+    def look_up(self, name: str) -> str | None:
         return os.environ.get(name, self.dotenv.values.get(name))
 
     def _first_unset(self, text: str) -> str | None:
         for match in _VARIABLE.finditer(text):
             escaped, name, default = match.groups()
-            if not escaped and default is None and not self._look_up(name):
+            if not escaped and default is None and not self.look_up(name):
                 return name
         return None
 
@@ -72,7 +72,7 @@ class Environment:
         escaped, name, default = match.groups()
         if escaped:
             return match[0][1:]
-        value = self._look_up(name)
+        value = self.look_up(name)
         if not value and default is not None:
             if names_a_credential(name):
                 self._remember(default, f"${{{name}}}", certain=True)

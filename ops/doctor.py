@@ -19,6 +19,7 @@ from ..projections.ledger import Ledger, TenantLedger
 from ..projections.paging import MAX_PAGE, Paging, count
 from .audit.checkup import audit_findings
 from .checks.model_prices import price_findings
+from .checks.replies import reply_findings
 from .checks.secrets import leak_findings, secret_findings
 from .checks.sources import source_findings
 from .checks.tenants import removal_findings
@@ -111,6 +112,7 @@ def _config_findings(config: Config) -> Iterator[Finding]:
                 )
     for capability in capabilities:
         yield from _capability_findings(capability)
+        yield from reply_findings(capability)
 
 
 def _dimensions_of_cost(config: Config) -> dict[str, set[str]]:

@@ -122,6 +122,7 @@ def test_model_keys_urls_and_bodies_are_renewed_and_nothing_else_is(load, bare, 
     ("change", "cause"),
     [
         ("HOST=live.example\nKEY=the-live-key", "another host"),
+        ("HOST=test.example\nKEY=", "${KEY} is empty"),
         ("HOST=test.example", "${KEY} is not set"),
         ("HOST=test.example\nKEY=the-live-kéy", "ASCII"),
     ],

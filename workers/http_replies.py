@@ -1,5 +1,6 @@
 """What a receiver's reply proves. `docs/capabilities.md` publishes this as a table."""
 
+import json
 import time
 from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
@@ -36,6 +37,13 @@ class _Reply:
             except strict_json.ParseError as error:
                 self.body = text
                 self.fault = f" It was read as text: {error.cause.partition('. ')[0].rstrip('.')}."
+
+    def loosely_read(self) -> Any:
+        """A NaN or a repeated key keeps a body from being an output, but must not hide an error."""
+        try:
+            return json.loads(self.body, strict=False) if self.fault else self.body
+        except (ValueError, RecursionError):
+            return None
 
     def detail(self, finding: str = "") -> str:
         excerpt = f": {values.storable(self.text.strip(), 500)}" if self.text else ""
@@ -103,11 +111,11 @@ def _judge_2xx(spec: Http, reply: _Reply, effect: Effect, undecided: Condition |
     except InputError as error:
         return invalid_output("output_invalid", f"HTTP {status}. {error}")
     unguarded = effect != "none" and not spec.succeeded and not spec.failed
-    if unguarded and (sign := _sign_of_an_error(output)):
+    if unguarded and (sign := _sign_of_an_error(reply.loosely_read())):
         detail = (
-            f"The reply reports an error ({sign}), so it is no receipt. Declare `http.failed` if "
-            f"that means that nothing happened, or `http.succeeded` to say what a success looks "
-            f"like. {reply.detail()}"
+            f"The reply reports an error ({sign}), so it is no receipt. Declare `http.succeeded` "
+            f"to say what a success looks like, and `http.failed` for the replies that mean that "
+            f"nothing happened. {reply.detail()}"
         )
         return invalid_output("reply_reports_error", detail, receipt_id)
     pending: Truth = False

@@ -36,6 +36,8 @@ def from_the_manual(host):
         {"data": None, "errors": [{"message": "no"}]},
         {"id": "re_1", "status": "failed"},
         {"status": "ERROR"},
+        '{"ok": false, "fee": NaN}',
+        '{"error": "two\nlines", "a": 1, "a": 2}',
     ],
     ids=str,
 )

@@ -86,11 +86,9 @@ class Search(NamedTuple):
         # The commit does not check the read of an index, so it checks the index's counter.
         counter = sightings(self.fingerprints[0])
         view.fits(0, view.count(counter), counter)
-        own, *others = (
-            [item.rest for item in view.latest(Shelves.alike(alike), _MAX_ALIKE)]
-            for alike in self.fingerprints
-        )
-        ids = list(dict.fromkeys(chain(self.action_ids, own, *others)))
+        shelves = map(Shelves.alike, self.fingerprints)
+        alike = [item.rest for shelf in shelves for item in view.latest(shelf, _MAX_ALIKE)]
+        ids = list(dict.fromkeys(chain(self.action_ids, alike)))
         states = _read_together(view.state, map(actions.subject, ids))
         requests = {
             action_id: action.request
@@ -99,8 +97,9 @@ class Search(NamedTuple):
         }
         bodies = _read_together(view.body, requests.values())
         for action_id, body in zip(requests, bodies, strict=True):
-            if body is None:  # Erased, so only the hashes can tell.
-                if action_id in self.action_ids or action_id in own:
+            if body is None:
+                # It was erased, so only its id can tell. A fingerprint passes over some fields.
+                if action_id in self.action_ids:
                     return action_id
             elif not changes(body.content(), self.args, self.origins, doubt_excuses=True):
                 return action_id

@@ -2,7 +2,9 @@
 
 import time
 import uuid
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Annotated, Literal
@@ -331,6 +333,7 @@ class Payout(BaseModel):
     note: str | None = None
     payees: list[str] = Field(default_factory=list)
     labels: dict[str, str] = {}
+    steps: deque[int] = Field(default_factory=deque)
 
 
 class InEuros(Payout):
@@ -367,6 +370,16 @@ OTHER_REQUESTS = {
         lambda: changed(Payout(), lambda payout: payout.payees.append("ana")),
         lambda: changed(Payout(), lambda payout: payout.payees.append("ben")),
     ),
+    "other fields set to their defaults": (
+        "Payout",
+        lambda: {"currency": "usd"},
+        lambda: {"payees": []},
+    ),
+    "a deque changed in place": (
+        "Payout",
+        lambda: changed(Payout(), lambda payout: payout.steps.append(1)),
+        lambda: changed(Payout(), lambda payout: payout.steps.append(2)),
+    ),
     "a dict changed in place": (
         "Payout",
         Payout,
@@ -399,9 +412,66 @@ def test_a_generated_list_that_may_have_been_changed_is_never_reported_as_done(b
     assert [refund(item)["status"] for item in items] == ["succeeded", "refused"]
 
 
-@BY_TEMPLATE_OR_RUN
-def test_a_nested_default_that_is_spelled_out_is_the_same_request(box, deploy, effects, template):
-    refund = deploy("order: int, item: Payout", action_id=template)
-    spellings = [Payout(), Payout(currency="usd"), {"currency": "usd", "payees": []}]
-    assert [refund(1, item)["output"] for item in spellings] == [1, 1, 1]
-    assert [refund(2, item)["output"] for item in spellings[::-1]] == [2, 2, 2]
+def test_an_iterator_is_the_list_of_its_items(box, deploy, effects):
+    mail = deploy("to: Annotated[list[str], Field(min_length=1)]")
+    answers = [mail(to) for to in (map(str.lower, "A"), ["a"], iter("b"))]
+    assert [answer["output"] for answer in answers] == [1, 1, 2]
+
+
+REGION = ContextVar("region", default="eu")
+
+
+@dataclass
+class Job:
+    region: str = field(default_factory=lambda: REGION.get())
+
+
+class Located(BaseModel):
+    region: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def add_region(cls, data):
+        return {"region": REGION.get(), **data}
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "second"), [("Job", Job, "succeeded"), ("Located", dict, "refused")]
+)
+def test_a_value_from_the_callers_context_is_never_taken_for_a_repeat(
+    box, deploy, effects, kind, make, second
+):
+    refund = deploy(f"item: {kind}")
+
+    def call_in(region):
+        REGION.set(region)
+        return refund(make())
+
+    answers = [copy_context().run(call_in, region) for region in ("us", "ap", "us")]
+    assert [answer["status"] for answer in answers] == ["succeeded", second, "succeeded"]
+    assert answers[1]["output"] != answers[0]["output"] == answers[2]["output"]
+
+
+def test_an_erased_call_is_not_taken_for_another_that_only_looks_like_a_loop(
+    project, make_tools, deploy, effects
+):
+    tools = make_tools(url=project.url)
+    approve = tools.bind(deploy("request_id: str", into=tools), "r")
+    approve("first")
+    (action,) = tools.client.actions()
+    assert project.cli("erase", "action", action.action_id).code == 0
+    assert [approve(name)["status"] for name in ("second", "first")] == ["succeeded"] * 2
+    assert effects == [{"request_id": "first"}, {"request_id": "second"}]
+
+
+def test_a_default_list_that_was_changed_in_place_is_never_reported_as_done(tools, box):
+    recipients = ["ana"]
+
+    @tools.tool
+    def mail(to: list[str] = recipients):
+        return to
+
+    assert [mail()["output"], mail()["output"]] == [["ana"]] * 2
+    recipients.append("ben")
+    assert mail()["status"] == "refused"
+    assert mail(["ana", "ben", "cy"])["status"] == "succeeded"

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -82,6 +82,8 @@ class Arguments:
         # Frameworks pass defaults on. These need not be valid, as the None of `limit: int = None`.
         passed = {name: v for name, v in given.items() if v is not defaults.get(name, _ABSENT)}
         try:
+            passed = copied(passed)  # Each iterator is read here, once.
+            given = given | passed
             model = self._validated(passed)
             # A model's unset fields stay unset, unless it cannot be read back without them.
             for exclude_unset in (True, False):
@@ -150,7 +152,10 @@ class Arguments:
             if (name := parameter.name) not in args:
                 continue
             if name not in given:
-                choices.filled.add((name,))
+                # A caller can change a default list or dict in place, and so choose its items.
+                has_items = isinstance(args[name], list | dict) and args[name]
+                is_doubtful = has_items and not isinstance(parameter.default, Hashable)
+                (choices.doubtful if is_doubtful else choices.filled).add((name,))
                 continue
             value = getattr(model, key)
             if key in self._stored_defaults:

@@ -1,7 +1,8 @@
 """Tells what a caller chose from what defaults, factories and validators supplied."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from pydantic import BaseModel, RootModel
@@ -9,8 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from ...ledger.paths import MISSING
 from ...producers.origins import Place, differences, value_at, within
-
-_CAN_CHANGE_IN_PLACE = (list, dict, set, tuple)  # A tuple may hold a list.
+from .factories import reads_the_clock
 
 
 class Choices:
@@ -61,7 +61,8 @@ class Choices:
                     self.walk(*trio, (*place, index))
         elif isinstance(stored, dict):
             if isinstance(given, Mapping) and _is_kept(given, stored):
-                self.filled.update((*place, key) for key in stored if key not in given)
+                # A validator may have taken these from the caller's context, such as its user.
+                self.doubtful.update((*place, key) for key in stored if key not in given)
             if isinstance(value, Mapping) and len(value) == len(stored):
                 for (key, item), name in zip(value.items(), stored, strict=True):
                     self.walk(value_at(given, (key,)), item, stored[name], (*place, name))
@@ -74,17 +75,13 @@ class Choices:
             if key not in stored:
                 continue
             item, here = getattr(value, name), (*place, key)
-            is_model = isinstance(value, BaseModel)
-            is_unset = is_model and name not in value.model_fields_set
-            # A null that a model was given can mean "clear it", which leaving it out does not.
-            is_null_given = is_model and not is_unset and item is None
-            if not is_null_given and _default_of(value, name) == item:
+            if isinstance(value, BaseModel) and name not in value.model_fields_set:
+                self._walk_unset(value, name, stored[key], here, is_built_by_caller)
+            elif not isinstance(value, BaseModel) and _holds_a_fixed_default(value, name):
                 # A dataclass does not record which fields it was given, but a dict shows them.
-                is_passed = not is_unset if is_model else not is_built_by_caller and key in given
+                is_passed = not is_built_by_caller and key in given
                 (self.doubtful if is_passed else self.filled).add(here)
                 self._defaults.add(here)
-            elif is_unset:
-                self._walk_unset(value, name, stored[key], here, is_built_by_caller)
             elif is_built_by_caller and name in self._generated_by_validators(value):
                 self.doubtful.add(here)
                 self.generated.add(here)
@@ -95,18 +92,26 @@ class Choices:
     def _walk_unset(
         self, model: BaseModel, name: str, stored: Any, place: Place, is_built_by_caller: bool
     ) -> None:
-        """A field that was never set, and yet differs from its default."""
-        item = getattr(model, name)
+        """A field that was never set may still have been changed in place, as by `append`."""
+        item, default = getattr(model, name), _default_of(model, name)
+        factory = type(model).model_fields[name].default_factory
+        is_generated = factory is not None and (
+            isinstance(item, date)
+            or reads_the_clock(factory)
+            or default != _default_of(model, name)
+        )
         is_record = isinstance(item, BaseModel) or dataclasses.is_dataclass(item)
-        if not (is_built_by_caller and (is_record or isinstance(item, _CAN_CHANGE_IN_PLACE))):
+        can_change = isinstance(item, tuple) or not isinstance(item, Hashable)
+        if item == default:
             self.filled.add(place)
-            if type(model).model_fields[name].default_factory is not None:
-                self.generated.add(place)
-        elif is_record or _default_of(model, name) == _default_of(model, name):
-            self.walk(item, item, stored, place)  # The caller changed it, as by `append`.
-        else:  # It is generated, and the caller may have changed it as well.
-            self.doubtful.add(place)
+            self._defaults.add(place)
+        elif is_built_by_caller and (is_record or (can_change and not is_generated)):
+            self.walk(item, item, stored, place)
+        elif is_generated:
+            (self.doubtful if is_built_by_caller and can_change else self.filled).add(place)
             self.generated.add(place)
+        else:  # Its factory gave another value then, perhaps from the caller's context.
+            self.doubtful.add(place)
 
     def _generated_by_validators(self, value: Any) -> set[str]:
         """The fields that its class makes up if they are left out. An instance cannot say more."""
@@ -130,6 +135,13 @@ def _default_of(value: Any, name: str) -> Any:
         return fields[name].get_default(call_default_factory=True, validated_data=data)
     field = value.__dataclass_fields__[name]
     return field.default_factory() if callable(field.default_factory) else field.default
+
+
+def _holds_a_fixed_default(value: Any, name: str) -> bool:
+    """Of a dataclass. A factory that gives a value with content may read the caller's context."""
+    field = getattr(type(value), "__pydantic_fields__", value.__dataclass_fields__)[name]
+    item = getattr(value, name)
+    return bool(_default_of(value, name) == item) and not (callable(field.default_factory) and item)
 
 
 def _is_kept(given: Any, stored: Any) -> bool:
@@ -168,7 +180,9 @@ def _built(kind: type, fields: dict[str, Any]) -> Any:
 
 
 def copied(given: Any) -> Any:
-    """A validator may write into the dict or list that it is given. It gets this copy."""
+    """A validator may write into a dict or a list, and uses up an iterator. It gets this copy."""
+    if isinstance(given, Iterator):
+        return [copied(item) for item in given]
     if type(given) is dict:
         return {key: copied(item) for key, item in given.items()}
     return type(given)(map(copied, given)) if type(given) in (list, tuple) else given

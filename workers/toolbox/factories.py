@@ -80,11 +80,16 @@ def _nearest_fields(schema: _Schema, named: dict[str, _Schema]) -> Iterator[_Fie
                 yield from _fields(found)
 
 
+def reads_the_clock(factory: object) -> bool:
+    names = getattr(getattr(factory, "__code__", None), "co_names", ())
+    return not _CLOCKS.isdisjoint(names)
+
+
 def _is_generated(field: _Schema) -> bool:
     factory: Callable[[], Any] | None = field.get("default_factory")
     if factory is None or factory in (list, dict, set, tuple):
         return False
-    if _CLOCKS.intersection(getattr(getattr(factory, "__code__", None), "co_names", ())):
+    if reads_the_clock(factory):
         return True
     try:
         first = factory()

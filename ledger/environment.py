@@ -75,7 +75,7 @@ class Environment:
         value = self.look_up(name)
         if not value and default is not None:
             if names_a_credential(name):
-                self._remember(default, f"${{{name}}}", certain=True)
+                self._remember(default, f"${{{name}}}", certain=not default.isalpha())
             return default
         if value is None:
             cause = f"${{{name}}} is not set. Export it, or put it in .env beside the config."

@@ -48,6 +48,8 @@ _PARAMETER = re.compile(r"(?<=[?&#])(?:([\w.\[\]-]+)=)?([^&#]*)")
 _HOOK_HOST = re.compile(r"hook|^ntfy\.|^api\.telegram\.org$", re.I)
 _HOOK_STEP = re.compile(r"(?:web)?hooks?|webhookb2|services|triggers?|key|token|secret", re.I)
 _MIN_PATH_SECRET_CHARS = 12
+# On other hosts, `/services/` or `/webhooks/` is as often followed by a number, a UUID or a name.
+_LOOKS_LIKE_A_TOKEN = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9]).*[A-Za-z0-9]{16}")
 
 # While a text is examined, one mark stands in for each `${NAME}` and `{path}`, and for each end of
 # `${NAME:-default}`. So references survive, and a default is judged like any other written text.
@@ -152,7 +154,8 @@ class _Examination:
     def _free_form(self, section: str, keys: list[str]) -> str:
         name = keys[-1] if keys else ""
         if _NAMES_A_SECRET.search(name) or (section == "headers" and _is_key(name, self._text)):
-            return self._credential(certain=True)
+            # In a body, `token: ethereum` is as likely as a password that is one plain word.
+            return self._credential(certain=section == "headers" or not self._text.isalpha())
         if any(map(_HINTS_AT_A_SECRET.search, keys)):
             return self._credential(certain=False)
         if section == "headers" and _SCHEME.match(self._text):
@@ -198,12 +201,14 @@ class _Examination:
         return self._hide(login, certain=True, shown="hidden")
 
     def _path(self, host: str, path: str) -> str:
-        hook, shown, before = bool(_HOOK_HOST.search(host)), [], len(self.found)
+        hook = is_hook_host = bool(_HOOK_HOST.search(host))
+        shown, before = [], len(self.found)
         for step in path.split("/"):
             if _HOOK_STEP.fullmatch(step):
                 hook = True
             elif hook or not _is_plain(step):
                 certain = hook and len(step) >= _MIN_PATH_SECRET_CHARS and not _is_plain(step)
+                certain &= is_hook_host or bool(_LOOKS_LIKE_A_TOKEN.match(step))
                 step = self._hide(step, certain=certain)
             shown.append(step)
         # A plain word is too common to look for on its own, so the whole path is looked for too.

@@ -173,3 +173,25 @@ def test_the_token_that_a_vapi_message_repeats_is_not_stored():
     live = vapi.read(Delivery.of("", {"X-Vapi-Secret": TOKEN}, body))
     assert json.dumps(live.payload) == body.decode().replace(TOKEN, "[hidden]")
     assert live.identity == vapi.read(vapi.backfill({"message": message})).identity
+
+
+@pytest.mark.parametrize(
+    ("key", "written", "echoed"),
+    [
+        ("url", "https://api.invalid/v1/services/123456789012/bookings", "123456789012"),
+        ("url", "https://api.invalid/webhooks/3f2b8c1e-9d4a-4b7e-8a21-5c6d7e8f9a0b", None),
+        (
+            "url",
+            "https://api.invalid/services/srv-cq1a2b3c4d5e6f7g8h9i",
+            "srv-cq1a2b3c4d5e6f7g8h9i",
+        ),
+        ("url", "https://api.invalid/services/data/Support_Ticket__c", "Support_Ticket__c"),
+        ("body", {"token": "ethereum"}, "ethereum"),
+        ("body", {"project": "${A_PROJECT_KEY:-PLATFORM}"}, "PLATFORM-123"),
+    ],
+)
+def test_an_id_or_a_word_that_stands_where_a_secret_might_changes_no_output(key, written, echoed):
+    environment = Environment()
+    environment.expand(written, ("capabilities", 0, "http", key))
+    reply = json.dumps({"id": echoed or written})
+    assert environment.redact_secrets(reply) == reply

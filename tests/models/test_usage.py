@@ -5,7 +5,8 @@ import pytest
 from counterfoil.ledger.models import Price
 from counterfoil.ledger.units import from_millionths
 from counterfoil.producers.model_calls import Tokens
-from counterfoil.workers.models.usage import UNCOUNTED, usage_in
+from counterfoil.workers.models.chat import _finish_reason
+from counterfoil.workers.models.usage import UNCOUNTED, Usage, usage_in
 from support.model_server import ollama, openai
 from support.receiver import Reply
 
@@ -145,3 +146,8 @@ def test_every_answer_that_the_options_ask_for_is_held(project, large):
     client = project.client()
     client.submit("ask", {"prompt": "x"})
     assert client.budget("all").held == {"output_tokens": 300}
+
+
+def test_an_empty_finish_reason_or_usage_is_read_as_one_that_was_left_out():
+    assert _finish_reason({"finish_reason": ""}, "finish_reason", "Hi", Usage()) == "stop"
+    assert usage_in({"usage": {}, "prompt_eval_count": 7, "eval_count": 2}) == Usage(7, 2)

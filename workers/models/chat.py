@@ -133,12 +133,13 @@ def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> Answer:
 def _finish_reason(holder: dict[str, Any], key: str, text: str, usage: Usage) -> str:
     """Raises Fault if nothing shows that the model finished.
 
-    A null means that the generation was still going on. Some servers never send the key, and from
-    them the text itself is the only sign.
+    A null means that the generation was still going on. Some servers leave the key out or empty,
+    and from them the text itself is the only sign.
     """
-    if not (reason := holder.get(key, "stop" if text else None)):
+    reason = holder.get(key, "")
+    if reason is None or not (reason or text):
         raise malformed(f"The reply has no `{key}`, so the model may not have finished.", usage)
-    return str(reason)[:40]
+    return str(reason or "stop")[:40]
 
 
 def _refuse_if_full(answer: Answer, window: int | None) -> None:

@@ -54,7 +54,7 @@ def cost_of(usage: Usage | None, price: Price | None, most: Tokens) -> dict[str,
 
 def usage_in(body: dict[str, Any]) -> Usage | None:
     """None if the reply says nothing that can be believed."""
-    if isinstance(reported := body.get("usage"), dict):
+    if isinstance(reported := body.get("usage"), dict) and reported:
         usage = Usage(*_counts(reported), *_bill(reported))
     elif "prompt_eval_count" in body or "eval_count" in body:
         counts = {"prompt_eval_count": 0, "eval_count": 0} | body  # Ollama leaves out a zero.

@@ -31,14 +31,14 @@ class Trials:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session):
         if session.testsfailed:
-            raise session.Failed("The tests could not be collected.")
+            pytest.exit("The tests could not be collected.")
         tests = list(session.items)
         if COMMIT_SCRIPT not in self._sources:  # The script is read only once in a process.
             runtestprotocol(tests[0], False, None)  # So that no fork has to warm the libraries up.
         for path in self._sources:
             # If the tests failed with no change at all, every mutant would count as killed.
             if failed := _first_failure(Mutant(path, "", Path(path).read_text()), tests):
-                raise session.Failed(f"With {path} unchanged, this fails: {failed}")
+                pytest.exit(f"With {path} unchanged, this fails: {failed}")
             for mutant in mutants_of(path):
                 failed = _first_failure(mutant, tests)
                 (self.killed if failed else self.survived).append(mutant)

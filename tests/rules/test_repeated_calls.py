@@ -126,12 +126,12 @@ def test_a_passed_value_that_once_equalled_its_default_does_not_hide_the_earlier
 @pytest.mark.parametrize(
     ("first", "second", "expected"),
     [
-        (call("fee", fee=1), call("fee", fee=2), "repeat"),
+        (call("fee", fee=1), call("fee", fee=2), "new"),
         (plain(), call("fee", fee=1), "repeat"),
         (call("fee", fee=1), call(optional="fee", fee=2), "new"),
     ],
 )
-def test_an_erased_action_is_a_match_only_if_its_hashes_show_it(first, second, expected):
+def test_an_erased_action_is_a_match_only_if_its_id_shows_it(first, second, expected):
     assert verdict(first, second, erased=True) == expected
 
 

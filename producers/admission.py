@@ -119,7 +119,7 @@ class Submit:
             changed = ["capability"]
         else:
             if body is None:  # The args were erased and cannot be compared, so nothing may run.
-                return None
+                return self._cannot_be_compared()
             if action_digest(body.salt, screened.capability_id, screened.args) == existing.digest:
                 return None
             places = repeats.changes(body.content(), screened.args, screened.origins or Origins())
@@ -130,6 +130,16 @@ class Submit:
             f"Action {self._found!r} already exists ({existing.status}) with other values "
             f"for {values.storable(', '.join(changed), 300)}. Nothing new was started. Send the "
             "original arguments to read its outcome, or use a new action id for a second action.",
+        )
+
+    def _cannot_be_compared(self) -> Refusal | None:
+        origins, own = self._screened.origins, self._found == self._screened.action_id
+        if not origins or repeats.is_known_by_its_id(origins, under_own_id=own):
+            return None
+        return Refusal(
+            "arguments_changed",
+            f"This may repeat action {self._found!r}, whose arguments were erased. Nothing new "
+            "was started. If it is a second action, make the call in a new run.",
         )
 
     def _draft(

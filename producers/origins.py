@@ -22,6 +22,11 @@ class Origins(NamedTuple):
     optional: tuple[Place, ...] = ()
     # The digits of each Decimal that a JSON number does not hold, such as "10.50".
     decimals: Mapping[Place, str] = {}
+    # The doubtful ones that the caller's context may have decided, such as the current user.
+    # A call that differs in one is never told that it was done.
+    contextual: frozenset[Place] = frozenset()
+    # These were passed, and would have been generated otherwise. They may be an earlier call's.
+    generable: frozenset[Place] = frozenset()
 
     @property
     def unchosen(self) -> frozenset[Place]:
@@ -30,7 +35,8 @@ class Origins(NamedTuple):
     def notes(self) -> dict[str, Any]:
         """What the request's body keeps beside the args."""
         decimals = {"decimals": list(self.decimals.items())} if self.decimals else {}
-        return {"unchosen": sorted(self.unchosen, key=str), **decimals}
+        contextual = {"contextual": sorted(self.contextual, key=str)} if self.contextual else {}
+        return {"unchosen": sorted(self.unchosen, key=str), **decimals, **contextual}
 
 
 class CallArgs(dict[str, Any]):

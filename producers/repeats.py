@@ -50,8 +50,14 @@ def changes(
     before = request["args"]
     unchosen_before = frozenset(map(tuple, request.get("unchosen", ())))
     unchosen_now = origins.unchosen
+    contextual = origins.contextual.union(map(tuple, request.get("contextual", ())))
 
     def is_excused(place: Place) -> bool:
+        if within(place, contextual) and not doubt_excuses:
+            # Only a whole parameter that has come or gone is known to be the code's doing.
+            comes_or_goes = MISSING in (value_at(before, place), value_at(args, place))
+            if len(place) > 1 or not comes_or_goes:
+                return False
         if value_at(before, place) is MISSING:  # Its parameter has been added since.
             return within(place, unchosen_now)
         if not within(place, unchosen_before):
@@ -63,6 +69,15 @@ def changes(
         return within(place, unchosen_now if doubt_excuses else origins.filled)
 
     return [place for place in differences(before, args) if not is_excused(place)]
+
+
+def is_known_by_its_id(origins: Origins, *, under_own_id: bool) -> bool:
+    """Whether a call is surely a repeat of an action whose args were erased.
+
+    It is not if the id under which that action was found leaves out a value that may be chosen.
+    """
+    left_out = origins.doubtful & origins.generated
+    return not left_out and (under_own_id or not (origins.contextual or origins.generable))
 
 
 class Search(NamedTuple):
@@ -133,6 +148,9 @@ def search_for(
         added = _by_field(args, origins.unchosen - origins.generated)
         earlier_args = [without(steady, chain(*fields)) for fields in _subsets(added)]
         earlier_args += [args] if origins.generated else []
+        # A checkpoint gives back, as if chosen, the values that were generated for the first call.
+        generable = _by_field(args, origins.generable)
+        earlier_args += [without(steady, chain(*fields)) for fields in _subsets(generable)]
         ids = [derived_id(run, capability, one) for one in earlier_args]
     # A value that was passed is left out of a fingerprint if it equalled the default of its day.
     left_out = [origins.unchosen]

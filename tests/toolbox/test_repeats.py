@@ -475,3 +475,44 @@ def test_a_default_list_that_was_changed_in_place_is_never_reported_as_done(tool
     recipients.append("ben")
     assert mail()["status"] == "refused"
     assert mail(["ana", "ben", "cy"])["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("kind", [WithFactories, FilledAfter])
+def test_a_generated_value_that_comes_back_from_a_checkpoint_makes_no_new_request(
+    box, deploy, effects, kind
+):
+    refund, item = deploy(f"item: {kind.__name__}"), kind(sku="a")
+    saved = item.model_dump(by_alias=True)
+    assert [refund(one)["output"] for one in (item, kind(**saved), saved)] == [1, 1, 1]
+    assert refund(saved | {"key": "another"})["output"] == 2
+
+
+@pytest.mark.parametrize("passed", [True, False])
+def test_a_default_dict_that_gains_or_loses_a_key_is_never_reported_as_done(tools, box, passed):
+    prices = {"a": 1, "b": 2}
+
+    @tools.tool
+    def publish(prices: dict[str, int] = prices):
+        return prices
+
+    statuses = []
+    for change in (lambda: None, lambda: prices.update(c=3), lambda: prices.pop("a")):
+        change()
+        statuses.append(publish(*[dict(prices)] * passed)["status"])
+    assert statuses == ["succeeded", "refused", "refused"]
+
+
+def test_a_chosen_value_is_not_reported_as_done_by_an_erased_action(project, make_tools, deploy):
+    tools = make_tools(url=project.url)
+    bill = tools.bind(deploy("item: FilledAfter", into=tools), "r")
+    bill(FilledAfter(sku="a", key="january"))
+    (action,) = tools.client.actions()
+    assert project.cli("erase", "action", action.action_id).code == 0
+    assert "whose arguments were erased" in bill(FilledAfter(sku="a", key="march"))["message"]
+
+
+def test_a_set_whose_order_is_steady_keeps_the_order_that_the_first_release_stored(box, deploy):
+    ids = {uuid.UUID(int=number << 124 | 9 - number) for number in range(1, 5)}
+    deploy("to: list[uuid.UUID]")(ids)
+    (action,) = box.client.actions()
+    assert action.args["to"] == list(map(str, ids)) != sorted(map(str, ids))

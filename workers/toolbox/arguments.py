@@ -151,30 +151,35 @@ class Arguments:
         for key, parameter in self._named.items():
             if (name := parameter.name) not in args:
                 continue
+            # A caller can change a default list or dict in place, and so choose its items.
+            has_items = isinstance(args[name], list | dict) and args[name]
+            may_be_chosen = has_items and not isinstance(parameter.default, Hashable)
             if name not in given:
-                # A caller can change a default list or dict in place, and so choose its items.
-                has_items = isinstance(args[name], list | dict) and args[name]
-                is_doubtful = has_items and not isinstance(parameter.default, Hashable)
-                (choices.doubtful if is_doubtful else choices.filled).add((name,))
+                (choices.contextual if may_be_chosen else choices.filled).add((name,))
                 continue
             value = getattr(model, key)
             if key in self._stored_defaults:
                 optional.append((name,))
                 if same(value, _declared(parameter)[1]):
-                    choices.doubtful.add((name,))
+                    (choices.contextual if may_be_chosen else choices.doubtful).add((name,))
             choices.walk(given[name], value, args[name], (name,))
         choices.keep_what_picks_a_class(lambda places: self._are_implied(args, places))
         choices.compare(given, args, again)
         # The order of a set of texts differs from one process to the next.
-        lists = {place: value_at(args, place) for place in choices.unordered}
         ordered = {
-            place: sorted(items, key=values.canonical)
-            for place, items in lists.items()
-            if not all(isinstance(item, int | float) for item in items)
+            place: sorted(value_at(args, place), key=values.canonical)
+            for place in choices.unordered
         }
-        found = map(frozenset, (choices.filled, choices.doubtful, choices.generated))
-        filled, doubtful, generated = found
-        origins = Origins(filled, doubtful, generated, tuple(optional), decimals)
+        contextual = frozenset(choices.contextual - choices.filled)
+        origins = Origins(
+            filled=frozenset(choices.filled),
+            doubtful=contextual.union(choices.doubtful),
+            generated=frozenset(choices.generated),
+            optional=tuple(optional),
+            decimals=decimals,
+            contextual=contextual,
+            generable=frozenset(choices.generable - choices.generated),
+        )
         return CallArgs(with_values(args, ordered), origins)
 
     def decode(self, args: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from datetime import date
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
@@ -20,9 +21,12 @@ class Choices:
         self.filled: set[Place] = set()
         self.doubtful: set[Place] = set()
         self.generated: set[Place] = set()
-        self.unordered: set[Place] = set()  # Lists that were passed as sets.
+        self.contextual: set[Place] = set()
+        self.generable: set[Place] = set()
+        self.unordered: set[Place] = set()  # Lists that were passed as sets, in a random order.
         self._defaults: set[Place] = set()  # Fields that hold their own class's default.
         self._probed: dict[type, set[str]] = {}
+        self._factories: dict[tuple[type, str], bool] = {}
 
     def compare(self, given: dict[str, Any], args: dict[str, Any], again: dict[str, Any]) -> None:
         """Whatever differs when the same call is validated again was generated."""
@@ -49,20 +53,23 @@ class Choices:
                 implied |= places
         self.filled -= self._defaults - implied
         self.doubtful -= self._defaults - implied
+        self.contextual -= self._defaults - implied
 
     def walk(self, given: Any, value: Any, stored: Any, place: Place) -> None:
         if isinstance(value, RootModel):
             self.walk(getattr(given, "root", given), value.root, stored, place)
         elif isinstance(stored, list) and isinstance(value, list | tuple):
             if isinstance(given, set | frozenset):
-                self.unordered.add(place)
+                # Python orders these alike in every process, and stored ids depend on that order.
+                if not all(isinstance(item, int | float | Decimal | UUID) for item in given):
+                    self.unordered.add(place)
             elif isinstance(given, list | tuple) and len(given) == len(value) == len(stored):
                 for index, trio in enumerate(zip(given, value, stored, strict=True)):
                     self.walk(*trio, (*place, index))
         elif isinstance(stored, dict):
             if isinstance(given, Mapping) and _is_kept(given, stored):
                 # A validator may have taken these from the caller's context, such as its user.
-                self.doubtful.update((*place, key) for key in stored if key not in given)
+                self.contextual.update((*place, key) for key in stored if key not in given)
             if isinstance(value, Mapping) and len(value) == len(stored):
                 for (key, item), name in zip(value.items(), stored, strict=True):
                     self.walk(value_at(given, (key,)), item, stored[name], (*place, name))
@@ -88,18 +95,15 @@ class Choices:
             else:
                 passed = item if is_built_by_caller else given.get(key, given.get(name, item))
                 self.walk(passed, item, stored[key], here)
+                if self._has_generator(value, name) or name in self._generated_by_validators(value):
+                    self.generable.add(here)
 
     def _walk_unset(
         self, model: BaseModel, name: str, stored: Any, place: Place, is_built_by_caller: bool
     ) -> None:
         """A field that was never set may still have been changed in place, as by `append`."""
         item, default = getattr(model, name), _default_of(model, name)
-        factory = type(model).model_fields[name].default_factory
-        is_generated = factory is not None and (
-            isinstance(item, date)
-            or reads_the_clock(factory)
-            or default != _default_of(model, name)
-        )
+        is_generated = self._has_generator(model, name)
         is_record = isinstance(item, BaseModel) or dataclasses.is_dataclass(item)
         can_change = isinstance(item, tuple) or not isinstance(item, Hashable)
         if item == default:
@@ -111,7 +115,21 @@ class Choices:
             (self.doubtful if is_built_by_caller and can_change else self.filled).add(place)
             self.generated.add(place)
         else:  # Its factory gave another value then, perhaps from the caller's context.
-            self.doubtful.add(place)
+            self.contextual.add(place)
+
+    def _has_generator(self, value: Any, name: str) -> bool:
+        """Whether a model's field has a factory that gives a new value each time."""
+        if not isinstance(value, BaseModel):
+            return False
+        if (field := (type(value), name)) not in self._factories:
+            factory = type(value).model_fields[name].default_factory
+            try:
+                self._factories[field] = factory is not None and (
+                    reads_the_clock(factory) or _default_of(value, name) != _default_of(value, name)
+                )
+            except Exception:  # It needs something that this caller has not got.
+                self._factories[field] = False
+        return self._factories[field]
 
     def _generated_by_validators(self, value: Any) -> set[str]:
         """The fields that its class makes up if they are left out. An instance cannot say more."""

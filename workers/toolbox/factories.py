@@ -82,7 +82,7 @@ def _nearest_fields(schema: _Schema, named: dict[str, _Schema]) -> Iterator[_Fie
 
 def reads_the_clock(factory: object) -> bool:
     names = getattr(getattr(factory, "__code__", None), "co_names", ())
-    return not _CLOCKS.isdisjoint(names)
+    return not _CLOCKS.isdisjoint([*names, getattr(factory, "__name__", "")])
 
 
 def _is_generated(field: _Schema) -> bool:

@@ -10,16 +10,21 @@ from rules.steps import configure, erase, submit
 from rules.story import given
 
 
-def call(filled="", doubtful="", generated="", optional="", action_id=None, more=None, **args):
+def call(filled="", doubtful="", generated="", optional="", more=None, **args):
     """Each kind of origin lists places, such as `to.city`, with spaces between them."""
 
     def places(text):
         steps = (place.split(".") for place in text.split())
         return tuple(tuple(int(s) if s.isdigit() else s for s in place) for place in steps)
 
-    kinds = (frozenset(places(text)) for text in (filled, doubtful, generated))
-    given_args = CallArgs({"amount": 10} | args, Origins(*kinds, places(optional)))
-    return submit(action_id, given_args, **{"run": "t"} | (more or {}))
+    contextual, generable = args.pop("contextual", ""), args.pop("generable", "")
+    origins = Origins(
+        *(frozenset(places(text)) for text in (filled, f"{doubtful} {contextual}", generated)),
+        places(optional),
+        contextual=frozenset(places(contextual)),
+        generable=frozenset(places(generable)),
+    )
+    return submit(None, CallArgs({"amount": 10} | args, origins), **{"run": "t"} | (more or {}))
 
 
 def plain(action_id=None, **args):
@@ -129,6 +134,10 @@ def test_a_passed_value_that_once_equalled_its_default_does_not_hide_the_earlier
         (call("fee", fee=1), call("fee", fee=2), "new"),
         (plain(), call("fee", fee=1), "repeat"),
         (call("fee", fee=1), call(optional="fee", fee=2), "new"),
+        (call(contextual="user", user=1), call(contextual="user", user=1), "repeat"),
+        (call(), call(contextual="user", user=1), "arguments_changed"),
+        (call(), call(generable="key", key=1), "arguments_changed"),
+        (call(), call(doubtful="key", generated="key", key=1), "arguments_changed"),
     ],
 )
 def test_an_erased_action_is_a_match_only_if_its_id_shows_it(first, second, expected):
@@ -162,3 +171,19 @@ def test_the_commit_is_told_to_check_that_no_such_call_was_admitted_meanwhile():
     result = story.when(call("fee", fee=1))
     counter = f"+alike:{story.action(result.answer.action_id).fingerprint}"
     assert ([counter], 0, 0, True) in result.decided.view.guards
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (call(contextual="user", user=1), call("user", user=2), "arguments_changed"),
+        (call(to={}), call(contextual="to.user", to={"user": 1}), "arguments_changed"),
+        (call(), call(contextual="user", user=1), "repeat"),
+        (call(contextual="user", user=1), call(), "repeat"),
+        (call(contextual="user", user=1), call(contextual="user", user=2), "arguments_changed"),
+    ],
+)
+def test_a_value_from_the_callers_context_is_a_change_unless_its_parameter_came_or_went(
+    first, second, expected
+):
+    assert verdict(first, second) == expected

@@ -18,6 +18,9 @@ _EXACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 _SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_SUBCLASS
 _FRACTION = re.compile(rb"\d[.e]")
+_SHORT_BYTES = 2_000  # Too short to be nested past orjson's limit of 1,024 levels.
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19
 
 
 def encode(value: object) -> bytes:
@@ -29,7 +32,9 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes) -> Any:
-    # Not orjson, which reads an integer past 64 bits as a rounded float.
+    # orjson is several times quicker, but reads an integer past 64 bits as a rounded float.
+    if len(data) < _SHORT_BYTES and _LONG_NUMBER not in data.translate(_DIGITS_AS_ZEROS):
+        return orjson.loads(data)
     return json.loads(data.decode())
 
 

@@ -1,11 +1,14 @@
 """The client for asyncio programs. `Client` runs this same code on a loop of its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any, Literal
 
+from ..ledger.bulk import rare_collections
 from ..projections import action_queries
 from ..projections.records import Action, Webhook
+from ..projections.writer import MAX_COMMANDS
 from . import admission, decisions
 from .client_parts.arguments import listed, seconds_in
 from .client_parts.connected import default_tenant as default_tenant
@@ -28,7 +31,8 @@ class AsyncClient(Reading, Governing):
     def _screen(self, actions: Iterable[Mapping[str, Any]]) -> list[Screened]:
         actions = listed(actions, "submit_many takes a list of actions. For one, use submit.")
         requests = [parse_request(item, f"actions[{n}]") for n, item in enumerate(actions)]
-        return [screen(request, self.tenant, self._config, self._builds) for request in requests]
+        with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():
+            return [screen(one, self.tenant, self._config, self._builds) for one in requests]
 
     def _screen_one(self, **fields: object) -> list[Screened]:
         return [screen(parse_request(fields), self.tenant, self._config, self._builds)]

@@ -28,3 +28,10 @@ def test_canonical_bytes_are_the_standard_librarys_with_sorted_keys_and_whole_nu
     plain = json.loads(json.dumps(value), parse_float=whole)
     expected = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
     assert values.canonical(value) == expected.encode()
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(JSON)
+@example([2**64, -(2**63) - 1, 10**18 - 1, 1e22, 5e-324, -0.0])
+def test_a_value_is_read_back_exactly(value):
+    assert repr(values.decode(values.encode(value))) == repr(value)

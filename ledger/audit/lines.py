@@ -41,6 +41,11 @@ def _time(at_us: bytes) -> bytes:
     return to_datetime(int(at_us)).isoformat(timespec="microseconds")[:-6].encode() + b"Z"
 
 
+@lru_cache(maxsize=256)  # The same few types and actors come again and again.
+def _quoted_name(name: bytes) -> bytes:
+    return orjson.dumps(name.decode())
+
+
 def _erased_events(data: Any) -> list[int]:
     if not all(type(seq) is int for seq in data["events"]):
         raise ValueError("it names no events")
@@ -69,9 +74,9 @@ def stored_row(entry: Stored, people_key: bytes) -> Row:
         line = _EVENT % (
             seq,
             _time(at),
-            quoted(type_.decode()),
+            _quoted_name(type_),
             quoted(subject.decode()),
-            quoted(actor.decode()),
+            _quoted_name(actor),
             data,
             int(version),
             int(prev),

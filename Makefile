@@ -9,8 +9,11 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
 
+# The tests start hundreds of processes. Where Python may not write bytecode by itself, each of
+# them would compile the source again.
 test: lint server
 	@sh ops/install-browser.sh $(BIN)/python
+	@$(BIN)/python -m compileall -q $(FOLDERS)
 	$(BIN)/pytest -q -n 4
 
 test-cluster: .venv/dev server

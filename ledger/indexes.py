@@ -1,17 +1,17 @@
-"""Indexes. All of a tenant's live in one sorted set, as members "<shelf> <time> <rest>"."""
+"""Indexes. All of a tenant's live in one sorted set, as members "<index> <time> <rest>"."""
 
 from typing import NamedTuple
 
 _END = "g"  # Sorts after every hexadecimal digit.
 
 
-def shelf(name: str, label: str = "") -> str:
+def index_name(name: str, label: str = "") -> str:
     """One index, or its part for one label such as a status or a run."""
     return f"{name}:{label.replace('%', '%25').replace(' ', '%20')}"
 
 
-def member(shelf: str, time_us: int, rest: str) -> str:
-    return f"{shelf} {time_us:014x} {rest}"
+def member(index: str, time_us: int, rest: str) -> str:
+    return f"{index} {time_us:014x} {rest}"
 
 
 class Item(NamedTuple):
@@ -29,9 +29,9 @@ def parse_member(stored: bytes) -> Item:
 
 
 class Range(NamedTuple):
-    """A stretch of a shelf, oldest first unless reversed."""
+    """A stretch of an index, oldest first unless reversed."""
 
-    shelf: str
+    index: str
     limit: int = 1
     since_us: int = 0
     until_us: int | None = None
@@ -45,4 +45,4 @@ class Range(NamedTuple):
             high = min(high, self.after)
         elif self.after:
             low = max(low, self.after)
-        return f"({self.shelf} {low}", f"({self.shelf} {high}", self.limit, self.reverse
+        return f"({self.index} {low}", f"({self.index} {high}", self.limit, self.reverse

@@ -12,7 +12,7 @@ from ..ledger.server_checks import Finding, inspect_crash_recovery, inspect_repl
 from ..ledger.store import Store, require_fit_for_queue
 from ..ledger.units import SECOND
 from ..producers.model_calls import Tokens
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.action_queries import count_by_status, list_actions
 from ..projections.config_queries import with_logged_tools
 from ..projections.ledger import Ledger, TenantLedger
@@ -160,7 +160,7 @@ async def _work_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Fin
     except StoreError as error:
         yield Finding("error", str(error))
         return
-    (contradicted,) = await count(tenant, [Shelves.CONTRADICTED])
+    (contradicted,) = await count(tenant, [Indexes.CONTRADICTED])
     for number, state, option in (
         (statuses["unknown"], "unknown", "--status unknown"),
         (statuses["awaiting_approval"], "awaiting approval", "--status awaiting_approval"),
@@ -171,7 +171,7 @@ async def _work_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Fin
     if statuses["queued"]:
         async for finding in _queue_findings(tenant, own):
             yield finding
-    (leases,) = (await tenant.read(ranges=[Range(Shelves.LEASES, MAX_PAGE)])).ranges
+    (leases,) = (await tenant.read(ranges=[Range(Indexes.LEASES, MAX_PAGE)])).ranges
     holders = [item.rest.partition(" ")[0] for item in leases]
     alive = await tenant.ledger.store.alive(list(set(holders)))
     if orphans := sum(holder not in alive for holder in holders):
@@ -183,7 +183,7 @@ async def _queue_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Fi
     now_us = await tenant.ledger.store.now_us(tenant.name)
     declared = (await with_logged_tools(tenant, own)).by_id
     for name in sorted({action.capability for action in oldest.items}):
-        due = Range(Shelves.due(name), until_us=now_us)
+        due = Range(Indexes.due(name), until_us=now_us)
         late = due._replace(until_us=now_us - _OVERDUE_US)
         due_count, late_count = await tenant.sizes([due, late])
         if name not in declared:

@@ -35,7 +35,7 @@ class Submit:
     def __init__(
         self, screened: Screened, tenant: str, config: Config, actor: str, people_key: bytes
     ) -> None:
-        self.subject = actions.subject(screened.action_id)
+        self.subject = actions.action_subject(screened.action_id)
         self._screened = screened
         self._found = screened.action_id  # The id under which `decide` last found the request.
         self._budgets = config.budgets_over(tenant, screened.capability_id)
@@ -88,7 +88,7 @@ class Submit:
         self._found = self._screened.action_id
         if own is None or own.status == "refused":
             self._found = search.earlier(view) or self._found
-        found: ActionState | None = view.state(actions.subject(self._found))
+        found: ActionState | None = view.state(actions.action_subject(self._found))
         return found
 
     def _cached(self, view: View) -> cache.Hit | None:
@@ -203,7 +203,7 @@ class Submit:
         view, subject = decided.view, self.subject
         own = [event for event in decided.events if event.subject == subject]
         if not own:  # Whoever goes on to wait for it must use the id that it really has.
-            self._screened.action_id, subject = self._found, actions.subject(self._found)
+            self._screened.action_id, subject = self._found, actions.action_subject(self._found)
         action_id = self._screened.action_id
         action: ActionState = view.states[subject]
         if own and own[0].type == Type.REFUSED:

@@ -105,7 +105,7 @@ async def list_keys(tenant: TenantLedger) -> list[ApiKey]:
     found: list[ApiKey] = []
     paging = Paging(MAX_PAGE)
     while True:
-        page = await page_of_states(tenant, "key", [[keys.SHELF]], lambda _: True, paging)
+        page = await page_of_states(tenant, "key", [[keys.INDEX]], lambda _: True, paging)
         found += [_record(tenant.name, key_id, key) for key_id, key in page.items]
         if page.next is None:
             return found

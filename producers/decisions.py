@@ -292,7 +292,7 @@ class _Decide:
 
     def _run_holds(self, view: View, action: ActionState) -> dict[str, int]:
         """Only what the action costs is weighed: a person asks for this, and not the agent."""
-        run = view.state(runs.subject(action.run)) if action.run else None
+        run = view.state(runs.run_subject(action.run)) if action.run else None
         if run is None:
             return {}
         limits = run_limits.limits_of(run, self._config.runs.limits)

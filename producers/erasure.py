@@ -11,7 +11,7 @@ from ..ledger.indexes import Range
 from ..ledger.log import parse_state
 from ..ledger.values import id_problem
 from ..projections import actions, calls, fold, people
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.actions import FINAL, ActionState
 from ..projections.ledger import TenantLedger
 from ..projections.paging import MAX_PAGE
@@ -96,7 +96,7 @@ async def _starting_points(tenant: TenantLedger, scope: Scope, id_: str) -> list
         subjects = [subject] if (await tenant.read([subject])).fields[subject] else []
     elif id_problem(id_, "id") is None and await tenant.log.head():
         (person,) = people.hashed(await tenant.log.people_key(), [id_])
-        subjects = await _whole_shelf(tenant, people.shelf(person))
+        subjects = await _whole_index(tenant, people.index_name(person))
     if not subjects and scope == "person":
         raise NotFound("Nothing is about that person. Check the tenant, and the exact spelling.")
     if not subjects:
@@ -104,9 +104,9 @@ async def _starting_points(tenant: TenantLedger, scope: Scope, id_: str) -> list
     return subjects
 
 
-async def _whole_shelf(tenant: TenantLedger, shelf: str) -> list[str]:
+async def _whole_index(tenant: TenantLedger, index: str) -> list[str]:
     found: list[str] = []
-    page = Range(shelf, MAX_PAGE)
+    page = Range(index, MAX_PAGE)
     while True:
         (items,) = (await tenant.read(ranges=[page])).ranges
         found += [item.rest for item in items]
@@ -140,9 +140,9 @@ async def _visit(
         kind, _, id_ = subject.partition(":")
         related = list(_related(found, scope))
         if kind == "action":  # Read after the erasure, since nothing is copied from then on.
-            related += map(actions.subject, await _whole_shelf(tenant, Shelves.derived(id_)))
+            related += map(actions.action_subject, await _whole_index(tenant, Indexes.derived(id_)))
         if kind == "run":
-            related += map(actions.subject, await _whole_shelf(tenant, Shelves.run(id_)))
+            related += map(actions.action_subject, await _whole_index(tenant, Indexes.run(id_)))
         has_bodies = any(entry.fact.body_digest for entry in found.entries)
         return Erased(subject, count, found.unfinished) if has_bodies else None, related
     raise StoreUnavailable(f"{subject} keeps changing. Erase it again in a moment.")
@@ -152,7 +152,7 @@ def _related(found: _Found, scope: Scope) -> Iterator[str]:
     for _, _, _, fact in found.entries:
         data = fact.data
         if fact.type == Type.WEBHOOK_RECEIVED:
-            yield from map(actions.subject, data.get("triggered", ()))
+            yield from map(actions.action_subject, data.get("triggered", ()))
             if scope == "person" and "call" in data:  # Not every payload repeats who is calling.
                 yield calls.subject(data["call"])
         elif "webhook" in data and (fact.type == Type.CALL_REPORTED or scope == "person"):

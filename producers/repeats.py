@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..ledger import values
 from ..ledger.paths import MISSING
 from ..projections import actions
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.view import NotLoaded, View, Wants
 from .fingerprints import fingerprint
 from .origins import Origins, Place, differences, value_at, within, without
@@ -92,19 +92,19 @@ class Search(NamedTuple):
     def wants(self, wants: Wants) -> None:
         wants.counter(sightings(self.fingerprints[0]))
         for action_id in self.action_ids:
-            wants.state(actions.subject(action_id))
+            wants.state(actions.action_subject(action_id))
         for alike in self.fingerprints:
-            wants.latest(Shelves.alike(alike), _MAX_ALIKE)
+            wants.latest(Indexes.alike(alike), _MAX_ALIKE)
 
     def earlier(self, view: View) -> str | None:
         """The id of an action that differs from this call only in what may not have been chosen."""
         # The commit does not check the read of an index, so it checks the index's counter.
         counter = sightings(self.fingerprints[0])
         view.fits(0, view.count(counter), counter)
-        shelves = map(Shelves.alike, self.fingerprints)
-        alike = [item.rest for shelf in shelves for item in view.latest(shelf, _MAX_ALIKE)]
+        indexes = map(Indexes.alike, self.fingerprints)
+        alike = [item.rest for index in indexes for item in view.latest(index, _MAX_ALIKE)]
         ids = list(dict.fromkeys(chain(self.action_ids, alike)))
-        states = _read_together(view.state, map(actions.subject, ids))
+        states = _read_together(view.state, map(actions.action_subject, ids))
         requests = {
             action_id: action.request
             for action_id, action in zip(ids, states, strict=True)

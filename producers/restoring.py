@@ -19,7 +19,7 @@ from ..ledger.indexes import Range
 from ..ledger.log import Log
 from ..ledger.store import Store
 from ..projections import actions, transitions
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.actions import ActionState
 from ..projections.paging import MAX_PAGE
 from ..projections.rebuild import rebuild
@@ -122,9 +122,9 @@ async def _hold_all(log: Log, by: str) -> dict[str, list[str]]:
     held: dict[str, list[str]] = {}
     try:
         for status in ("unknown", "running", "queued", "awaiting_approval"):
-            page = Range(Shelves.status(status), MAX_PAGE)
+            page = Range(Indexes.status(status), MAX_PAGE)
             while items := (await log.read(ranges=[page])).ranges[0]:
-                holds = [writer.run(_Hold(actions.subject(item.rest), by)) for item in items]
+                holds = [writer.run(_Hold(actions.action_subject(item.rest), by)) for item in items]
                 for item, decided in zip(items, await asyncio.gather(*holds), strict=True):
                     for event in decided.events:
                         held.setdefault(event.type, []).append(item.rest)

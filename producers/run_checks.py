@@ -8,7 +8,7 @@ from ..ledger.models import ROUTE
 from ..ledger.run_settings import RunSettings
 from ..ledger.units import ONE
 from ..projections import run_limits, runs, watchdog
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.run_limits import CALLS
 from ..projections.runs import RunState
 from ..projections.view import View, Wants
@@ -29,7 +29,7 @@ def opened(
     view: View, run_id: str, actor: str, limits: Mapping[str, int] = {}
 ) -> tuple[RunState, list[Draft]]:
     """The run, started if it is new. A request can set limits or lower them, never raise them."""
-    subject = runs.subject(run_id)
+    subject = runs.run_subject(run_id)
     run: RunState | None = view.state(subject)
     if run is None:
         data: dict[str, Any] = {"time": view.now_us} | ({"limits": dict(limits)} if limits else {})
@@ -52,12 +52,12 @@ def want(wants: Wants, screened: Screened, settings: RunSettings) -> None:
 
 
 def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
-    if Shelves.proofs(run_id) in wants.shelves:
+    if Indexes.proofs(run_id) in wants.indexes:
         return  # Another action of this batch has asked for it all.
-    wants.state(runs.subject(run_id))
+    wants.state(runs.run_subject(run_id))
     run_limits.want(wants, run_id, settings.limits)
-    for shelf, most in watchdog.shelves(run_id, settings.watchdog).items():
-        wants.latest(shelf, most)
+    for index, most in watchdog.indexes(run_id, settings.watchdog).items():
+        wants.latest(index, most)
 
 
 def check(
@@ -104,7 +104,7 @@ def _loop_warning(view: View, screened: Screened, settings: RunSettings) -> str 
     if view.fits(1, loops.repeats, counter):
         return None
     view.fits(0, view.count(counter), counter)
-    latest = view.latest(Shelves.alike(screened.fingerprint), loops.repeats + 100)
+    latest = view.latest(Indexes.alike(screened.fingerprint), loops.repeats + 100)
     repeats = sum(item.time_us > view.now_us - loops.window_us for item in latest)
     if repeats < loops.repeats:
         return None

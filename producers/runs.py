@@ -114,7 +114,7 @@ class _ReportUsage:
         return f"usage:{hashlib.sha256(values.encode([self.run, self.report_id])).hexdigest()[:32]}"
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.subject(self.run))
+        wants.state(runs.run_subject(self.run))
         wants.state(self.subject)
 
     def decide(self, view: View) -> list[Draft]:
@@ -131,7 +131,7 @@ class _ReportUsage:
             "report_id": self.report_id,
             "time": view.now_us,
             "usage": self.usage,
-            "counts": {runs.counters(self.run, name)[2]: n for name, n in self.usage.items()},
+            "counts": {runs.run_counters(self.run, name)[2]: n for name, n in self.usage.items()},
         }
         started = opened(view, self.run, self.actor)[1]
         return [*started, Draft(Type.USAGE_REPORTED, self.subject, self.actor, data)]
@@ -144,7 +144,7 @@ class _Checkpoint:
     actor: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.subject(self.run))
+        wants.state(runs.run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
         run, started = opened(view, self.run, self.actor)
@@ -154,7 +154,7 @@ class _Checkpoint:
         body, data = Body.of({"checkpoint": self.checkpoint}), {"time": view.now_us}
         return [
             *started,
-            Draft(Type.RUN_CHECKPOINTED, runs.subject(self.run), self.actor, data, body),
+            Draft(Type.RUN_CHECKPOINTED, runs.run_subject(self.run), self.actor, data, body),
         ]
 
 
@@ -165,14 +165,14 @@ class _Limit:
     actor: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.subject(self.run))
+        wants.state(runs.run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
-        run: runs.RunState | None = view.state(runs.subject(self.run))
+        run: runs.RunState | None = view.state(runs.run_subject(self.run))
         if run is None:
             return opened(view, self.run, self.actor, self.limits)[1]
         if self.limits.items() <= run.limits.items():
             return []
         return [
-            Draft(Type.RUN_LIMITED, runs.subject(self.run), self.actor, {"limits": self.limits})
+            Draft(Type.RUN_LIMITED, runs.run_subject(self.run), self.actor, {"limits": self.limits})
         ]

@@ -75,7 +75,9 @@ async def redecide(
             if entry.seq not in keys:
                 world.follow(entry)
             elif entry.fact.type == Type.CONFIG_LOADED:
-                if entry.fact.subject == configs.SUBJECT and (body := bodies[keys[entry.seq]]):
+                if entry.fact.subject == configs.CONFIG_SUBJECT and (
+                    body := bodies[keys[entry.seq]]
+                ):
                     world.learn_tools(body.content()["config"])
             elif redecision := world.admit(entry, bodies[keys[entry.seq]]):
                 found.append(redecision)
@@ -166,11 +168,11 @@ class _OtherWorld:
             memory.fields(wants.fields | wants.guesses.keys() | wants.counters),
             dict.fromkeys(wants.bodies, Body.of({})),  # Only a cached output is asked for.
             [
-                memory.items(Range(shelf, most, reverse=True))
-                for shelf, most in wants.shelves.items()
+                memory.items(Range(index, most, reverse=True))
+                for index, most in wants.indexes.items()
             ],
         )
-        return View(Board(snapshot, wants.shelves, {}, guessed=False), now_us)
+        return View(Board(snapshot, wants.indexes, {}, guessed=False), now_us)
 
     def _holds(self, capability: str, run: str, cost: Any, now_us: int) -> dict[str, int]:
         lines = budgets.lines(self._config.budgets_over(self._tenant, capability), now_us)

@@ -62,7 +62,7 @@ async def note_asked(tenant: TenantLedger, action_ids: Sequence[str]) -> None:
 
 class _Withdraw:
     def __init__(self, action_id: str, actor: str, detail: str) -> None:
-        self._subject = actions.subject(action_id)
+        self._subject = actions.action_subject(action_id)
         self._actor = actor
         self._detail = detail
 

@@ -12,7 +12,7 @@ from ..ledger.idempotency import idempotency_key
 from ..ledger.units import to_datetime
 from ..ledger.values import id_problem
 from . import actions
-from .action_indexes import Shelves
+from .action_indexes import Indexes
 from .actions import FINAL, STATUSES, ActionState
 from .ledger import TenantLedger
 from .paging import (
@@ -38,7 +38,7 @@ def subject_of(action_id: str) -> str:
     """The subject for an id from outside, which may be one that no action could have."""
     if id_problem(action_id := str(action_id), "action_id"):
         raise no_such_action(action_id)
-    return actions.subject(action_id)
+    return actions.action_subject(action_id)
 
 
 def record(
@@ -150,10 +150,10 @@ async def list_actions(
 ) -> Page[Action]:
     statuses = one_of("status", status, STATUSES)
     run = None if run is None else str(run)  # `submit` takes a number or a UUID for it too.
-    choices = [[Shelves.status(status) for status in statuses]]
-    choices += [[Shelves.capability(capability)]] if capability else []
-    choices += [[Shelves.run(run), Shelves.routing(run)]] if run else []
-    choices += [[Shelves.CONTRADICTED]] if contradicted else []
+    choices = [[Indexes.status(status) for status in statuses]]
+    choices += [[Indexes.capability(capability)]] if capability else []
+    choices += [[Indexes.run(run), Indexes.routing(run)]] if run else []
+    choices += [[Indexes.CONTRADICTED]] if contradicted else []
 
     def matches(action: ActionState) -> bool:
         return (
@@ -170,7 +170,7 @@ async def list_actions(
 
 
 async def count_by_status(tenant: TenantLedger) -> dict[str, int]:
-    sizes = await count(tenant, [Shelves.status(status) for status in STATUSES])
+    sizes = await count(tenant, [Indexes.status(status) for status in STATUSES])
     return dict(zip(STATUSES, sizes, strict=True))
 
 

@@ -105,7 +105,7 @@ _PLACES: Final = {name: place for place, name in enumerate(ActionState._fields)}
 FIELDS_IN_FORMAT_1: Final = _PLACES["key_number"]
 
 
-def subject(action_id: str) -> str:
+def action_subject(action_id: str) -> str:
     return f"action:{action_id}"
 
 

@@ -43,7 +43,7 @@ class HoldForCall:
         wants.state(self.subject)
         budgets.want(wants, budgets.lines_held(self.covering, self.dispatched.holds))
         if run_id := self.dispatched.run:
-            wants.state(runs.subject(run_id))
+            wants.state(runs.run_subject(run_id))
             run_limits.want(wants, run_id, self.most)
 
     def decide(self, view: View) -> list[Draft]:
@@ -53,7 +53,7 @@ class HoldForCall:
             return []
         needed = Counter(self.used)
         needed.update(self.most)
-        lines = {*action.holds, *(runs.line(action.run, name) for name in needed if action.run)}
+        lines = {*action.holds, *(runs.run_line(action.run, name) for name in needed if action.run)}
         more = {
             line: max(0, needed[budgets.dimension_of(line)] - action.holds.get(line, 0))
             for line in sorted(lines)
@@ -71,10 +71,12 @@ class HoldForCall:
         for line in budgets.lines_held(self.covering, action.holds):
             name = line.held.removeprefix("held:")
             yield _Limit(f"budget {line.budget!r}", name, line.limit, [line.spent])
-        if action.run and (run := view.state(runs.subject(action.run))):
+        if action.run and (run := view.state(runs.run_subject(action.run))):
             for dimension, amount in run_limits.limits_of(run, self.run_defaults).items():
-                _, *used = runs.counters(action.run, dimension)
-                yield _Limit(f"run {action.run!r}", runs.line(action.run, dimension), amount, used)
+                _, *used = runs.run_counters(action.run, dimension)
+                yield _Limit(
+                    f"run {action.run!r}", runs.run_line(action.run, dimension), amount, used
+                )
 
 
 def _has_room(view: View, limit: _Limit, needed: int, more: Mapping[str, int]) -> bool:

@@ -62,8 +62,8 @@ async def list_calls(
         wanted = call.phase in phases and call.transfer in transfers
         return wanted and (not stale or _is_stale(call, config, now_us))
 
-    shelves = [calls.shelf(phase, transfer) for phase in phases for transfer in transfers]
-    page = await page_of_states(tenant, "call", [shelves], matches, paging)
+    indexes = [calls.index_name(phase, transfer) for phase in phases for transfer in transfers]
+    page = await page_of_states(tenant, "call", [indexes], matches, paging)
     found = [
         _record(tenant.name, call_id, call, stale=_is_stale(call, config, now_us))
         for call_id, call in page.items

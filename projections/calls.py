@@ -45,10 +45,10 @@ def evolve(call: CallState | None, fact: Fact) -> CallState:
     )
 
 
-def shelf(phase: str, transfer: str) -> str:
+def index_name(phase: str, transfer: str) -> str:
     """One for each pair, so that any mix of the two filters reads only what matches."""
     return f"call:{phase}:{transfer}"
 
 
-def index(call_id: str, call: CallState) -> list[str]:
-    return [member(shelf(call.phase, call.transfer), call.first_heard_us, call_id)]
+def members(call_id: str, call: CallState) -> list[str]:
+    return [member(index_name(call.phase, call.transfer), call.first_heard_us, call_id)]

@@ -27,14 +27,14 @@ class LogConfig:
         documents = {
             tenant_listing.SUBJECT: listing,
             TOOLS_SUBJECT: _tools_part(document),
-            configs.SUBJECT: document,
+            configs.CONFIG_SUBJECT: document,
         }
         self._documents = {
             subject: (part, hashlib.sha256(values.canonical(part)).hexdigest())
             for subject, part in documents.items()
             if part is not None
         }
-        self.digest = self._documents[configs.SUBJECT][1]
+        self.digest = self._documents[configs.CONFIG_SUBJECT][1]
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         for subject in self._documents:

@@ -23,7 +23,7 @@ _FOR_READING = {
 
 
 async def list_configs(tenant: TenantLedger) -> list[LoggedConfig]:
-    return await _logged(tenant, configs.SUBJECT)
+    return await _logged(tenant, configs.CONFIG_SUBJECT)
 
 
 async def _logged(tenant: TenantLedger, subject: str) -> list[LoggedConfig]:
@@ -50,7 +50,7 @@ async def get_config(tenant: TenantLedger, id_: str = "") -> LoggedConfig:
 
 
 async def config_with_digest(tenant: TenantLedger, digest: str) -> LoggedConfig:
-    last = (await load_revisions(tenant, [configs.SUBJECT])).get(configs.SUBJECT)
+    last = (await load_revisions(tenant, [configs.CONFIG_SUBJECT])).get(configs.CONFIG_SUBJECT)
     entries = await tenant.log.chain(last.seq) if last and _DIGEST.fullmatch(digest) else []
     for _, _, _, fact in entries:
         matches = fact.type == Type.CONFIG_LOADED and fact.data["digest"].startswith(digest)

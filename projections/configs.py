@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from ..ledger.bodies import body_key
 from ..ledger.events import Fact
 
-SUBJECT: Final = "config:current"
+CONFIG_SUBJECT: Final = "config:current"
 
 
 class ConfigState(NamedTuple):

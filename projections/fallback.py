@@ -36,7 +36,7 @@ class FallBack:
     actor: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.subject(self.run))
+        wants.state(runs.run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
         if self._judge(view).reason not in ELIGIBLE:
@@ -47,10 +47,10 @@ class FallBack:
             "to": self.models.fallback,
             "time": view.now_us,
         }
-        return [Draft(Type.RUN_FELL_BACK, runs.subject(self.run), self.actor, data)]
+        return [Draft(Type.RUN_FELL_BACK, runs.run_subject(self.run), self.actor, data)]
 
     def _judge(self, view: View) -> Standing:
-        run: runs.RunState | None = view.state(runs.subject(self.run))
+        run: runs.RunState | None = view.state(runs.run_subject(self.run))
         if run and run.fallback_reason:
             return Standing("fallback", "one-way fallback lock")
         if self.failure is None:

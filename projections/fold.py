@@ -16,16 +16,16 @@ class Kind(NamedTuple):
 
 
 _KINDS = {
-    "action": Kind(actions.ActionState, actions.evolve, action_indexes.index),
+    "action": Kind(actions.ActionState, actions.evolve, action_indexes.members),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
-    "call": Kind(calls.CallState, calls.evolve, calls.index),
-    "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.index),
-    "run": Kind(runs.RunState, runs.evolve, runs.index),
-    "usage": Kind(runs.UsageState, runs.evolve_usage, runs.index_usage),
+    "call": Kind(calls.CallState, calls.evolve, calls.members),
+    "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.members),
+    "run": Kind(runs.RunState, runs.evolve, runs.members),
+    "usage": Kind(runs.UsageState, runs.evolve_usage, runs.usage_members),
     "capsule": Kind(runs.CapsuleState, runs.evolve_capsule),
     "cache": Kind(cache.CacheState, cache.evolve),
     "config": Kind(configs.ConfigState, configs.evolve),
-    "key": Kind(keys.KeyState, keys.evolve, keys.index),
+    "key": Kind(keys.KeyState, keys.evolve, keys.members),
 }
 
 

@@ -3,12 +3,12 @@
 from typing import Final, Literal, NamedTuple, get_args
 
 from ..ledger.events import Fact, Type
-from ..ledger.indexes import member, shelf
+from ..ledger.indexes import index_name, member
 
 Role = Literal["agent", "approver", "auditor", "admin"]
 
 ROLES: Final[tuple[Role, ...]] = get_args(Role)
-SHELF: Final = shelf("keys")
+INDEX: Final = index_name("keys")
 
 
 class KeyState(NamedTuple):
@@ -32,5 +32,5 @@ def evolve(key: KeyState | None, fact: Fact) -> KeyState:
     return key._replace(revoked_us=data["time"])
 
 
-def index(key_id: str, key: KeyState) -> list[str]:
-    return [member(SHELF, key.created_us, key_id)]
+def members(key_id: str, key: KeyState) -> list[str]:
+    return [member(INDEX, key.created_us, key_id)]

@@ -15,7 +15,7 @@ class Memory:
     def __init__(self) -> None:
         self._states: dict[str, bytes] = {}  # As the store holds them, which is compact.
         self._counts: Counter[str] = Counter()
-        self._shelves: defaultdict[str, list[str]] = defaultdict(list)
+        self._indexes: defaultdict[str, list[str]] = defaultdict(list)
 
     def state(self, subject: str) -> Any:
         stored = self._states.get(subject)
@@ -34,10 +34,10 @@ class Memory:
         added: list[str] = []
         fold.reindex(fact.subject, before, after, removed, added)
         for member in removed:
-            members = self._shelves[member.partition(" ")[0]]
+            members = self._indexes[member.partition(" ")[0]]
             del members[bisect_left(members, member)]
         for member in added:
-            insort(self._shelves[member.partition(" ")[0]], member)
+            insort(self._indexes[member.partition(" ")[0]], member)
 
     def fields(self, names: Iterable[str]) -> dict[str, bytes | None]:
         return {
@@ -48,7 +48,7 @@ class Memory:
         }
 
     def _span(self, range_: Range) -> tuple[Sequence[str], int, int]:
-        members = self._shelves.get(range_.shelf, [])
+        members = self._indexes.get(range_.index, [])
         low, high, _, _ = range_.encoded()
         return members, bisect_right(members, low[1:]), bisect_left(members, high[1:])
 

@@ -63,8 +63,8 @@ async def load_states(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str
     return {subject: revision.state for subject, revision in found.items()}
 
 
-async def count(tenant: TenantLedger, shelves: Sequence[str]) -> list[int]:
-    return await tenant.sizes([Range(shelf) for shelf in shelves])
+async def count(tenant: TenantLedger, indexes: Sequence[str]) -> list[int]:
+    return await tenant.sizes([Range(index) for index in indexes])
 
 
 async def page_of_states(
@@ -85,16 +85,16 @@ async def page_of_states(
 async def page_of_subjects(
     tenant: TenantLedger, kind: str, choices: Sequence[Sequence[str]], paging: Paging
 ) -> Page[str]:
-    """Each choice is a set of shelves that together hold every match. The smallest is read."""
-    shelves = choices[0]
+    """Each choice is a set of indexes that together hold every match. The smallest is read."""
+    indexes = choices[0]
     if len(choices) > 1:
         sizes = [sum(await count(tenant, choice)) for choice in choices]
-        shelves = choices[sizes.index(min(sizes))]
+        indexes = choices[sizes.index(min(sizes))]
     since_us = 0
     if paging.since is not None:
         since_us = parse_since(paging.since, (await tenant.read()).now_us)
     after, reverse = _decode_cursor(paging.cursor), paging.newest_first
-    ranges = [Range(shelf, paging.limit + 1, since_us, None, after, reverse) for shelf in shelves]
+    ranges = [Range(index, paging.limit + 1, since_us, None, after, reverse) for index in indexes]
     found = (await tenant.read(ranges=ranges)).ranges
     items = sorted((item for items in found for item in items), reverse=reverse)
     shown = items[: paging.limit]

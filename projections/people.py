@@ -10,10 +10,10 @@ def hashed(key: bytes, people: Iterable[str]) -> list[str]:
     return sorted({hmac.digest(key, person.encode(), "sha256").hex()[:24] for person in people})
 
 
-def shelf(person_hash: str) -> str:
+def index_name(person_hash: str) -> str:
     """Items end with a whole subject: an action's or a webhook's."""
     return f"about:{person_hash}"
 
 
-def index(subject: str, time_us: int, about: Iterable[str]) -> list[str]:
-    return [member(shelf(person), time_us, subject) for person in about]
+def members(subject: str, time_us: int, about: Iterable[str]) -> list[str]:
+    return [member(index_name(person), time_us, subject) for person in about]

@@ -111,8 +111,8 @@ class Round:
             change[3].extend((subject, fold.encode(state)))
             fold.reindex(subject, view.states[subject], state, change[5], change[6])
             self._board.states[subject] = (-len(self.changes), state)
-        if self._board.shelves:
-            self._board.shelve(change[6])
+        if self._board.indexes:
+            self._board.add_members(change[6])
         view.states.update(after)
 
     def _stage_event(self, change: Change, event: Draft, digest: str, data_json: str) -> None:

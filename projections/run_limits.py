@@ -33,7 +33,7 @@ def limits_of(run: RunState, defaults: Mapping[str, int]) -> Mapping[str, int]:
 
 def want(wants: Wants, run_id: str, dimensions: Iterable[str]) -> None:
     for dimension in dimensions:
-        for counter in runs.counters(run_id, dimension) if dimension != WALL else ():
+        for counter in runs.run_counters(run_id, dimension) if dimension != WALL else ():
             wants.counter(counter)
 
 
@@ -46,7 +46,7 @@ def used(view: View, run_id: str, run: RunState, dimensions: Iterable[str]) -> d
     return {
         name: elapsed(run, view.now_us)
         if name == WALL
-        else view.count(*runs.counters(run_id, name))
+        else view.count(*runs.run_counters(run_id, name))
         for name in dimensions
     }
 
@@ -74,7 +74,7 @@ def shortfall(
     """Which limit the cost would exceed, or which reported limit has been reached."""
     for name in _in_order(limits):
         limit, amount = limits[name], cost.get(name, 0)
-        held, spent, reported = runs.counters(run_id, name)
+        held, spent, reported = runs.run_counters(run_id, name)
         if name == WALL:
             fits = elapsed(run, view.now_us) < limit
         elif amount:
@@ -85,7 +85,7 @@ def shortfall(
             fits = view.fits(1, limit, spent, reported)
         else:
             fits = view.fits(1, limit, held, spent) or not budgets.spends_undeclared(
-                view, runs.line(run_id, name), capability
+                view, runs.run_line(run_id, name), capability
             )
         if not fits:
             return _sentence(run_id, name, used(view, run_id, run, [name])[name], limit, amount)
@@ -107,19 +107,23 @@ def _sentence(run_id: str, name: str, used: int, limit: int, amount: int) -> str
 
 def hold(run_id: str, cost: Mapping[str, int]) -> dict[str, int]:
     return {
-        f"held:{runs.line(run_id, name)}": amount for name, amount in cost.items() if name != CALLS
+        f"held:{runs.run_line(run_id, name)}": amount
+        for name, amount in cost.items()
+        if name != CALLS
     }
 
 
 def one_call(run_id: str) -> dict[str, int]:
     """Spent at admission, and never given back: a call that failed was still made."""
-    return {f"spent:{runs.line(run_id, CALLS)}": ONE}
+    return {f"spent:{runs.run_line(run_id, CALLS)}": ONE}
 
 
 def unheld(run_id: str, holds: Mapping[str, int], usage: Mapping[str, int]) -> dict[str, int]:
     """What a receipt used of dimensions that its capability declares no cost in."""
     lines = {
-        runs.line(run_id, name): n for name, n in usage.items() if ":" not in name and name != CALLS
+        runs.run_line(run_id, name): n
+        for name, n in usage.items()
+        if ":" not in name and name != CALLS
     }
     return {
         f"spent:{line}": amount for line, amount in lines.items() if amount and line not in holds

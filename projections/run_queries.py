@@ -9,7 +9,7 @@ from ..ledger.log import counter_field, parse_count
 from ..ledger.units import from_millionths, to_datetime
 from ..ledger.values import id_problem
 from . import run_limits, runs, watchdog
-from .action_indexes import Shelves
+from .action_indexes import Indexes
 from .config_queries import config_of
 from .ledger import TenantLedger
 from .paging import Page, Paging, load_states, page_of_states
@@ -19,7 +19,7 @@ from .runs import RunState
 
 
 async def get_run(tenant: TenantLedger, run_id: str) -> Run:
-    subject = runs.subject(run_id := str(run_id))
+    subject = runs.run_subject(run_id := str(run_id))
     found = {} if id_problem(run_id, "run") else await load_states(tenant, [subject])
     if subject not in found:
         raise NotFound(f"There is no run {run_id[:255]!r}. Check the id and the tenant.")
@@ -27,7 +27,7 @@ async def get_run(tenant: TenantLedger, run_id: str) -> Run:
 
 
 async def list_runs(tenant: TenantLedger, paging: Paging) -> Page[Run]:
-    page = await page_of_states(tenant, "run", [[runs.ALL]], lambda _: True, paging)
+    page = await page_of_states(tenant, "run", [[runs.ALL_RUNS]], lambda _: True, paging)
     return Page(await _records(tenant, page.items), page.next)
 
 
@@ -38,7 +38,7 @@ def _dimensions(run: RunState, config: Config) -> list[str]:
 
 async def _records(tenant: TenantLedger, found: Sequence[tuple[str, RunState]]) -> list[Run]:
     config = await config_of(tenant)
-    sizes = await tenant.sizes([Range(Shelves.run(run_id)) for run_id, _ in found])
+    sizes = await tenant.sizes([Range(Indexes.run(run_id)) for run_id, _ in found])
     return [
         await _record(tenant, config, run_id, run, actions)
         for (run_id, run), actions in zip(found, sizes, strict=True)
@@ -50,21 +50,21 @@ async def _record(
 ) -> Run:
     policy, limits = config.runs.watchdog, run_limits.limits_of(run, config.runs.limits)
     fields = {
-        name: list(map(counter_field, runs.counters(run_id, name)))
+        name: list(map(counter_field, runs.run_counters(run_id, name)))
         for name in _dimensions(run, config)
     }
-    shelves = watchdog.shelves(run_id, policy, watchdog.MANY_REPORTS)
+    indexes = watchdog.indexes(run_id, policy, watchdog.MANY_REPORTS)
     snapshot = await tenant.read(
         [field for own in fields.values() for field in own],
-        ranges=[Range(shelf, most, reverse=True) for shelf, most in shelves.items()],
+        ranges=[Range(index, most, reverse=True) for index, most in indexes.items()],
     )
     used = {
         name: sum(parse_count(snapshot.fields[field]) for field in own)
         for name, own in fields.items()
     } | {WALL: run_limits.elapsed(run, snapshot.now_us)}
-    items = dict(zip(shelves, snapshot.ranges, strict=True))
+    items = dict(zip(indexes, snapshot.ranges, strict=True))
     finding = watchdog.judge(
-        lambda shelf, most: items[shelf][:most], run_id, run, policy, snapshot.now_us
+        lambda index, most: items[index][:most], run_id, run, policy, snapshot.now_us
     )
     body = (await tenant.log.bodies([run.checkpoint]))[run.checkpoint] if run.checkpoint else None
     level, advice = run_limits.standing(used, limits)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ..ledger.bodies import body_key
 from ..ledger.events import Fact, Type
-from ..ledger.indexes import member, shelf
+from ..ledger.indexes import index_name, member
 
-ALL = shelf("runs")
+ALL_RUNS = index_name("runs")
 
 
 class RunState(NamedTuple):
@@ -35,17 +35,17 @@ class CapsuleState(NamedTuple):
     status: str
 
 
-def subject(run: str) -> str:
+def run_subject(run: str) -> str:
     return f"run:{run}"
 
 
-def line(run: str, dimension: str) -> str:
+def run_line(run: str, dimension: str) -> str:
     """No budget's id starts with "@"."""
     return f"@{run}:{dimension}"
 
 
-def counters(run: str, dimension: str) -> tuple[str, str, str]:
-    name = line(run, dimension)
+def run_counters(run: str, dimension: str) -> tuple[str, str, str]:
+    name = run_line(run, dimension)
     return f"held:{name}", f"spent:{name}", f"reported:{name}"
 
 
@@ -66,23 +66,23 @@ def evolve(run: RunState | None, fact: Fact) -> RunState:
     )
 
 
-def index(run_id: str, run: RunState) -> list[str]:
-    return [member(ALL, run.started_us, run_id)]
+def members(run_id: str, run: RunState) -> list[str]:
+    return [member(ALL_RUNS, run.started_us, run_id)]
 
 
 def evolve_usage(_usage: UsageState | None, fact: Fact) -> UsageState:
     return UsageState(fact.data["run"], fact.data["time"], fact.data["usage"])
 
 
-def token_shelf(run: str) -> str:
+def token_index(run: str) -> str:
     """Items start with the tokens reported, in millionths."""
-    return shelf("tokens", run)
+    return index_name("tokens", run)
 
 
-def index_usage(report: str, usage: UsageState) -> list[str]:
+def usage_members(report: str, usage: UsageState) -> list[str]:
     tokens = sum(usage.usage.get(name, 0) for name in ("fresh_input_tokens", "output_tokens"))
     rest = f"{tokens} {report}"
-    return [member(token_shelf(usage.run), usage.reported_us, rest)] if tokens else []
+    return [member(token_index(usage.run), usage.reported_us, rest)] if tokens else []
 
 
 def evolve_capsule(_capsule: CapsuleState | None, fact: Fact) -> CapsuleState:

@@ -20,7 +20,7 @@ class Wants:
         self.bodies: set[str] = set()
         self.guesses: dict[str, tuple[int, Any]] = {}
         self.counters: set[str] = set()
-        self.shelves: dict[str, int] = {}
+        self.indexes: dict[str, int] = {}
 
     def state(self, subject: str) -> None:
         self.fields.add(subject)
@@ -34,8 +34,8 @@ class Wants:
     def counter(self, name: str) -> None:
         self.counters.add(counter_field(name))
 
-    def latest(self, shelf: str, most: int) -> None:
-        self.shelves[shelf] = max(most, self.shelves.get(shelf, 0))
+    def latest(self, index: str, most: int) -> None:
+        self.indexes[index] = max(most, self.indexes.get(index, 0))
 
 
 class NotLoaded(Exception):
@@ -59,7 +59,7 @@ class Board:
     def __init__(
         self,
         snapshot: Snapshot,
-        shelves: Mapping[str, int],
+        indexes: Mapping[str, int],
         guesses: Mapping[str, tuple[int, Any]],
         *,
         guessed: bool,
@@ -74,9 +74,9 @@ class Board:
         self.counts: dict[str, int] = {}
         self.uncommitted_counters: set[str] = set()
         self.bodies = snapshot.bodies
-        self.shelves = {
-            shelf: (most, items)
-            for (shelf, most), items in zip(shelves.items(), snapshot.ranges, strict=True)
+        self.indexes = {
+            index: (most, items)
+            for (index, most), items in zip(indexes.items(), snapshot.ranges, strict=True)
         }
 
     def _field(self, field: str) -> bytes | None:
@@ -103,9 +103,9 @@ class Board:
             self.counts[field] = self.count(field) + delta
             self.uncommitted_counters.add(field)
 
-    def shelve(self, members: Sequence[str]) -> None:
+    def add_members(self, members: Sequence[str]) -> None:
         for member in members:
-            if loaded := self.shelves.get(member.partition(" ")[0]):
+            if loaded := self.indexes.get(member.partition(" ")[0]):
                 loaded[1].insert(0, parse_member(member.encode()))
 
 
@@ -168,11 +168,11 @@ class View:
             raise NotLoaded(lambda wants: wants.bodies.add(key)) from None
         return body
 
-    def latest(self, shelf: str, most: int) -> list[Item]:
-        """The newest items of a shelf that only grows. The commit does not check this read."""
-        loaded, items = self._board.shelves.get(shelf, (0, []))
+    def latest(self, index: str, most: int) -> list[Item]:
+        """The newest items of an index that only grows. The commit does not check this read."""
+        loaded, items = self._board.indexes.get(index, (0, []))
         if loaded < most:
-            raise NotLoaded(lambda wants: wants.latest(shelf, most))
+            raise NotLoaded(lambda wants: wants.latest(index, most))
         return items[:most]
 
     def count(self, *counters: str) -> int:

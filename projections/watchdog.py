@@ -10,7 +10,7 @@ from ..ledger.indexes import Item
 from ..ledger.run_settings import Watchdog
 from ..ledger.units import format_duration, from_millionths
 from . import runs
-from .action_indexes import Shelves
+from .action_indexes import Indexes
 from .runs import RunState
 
 Verdict = Literal["CONTINUE", "WARN", "CHECKPOINT_AND_STOP"]
@@ -26,23 +26,23 @@ class Finding(NamedTuple):
     progress_us: int  # The last receipt, or 0.
 
 
-def shelves(run_id: str, policy: Watchdog, reports: int = FEW_REPORTS) -> dict[str, int]:
-    """How many of each shelf's newest items `judge` reads."""
+def indexes(run_id: str, policy: Watchdog, reports: int = FEW_REPORTS) -> dict[str, int]:
+    """How many of each index's newest items `judge` reads."""
     return {
-        Shelves.proofs(run_id): 1,
-        Shelves.run(run_id): policy.actions + 1,
-        runs.token_shelf(run_id): reports,
+        Indexes.proofs(run_id): 1,
+        Indexes.run(run_id): policy.actions + 1,
+        runs.token_index(run_id): reports,
     }
 
 
 def judge(
     latest: Latest, run_id: str, run: RunState, policy: Watchdog, now_us: int, *, asking: int = 0
 ) -> Finding:
-    """`asking` is 1 for an action that is being admitted, and so is not yet on its shelf."""
-    proofs = latest(Shelves.proofs(run_id), 1)
+    """`asking` is 1 for an action that is being admitted, and so is not yet on its index."""
+    proofs = latest(Indexes.proofs(run_id), 1)
     progress_us = proofs[0].time_us if proofs else 0
     idle_us = now_us - (progress_us or run.started_us)
-    recent = latest(Shelves.run(run_id), policy.actions + 1)
+    recent = latest(Indexes.run(run_id), policy.actions + 1)
     if asking + sum(item.time_us > progress_us for item in recent) > policy.actions:
         cause = f"more than {policy.actions} actions"
     elif _tokens_since(latest, run_id, progress_us) > policy.tokens:
@@ -58,9 +58,9 @@ def judge(
 
 
 def _tokens_since(latest: Latest, run_id: str, since_us: int) -> int:
-    reports = latest(runs.token_shelf(run_id), FEW_REPORTS)
+    reports = latest(runs.token_index(run_id), FEW_REPORTS)
     if len(reports) == FEW_REPORTS and reports[-1].time_us > since_us:
-        reports = latest(runs.token_shelf(run_id), MANY_REPORTS)
+        reports = latest(runs.token_index(run_id), MANY_REPORTS)
     return sum(int(item.rest.partition(" ")[0]) for item in reports if item.time_us > since_us)
 
 

@@ -13,7 +13,7 @@ class WebhookState(NamedTuple):
     about: Sequence[str]
 
 
-def subject(source: str, identity_hash: str) -> str:
+def webhook_subject(source: str, identity_hash: str) -> str:
     return f"webhook:{source}:{identity_hash}"
 
 
@@ -25,5 +25,5 @@ def evolve(webhook: WebhookState | None, fact: Fact) -> WebhookState:
     )
 
 
-def index(webhook_id: str, webhook: WebhookState) -> list[str]:
-    return people.index(f"webhook:{webhook_id}", webhook.received_us, webhook.about)
+def members(webhook_id: str, webhook: WebhookState) -> list[str]:
+    return people.members(f"webhook:{webhook_id}", webhook.received_us, webhook.about)

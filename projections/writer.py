@@ -169,17 +169,17 @@ class Writer:
         wants.fields.update(subject for subject, (seq, _) in wants.guesses.items() if not seq)
         guesses = {s: guess for s, guess in wants.guesses.items() if s not in wants.fields}
         fields = wants.fields | wants.counters
-        ranges = [Range(shelf, most, reverse=True) for shelf, most in wants.shelves.items()]
+        ranges = [Range(index, most, reverse=True) for index, most in wants.indexes.items()]
         snapshot = await self._log.read(fields, wants.bodies, ranges)
         counters = {field: snapshot.fields[field] for field in wants.counters}
         self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
             await self._on_first_commit()
-        board = Board(snapshot, wants.shelves, guesses, guessed=False, config_digest=config_digest)
+        board = Board(snapshot, wants.indexes, guesses, guessed=False, config_digest=config_digest)
         return Round(board, started)
 
     def _guess(self, wants: Wants, config_digest: str) -> Round | None:
-        if self._last_load is None or wants.fields or wants.bodies or wants.shelves:
+        if self._last_load is None or wants.fields or wants.bodies or wants.indexes:
             return None
         (last, loaded), now = self._last_load, local_clock()
         if now - loaded > _GUESS_SECONDS or not wants.counters <= last.fields.keys():

@@ -5,15 +5,15 @@ import random
 
 from counterfoil.ledger.indexes import Range
 from counterfoil.projections import rewind
-from counterfoil.projections.action_indexes import Shelves
+from counterfoil.projections.action_indexes import Indexes
 from counterfoil.projections.actions import STATUSES
 from counterfoil.projections.past import Past
 from support.api import Api
 
-SHELVES = [*map(Shelves.status, STATUSES), Shelves.run("r"), Shelves.due("pay")]
+INDEXES = [*map(Indexes.status, STATUSES), Indexes.run("r"), Indexes.due("pay")]
 RANGES = [
-    Range(shelf, limit, reverse=reverse)
-    for shelf in SHELVES
+    Range(index, limit, reverse=reverse)
+    for index in INDEXES
     for limit in (1, 3, 1_000)
     for reverse in (False, True)
 ]

@@ -116,7 +116,7 @@ class Attempt:
     async def _report(self, evidence: Evidence, *, ended: bool = True) -> None:
         context = self._task.context
         evidence = vetted(evidence, self._capability, self._tenant.config)
-        subject = actions.subject(context.action_id)
+        subject = actions.action_subject(context.action_id)
         version, action = self._task.version, self._task.action
         known = (version, action) if version and action else None
         await self._tenant.run(

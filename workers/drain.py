@@ -12,7 +12,7 @@ from ..ledger.tokens import Token
 from ..ledger.units import SECOND
 from ..producers.origins import stored_args
 from ..projections import actions, circuits, fold, transitions
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.action_queries import content
 from ..projections.actions import ActionState
 from ..projections.dispatch import Dispatch
@@ -117,7 +117,7 @@ class Drain:
             await tokens.issue(token)
 
     async def _startable(self, tenant: TenantLedger, most: int) -> list[Item]:
-        due = Range(Shelves.due(self.capability.id), most)
+        due = Range(Indexes.due(self.capability.id), most)
         snapshot = await tenant.read(gate_fields(self.capability), ranges=[due])
         return startable(self.capability, snapshot, snapshot.ranges[0])
 
@@ -128,7 +128,7 @@ class Drain:
         for item in due:
             request, _, action_id = item.rest.partition(" ")
             jitter = random.uniform(1 - _JITTER, 1 + _JITTER)
-            subject = actions.subject(action_id)
+            subject = actions.action_subject(action_id)
             commands.append(
                 Dispatch(subject, request, self.capability, self._worker, grace_us, jitter)
             )

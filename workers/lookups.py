@@ -9,7 +9,7 @@ from ..ledger.indexes import Range
 from ..ledger.units import SECOND, local_clock
 from ..producers.origins import stored_args
 from ..projections import actions
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.action_queries import content
 from ..projections.actions import ActionState
 from ..projections.ledger import TenantLedger
@@ -46,8 +46,8 @@ class LookUps:
     def due(self, now_us: int) -> list[Range]:
         name, policy = self._capability.id, self._policy
         return [
-            Range(Shelves.never_looked_up(name), _PER_SWEEP, until_us=now_us - policy.after_us),
-            Range(Shelves.looked_up(name), _PER_SWEEP, until_us=now_us - policy.every_us),
+            Range(Indexes.never_looked_up(name), _PER_SWEEP, until_us=now_us - policy.after_us),
+            Range(Indexes.looked_up(name), _PER_SWEEP, until_us=now_us - policy.every_us),
         ]
 
     def begin(self, tenant: TenantLedger, action_id: str) -> None:
@@ -57,7 +57,7 @@ class LookUps:
             self._capacity.spawn(self._look_up(tenant, action_id))
 
     async def _look_up(self, tenant: TenantLedger, action_id: str) -> None:
-        subject = actions.subject(action_id)
+        subject = actions.action_subject(action_id)
         try:
             began = await tenant.run(BeginLookUp(subject, self._policy, self._worker))
             if not began.events:

@@ -16,7 +16,7 @@ from ..ledger.indexes import Item, Range
 from ..ledger.log import Snapshot
 from ..ledger.tokens import Token
 from ..projections import actions
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.dispatch import Dispatch
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.reports import Expire, LoseLease
@@ -98,9 +98,9 @@ class Sweeper:
 
     async def sweep(self, tenant: TenantLedger) -> None:
         now_us = tenant.log.about_now_us()
-        leases = Range(Shelves.LEASES, _PAGE, until_us=now_us - _YOUNG_LEASE_US)
-        expiry = Range(Shelves.EXPIRY, _PAGE, until_us=now_us)
-        due = {c.id: Range(Shelves.due(c.id), 1) for c in self._performed}
+        leases = Range(Indexes.LEASES, _PAGE, until_us=now_us - _YOUNG_LEASE_US)
+        expiry = Range(Indexes.EXPIRY, _PAGE, until_us=now_us)
+        due = {c.id: Range(Indexes.due(c.id), 1) for c in self._performed}
         looks = {look_ups: look_ups.due(now_us) for look_ups in self._look_ups}
         ranges = [leases, expiry, *due.values(), *(r for pair in looks.values() for r in pair)]
         snapshot = await tenant.read(
@@ -115,7 +115,7 @@ class Sweeper:
             for item in (item for range_ in pair for item in found[range_]):
                 look_ups.begin(tenant, item.rest)
         commands: list[Command] = [
-            Expire(actions.subject(item.rest), self._worker) for item in found[expiry]
+            Expire(actions.action_subject(item.rest), self._worker) for item in found[expiry]
         ]
         commands += await self._lost_leases(tenant, leases, found[leases], snapshot.now_us)
         commands += await self._cancellations(tenant)
@@ -144,7 +144,7 @@ class Sweeper:
         if not self._leases_are_telling():
             return []
         return [
-            LoseLease(actions.subject(action_id), dispatched_us, self._worker)
+            LoseLease(actions.action_subject(action_id), dispatched_us, self._worker)
             for dispatched_us, (worker, quiet_us, action_id) in held
             if worker in dead or now_us >= int(quiet_us)
         ]
@@ -153,10 +153,11 @@ class Sweeper:
         """Trying to dispatch an action of a disabled capability cancels it."""
         commands = []
         for capability in self._disabled:
-            shelves = (Shelves.due(capability.id), Shelves.asking(capability.id))
-            due, asking = (await tenant.read(ranges=[Range(s, _PAGE) for s in shelves])).ranges
+            indexes = (Indexes.due(capability.id), Indexes.asking(capability.id))
+            due, asking = (await tenant.read(ranges=[Range(s, _PAGE) for s in indexes])).ranges
             ids = [item.rest.partition(" ")[2] for item in due] + [item.rest for item in asking]
             commands += [
-                Dispatch(actions.subject(id_), "", capability, self._worker, 0, 1) for id_ in ids
+                Dispatch(actions.action_subject(id_), "", capability, self._worker, 0, 1)
+                for id_ in ids
             ]
         return commands

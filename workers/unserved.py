@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..ledger.errors import StoreError
 from ..ledger.indexes import Range
-from ..projections.action_indexes import Shelves
+from ..projections.action_indexes import Indexes
 from ..projections.ledger import Ledger
 
 logger = logging.getLogger("counterfoil")
@@ -46,7 +46,7 @@ class UnservedWork:
                     self._report(name, await self._unserved(name))
 
     async def _unserved(self, name: str) -> list[str]:
-        due = [Range(Shelves.due(capability), 1) for capability in self._capabilities]
+        due = [Range(Indexes.due(capability), 1) for capability in self._capabilities]
         snapshot = await self._ledger.tenant(name).read(ranges=due)
         return [
             capability

@@ -41,7 +41,7 @@ def secret_findings(config: Config) -> Iterator[Finding]:
 async def leak_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[Finding]:
     """Secrets that a logged config shows, and that are still in use."""
     leaks: dict[str, int] = {}
-    async for seq, logged in versions(tenant, configs.SUBJECT):
+    async for seq, logged in versions(tenant, configs.CONFIG_SUBJECT):
         for location, text in _texts(logged):
             if any(
                 config.environment.is_secret(found.text) for found in secrets_in(text, location)

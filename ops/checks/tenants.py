@@ -33,7 +33,7 @@ async def removal_findings(tenant: TenantLedger, config: Config) -> AsyncIterato
 
 
 async def _changed_budgets(tenant: TenantLedger, config: Config) -> list[str]:
-    async for _, logged in versions(tenant, configs.SUBJECT):
+    async for _, logged in versions(tenant, configs.CONFIG_SUBJECT):
         now = as_logged(config, tenant.name).get("budgets", ())
         return [str(budget["id"]) for budget in logged.get("budgets", ()) if budget not in now]
     return []

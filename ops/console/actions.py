@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from ...ledger.errors import NotFound
 from ...producers.api.problems import Problem
-from ...projections.action_indexes import Shelves
+from ...projections.action_indexes import Indexes
 from ...projections.action_queries import get_action, get_actions, list_actions
 from ...projections.actions import STATUSES, ActionState
 from ...projections.config_queries import config_of
@@ -52,11 +52,11 @@ async def _search(
     visit: Visit, tenant: TenantLedger, text: str, statuses: list[str], disputed: bool
 ) -> Page[Action]:
     capability, run = visit.given("capability"), visit.query.get("run")
-    shelves = [Shelves.status(status) for status in statuses]
+    indexes = [Indexes.status(status) for status in statuses]
     if disputed or run:
-        shelves = [Shelves.run(run) if run else Shelves.CONTRADICTED]
+        indexes = [Indexes.run(run) if run else Indexes.CONTRADICTED]
     elif capability and len(statuses) > 1:
-        shelves = [Shelves.capability(capability)]
+        indexes = [Indexes.capability(capability)]
 
     def matches(action: ActionState) -> bool:
         return (
@@ -65,7 +65,7 @@ async def _search(
             and (bool(action.contradicted) or not disputed)
         )
 
-    page = await search(tenant, text, shelves, matches, visit.paging)
+    page = await search(tenant, text, indexes, matches, visit.paging)
     return Page(await get_actions(tenant, [action_id for action_id, _ in page.items]), page.next)
 
 

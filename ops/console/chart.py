@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from ...ledger.errors import InputError, suggest
 from ...ledger.indexes import Range
 from ...ledger.units import SECOND
-from ...projections.action_indexes import Shelves
+from ...projections.action_indexes import Indexes
 from ...projections.ledger import TenantLedger
 
 # The number of bars, and the seconds in each.
@@ -44,7 +44,7 @@ async def outcomes(tenant: TenantLedger, span: str, now_us: int) -> Chart:
     last = max(now_us // width_us, count - 1)
     starts = [number * width_us for number in range(last - count + 1, last + 1)]
     ranges = [
-        Range(Shelves.status(status), since_us=start, until_us=start + width_us - 1)
+        Range(Indexes.status(status), since_us=start, until_us=start + width_us - 1)
         for start in starts
         for statuses in SERIES.values()
         for status in statuses

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from ...ledger.audit.sealing import Standing
 from ...ledger.errors import LogDamaged, NotFound, StoreError
 from ...ledger.indexes import Range
-from ...projections.action_indexes import Shelves
+from ...projections.action_indexes import Indexes
 from ...projections.action_queries import count_by_status, get_action, subject_of
 from ...projections.config_queries import config_of
 from ...projections.event_queries import list_events
@@ -30,9 +30,9 @@ _LEASES: Final = 5_000
 async def show(visit: Visit) -> Response:
     tenant = await visit.ledger()
     counts = await count_by_status(tenant)
-    (counts["contradicted"],) = await tenant.sizes([Range(Shelves.CONTRADICTED)])
-    oldest = [Range(Shelves.status(name), _CASES) for name in ("awaiting_approval", "unknown")]
-    newest = Range(Shelves.CONTRADICTED, _LATEST, reverse=True)
+    (counts["contradicted"],) = await tenant.sizes([Range(Indexes.CONTRADICTED)])
+    oldest = [Range(Indexes.status(name), _CASES) for name in ("awaiting_approval", "unknown")]
+    newest = Range(Indexes.CONTRADICTED, _LATEST, reverse=True)
     found = (await tenant.read(ranges=[*oldest, newest])).ranges
     asking, unknown, disputed = ([item.rest for item in items] for items in found)
     ids = [] if visit.is_refresh else [*asking, *unknown]
@@ -66,8 +66,8 @@ async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
         live = [w for w in await live_workers(tenant.ledger.store) if w.serves(tenant.name)]
     except StoreError:  # The queue is down, so none can take work.
         live = []
-    due = [Range(Shelves.due(name), until_us=now_us) for name in declared]
-    leases, *backlogs = (await tenant.read(ranges=[Range(Shelves.LEASES, _LEASES), *due])).ranges
+    due = [Range(Indexes.due(name), until_us=now_us) for name in declared]
+    leases, *backlogs = (await tenant.read(ranges=[Range(Indexes.LEASES, _LEASES), *due])).ranges
     performed = {name for worker in live for name in worker.capabilities}
     return {
         "workers": [worker for worker in live if set(worker.capabilities) & set(declared)],

@@ -21,7 +21,7 @@ _CURSOR: Final = re.compile(r"[0-9a-f]{14} ")
 async def search(
     tenant: TenantLedger,
     text: str,
-    shelves: Sequence[str],
+    indexes: Sequence[str],
     matches: Callable[[ActionState], bool],
     paging: Paging,
 ) -> Page[tuple[str, ActionState]]:
@@ -33,16 +33,16 @@ async def search(
     found: list[tuple[str, ActionState]] = []
     loaded = 0
     for _ in range(_MAX_STEPS):
-        items, more = await _next_items(tenant, shelves, since_us, after)
+        items, more = await _next_items(tenant, indexes, since_us, after)
         hits = [item for item in items if wanted in item.rest.casefold()]
         for start in range(0, len(hits), paging.limit):
             some = hits[start : start + paging.limit]
-            states = await load_states(tenant, [actions.subject(item.rest) for item in some])
+            states = await load_states(tenant, [actions.action_subject(item.rest) for item in some])
             for item in some:
                 if len(found) == paging.limit or loaded == _MAX_LOADED:
                     return Page(found, after)
                 loaded, after = loaded + 1, item.cursor
-                if matches(state := states[actions.subject(item.rest)]):
+                if matches(state := states[actions.action_subject(item.rest)]):
                     found.append((item.rest, state))
         if not more:
             return Page(found, None)
@@ -51,11 +51,11 @@ async def search(
 
 
 async def _next_items(
-    tenant: TenantLedger, shelves: Sequence[str], since_us: int, after: str
+    tenant: TenantLedger, indexes: Sequence[str], since_us: int, after: str
 ) -> tuple[list[Item], bool]:
-    ranges = [Range(shelf, _STEP, since_us, None, after, True) for shelf in shelves]
+    ranges = [Range(index, _STEP, since_us, None, after, True) for index in indexes]
     found = (await tenant.read(ranges=ranges)).ranges
-    # Past the end of a shelf that was cut short, what comes next is not known yet.
+    # Past the end of an index that was cut short, what comes next is not known yet.
     edge = max((items[-1] for items in found if len(items) == _STEP), default=None)
     merged = (item for items in found for item in items if edge is None or item >= edge)
     return sorted(merged, reverse=True), edge is not None

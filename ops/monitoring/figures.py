@@ -10,7 +10,7 @@ from prometheus_client.core import Metric
 from ...ledger.audit.sealing import Standing
 from ...ledger.indexes import Range
 from ...ledger.units import SECOND
-from ...projections.action_indexes import Shelves
+from ...projections.action_indexes import Indexes
 from ...projections.actions import STATUSES
 from ...projections.circuits import Position
 from ...projections.config_queries import config_of
@@ -91,17 +91,17 @@ async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> AsyncIt
 
 
 async def _actions(tenant: TenantLedger, declared: list[str], now_us: int) -> list[Figure]:
-    counted = [("contradicted_actions", dict[str, str](), Range(Shelves.CONTRADICTED))]
+    counted = [("contradicted_actions", dict[str, str](), Range(Indexes.CONTRADICTED))]
     aged = []
     for status in STATUSES:
-        labels, shelf = {"status": str(status)}, Shelves.status(status)
-        counted.append(("actions", labels, Range(shelf)))
-        counted.append(("recent_actions", labels, Range(shelf, since_us=now_us - _RECENT_US)))
+        labels, index = {"status": str(status)}, Indexes.status(status)
+        counted.append(("actions", labels, Range(index)))
+        counted.append(("recent_actions", labels, Range(index, since_us=now_us - _RECENT_US)))
         if status in ("awaiting_approval", "unknown"):
-            aged.append(("oldest_action_age_seconds", labels, Range(shelf)))
+            aged.append(("oldest_action_age_seconds", labels, Range(index)))
     for name in declared:
-        labels, due = {"capability": name}, Range(Shelves.due(name), until_us=now_us)
-        counted.append(("submitted_actions", labels, Range(Shelves.capability(name))))
+        labels, due = {"capability": name}, Range(Indexes.due(name), until_us=now_us)
+        counted.append(("submitted_actions", labels, Range(Indexes.capability(name))))
         counted.append(("backlog_actions", labels, due))
         aged.append(("backlog_age_seconds", labels, due))
     sizes = await tenant.sizes([range_ for _, _, range_ in counted])

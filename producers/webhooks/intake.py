@@ -171,7 +171,7 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
     settlements = reactions.settlements(source, notice)
     time_path = PROVIDERS[source.provider].time_path
     return StoreWebhook(
-        webhooks.subject(source.id, identity),
+        webhooks.webhook_subject(source.id, identity),
         source.id,
         facts,
         prepared.body,

@@ -33,7 +33,7 @@ class StoreWebhook:
         if self.call:
             wants.state(calls.subject(self.call.call_id))
         for settlement in self.settlements:
-            wants.state(actions.subject(settlement.action_id))
+            wants.state(actions.action_subject(settlement.action_id))
         for submit in self.submits:
             submit.wants(wants, about_now_us)
 
@@ -77,7 +77,7 @@ class StoreWebhook:
         return events
 
     def _settle(self, view: View, settlement: Settlement, received_us: int) -> list[Draft]:
-        subject = actions.subject(settlement.action_id)
+        subject = actions.action_subject(settlement.action_id)
         action: ActionState | None = view.state(subject)
         if action is None or action.capability != settlement.capability:
             return []

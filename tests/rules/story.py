@@ -115,9 +115,9 @@ class Story:
         command.wants(wants, self.now)
         while True:
             fields = {*wants.fields, *wants.guesses, *wants.counters}
-            ranges = [Range(*shelf, reverse=True) for shelf in wants.shelves.items()]
+            ranges = [Range(*index, reverse=True) for index in wants.indexes.items()]
             snapshot = self.snapshot(fields, wants.bodies, ranges)
-            board = Board(snapshot, wants.shelves, {}, guessed=False, config_digest="digest")
+            board = Board(snapshot, wants.indexes, {}, guessed=False, config_digest="digest")
             view = View(board, self.now)
             try:
                 events = command.decide(view)

@@ -137,7 +137,7 @@ class _Walk:
         if not (action.holds or action.run):
             return None  # No budget and no run counts this action.
         hold = HoldForCall(
-            actions.subject(self._task.context.action_id),
+            actions.action_subject(self._task.context.action_id),
             action,
             self._usage,
             self._call.to_hold(model),

@@ -65,7 +65,7 @@ async def perform(
 async def _dispatch(
     tenant: TenantLedger, capability: Capability, action: Action, worker: str
 ) -> Decided | None:
-    subject, grace_us = actions.subject(action.action_id), tenant.config.workers.grace_us
+    subject, grace_us = actions.action_subject(action.action_id), tenant.config.workers.grace_us
     for _ in range(_MAX_EARLY_TRIES):
         decided = await tenant.run(Dispatch(subject, "", capability, worker, grace_us, 1.0))
         if is_dispatch(decided):

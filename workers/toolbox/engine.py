@@ -16,7 +16,7 @@ from ...ledger.units import SECOND
 from ...producers.client import Client
 from ...producers.notifying import NotifyingLedger
 from ...producers.screening import Screened
-from ...projections.action_indexes import Shelves
+from ...projections.action_indexes import Indexes
 from ...projections.action_queries import get_action, wait_for
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.records import Action
@@ -233,7 +233,7 @@ async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
 async def with_due_work(
     tenant: TenantLedger, capabilities: Sequence[Capability], until_us: int | None = None
 ) -> list[Capability]:
-    due = [Range(Shelves.due(capability.id), 1, until_us=until_us) for capability in capabilities]
+    due = [Range(Indexes.due(capability.id), 1, until_us=until_us) for capability in capabilities]
     fields = [field for capability in capabilities for field in gate_fields(capability)]
     snapshot = await tenant.read(fields, ranges=due)
     pairs = zip(capabilities, snapshot.ranges, strict=True)

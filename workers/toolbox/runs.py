@@ -84,5 +84,5 @@ class LostRuns:
         if settings.limits or settings.watchdog.enforce or settings.loops.then == "refuse":
             return True
         names = list(self._open.copy().values())[-_MAX_RUNS_ASKED:]
-        states = await load_states(tenant, list(map(runs.subject, names))) if names else {}
+        states = await load_states(tenant, list(map(runs.run_subject, names))) if names else {}
         return any(state.limits for state in states.values())

@@ -70,11 +70,11 @@ class SteppedEngine(Engine):
         ledger = (await self.working()).ledger
         ledger.store.connection.advance_clock(by_us)
         # A writer carries the time of its last read forward. This command makes it read again.
-        await ledger.tenant(self.tenant).run(Expire(actions.subject(" "), "sandbox"))
+        await ledger.tenant(self.tenant).run(Expire(actions.action_subject(" "), "sandbox"))
 
     async def _outcome(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
         """As a real call would wait, but the clock jumps over each backoff."""
-        subject, store = actions.subject(action_id), tenant.ledger.store
+        subject, store = actions.action_subject(action_id), tenant.ledger.store
         give_up_us = await store.now_us() + int(seconds * SECOND)
         while True:
             await self.drain()

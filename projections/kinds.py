@@ -1,66 +1,65 @@
-"""The kinds of record that can be read, for callers that are told the kind by name."""
+"""Every kind of state, behind one `evolve`. Live commits and rebuilds both go through here."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Final, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from ..ledger.errors import InputError, suggest
-from . import (
-    action_queries,
-    call_queries,
-    config_queries,
-    event_queries,
-    limit_queries,
-    run_queries,
-)
-from .ledger import TenantLedger
-from .paging import Page, Paging
-from .records import Record
+import orjson
+
+from ..ledger.events import Fact, Type
+from . import action_indexes, actions, cache, calls, circuits, configs, keys, runs, webhooks
 
 
-class Readable(NamedTuple):
-    one: Callable[[TenantLedger, str], Awaitable[Record]]
-    page: Callable[..., Awaitable[Page[Any]]]
-    filters: tuple[str, ...] = ()
-    subject: str | None = None  # The kind of subject whose events change these records.
+class Kind(NamedTuple):
+    state: Callable[..., Any]  # A NamedTuple of JSON values.
+    evolve: Callable[[Any, Fact], Any]
+    members: Callable[[str, Any], list[str]] = lambda _id, _state: []
 
 
-def _whole(
-    read: Callable[[TenantLedger], Awaitable[Sequence[Record]]],
-) -> Callable[..., Awaitable[Page[Any]]]:
-    async def page(tenant: TenantLedger, paging: Paging) -> Page[Any]:
-        return Page(list(await read(tenant)), None)
-
-    return page
-
-
-KINDS: Final = {
-    "actions": Readable(
-        action_queries.get_action,
-        action_queries.list_actions,
-        ("status", "capability", "run", "contradicted", "since"),
-        "action",
-    ),
-    "calls": Readable(
-        call_queries.get_call,
-        call_queries.list_calls,
-        ("phase", "transfer", "stale", "since"),
-        "call",
-    ),
-    "runs": Readable(run_queries.get_run, run_queries.list_runs, ("since",), "run"),
-    "config": Readable(config_queries.get_config, _whole(config_queries.list_configs)),
-    "budgets": Readable(limit_queries.get_budget, _whole(limit_queries.list_budgets)),
-    "circuits": Readable(limit_queries.get_circuit, _whole(limit_queries.list_circuits)),
-    "events": Readable(
-        event_queries.get_event,
-        event_queries.list_events,
-        ("after", "action", "call", "bodies", "since"),
-    ),
+_KINDS = {
+    "action": Kind(actions.ActionState, actions.evolve, action_indexes.members),
+    "circuit": Kind(circuits.CircuitState, circuits.evolve),
+    "call": Kind(calls.CallState, calls.evolve, calls.members),
+    "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.members),
+    "run": Kind(runs.RunState, runs.evolve, runs.members),
+    "usage": Kind(runs.UsageState, runs.evolve_usage, runs.usage_members),
+    "capsule": Kind(runs.CapsuleState, runs.evolve_capsule),
+    "cache": Kind(cache.CacheState, cache.evolve),
+    "config": Kind(configs.ConfigState, configs.evolve),
+    "key": Kind(keys.KeyState, keys.evolve, keys.members),
 }
 
 
-def kind_named(name: str) -> str:
-    """`action` will do for `actions`."""
-    for kind in (name, f"{name}s"):
-        if kind in KINDS:
-            return kind
-    raise InputError(f"{name[:60]!r} is not a kind of record. {suggest(name, KINDS)}")
+def evolve(state: Any, fact: Fact) -> Any:
+    if fact.type == Type.ERASED:
+        return state
+    return _KINDS[fact.subject.partition(":")[0]].evolve(state, fact)
+
+
+def format_of(state: tuple[Any, ...]) -> int:
+    """The lowest format of projections that holds this state. Format 2 adds new keys."""
+    return 2 if type(state) is actions.ActionState and state.key_number else 1
+
+
+def encode(state: tuple[Any, ...]) -> str:
+    if type(state) is actions.ActionState and not state.key_number:
+        state = state[: actions.FIELDS_IN_FORMAT_1]
+    return orjson.dumps(tuple(state)).decode()
+
+
+def decode(subject: str, payload: bytes) -> Any:
+    return _KINDS[subject.partition(":")[0]].state(*orjson.loads(payload))
+
+
+def reindex(subject: str, before: Any, after: Any, removed: list[str], added: list[str]) -> None:
+    kind, _, id_ = subject.partition(":")
+    index = _KINDS[kind].members
+    new = index(id_, after)
+    if before is None:
+        added += new
+        return
+    for member in index(id_, before):
+        if member in new:
+            new.remove(member)
+        else:
+            removed.append(member)
+    added += new

@@ -13,7 +13,7 @@ demo: .venv/runtime server
 # them would compile the source again.
 test: lint server
 	@sh ops/install-browser.sh $(BIN)/python
-	@$(BIN)/python -m compileall -q $(FOLDERS)
+	@$(BIN)/python -m compileall -q front_door $(FOLDERS)
 	$(BIN)/pytest -q -n 4
 
 test-cluster: .venv/dev server
@@ -34,13 +34,14 @@ mutants: .venv/mutants server
 test-live: .venv/dev server
 	sh ops/models/live-test.sh $(ARGS)
 
+# mypy and import-linter read a tree of links that is laid out as the installed package is.
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf build/typecheck/counterfoil && mkdir -p build/typecheck/counterfoil
-	@for folder in $(FOLDERS); do ln -s ../../../$$folder build/typecheck/counterfoil/; done
+	@for part in $(FOLDERS) front_door/*.py; do ln -s ../../../$$part build/typecheck/counterfoil/; done
 	cd build/typecheck && $(BIN)/mypy --strict -p counterfoil
-	$(BIN)/lint-imports --no-cache
+	cd build/typecheck && $(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
 bench: .venv/runtime server
 	$(BIN)/python -P -m counterfoil.ops.bench $(ARGS)
@@ -53,11 +54,11 @@ server:
 		"Counterfoil needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/runtime: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+.venv/runtime: pyproject.toml setup.py constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e .
 	@touch $@
 
-.venv/dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+.venv/dev: pyproject.toml setup.py constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	@touch .venv/runtime $@
 

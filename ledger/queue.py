@@ -21,9 +21,9 @@ from rq.job import Job, JobStatus
 from rq.serializers import JSONSerializer
 from rq.worker_registration import WORKERS_BY_QUEUE_KEY
 
-from .connection import Connection, script
 from .errors import StoreError
-from .keys import TENANT_PATTERN
+from .store.connection import Connection, script
+from .store.keys import TENANT_PATTERN
 
 _FUNCTION = "counterfoil.drain"  # A label for people. No worker imports or calls it.
 _LEAVE_TO_SWEEPER_US = 5_000_000
@@ -85,7 +85,7 @@ def _job(token: Token) -> tuple[tuple[str, ...], str, list[Any]]:
     return keys, job.id, [part for pair in stored.items() if pair[1] != "" for part in pair]
 
 
-class Tokens:
+class TokenQueue:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._closed = False

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ..ledger import files
 from ..ledger.errors import InputError
-from ..ledger.files import FileRecord
-from ..projections.claims import Claim, check_claim, parse_claim
-from ..projections.traces import check_trace
-from ..projections.verdicts import Verdict
+from ..ledger.formats import files
+from ..ledger.formats.files import FileRecord
+from ..projections.claims.statements import Claim, check_claim, parse_claim
+from ..projections.claims.traces import check_trace
+from ..projections.claims.verdicts import Verdict
 from .invocation import Invocation
 from .terminal import Output
 

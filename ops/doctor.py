@@ -2,21 +2,26 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from ..ledger.capability import ADMISSION_NAMES, Capability
-from ..ledger.config import Config
+from ..ledger.config.capabilities import ADMISSION_NAMES, Capability
+from ..ledger.config.handlers import Builds, is_tool
+from ..ledger.config.models import ADVISE, ROUTE
+from ..ledger.config.schema import Config
 from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.handlers import Builds, is_tool
-from ..ledger.indexes import Range
-from ..ledger.models import ADVISE, ROUTE
-from ..ledger.server_checks import Finding, inspect_crash_recovery, inspect_replicas, inspect_server
-from ..ledger.store import Store, require_fit_for_queue
-from ..ledger.units import SECOND
-from ..producers.model_calls import Tokens
-from ..projections.action_indexes import Indexes
-from ..projections.action_queries import count_by_status, list_actions
-from ..projections.config_queries import with_logged_tools
+from ..ledger.formats.units import SECOND
+from ..ledger.store.indexes import Range
+from ..ledger.store.server_checks import (
+    Finding,
+    inspect_crash_recovery,
+    inspect_replicas,
+    inspect_server,
+)
+from ..ledger.store.store import Store, require_fit_for_queue
+from ..producers.models.calls import TokenCounts
+from ..projections.actions.indexes import Indexes
 from ..projections.ledger import Ledger, TenantLedger
-from ..projections.paging import MAX_PAGE, Paging, count
+from ..projections.queries.actions import count_by_status, list_actions
+from ..projections.queries.configs import with_logged_tools
+from ..projections.queries.pages import MAX_PAGE, Paging, count
 from .audit.checkup import audit_findings
 from .checks.model_prices import price_findings
 from .checks.replies import reply_findings
@@ -120,7 +125,9 @@ def _dimensions_of_cost(config: Config) -> dict[str, set[str]]:
     prices = {c.id: [config.model(name).price for name in c.models] for c in config.capabilities}
     prices |= {ADVISE: [model.price for model in config.models]} if config.models else {}
     prices |= {ROUTE: [config.routing.price]} if config.routing else {}
-    costs = {name: {d for p in own for d in Tokens(0, 0).cost(p)} for name, own in prices.items()}
+    costs = {
+        name: {d for p in own for d in TokenCounts(0, 0).cost(p)} for name, own in prices.items()
+    }
     for capability in config.capabilities:
         costs[capability.id].update(capability.cost)
     return costs

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from ..ledger import files
+from ..ledger.config.sources import Source
 from ..ledger.errors import InputError
-from ..ledger.sources import Source
+from ..ledger.formats import files
 from ..producers.webhooks import intake
-from ..projections.records import Webhook
+from ..projections.queries.records import Webhook
 from .invocation import Invocation
 from .terminal import Output, notice
 

@@ -3,13 +3,13 @@
 import os
 from collections import Counter
 
-from ..ledger.config import Config
-from ..ledger.config_file import load_config
+from ..ledger.config.file import load_config
+from ..ledger.config.handlers import Builds
+from ..ledger.config.schema import Config
 from ..ledger.errors import StoreError
-from ..ledger.handlers import Builds
-from ..ledger.store import Store
-from ..projections.config_queries import with_logged_tools
+from ..ledger.store.store import Store
 from ..projections.ledger import Ledger
+from ..projections.queries.configs import with_logged_tools
 from .invocation import Invocation
 from .terminal import notice
 

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from ..ledger.config import Config
-from ..ledger.config_file import load_config
-from ..producers.async_client import default_tenant
-from ..producers.notifying import NotifyingLedger
+from ..ledger.config.file import load_config
+from ..ledger.config.schema import Config
+from ..producers.actions.notifications import NotifyingLedger
+from ..producers.client.async_client import default_tenant
 from ..projections.ledger import Ledger, TenantLedger
 from .terminal import Output
 

@@ -1,8 +1,8 @@
 """`keys create`, `keys list` and `keys revoke`."""
 
-from ..ledger import values
+from ..ledger.formats import values
+from ..producers.actions.decisions import login_name
 from ..producers.api_keys import create_key, list_keys, revoke_key
-from ..producers.decisions import login_name
 from .invocation import Invocation
 from .terminal import notice
 

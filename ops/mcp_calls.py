@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from ..ledger import values
 from ..ledger.errors import StoreError
-from ..producers.screening import Screened
-from ..producers.withdrawals import SoleAsker
+from ..ledger.formats import values
+from ..producers.actions.validation import Screened
+from ..producers.actions.withdrawals import SoleAsker
 from ..projections.ledger import TenantLedger
-from ..projections.records import Action
+from ..projections.queries.records import Action
 from ..workers.toolbox.engine import Engine, unconfirmed
 
 logger = logging.getLogger("counterfoil")

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from ..ledger.errors import ConfigError
-from ..ledger.log import Log
+from ..ledger.store.log import Log
 
 STATUS_TOOL = "counterfoil_status"
 

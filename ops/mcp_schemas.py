@@ -13,9 +13,9 @@ from typing import Any
 
 from referencing.exceptions import Unresolvable
 
-from ..ledger import values
-from ..ledger.schema_keywords import referred
-from ..ledger.schemas import Schema
+from ..ledger.formats import values
+from ..ledger.formats.schemas.keywords import referred
+from ..ledger.formats.schemas.schema import Schema
 from .mcp_shapes import ANYTHING, TYPES, Form, Shape, Shapes, TooLarge, quoted
 
 _DEPTHS = (10, 5, 3, 2, 1)  # Each is tried in turn, until the schema is small enough.

@@ -17,13 +17,13 @@ from mcp.types import (
     ListToolsResult,
 )
 
-from ..ledger import values
+from ..ledger.config.handlers import find
 from ..ledger.errors import ConfigError, InputError
-from ..ledger.handlers import find
-from ..ledger.units import SECOND, parse_duration
-from ..workers.toolbox.box import Toolbox
+from ..ledger.formats import values
+from ..ledger.formats.units import SECOND, parse_duration
 from ..workers.toolbox.engine import Engine
 from ..workers.toolbox.plan import Plan
+from ..workers.toolbox.toolbox import Toolbox
 from .invocation import Invocation, on_stop_signal
 from .mcp_calls import Calls
 from .mcp_names import settle_names

@@ -5,17 +5,17 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 
-from ..ledger import values
-from ..ledger.capability import Capability
+from ..ledger.config.capabilities import Capability
 from ..ledger.errors import ConfigError, CounterfoilError, InputError, suggest
-from ..ledger.patterns import matches_any
-from ..ledger.schemas import Schema
+from ..ledger.formats import values
+from ..ledger.formats.patterns import matches_any
+from ..ledger.formats.schemas.schema import Schema
+from ..producers.actions.validation import Screened, screen
 from ..producers.requests import parse_request
-from ..producers.screening import Screened, screen
-from ..projections.action_queries import get_action, no_such_action
-from ..workers.toolbox.box import Toolbox
+from ..projections.queries.actions import get_action, no_such_action
 from ..workers.toolbox.engine import Engine
 from ..workers.toolbox.plan import Plan
+from ..workers.toolbox.toolbox import Toolbox
 from .mcp_calls import Calls
 from .mcp_names import STATUS_TOOL, ToolNames
 from .mcp_schemas import plain

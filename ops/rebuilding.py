@@ -1,8 +1,8 @@
 """`rebuild` and `rebuild --check`."""
 
 from ..ledger.errors import LogDamaged
+from ..projections.engine.rebuild import rebuild
 from ..projections.ledger import TenantLedger
-from ..projections.rebuild import rebuild
 from .invocation import Invocation
 from .terminal import Output, complain
 

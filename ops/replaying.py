@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ..ledger import files
-from ..ledger.config_file import load_config
-from ..producers.what_if import Redecision, redecide
+from ..ledger.config.file import load_config
+from ..ledger.formats import files
+from ..producers.audit.what_if import Redecision, redecide
 from .invocation import Invocation
 
 _MAX_ROWS = 200

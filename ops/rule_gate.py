@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..ledger import files
+from ..ledger.config.rule_packs import load_pack
 from ..ledger.errors import InputError
-from ..ledger.rule_packs import load_pack
-from ..producers.rules import UNKNOWN, Evaluation, evaluate
+from ..ledger.formats import files
+from ..producers.actions.rules import UNKNOWN, Evaluation, evaluate
 from .terminal import Output, notice
 
 

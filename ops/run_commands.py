@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..ledger import files
 from ..ledger.errors import InputError
-from ..producers import capsule_admission, invalidation, runs
-from ..producers.decisions import login_name
+from ..ledger.formats import files
+from ..producers.actions import cache
+from ..producers.actions.decisions import login_name
+from ..producers.runs import capsule_admission, reports
 from .invocation import Invocation
 
 
@@ -29,11 +30,11 @@ async def set_limits(invocation: Invocation, run: str, pairs: Sequence[str]) -> 
         except ValueError:
             raise InputError(f"{pair[:60]!r} is not a limit. Write it like turns=40.") from None
     async with invocation.tenant_ledger() as tenant:
-        invocation.out.records([await runs.limit_run(tenant, run, limits, login_name())])
+        invocation.out.records([await reports.limit_run(tenant, run, limits, login_name())])
 
 
 async def clear_cache(invocation: Invocation, capability: str) -> None:
     invocation.config(required=True)
     async with invocation.tenant_ledger() as tenant:
-        await invalidation.invalidate(tenant, capability, None, None, login_name())
+        await cache.invalidate(tenant, capability, None, None, login_name())
     invocation.out.result({"invalidated": capability}, f"The cache of {capability} is empty.")

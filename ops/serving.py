@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from ..ledger.config import Config
-from ..ledger.store import Store
+from ..ledger.config.schema import Config
+from ..ledger.store.store import Store
+from ..producers.actions.decisions import login_name
 from ..producers.api_keys import create_key, list_keys
-from ..producers.decisions import login_name
 from ..projections.ledger import Ledger, TenantLedger
 from .connection_limits import allow_more_open_files
 from .http_server import ApiServer, listen
@@ -78,7 +78,7 @@ def _workers(
     invocation: Invocation, ledger: Ledger, count: int, log_format: str
 ) -> Sequence[_Worker]:
     if ledger.store.connection.in_memory:  # No other process can reach it.
-        from ..workers.worker import WorkerLoop
+        from ..workers.loop.worker_loop import WorkerLoop
 
         return [WorkerLoop(ledger) for _ in range(count)]
     return [SupervisedWorker(invocation, number + 1, log_format) for number in range(count)]

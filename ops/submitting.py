@@ -5,16 +5,16 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from ..ledger import files
 from ..ledger.errors import InputError
-from ..ledger.units import SECOND, parse_duration
-from ..producers import admission
-from ..producers.packets import Packet, is_packet, read_packet, request_for, result_packet
+from ..ledger.formats import files
+from ..ledger.formats.units import SECOND, parse_duration
+from ..producers.actions import admission
+from ..producers.actions.validation import screen
 from ..producers.requests import Request, parse_request
-from ..producers.screening import screen
-from ..projections.action_queries import await_states, get_actions
+from ..producers.runs.packets import Packet, is_packet, read_packet, request_for, result_packet
 from ..projections.ledger import TenantLedger
-from ..projections.records import Action
+from ..projections.queries.actions import await_states, get_actions
+from ..projections.queries.records import Action
 from .invocation import Invocation, on_stop_signal
 from .terminal import Output
 
@@ -88,7 +88,7 @@ def _brought_up_to_date(answer: Action, latest: dict[str, Action]) -> Action:
 
 
 async def _work(out: Output, tenant: TenantLedger, ids: list[str], seconds: float | None) -> None:
-    from ..workers.worker import WorkerLoop
+    from ..workers.loop.worker_loop import WorkerLoop
 
     worker = WorkerLoop(tenant.ledger)
     on_stop_signal(worker.stop)

@@ -7,7 +7,7 @@ import time
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 
-from ..ledger.units import SECOND
+from ..ledger.formats.units import SECOND
 from . import tethered
 from .invocation import Invocation
 from .terminal import notice

@@ -3,8 +3,17 @@
 from datetime import datetime
 from typing import Any
 
-from ..ledger import values
-from ..projections.records import Action, Budget, Call, Circuit, Event, LoggedConfig, Record, Run
+from ..ledger.formats import values
+from ..projections.queries.records import (
+    Action,
+    Budget,
+    Call,
+    Circuit,
+    Event,
+    LoggedConfig,
+    Record,
+    Run,
+)
 
 _MAX_CELL_CHARS = 400
 

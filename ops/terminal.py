@@ -12,8 +12,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from ..ledger import values
-from ..projections.records import Record
+from ..ledger.formats import values
+from ..projections.queries.records import Record
 from . import tables
 from .monitoring import logs
 from .plain_text import harmless, harmless_json, one_line

@@ -4,7 +4,7 @@ import asyncio
 import os
 from contextlib import AsyncExitStack
 
-from ..workers.worker import WorkerLoop
+from ..workers.loop.worker_loop import WorkerLoop
 from .invocation import Invocation, on_stop_signal
 from .monitoring import logs
 from .terminal import notice

@@ -3,8 +3,7 @@
 TYPE_CHECKING = False  # Not from `typing`, which the loop hook would then have to import.
 
 if TYPE_CHECKING:
-    from .async_client import AsyncClient
-    from .client import Client
+    from .client import AsyncClient, Client
 
 __all__ = ["AsyncClient", "Client"]
 

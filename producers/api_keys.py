@@ -13,16 +13,16 @@ from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from ..ledger.errors import Conflict, CounterfoilError, InputError, NotFound, suggest
-from ..ledger.events import Draft, Type
-from ..ledger.keys import TENANT_PATTERN
-from ..ledger.log import ProjectionsBehind, parse_state
-from ..ledger.units import to_datetime
-from ..projections import fold, keys
-from ..projections.keys import ROLES, KeyState, Role
+from ..ledger.events.envelope import Draft, Type
+from ..ledger.formats.units import to_datetime
+from ..ledger.store.keys import TENANT_PATTERN
+from ..ledger.store.log import ProjectionsBehind, parse_state
+from ..projections import api_keys, kinds
+from ..projections.api_keys import ROLES, KeyState, Role
+from ..projections.engine.view import View, Wants
 from ..projections.ledger import Ledger, TenantLedger
-from ..projections.paging import MAX_PAGE, Paging, page_of_states
-from ..projections.records import Record
-from ..projections.view import View, Wants
+from ..projections.queries.pages import MAX_PAGE, Paging, page_of_states
+from ..projections.queries.records import Record
 
 _KEY: Final = re.compile(rf"cf_(?P<tenant>{TENANT_PATTERN})_(?P<id>[0-9a-f]{{12}})_[0-9a-f]{{48}}")
 _MAX_NAME_CHARS = 64
@@ -95,7 +95,9 @@ async def create_key(tenant: TenantLedger, role: str, name: str, by: str) -> tup
         raise InputError(f"A key's name is 1 to {_MAX_NAME_CHARS} printable characters.")
     key_id = secrets.token_hex(6)
     key = f"cf_{tenant.name}_{key_id}_{secrets.token_hex(24)}"
-    command = _Create(keys.subject(key_id), by, {"name": name, "role": role, "sha256": _hash(key)})
+    command = _Create(
+        api_keys.subject(key_id), by, {"name": name, "role": role, "sha256": _hash(key)}
+    )
     decided = await tenant.run(command)
     return key, _record(tenant.name, key_id, decided.view.states[command.subject])
 
@@ -105,7 +107,7 @@ async def list_keys(tenant: TenantLedger) -> list[ApiKey]:
     found: list[ApiKey] = []
     paging = Paging(MAX_PAGE)
     while True:
-        page = await page_of_states(tenant, "key", [[keys.INDEX]], lambda _: True, paging)
+        page = await page_of_states(tenant, "key", [[api_keys.INDEX]], lambda _: True, paging)
         found += [_record(tenant.name, key_id, key) for key_id, key in page.items]
         if page.next is None:
             return found
@@ -118,8 +120,8 @@ async def revoke_key(ledger: Ledger, tenant_name: str, which: str, by: str) -> A
         tenant_name, which = whole["tenant"], whole["id"]
     tenant = ledger.tenant(tenant_name)
     key_id = _choose(await list_keys(tenant), which, tenant_name).id
-    decided = await tenant.run(_Revoke(keys.subject(key_id), by))
-    return _record(tenant_name, key_id, decided.view.states[keys.subject(key_id)])
+    decided = await tenant.run(_Revoke(api_keys.subject(key_id), by))
+    return _record(tenant_name, key_id, decided.view.states[api_keys.subject(key_id)])
 
 
 def _choose(known: list[ApiKey], which: str, tenant: str) -> ApiKey:
@@ -138,13 +140,13 @@ async def authenticate(ledger: Ledger, key: str) -> ApiKey:
     """Asks the store every time, so that a revocation holds at once in every process."""
     if (match := _KEY.fullmatch(key)) is None:
         raise BadKey("That is not a Counterfoil key. Make one with `counterfoil keys create`.")
-    name, subject = match["tenant"], keys.subject(match["id"])
+    name, subject = match["tenant"], api_keys.subject(match["id"])
     try:  # The ledger remembers each tenant that it is asked for, and this one may be made up.
         snapshot = await ledger.store.log(name).read([subject])
     except ProjectionsBehind:
         snapshot = await ledger.tenant(name).read([subject])
     stored = snapshot.fields[subject]
-    state: KeyState | None = fold.decode(subject, parse_state(stored)[1]) if stored else None
+    state: KeyState | None = kinds.decode(subject, parse_state(stored)[1]) if stored else None
     if state is None or not hmac.compare_digest(state.sha256, _hash(key)):
         raise BadKey("This key is not known. Check it, or make one with `counterfoil keys create`.")
     if state.revoked_us:

@@ -1,6 +1,7 @@
 """State as a fold over the log. What users need from here are the records."""
 
-from .records import (
+from .claims.verdicts import Verdict
+from .queries.records import (
     Action,
     ActionReceipt,
     Admission,
@@ -13,7 +14,6 @@ from .records import (
     TransferAttempt,
     Webhook,
 )
-from .verdicts import Verdict
 
 __all__ = [
     "Action",

@@ -2,8 +2,8 @@
 
 from typing import Final, Literal, NamedTuple, get_args
 
-from ..ledger.events import Fact, Type
-from ..ledger.indexes import index_name, member
+from ..ledger.events.envelope import Fact, Type
+from ..ledger.store.indexes import index_name, member
 
 Role = Literal["agent", "approver", "auditor", "admin"]
 

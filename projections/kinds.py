@@ -5,8 +5,15 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..ledger.events import Fact, Type
-from . import action_indexes, actions, cache, calls, circuits, configs, keys, runs, webhooks
+from ..ledger.events.envelope import Fact, Type
+from . import api_keys
+from .actions import cache, indexes
+from .actions import state as actions
+from .config import state as configs
+from .limits import circuits
+from .runs import state as runs
+from .webhooks import calls
+from .webhooks import state as webhooks
 
 
 class Kind(NamedTuple):
@@ -16,7 +23,7 @@ class Kind(NamedTuple):
 
 
 _KINDS = {
-    "action": Kind(actions.ActionState, actions.evolve, action_indexes.members),
+    "action": Kind(actions.ActionState, actions.evolve, indexes.members),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
     "call": Kind(calls.CallState, calls.evolve, calls.members),
     "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.members),
@@ -25,7 +32,7 @@ _KINDS = {
     "capsule": Kind(runs.CapsuleState, runs.evolve_capsule),
     "cache": Kind(cache.CacheState, cache.evolve),
     "config": Kind(configs.ConfigState, configs.evolve),
-    "key": Kind(keys.KeyState, keys.evolve, keys.members),
+    "key": Kind(api_keys.KeyState, api_keys.evolve, api_keys.members),
 }
 
 

@@ -5,24 +5,24 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
-from ..ledger.config import Config
+from ..ledger.config.handlers import Builds
+from ..ledger.config.models import ADVISE, ROUTE
+from ..ledger.config.schema import Config
 from ..ledger.errors import StoreUnavailable
-from ..ledger.handlers import Builds
-from ..ledger.indexes import Range
-from ..ledger.log import ProjectionsBehind, Snapshot
-from ..ledger.models import ADVISE, ROUTE
-from ..ledger.store import Store
-from ..ledger.tokens import Token
-from .actions import ActionState
-from .config_logging import ConfigLogger
-from .memory import Memory
-from .rebuild import heal
-from .rewind import Rewind
-from .rounds import Decided
-from .tail import Tail
-from .transitions import slots
-from .view import Command
-from .writer import Writer
+from ..ledger.queue import Token
+from ..ledger.store.indexes import Range
+from ..ledger.store.log import ProjectionsBehind, Snapshot
+from ..ledger.store.store import Store
+from .actions.state import ActionState
+from .actions.transitions import slots
+from .config.versions import ConfigLogger
+from .engine.memory import Memory
+from .engine.rebuild import heal
+from .engine.rewind import Rewind
+from .engine.rounds import Decided
+from .engine.tail import Tail
+from .engine.view import Command
+from .engine.writer import Writer
 
 logger = logging.getLogger("counterfoil")
 

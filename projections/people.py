@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Iterable
 
-from ..ledger.indexes import member
+from ..ledger.store.indexes import member
 
 
 def hashed(key: bytes, people: Iterable[str]) -> list[str]:

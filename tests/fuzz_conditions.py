@@ -8,8 +8,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["counterfoil"]):
-    from counterfoil.ledger.conditions import MAX_CHARS, Condition
     from counterfoil.ledger.errors import InputError
+    from counterfoil.ledger.formats.conditions import MAX_CHARS, Condition
 
 # Random bytes seldom parse, so half of the inputs are spelt from these.
 TOKENS = (

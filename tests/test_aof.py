@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from counterfoil.ledger import aof
+from counterfoil.ledger.store.embedded import aof
 from support.tearing import EXEC, MULTI
 
 

@@ -1,4 +1,4 @@
-"""`ledger/lua/commit.lua` on a real server, given batches that are written out here."""
+"""`ledger/store/lua/commit.lua` on a real server, given batches that are written out here."""
 
 import asyncio
 import json
@@ -6,9 +6,9 @@ import uuid
 
 import pytest
 
-from counterfoil.ledger.connection import Connection
 from counterfoil.ledger.errors import LogDamaged, StoreError
-from counterfoil.ledger.log import (
+from counterfoil.ledger.store.connection import Connection
+from counterfoil.ledger.store.log import (
     PROJECTION_FORMAT,
     Log,
     Paused,

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.config.file import load_config
 from counterfoil.ops.checks.secrets import secret_findings
-from counterfoil.projections import config_logging, tenant_listing
+from counterfoil.projections.config import tenants as tenant_listing
+from counterfoil.projections.config import versions as config_logging
 from support.project import reaches
 from support.receiver import Reply
 

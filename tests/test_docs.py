@@ -20,9 +20,10 @@ from urllib.parse import unquote
 import pytest
 from markdown_it import MarkdownIt
 
-from counterfoil.ledger import ConfigError, strict_yaml
-from counterfoil.ledger.config import Config
-from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger import ConfigError
+from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.config.schema import Config
+from counterfoil.ledger.formats import strict_yaml
 from counterfoil.ops.starter import write_project
 from counterfoil.ops.terminal import Output
 

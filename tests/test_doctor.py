@@ -2,7 +2,7 @@
 
 import pytest
 
-from counterfoil.ledger.capability import Capability
+from counterfoil.ledger.config.capabilities import Capability
 from counterfoil.ops.checks.replies import reply_findings
 
 

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from counterfoil.ledger import ConfigError, InputError
-from counterfoil.ledger.config_file import load_config
-from counterfoil.ledger.environment import Environment
-from counterfoil.ledger.files import read_records
-from counterfoil.ledger.schemas import Schema
+from counterfoil.ledger.config.environment import Environment
+from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.formats.files import read_records
+from counterfoil.ledger.formats.schemas.schema import Schema
 
 RECORDS = [{"capability": "é", "args": {"n": 2**70, "s": "a\u2028b"}}, {"capability": "b"}]
 LINES = "\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS) + "\n"

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from counterfoil.ops.local_server import free_port
-from counterfoil.workers.http_client import HttpClient
-from counterfoil.workers.http_replies import retry_after_us
+from counterfoil.workers.executors.http.client import HttpClient
+from counterfoil.workers.executors.http.replies import retry_after_us
 from support import eventually
 from support.project import reaches
 from support.receiver import Reply

@@ -52,7 +52,8 @@ def test_a_built_wheel_works_beside_a_users_own_workers_and_ops(tmp_path):
 
     source, environment, work = tmp_path / "source", tmp_path / "env", tmp_path / "work"
     source.mkdir()
-    parts = ("ledger", "projections", "producers", "workers", "ops", "pyproject.toml", "README.md")
+    folders = ("front_door", "ledger", "projections", "producers", "workers", "ops")
+    parts = (*folders, "pyproject.toml", "setup.py", "README.md")
     run("cp", "-R", *(ROOT / part for part in parts), source)
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     pip = (sys.executable, "-m", "pip", "-q")
@@ -69,4 +70,5 @@ def test_a_built_wheel_works_beside_a_users_own_workers_and_ops(tmp_path):
     assert "3 succeeded" in run(counterfoil, "execute", "actions.jsonl", cwd=work)
     assert "Every check passed" in run(counterfoil, "demo", cwd=work)
     assert str(site) in run(python, "-c", "import counterfoil.ledger as m; print(m.__file__)")
-    assert len(list(site.glob("counterfoil/*/py.typed"))) == 5
+    assert (site / "counterfoil/py.typed").exists()
+    assert not (site / "counterfoil/ops/bench").exists()

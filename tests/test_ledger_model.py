@@ -9,19 +9,19 @@ from dataclasses import replace
 import pytest
 
 from counterfoil.ledger import Conflict, NotFound
-from counterfoil.ledger.config import Config
-from counterfoil.ledger.events import TYPES
-from counterfoil.ledger.evidence import Evidence
-from counterfoil.ledger.log import Log, parse_count
-from counterfoil.producers import admission, decisions
+from counterfoil.ledger.config.schema import Config
+from counterfoil.ledger.events.envelope import TYPES
+from counterfoil.ledger.events.evidence import Evidence
+from counterfoil.ledger.store.log import Log, parse_count
+from counterfoil.producers.actions import admission, decisions
+from counterfoil.producers.actions.validation import screen
 from counterfoil.producers.requests import Request
-from counterfoil.producers.screening import screen
-from counterfoil.projections import reports
-from counterfoil.projections.actions import FINAL
-from counterfoil.projections.dispatch import Dispatch
+from counterfoil.projections.actions import reports
+from counterfoil.projections.actions.dispatch import Dispatch
+from counterfoil.projections.actions.state import FINAL
+from counterfoil.projections.engine.rebuild import rebuild
 from counterfoil.projections.ledger import Ledger
-from counterfoil.projections.paging import load_states
-from counterfoil.projections.rebuild import rebuild
+from counterfoil.projections.queries.pages import load_states
 
 TERMS = {
     "handler": "builtins:dict",
@@ -212,7 +212,7 @@ def clock(monkeypatch):
 
 
 def test_live_state_equals_rebuilt_state_after_any_history(server, clock, monkeypatch):
-    monkeypatch.setattr("counterfoil.projections.rebuild._STEP", 7)
+    monkeypatch.setattr("counterfoil.projections.engine.rebuild._STEP", 7)
     with asyncio.Runner() as runner:
         ledger = runner.run(Ledger.open(CONFIG, server.url))
         for seed in range(30):

@@ -3,9 +3,9 @@
 import pytest
 
 from counterfoil.ledger import Conflict
-from counterfoil.ledger.config import Budget
-from counterfoil.ledger.units import parse_time
-from counterfoil.projections.budgets import window
+from counterfoil.ledger.config.budgets import BudgetSettings
+from counterfoil.ledger.formats.units import parse_time
+from counterfoil.projections.limits.budgets import window
 from support import eventually
 from support.project import reaches
 from support.receiver import Reply
@@ -113,7 +113,9 @@ def test_a_retry_holds_its_cost_again_and_attempts_never_reset(project):
     ],
 )
 def test_a_window_turns_at_the_local_boundary(per, zone, before, after):
-    budget = Budget.model_validate({"id": "b", "limits": {"usd": 1}, "per": per, "timezone": zone})
+    budget = BudgetSettings.model_validate(
+        {"id": "b", "limits": {"usd": 1}, "per": per, "timezone": zone}
+    )
     earlier = parse_time(before) - 3_000_000_000
     assert window(budget, earlier) == window(budget, parse_time(before))
     assert window(budget, parse_time(before)) != window(budget, parse_time(after))

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import pytest
 
 from counterfoil.ledger import Conflict
-from counterfoil.ledger.keys import Keys
-from counterfoil.projections.dispatch import Dispatch
+from counterfoil.ledger.store.keys import Keys
+from counterfoil.projections.actions.dispatch import Dispatch
 from counterfoil.workers import Worker
 from support import eventually
 from support.project import reaches, story

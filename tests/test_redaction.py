@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterfoil.ledger.config_file import config_from, load_config
-from counterfoil.ledger.environment import Environment
+from counterfoil.ledger.config.environment import Environment
+from counterfoil.ledger.config.file import config_from, load_config
+from counterfoil.ledger.config.handlers import Builds
 from counterfoil.ledger.errors import ConfigError
-from counterfoil.ledger.handlers import Builds
-from counterfoil.ledger.redaction import without_secrets
+from counterfoil.ledger.formats.redaction import without_secrets
 from counterfoil.producers.webhooks.notices import Delivery
 from counterfoil.producers.webhooks.providers import PROVIDERS
 

@@ -11,7 +11,7 @@ import pytest
 import redis
 import yaml
 
-from counterfoil.ledger.embedded import EmbeddedServer
+from counterfoil.ledger.store.embedded.server import EmbeddedServer
 from support import eventually
 from support.least_rights import ROOT
 from support.project import COUNTERFOIL

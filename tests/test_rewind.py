@@ -3,11 +3,11 @@
 import itertools
 import random
 
-from counterfoil.ledger.indexes import Range
-from counterfoil.projections import rewind
-from counterfoil.projections.action_indexes import Indexes
-from counterfoil.projections.actions import STATUSES
-from counterfoil.projections.past import Past
+from counterfoil.ledger.store.indexes import Range
+from counterfoil.projections.actions.indexes import Indexes
+from counterfoil.projections.actions.state import STATUSES
+from counterfoil.projections.engine import rewind
+from counterfoil.projections.queries.past import Past
 from support.api import Api
 
 INDEXES = [*map(Indexes.status, STATUSES), Indexes.run("r"), Indexes.due("pay")]

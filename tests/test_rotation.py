@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from counterfoil.ledger import watched_file
-from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.runtime import watched_file
 from counterfoil.producers.webhooks import BadSignature
 from support.project import reaches
 from support.receiver import Reply

@@ -8,7 +8,7 @@ import pytest
 from pydantic import Field, TypeAdapter
 
 from counterfoil.ledger import InputError
-from counterfoil.ledger.schemas import Schema
+from counterfoil.ledger.formats.schemas.schema import Schema
 
 DRAFT_3, DRAFT_4, DRAFT_6, DRAFT_7 = (
     f"http://json-schema.org/draft-0{number}/schema#" for number in (3, 4, 6, 7)

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from counterfoil.ledger.connection import Connection
-from counterfoil.ledger.refusals import CommandRefused
+from counterfoil.ledger.store.connection import Connection
+from counterfoil.ledger.store.errors import CommandRefused
 from support import eventually
 
 

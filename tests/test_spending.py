@@ -2,8 +2,8 @@
 
 import pytest
 
-from counterfoil.ledger.events import Fact
-from counterfoil.projections.actions import evolve
+from counterfoil.ledger.events.envelope import Fact
+from counterfoil.projections.actions.state import evolve
 from support import eventually
 from support.project import reaches, story
 

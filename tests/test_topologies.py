@@ -6,8 +6,8 @@ import pytest
 from redis.crc import key_slot
 
 from counterfoil.ledger import InputError, StoreError, StoreUnavailable
-from counterfoil.ledger.addresses import Address, StoreUrl
-from counterfoil.ledger.connection import Connection
+from counterfoil.ledger.store.addresses import Address, StoreUrl
+from counterfoil.ledger.store.connection import Connection
 from counterfoil.ops.local_server import free_port
 from support import eventually
 from support.receiver import Reply

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from counterfoil.ledger import StoreError
-from counterfoil.ledger.embedded import find_server
+from counterfoil.ledger.store.embedded.server import find_server
 from counterfoil.ops.local_server import LocalServer
 from counterfoil.producers import Client
 from support import eventually
@@ -125,7 +125,9 @@ def test_the_script_never_removes_a_finished_commit(bare, folder):
     refused = start_script(folder, find_server(), "--version")
     assert refused.returncode == 1 and "Finished commits follow" in refused.stderr
     assert refused.stdout == "" and newest_file(folder).read_bytes() == content
-    subprocess.run([sys.executable, "-m", "counterfoil.ledger.aof", folder], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "counterfoil.ledger.store.embedded.aof", folder], check=True
+    )
     assert start_script(folder).returncode == 0
 
 

@@ -5,23 +5,23 @@ import uuid
 
 import pytest
 
-from counterfoil.ledger.config import Config
+from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.errors import StoreError
-from counterfoil.ledger.evidence import Evidence
-from counterfoil.ledger.indexes import Item
-from counterfoil.ledger.log import Snapshot
-from counterfoil.ledger.tokens import Token
-from counterfoil.ledger.units import local_clock
+from counterfoil.ledger.events.evidence import Evidence
+from counterfoil.ledger.formats.units import local_clock
+from counterfoil.ledger.queue import Token
+from counterfoil.ledger.store.indexes import Item
+from counterfoil.ledger.store.log import Snapshot
 from counterfoil.ops.local_server import LocalServer
-from counterfoil.producers import admission
+from counterfoil.producers.actions import admission
+from counterfoil.producers.actions.validation import screen
 from counterfoil.producers.requests import Request
-from counterfoil.producers.screening import screen
-from counterfoil.projections.action_queries import get_action
+from counterfoil.projections.engine.writer import MAX_COMMANDS
 from counterfoil.projections.ledger import Ledger
-from counterfoil.projections.writer import MAX_COMMANDS
-from counterfoil.workers.capacity import Capacity
-from counterfoil.workers.drain import Drain, startable
-from counterfoil.workers.executors import Executor
+from counterfoil.projections.queries.actions import get_action
+from counterfoil.workers.actions.capacity import Capacity
+from counterfoil.workers.actions.dispatcher import Drain, startable
+from counterfoil.workers.executors.base import Executor
 
 
 class Held(Executor):

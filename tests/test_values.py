@@ -5,7 +5,7 @@ import json
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from counterfoil.ledger import values
+from counterfoil.ledger.formats import values
 
 PLAIN = st.none() | st.booleans() | st.integers() | st.text()
 JSON = st.recursive(

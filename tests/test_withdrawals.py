@@ -1,7 +1,7 @@
 import asyncio
 
 from counterfoil.producers import AsyncClient
-from counterfoil.producers.withdrawals import SoleAsker
+from counterfoil.producers.actions.withdrawals import SoleAsker
 from counterfoil.workers import Worker
 from support.signing import SECRET, URL, signed
 

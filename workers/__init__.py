@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from .answers import Context, Failed, Pending, Receipt, Retry
 
 if TYPE_CHECKING:
-    from .in_process import Worker
-    from .toolbox.box import Toolbox
-    from .toolbox.sandbox import Sandbox
+    from .testing.sandbox import Sandbox
+    from .toolbox.toolbox import Toolbox
+    from .worker import Worker
 
 __all__ = ["Context", "Failed", "Pending", "Receipt", "Retry", "Sandbox", "Toolbox", "Worker"]
 
 # On demand: every handler's module imports this one, and so does every isolated child.
-_HEAVY = {"Worker": ".in_process", "Toolbox": ".toolbox.box", "Sandbox": ".toolbox.sandbox"}
+_HEAVY = {"Worker": ".worker", "Toolbox": ".toolbox.toolbox", "Sandbox": ".testing.sandbox"}
 
 
 def __getattr__(name: str) -> Any:

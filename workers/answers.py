@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..ledger.idempotency import idempotency_key
+from ..ledger.events.idempotency import idempotency_key
 
 
 @dataclass(frozen=True, slots=True)

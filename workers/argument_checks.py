@@ -2,8 +2,8 @@
 
 import os
 
-from ...ledger.config import Config
-from ...ledger.errors import InputError
+from ..ledger.config.schema import Config
+from ..ledger.errors import InputError
 
 
 def require_config(config: object, name: str = "config", other: str = "") -> None:

@@ -5,13 +5,13 @@ import atexit
 import os
 from typing import Self
 
-from ..ledger.background import BackgroundLoop
-from ..ledger.config_file import load_config
-from ..ledger.handlers import Builds
-from ..producers.notifying import NotifyingLedger
-from . import prefork
-from .toolbox.wrong_types import require_config, require_text
-from .worker import WorkerLoop
+from ..ledger.config.file import load_config
+from ..ledger.config.handlers import Builds
+from ..ledger.runtime.background_loop import BackgroundLoop
+from ..producers.actions.notifications import NotifyingLedger
+from .argument_checks import require_config, require_text
+from .loop import prefork
+from .loop.worker_loop import WorkerLoop
 
 
 class Worker:

@@ -8,13 +8,13 @@ import asyncio
 import secrets
 from collections.abc import Mapping
 
-from .. import disk
-from ..archive import POINTER
-from ..bodies import Body
-from ..connection import script
 from ..errors import LogDamaged, StoreError
-from ..log import Log
-from ..refusals import CommandRefused
+from ..events.bodies import Body
+from ..runtime import disk
+from ..store.archive import POINTER
+from ..store.connection import script
+from ..store.errors import CommandRefused
+from ..store.log import Log
 
 _SERVER = "#"
 _DRAFT = b"draft"

@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..bodies import Body
+from ..events.bodies import Body
 from .findings import Expected, Findings, Trust, span
 from .lines import Row
 from .merkle import Tree, leaf_hash
 from .notes import MARK_BYTES, Seal
 
 
-class Page(NamedTuple):
+class LogPage(NamedTuple):
     rows: Sequence[Row]
     bodies: Mapping[int, Body | str]  # By seq: the body, or why it cannot be read.
 
@@ -71,7 +71,7 @@ class Checker:
     def awaits_a_seal(self) -> bool:
         return self._seal is not None
 
-    async def check(self, page: Page) -> None:
+    async def check(self, page: LogPage) -> None:
         if self.position == 0 and self._seal is None:
             await self._take_seal()
         since_size = self._since.size if self._since else 0

@@ -8,15 +8,15 @@ from typing import Final, NamedTuple, Self
 
 import orjson
 
-from .. import files
-from ..bodies import Body
 from ..errors import InputError
-from ..keys import checked_tenant
-from .checker import Checker, Page
+from ..events.bodies import Body
+from ..formats import files
+from ..store.keys import checked_tenant
+from .checker import Checker, LogPage
 from .findings import Expected, Findings, span
 from .lines import Row, as_written, exported_row, parse_body_line
 from .notes import Checkpoint, Seal, from_base64, origin_of, to_base64
-from .sealing import STEP, Progress
+from .seals import STEP, Progress
 
 MANIFEST: Final = "manifest.json"
 EVENTS: Final = "events.jsonl"
@@ -95,7 +95,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         ) from None
 
 
-def _pages(folder: Path, findings: Findings) -> Iterator[Page]:
+def _pages(folder: Path, findings: Findings) -> Iterator[LogPage]:
     body_lines = enumerate(map(parse_body_line, map(as_written, read_lines(folder / BODIES))), 1)
 
     def next_body() -> tuple[int, Body] | None:
@@ -122,9 +122,9 @@ def _pages(folder: Path, findings: Findings) -> Iterator[Page]:
                 stray(waiting[0])
             waiting = next_body()
         if room < 0 or len(rows) == STEP:
-            yield Page(rows, bodies)
+            yield LogPage(rows, bodies)
             rows, bodies, room = [], {}, _PAGE_BYTES
-    yield Page(rows, bodies)
+    yield LogPage(rows, bodies)
     if waiting:
         stray(waiting[0])
 
@@ -155,7 +155,7 @@ async def verify_export(
     folder: Path,
     expected: Expected,
     progress: Progress | None = None,
-    keep: Callable[[Page, list[Seal]], Awaitable[None]] | None = None,
+    keep: Callable[[LogPage, list[Seal]], Awaitable[None]] | None = None,
 ) -> Findings:
     """`keep` gets each page, and the seals that end in it, for as long as all is well."""
     findings = Findings()

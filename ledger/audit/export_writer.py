@@ -4,17 +4,17 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from .. import disk
 from ..errors import InputError, NotFound
-from ..log import Log
+from ..runtime import disk
+from ..store.log import Log
 from . import live
-from .checker import Checker, Page, Seqs
-from .exports import BODIES, CHECKPOINT, CHECKPOINTS, EVENTS, MANIFEST, Manifest, read_lines
+from .checker import Checker, LogPage, Seqs
+from .export_reader import BODIES, CHECKPOINT, CHECKPOINTS, EVENTS, MANIFEST, Manifest, read_lines
 from .findings import Expected, Findings
 from .lines import body_line, parse_body_line
 from .merkle import leaf_hash
 from .notes import MARK_BYTES, Checkpoint, Seal, origin_of
-from .sealing import Progress, Standing, sealed_up_to
+from .seals import Progress, SealStatus, sealed_up_to
 
 
 async def export(
@@ -38,7 +38,7 @@ async def export(
 async def _write(
     log: Log, folder: Path, findings: Findings, is_sealed: bool, progress: Progress | None
 ) -> None:
-    standing = await Standing.of(log)
+    standing = await SealStatus.of(log)
     if standing.people_key is None and not standing.seal_count:
         standing = standing._replace(people_key=await log.people_key())
     last = standing.last(log) if is_sealed else None
@@ -56,7 +56,7 @@ async def _write(
 
 class _Writer:
     def __init__(
-        self, log: Log, folder: Path, standing: Standing, findings: Findings, files: ExitStack
+        self, log: Log, folder: Path, standing: SealStatus, findings: Findings, files: ExitStack
     ) -> None:
         self._log, self._folder, self._standing, self._findings = log, folder, standing, findings
         self._people_key = standing.people_key or b""
@@ -110,7 +110,7 @@ class _Writer:
             if progress:
                 progress(page.rows[-1].seq, until)
 
-    def _cover_the_unsealed(self, page: Page) -> None:
+    def _cover_the_unsealed(self, page: LogPage) -> None:
         """With an unsigned checkpoint, so that a change there is at least not silent."""
         checker = self._checker
         if checker.awaits_a_seal or checker.position <= checker.covered:

@@ -9,7 +9,7 @@ from .notes import Checkpoint, PublicKey, Seal
 _MAX_PROBLEMS = 20
 
 
-class Problem(NamedTuple):
+class AuditProblem(NamedTuple):
     seq: int | None  # The first position that it puts in doubt.
     text: str
 
@@ -28,12 +28,12 @@ class Findings:
     events: int = 0
     erased: int = 0
     last: Seal | None = None  # The last signed checkpoint that the events match.
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[AuditProblem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def fault(self, seq: int | None, text: str) -> None:
         """Keeps the earliest few."""
-        if (problem := Problem(seq, text)) not in self.problems:
+        if (problem := AuditProblem(seq, text)) not in self.problems:
             self.problems.append(problem)
             self.problems.sort(key=lambda found: (found.seq is None, found.seq))
             del self.problems[_MAX_PROBLEMS:]

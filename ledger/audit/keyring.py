@@ -8,8 +8,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from .. import disk, files
 from ..errors import InputError, StoreError
+from ..formats import files
+from ..runtime import disk
 from .notes import PublicKey
 
 Keyring = dict[PublicKey, Ed25519PrivateKey]

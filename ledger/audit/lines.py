@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from .. import values
-from ..bodies import Body
 from ..errors import LogDamaged, StoreError
-from ..events import VERSION, Type
-from ..log import Log
-from ..units import parse_time, to_datetime
+from ..events.bodies import Body
+from ..events.envelope import VERSION, Type
+from ..formats import values
+from ..formats.units import parse_time, to_datetime
+from ..store.log import Log
 
 Stored = tuple[bytes, list[bytes]]  # A stream entry: its id, then its fields and values.
 

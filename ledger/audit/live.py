@@ -4,16 +4,16 @@ from collections.abc import AsyncIterator, Sequence
 
 import orjson
 
-from ..bodies import Body, body_key
-from ..bulk import rare_collections
-from ..connection import script
 from ..errors import LogDamaged
-from ..log import Log
-from .checker import Checker, Page
+from ..events.bodies import Body, body_key
+from ..runtime.garbage_collector import rare_collections
+from ..store.connection import script
+from ..store.log import Log
+from .checker import Checker, LogPage
 from .findings import Expected, Findings
 from .lines import Row, stored_row
 from .notes import origin_of
-from .sealing import STEP, Progress, Standing
+from .seals import STEP, Progress, SealStatus
 
 _SEALS_AT_ONCE = 200
 
@@ -43,7 +43,7 @@ async def packed_bodies(log: Log, keys: Sequence[str]) -> list[bytes | None]:
     return found
 
 
-async def pages(log: Log, people_key: bytes, after: int, until: int) -> AsyncIterator[Page]:
+async def pages(log: Log, people_key: bytes, after: int, until: int) -> AsyncIterator[LogPage]:
     async for rows in rows_between(log, people_key, after, until):
         while rows:
             places = [place for place, row in enumerate(rows) if row.body_digest]
@@ -59,11 +59,11 @@ async def pages(log: Log, people_key: bytes, after: int, until: int) -> AsyncIte
                         raise fault
                     bodies[rows[place].seq] = str(fault)
             end = places[len(packed)] if len(packed) < len(places) else len(rows)
-            yield Page(rows[:end], bodies)
+            yield LogPage(rows[:end], bodies)
             rows = rows[end:]
 
 
-def conclude(log: Log, standing: Standing, checker: Checker, findings: Findings) -> None:
+def conclude(log: Log, standing: SealStatus, checker: Checker, findings: Findings) -> None:
     checker.finish(max(standing.position, standing.tree.size))
     if not findings.problems and standing.tree.size > checker.covered:
         findings.fault(
@@ -77,7 +77,7 @@ def conclude(log: Log, standing: Standing, checker: Checker, findings: Findings)
 
 
 async def verify_log(log: Log, expected: Expected, progress: Progress | None = None) -> Findings:
-    standing, findings = await Standing.of(log), Findings(log.tenant)
+    standing, findings = await SealStatus.of(log), Findings(log.tenant)
     people_key = standing.people_key or b""
     origin = origin_of(log.tenant, people_key)
     checker = Checker(findings, origin, expected, seal_lines(log, standing.seal_count))
@@ -92,6 +92,6 @@ async def verify_log(log: Log, expected: Expected, progress: Progress | None = N
         async for rows in rows_between(log, people_key, standing.head, await log.head()):
             for seq in (seq for row in rows for seq in row.erases):
                 checker.absent.discard(seq)
-    await checker.check(Page([], {}))
+    await checker.check(LogPage([], {}))
     conclude(log, standing, checker, findings)
     return findings

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager, suppress
 
 import orjson
 
-from ..bodies import body_key
-from ..connection import script
 from ..errors import Conflict, StoreError, StoreUnavailable
-from ..keys import Keys
-from ..log import Log
-from .checker import Page
+from ..events.bodies import body_key
+from ..store.connection import script
+from ..store.keys import Keys
+from ..store.log import Log
+from .checker import LogPage
 from .lines import to_stored
 from .notes import Seal
 
@@ -51,7 +51,7 @@ class Staging:
             "it empty. Nothing was changed. Use a new store, with nothing else running on it."
         )
 
-    async def keep(self, page: Page, seals: list[Seal]) -> None:
+    async def keep(self, page: LogPage, seals: list[Seal]) -> None:
         if page.rows:
             events = [to_stored(row, self._people_key) for row in page.rows]
             bodies: list[str | bytes] = []

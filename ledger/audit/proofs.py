@@ -6,23 +6,23 @@ from typing import Any
 
 import orjson
 
-from .. import files
-from ..bodies import SALT_BYTES, Body, body_key
 from ..errors import Conflict, InputError, LogDamaged
-from ..log import Log
-from .exports import parse_versioned
+from ..events.bodies import SALT_BYTES, Body, body_key
+from ..formats import files
+from ..store.log import Log
+from .export_reader import parse_versioned
 from .findings import Expected, Findings, Trust
 from .lines import Row, exported_row, stored_rows
 from .merkle import BLOCK, Levels, leaf_hash, root_from_path
 from .notes import Checkpoint, PublicKey, Seal, from_base64, to_base64
-from .sealing import STEP, Standing
+from .seals import STEP, SealStatus
 
 _FORMAT, _VERSION = "counterfoil-proof", 1
 
 
 async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
     """`seqs` are all of the subject's events, in order."""
-    standing = await Standing.of(log)
+    standing = await SealStatus.of(log)
     last = standing.last(log)
     if last is None or last.checkpoint.size < seqs[-1]:
         raise Conflict(

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..connection import script
 from ..errors import InputError, LogDamaged, StoreError, StoreUnavailable
-from ..keys import TENANTS, Keys
-from ..log import Log
+from ..store.connection import script
+from ..store.keys import TENANTS, Keys
+from ..store.log import Log
 from .keyring import Keyring, add_key, read_keyring
 from .lines import stored_rows
 from .merkle import BLOCK, HASH_BYTES, Tree, leaf_hash
@@ -26,7 +26,7 @@ class NoKeyHere(StoreError):
     """Sealing is left to the hosts that have the key."""
 
 
-class Standing(NamedTuple):
+class SealStatus(NamedTuple):
     """How far a log is written and sealed, at one instant."""
 
     head: int
@@ -37,7 +37,7 @@ class Standing(NamedTuple):
     position: int  # Of the projections.
 
     @classmethod
-    async def of(cls, log: Log) -> "Standing":
+    async def of(cls, log: Log) -> "SealStatus":
         keys = log.keys
         reply = await log.run("sealed", keys, (keys.seals, keys.tree, keys.people_key))
         _, head, count, last, size, edge, people_key, position = reply
@@ -61,7 +61,7 @@ async def seal(
     log: Log, key_file: Path | None, *, take_over: bool = False, progress: Progress | None = None
 ) -> Seal | None:
     """Seals up to the head as it is now, and returns the last seal. With no key, only reads it."""
-    standing = await Standing.of(log)
+    standing = await SealStatus.of(log)
     goal = standing.head
     if key_file is None or goal == 0:
         return standing.last(log)
@@ -81,12 +81,12 @@ async def seal(
             made := await _step(log, standing, last, keyring, goal)
         ) and made.checkpoint.size >= goal:
             return made
-        standing = await Standing.of(log)
+        standing = await SealStatus.of(log)
         if progress:
             progress(min(standing.tree.size, goal), goal)
 
 
-async def _first_key(log: Log, key_file: Path, standing: Standing, take_over: bool) -> Keyring:
+async def _first_key(log: Log, key_file: Path, standing: SealStatus, take_over: bool) -> Keyring:
     """Only a store's first seal makes a key, or a host that lacks the file would make a rival."""
     if not take_over and (standing.seal_count or await _any_tenant_is_sealed(log)):
         if keyring := read_keyring(key_file):  # Another process here has just made it.
@@ -124,7 +124,7 @@ async def sealed_up_to(
         warn(str(error))
     give_up = time.monotonic() + _WORKERS_SEAL_SECONDS
     with suppress(LogDamaged):
-        while last := (await Standing.of(log)).last(log):
+        while last := (await SealStatus.of(log)).last(log):
             if last.checkpoint.size >= seq or time.monotonic() > give_up:
                 return last.checkpoint.size >= seq
             await asyncio.sleep(0.1)
@@ -139,7 +139,7 @@ def require_key(log: Log, last: Seal | None, keyring: Keyring, key_file: Path) -
         )
 
 
-def require_sound(log: Log, standing: Standing, last: Seal | None) -> None:
+def require_sound(log: Log, standing: SealStatus, last: Seal | None) -> None:
     """A signature must never lend its weight to a history that was changed under it."""
     tree, sealed = standing.tree, last.checkpoint.size if last else 0
     if tree.size > sealed:
@@ -159,7 +159,7 @@ def require_sound(log: Log, standing: Standing, last: Seal | None) -> None:
 
 
 async def _step(
-    log: Log, standing: Standing, last: Seal | None, keyring: Keyring, goal: int
+    log: Log, standing: SealStatus, last: Seal | None, keyring: Keyring, goal: int
 ) -> Seal | None:
     """The seal that it added, if any. It does nothing if another sealer moves first."""
     if (people_key := standing.people_key) is None:

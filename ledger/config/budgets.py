@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, PlainValidator
 
-from .patterns import matches_any
-from .settings import Amount, Name, Section, Tenant, Texts
+from ..formats.patterns import matches_any
+from .fields import Amount, Name, Section, Tenant, Texts
 
 
 def _zone(name: object) -> ZoneInfo:
@@ -16,7 +16,7 @@ def _zone(name: object) -> ZoneInfo:
         raise ValueError(f"{name!r} is not a time zone. Use one like Europe/Paris.") from None
 
 
-class Budget(Section):
+class BudgetSettings(Section):
     id: Name
     limits: dict[Name, Amount] = Field(min_length=1)
     per: Literal["minute", "hour", "day", "week", "month", "year"] | None = None

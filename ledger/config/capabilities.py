@@ -13,9 +13,9 @@ from pydantic import (
     model_validator,
 )
 
-from . import paths
-from .models import ModelOptions
-from .settings import (
+from ..formats import paths
+from ..formats.units import SECOND
+from .fields import (
     BracedPath,
     CircuitPolicy,
     Count,
@@ -30,7 +30,7 @@ from .settings import (
     matching,
     rooted_in,
 )
-from .units import SECOND
+from .models import ModelOptions
 
 Effect = Literal["none", "idempotent", "once"]
 

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
+from ..formats.strict_yaml import Location
 from .environment import Environment, variables_in
+from .fields import Misplaced, Section
 from .sections import explain, spelled_out
-from .settings import Misplaced, Section
-from .strict_yaml import Location
 
 logger = logging.getLogger("counterfoil")
 

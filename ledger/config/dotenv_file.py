@@ -8,9 +8,9 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from . import files
-from .errors import InputError
-from .watched_file import WatchedFile
+from ..errors import InputError
+from ..formats import files
+from ..runtime.watched_file import WatchedFile
 
 logger = logging.getLogger("counterfoil")
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from ..formats.redaction import HIDDEN, names_a_credential, secrets_in, without_url_secrets
+from ..formats.strict_yaml import Location
 from .dotenv_file import DotEnv
-from .redaction import HIDDEN, names_a_credential, secrets_in, without_url_secrets
-from .settings import Misplaced
-from .strict_yaml import Location
+from .fields import Misplaced
 
 logger = logging.getLogger("counterfoil")
 

@@ -15,12 +15,12 @@ from pydantic import (
     model_validator,
 )
 
-from . import files, paths, units
-from .conditions import Condition
-from .errors import suggest
-from .keys import TENANT_PATTERN
-from .redaction import without_random_text
-from .schemas import Schema
+from ..errors import suggest
+from ..formats import files, paths, units
+from ..formats.conditions import Condition
+from ..formats.redaction import without_random_text
+from ..formats.schemas.schema import Schema
+from ..store.keys import TENANT_PATTERN
 
 
 class Misplaced(ValueError):

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .config import Config
+from ..errors import ConfigError
 from .credentials import Credentials
 from .environment import Environment
-from .errors import ConfigError
+from .schema import Config
 from .sections import S, environment_of, read_located, validated
 
 DEFAULT_NAME = "counterfoil.yaml"

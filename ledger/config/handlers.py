@@ -11,11 +11,11 @@ from inspect import isfunction, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..errors import ConfigError, describe
 from .environment import Environment
-from .errors import ConfigError, describe
 
 if TYPE_CHECKING:
-    from .capability import Capability
+    from .capabilities import Capability
 
 Handler = Callable[..., Any]
 

@@ -15,8 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from .errors import suggest
-from .settings import (
+from ..errors import suggest
+from ..formats.units import SECOND
+from .fields import (
     Amount,
     CircuitPolicy,
     Count,
@@ -28,10 +29,9 @@ from .settings import (
     require_unique,
     rooted_in,
 )
-from .units import SECOND
 
 if TYPE_CHECKING:
-    from .config import Config
+    from .schema import Config
 
 Privacy = Literal["public", "internal", "confidential", "restricted"]
 Authority = Literal["none", "artifact-only", "staging-only", "full"]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from .settings import Name, Section, Tenant, one_or_many, rooted_in
+from .fields import Name, Section, Tenant, one_or_many, rooted_in
 
 Need = Literal["awaiting_approval", "unknown", "contradicted"]
 

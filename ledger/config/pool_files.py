@@ -8,6 +8,7 @@ from typing import Annotated, Any, Final, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
+from .fields import Count, Misplaced, Section
 from .models import (
     OLLAMA_URL,
     Authority,
@@ -18,7 +19,6 @@ from .models import (
     ServerUrl,
 )
 from .sections import environment_of, read_located, validated
-from .settings import Count, Misplaced, Section
 
 POOL_FILE: Final = "agent-pool.yaml"
 ROLES_FILE: Final = "agent-roles.yaml"

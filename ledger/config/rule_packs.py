@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
-from . import files, values
-from .conditions import Condition
-from .errors import InputError, suggest
-from .strict_yaml import Location
+from ..errors import InputError, suggest
+from ..formats import files, values
+from ..formats.conditions import Condition
+from ..formats.strict_yaml import Location
 
 HUMAN_REVIEW: Final = "HUMAN_REVIEW"
 _STOPS = frozenset({"REJECT", "REJECT_DISPATCH", "STOP", "CHECKPOINT_AND_STOP", HUMAN_REVIEW})

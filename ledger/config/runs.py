@@ -5,9 +5,9 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, Field
 
+from ..formats.units import SECOND
+from .fields import Amount, Count, Name, PositiveDuration, Section
 from .models import RunModels
-from .settings import Amount, Count, Name, PositiveDuration, Section
-from .units import SECOND
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ def by_dimension(amounts: Mapping[str, T]) -> dict[str, T]:
     return dict(zip((_SYNONYMS.get(name, name) for name in names), amounts.values(), strict=True))
 
 
-class Loops(Section):
+class LoopSettings(Section):
     repeats: Annotated[Count, Field(le=1_000)] = 2
     window_us: PositiveDuration = Field(600 * SECOND, alias="window")
     then: Literal["warn", "refuse", "ignore"] = "warn"
@@ -38,6 +38,6 @@ class RunSettings(Section):
     limits: Annotated[dict[Name, Amount], AfterValidator(by_dimension)] = Field(
         default_factory=dict
     )
-    loops: Loops = Field(default_factory=lambda: Loops.model_validate({}))
+    loops: LoopSettings = Field(default_factory=lambda: LoopSettings.model_validate({}))
     watchdog: Watchdog = Field(default_factory=lambda: Watchdog.model_validate({}))
     models: RunModels | None = None

@@ -14,16 +14,13 @@ from pydantic import (
     model_validator,
 )
 
-from .budget import Budget as Budget
-from .capability import Capability
+from ..errors import suggest
+from ..formats.units import SECOND
+from .budgets import BudgetSettings
+from .capabilities import Capability
 from .credentials import Credentials
 from .environment import Environment
-from .errors import suggest
-from .models import ModelSettings
-from .notify import Notify
-from .rule_packs import RulePack, load_pack, pack_from
-from .run_settings import RunSettings
-from .settings import (
+from .fields import (
     Count,
     CountOrZero,
     Duration,
@@ -33,9 +30,12 @@ from .settings import (
     one_or_many,
     require_unique,
 )
+from .models import ModelSettings
+from .notifications import Notify
+from .rule_packs import RulePack, load_pack, pack_from
+from .runs import RunSettings
 from .sources import PublicUrl, Reaction, Source
 from .tenant_file import NO_SETTINGS, TenantFile, TenantSettings
-from .units import SECOND
 
 
 def _rule_pack(given: object, info: ValidationInfo) -> RulePack:
@@ -70,7 +70,7 @@ class StoreSettings(Section):
 class Config(ModelSettings):
     version: str = ""  # For people.
     capabilities: tuple[Capability, ...] = ()
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[BudgetSettings, ...] = ()
     sources: tuple[Source, ...] = ()
     notify: tuple[Notify, ...] = ()
     console_url: PublicUrl = "http://127.0.0.1:8450"
@@ -149,7 +149,7 @@ class Config(ModelSettings):
             return f"{capability!r} is not declared: there is no counterfoil.yaml. Pass a config."
         return f"{capability!r} is not declared in the config. {suggest(capability, self.by_id)}"
 
-    def budgets_of(self, tenant: str) -> list[Budget]:
+    def budgets_of(self, tenant: str) -> list[BudgetSettings]:
         """A tenant's own budget takes the place of a general one with the same id."""
         general = [budget for budget in self.budgets if budget.tenant in (None, tenant)]
         own = self.settings_of(tenant).budgets
@@ -165,12 +165,12 @@ class Config(ModelSettings):
     def sources_by_id(self) -> dict[str, Source]:
         return {source.id: source for source in self.sources}
 
-    def budgets_over(self, tenant: str, capability: str) -> list[Budget]:
+    def budgets_over(self, tenant: str, capability: str) -> list[BudgetSettings]:
         covering = self._covering.get(capability)
         if covering is None or self.settings_of(tenant).budgets:
             return [budget for budget in self.budgets_of(tenant) if budget.covers(capability)]
         return [budget for budget in covering if budget.tenant in (None, tenant)]
 
     @cached_property
-    def _covering(self) -> dict[str, list[Budget]]:
+    def _covering(self) -> dict[str, list[BudgetSettings]]:
         return {name: [b for b in self.budgets if b.covers(name)] for name in self.by_id}

@@ -6,11 +6,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from . import files
+from ..errors import ConfigError, InputError
+from ..formats import files
+from ..formats.strict_yaml import Located, Location
 from .environment import Environment
-from .errors import ConfigError, InputError
-from .settings import Misplaced, Section
-from .strict_yaml import Located, Location
+from .fields import Misplaced, Section
 
 _MAX_FAULTS = 10
 _PLAINER = {

@@ -5,9 +5,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from .keys import TENANT_PATTERN
-from .patterns import matches_any
-from .settings import (
+from ..formats.patterns import matches_any
+from ..formats.units import SECOND
+from ..store.keys import TENANT_PATTERN
+from .fields import (
     BracedPath,
     Name,
     PositiveDuration,
@@ -17,7 +18,6 @@ from .settings import (
     matching,
     one_or_many,
 )
-from .units import SECOND
 
 ANY_TENANT: Final = "*"
 STALE_AFTER_US: Final = 4 * 3_600 * SECOND  # The longest call that Twilio allows by default.

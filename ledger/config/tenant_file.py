@@ -6,15 +6,15 @@ from typing import Any, Final, NamedTuple
 
 from pydantic import Field
 
-from .budget import Budget
+from ..errors import ConfigError
+from ..runtime.watched_file import WatchedFile
+from .budgets import BudgetSettings
 from .credentials import Credentials
 from .dotenv_file import DotEnv
 from .environment import Environment
-from .errors import ConfigError
+from .fields import Secrets, Section, Tenant
 from .sections import read_located, validated
-from .settings import Secrets, Section, Tenant
 from .sources import PublicUrl
-from .watched_file import WatchedFile
 
 logger = logging.getLogger("counterfoil")
 
@@ -26,7 +26,7 @@ class OwnSource(Section):
 
 class TenantSettings(Section):
     sources: dict[str, OwnSource] = Field(default_factory=dict)
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[BudgetSettings, ...] = ()
 
 
 class _Content(Section):

@@ -6,8 +6,8 @@ import zlib
 from base64 import urlsafe_b64encode
 from typing import Any, NamedTuple, Self
 
-from . import values
-from .errors import LogDamaged
+from ..errors import LogDamaged
+from ..formats import values
 
 SALT_BYTES = 16
 _KEY_CHARS = 16

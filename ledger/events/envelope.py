@@ -8,8 +8,8 @@ from typing import Any, Final, NamedTuple
 
 import orjson
 
+from ..errors import LogDamaged, StoreError
 from .bodies import Body
-from .errors import LogDamaged, StoreError
 
 VERSION: Final = 1
 

@@ -15,7 +15,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from .errors import InputError
+from ..errors import InputError
 from .paths import MISSING, look_up
 
 MAX_CHARS = 4_000

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..errors import InputError
 from . import strict_json, strict_yaml
-from .errors import InputError
 from .strict_json import ParseError
 from .strict_yaml import Located
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, Final
 
+from ..errors import InputError
 from . import values
-from .errors import InputError
 
 
 class Missing(Enum):

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, ValidationInfo
 
+from ..errors import InputError, suggest
 from . import values
-from .errors import InputError, suggest
 
 
 class Shape(BaseModel):

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from .errors import InputError
+from ..errors import InputError
 from .values import MAX_DEPTH
 
 _STRING = r'"(?:[^"\\]|\\.)*"'

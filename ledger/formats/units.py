@@ -6,7 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_CEILING, Decimal
 
-from .errors import InputError
+from ..errors import InputError
 
 SECOND = 1_000_000
 ONE = 1_000_000

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from .errors import InputError
+from ..errors import InputError
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-from .errors import InputError
+from ..errors import InputError
 
 _URL = re.compile(
     r"(?P<scheme>rediss?)(?P<sentinel>\+sentinel)?://(?P<login>[^/?#]*@)?"

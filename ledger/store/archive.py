@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
-from . import disk
-from .bodies import Body
-from .errors import LogDamaged, StoreError
+from ..errors import LogDamaged, StoreError
+from ..events.bodies import Body
+from ..runtime import disk
 
 POINTER: Final = b"a"  # A stored body that starts with it is the name of a file.
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import redis
 from redis import exceptions
 
-from . import keys, refusals
+from ..errors import StoreError
+from . import errors, keys
 from .addresses import StoreUrl, not_a_url, without_credentials
-from .errors import StoreError
+from .errors import CommandRefused
 from .node import REPLY_SECONDS, Command, Node, blocking_client
-from .refusals import CommandRefused
 from .topology import Cluster, Sentinels, Topology, as_mapping
 
 if TYPE_CHECKING:
@@ -125,9 +125,9 @@ class Connection:
         try:
             return await self._topology.primaries() if self._topology else [self._named]
         except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
-            raise refusals.refusal(self.name, error) from None
+            raise errors.refusal(self.name, error) from None
         except (exceptions.RedisError, OSError) as error:
-            raise refusals.unavailable(self.name, str(error).rstrip(".")) from None
+            raise errors.unavailable(self.name, str(error).rstrip(".")) from None
 
     def name_of(self, node: Node) -> str:
         return self.name if node is self._named else f"{self.name} (node {node.name})"
@@ -165,19 +165,19 @@ class Connection:
                 self._as_cluster().redirected(error, node)
                 cause = "a slot is on the move"
             except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
-                if not refusals.points_elsewhere(error):
-                    raise refusals.refusal(self.name_of(node), error) from None
+                if not errors.points_elsewhere(error):
+                    raise errors.refusal(self.name_of(node), error) from None
                 cause = str(error).partition(". ")[0]
             except (TimeoutError, exceptions.TimeoutError):
                 if node.departures == departures:
-                    raise refusals.unavailable(self.name_of(node), "no answer in time") from None
+                    raise errors.unavailable(self.name_of(node), "no answer in time") from None
                 cause = "its primary was replaced"
             except (exceptions.RedisError, OSError) as error:
                 cause = str(error)
             self._failures += 1
             await node.drop_idle_links()  # They lead to the same dead or demoted server.
             if (pause := next(pauses, None)) is None:
-                raise refusals.unavailable(self.name_of(node), cause.rstrip("."))
+                raise errors.unavailable(self.name_of(node), cause.rstrip("."))
             await asyncio.sleep(pause)
             if self._topology is not None:
                 await self._topology.reconsider()
@@ -203,7 +203,7 @@ class Connection:
         wait = ("WAIT", self._wait_replicas, _REPLICA_MS)
         replies = await node.converse([*asking, command], [*asking, mark, wait])
         if (reached := replies[-1]) < self._wait_replicas:
-            raise refusals.too_few_replicas(self.name_of(node), reached, self._wait_replicas)
+            raise errors.too_few_replicas(self.name_of(node), reached, self._wait_replicas)
         return replies[len(asking)]
 
     async def run(self, lua: Script, keys: Sequence[str], *arguments: object) -> Any:
@@ -212,7 +212,7 @@ class Connection:
             return await self.call("EVAL", source, len(keys), *keys, *arguments)
         try:
             return await self.call("EVALSHA", lua.sha, len(keys), *keys, *arguments)
-        except refusals.ScriptNotCached:
+        except errors.ScriptNotCached:
             return await self.call("EVAL", lua.source, len(keys), *keys, *arguments)
 
     async def close(self) -> None:

@@ -2,7 +2,7 @@
 
 from redis import exceptions
 
-from .errors import StoreError, StoreUnavailable
+from ..errors import StoreError, StoreUnavailable
 
 _PASSING = ("MISCONF", "BUSY", "LOADING", "NOREPLICAS")
 _ELSEWHERE = ("READONLY", "MASTERDOWN", "UNBLOCKED", "TRYAGAIN", "CLUSTERDOWN", "REDIRECT")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from .errors import StoreError, StoreUnavailable
+from ..errors import StoreError, StoreUnavailable
 from .log import Log
 
 _PAGE = 2_000

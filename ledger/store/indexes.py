@@ -31,7 +31,7 @@ def parse_member(stored: bytes) -> Item:
 class Range(NamedTuple):
     """A stretch of an index, oldest first unless reversed."""
 
-    index: str
+    name: str
     limit: int = 1
     since_us: int = 0
     until_us: int | None = None
@@ -45,4 +45,4 @@ class Range(NamedTuple):
             high = min(high, self.after)
         elif self.after:
             low = max(low, self.after)
-        return f"({self.index} {low}", f"({self.index} {high}", self.limit, self.reverse
+        return f"({self.name} {low}", f"({self.name} {high}", self.limit, self.reverse

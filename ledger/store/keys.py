@@ -3,7 +3,7 @@
 import re
 from typing import Final, NamedTuple, Self
 
-from .errors import InputError
+from ..errors import InputError
 
 TENANTS: Final = "cf:tenants"
 LOG_PATTERN: Final = "cf:{*}:log"

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from ..errors import LogDamaged, StoreError
+from ..events.bodies import Body
+from ..events.envelope import Entry, parse_entry
 from .archive import POINTER, Archive
-from .bodies import Body
 from .connection import Connection, script
-from .errors import LogDamaged, StoreError
-from .events import Entry, parse_entry
 from .indexes import Item, Range, parse_member
 from .keys import Keys
 

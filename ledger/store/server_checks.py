@@ -3,10 +3,10 @@
 import asyncio
 from typing import Literal, NamedTuple
 
+from ..errors import StoreUnavailable
 from .connection import Connection, script
-from .errors import StoreUnavailable
+from .errors import CommandRefused, unavailable
 from .node import Node
-from .refusals import CommandRefused, unavailable
 
 _ACCEPT = "or accept the risk with `store: {durability: relaxed}`."
 

@@ -8,17 +8,17 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+from ..config.schema import Config
+from ..errors import InputError, StoreError, StoreUnavailable
+from ..queue import TokenQueue
 from . import keys
 from .archive import Archive
-from .config import Config
 from .connection import Connection
-from .embedded import EmbeddedServer
-from .errors import InputError, StoreError, StoreUnavailable
+from .embedded.server import EmbeddedServer
+from .errors import queue_on_cluster
 from .log import Log
 from .node import Node
-from .refusals import queue_on_cluster
 from .server_checks import inspect_server
-from .tokens import Tokens
 
 logger = logging.getLogger("counterfoil")
 
@@ -41,7 +41,7 @@ class Store:
             return own_folder and own_folder.resolve() / default
 
         self.connection = connection
-        self.tokens = Tokens(queue)
+        self.tokens = TokenQueue(queue)
         self.embedded = own_folder is not None
         self.seal_key = place(config.store.seal_key, "seal.key")
         self._archive = place(config.store.archive, "archive")
@@ -88,7 +88,7 @@ class Store:
 
     async def _seal_what_was_written(self) -> None:
         while self.seal_key and self._written:
-            from .audit.sealing import NoKeyHere, seal
+            from ..audit.seals import NoKeyHere, seal
 
             try:
                 await seal(self.log(self._written.pop()), self.seal_key)

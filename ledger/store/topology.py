@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from redis import exceptions
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
+from ..errors import StoreError
 from .addresses import Address, StoreUrl, without_credentials
-from .errors import StoreError
 from .node import CONNECT_SECONDS, Node
 
 T = TypeVar("T")

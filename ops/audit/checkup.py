@@ -2,14 +2,14 @@
 
 from collections.abc import AsyncIterator, Sequence
 
-from ...ledger.audit import shelving
+from ...ledger.audit import body_files
 from ...ledger.audit.keyring import Keyring, read_keyring
-from ...ledger.audit.sealing import Standing, require_key, require_sound
+from ...ledger.audit.seals import SealStatus, require_key, require_sound
 from ...ledger.errors import StoreError, StoreUnavailable
-from ...ledger.log import Log
-from ...ledger.server_checks import Finding
-from ...ledger.store import Store
-from ...ledger.units import SECOND
+from ...ledger.formats.units import SECOND
+from ...ledger.store.log import Log
+from ...ledger.store.server_checks import Finding
+from ...ledger.store.store import Store
 from ...projections.ledger import TenantLedger
 from .verifying import UNFINISHED_ERASURE
 
@@ -39,9 +39,9 @@ async def audit_findings(store: Store, tenants: Sequence[TenantLedger]) -> list[
 
 
 async def _log_findings(store: Store, log: Log, keyring: Keyring) -> AsyncIterator[Finding]:
-    if await shelving.unfinished(log):
+    if await body_files.unfinished(log):
         yield Finding("error", f"Tenant {log.tenant}: {UNFINISHED_ERASURE}")
-    standing = await Standing.of(log)
+    standing = await SealStatus.of(log)
     require_sound(log, standing, last := standing.last(log))
     if store.seal_key is None:
         return

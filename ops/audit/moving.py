@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...ledger.audit.exporting import export
-from ...ledger.audit.exports import read_manifest
+from ...ledger.audit.export_reader import read_manifest
+from ...ledger.audit.export_writer import export
 from ...ledger.audit.findings import Expected, Findings
 from ...ledger.errors import InputError
-from ...producers.decisions import login_name
-from ...producers.restoring import restore
+from ...producers.actions.decisions import login_name
+from ...producers.audit.restore import restore
 from ..invocation import Invocation
 from ..terminal import Output
 from .verifying import report

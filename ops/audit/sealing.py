@@ -6,9 +6,9 @@ from pathlib import Path
 from ...ledger.audit import proofs
 from ...ledger.audit.keyring import add_key
 from ...ledger.audit.notes import Seal
-from ...ledger.audit.sealing import seal, sealed_up_to
+from ...ledger.audit.seals import seal, sealed_up_to
 from ...ledger.errors import ConfigError, InputError, NotFound, StoreError, StoreUnavailable
-from ...projections.event_queries import history
+from ...projections.queries.events import history
 from ..invocation import Invocation
 from ..terminal import complain, notice
 

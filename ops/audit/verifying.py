@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...ledger.audit import shelving
-from ...ledger.audit.exports import read_checkpoint, verify_export
+from ...ledger.audit import body_files
+from ...ledger.audit.export_reader import read_checkpoint, verify_export
 from ...ledger.audit.findings import Expected, Findings
 from ...ledger.audit.keyring import public_keys, read_keyring
 from ...ledger.audit.live import verify_log
 from ...ledger.audit.proofs import verify_proof
-from ...ledger.audit.sealing import Standing
+from ...ledger.audit.seals import SealStatus
 from ...ledger.errors import InputError
 from ..invocation import Invocation
 from ..terminal import Output
@@ -51,12 +51,12 @@ async def _verify_store(
 ) -> tuple[Findings, str | None]:
     async with invocation.tenant_ledger() as tenant:
         log, key_file = tenant.log, tenant.ledger.store.seal_key
-        if key_file and not expected.keys and (await Standing.of(log)).seal_count:
+        if key_file and not expected.keys and (await SealStatus.of(log)).seal_count:
             expected = expected._replace(keys=list(read_keyring(key_file)))
             trusted_from = str(key_file) if expected.keys else None
         with invocation.out.progress("Verifying") as progress:
             findings = await verify_log(log, expected, progress)
-        if await shelving.unfinished(log):
+        if await body_files.unfinished(log):
             findings.warnings.append(UNFINISHED_ERASURE)
     return findings, trusted_from
 

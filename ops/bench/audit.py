@@ -12,10 +12,10 @@ from pydantic import BaseModel, Json
 
 from ...ledger.audit.findings import Expected
 from ...ledger.audit.live import verify_log
-from ...ledger.connection import Connection
-from ...ledger.keys import Keys
-from ...ledger.log import Log
-from ...projections.rebuild import rebuild
+from ...ledger.store.connection import Connection
+from ...ledger.store.keys import Keys
+from ...ledger.store.log import Log
+from ...projections.engine.rebuild import rebuild
 from ..processes import command_line
 from .measuring import Report, rate
 from .systems import Ours

@@ -9,12 +9,13 @@ from contextlib import ExitStack
 
 import uvloop
 
-from ...ledger.config_file import load_config
-from ...ledger.handlers import Builds
-from ...producers import Client, admission
-from ...producers.notifying import NotifyingLedger
+from ...ledger.config.file import load_config
+from ...ledger.config.handlers import Builds
+from ...producers import Client
+from ...producers.actions import admission
+from ...producers.actions.notifications import NotifyingLedger
+from ...producers.actions.validation import screen
 from ...producers.requests import parse_request
-from ...producers.screening import screen
 from .measuring import Report, rate, wait_until
 from .systems import Ours
 

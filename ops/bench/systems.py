@@ -12,7 +12,7 @@ from typing import Any
 
 from rq import Queue
 
-from ...ledger.keys import Keys
+from ...ledger.store.keys import Keys
 from ...producers import Client
 from .. import tethered
 from ..local_server import LocalServer

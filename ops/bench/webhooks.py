@@ -12,7 +12,7 @@ from hashlib import sha256
 
 import httpx
 
-from ...ledger.keys import Keys
+from ...ledger.store.keys import Keys
 from ...producers import Client
 from ..local_server import free_port
 from ..processes import command_line

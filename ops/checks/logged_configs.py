@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
-from ...ledger.bodies import body_key
 from ...ledger.errors import NotFound, StoreError
-from ...projections.event_queries import history
+from ...ledger.events.bodies import body_key
 from ...projections.ledger import TenantLedger
+from ...projections.queries.events import history
 
 
 async def versions(tenant: TenantLedger, subject: str) -> AsyncIterator[tuple[int, dict[str, Any]]]:

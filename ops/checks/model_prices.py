@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...ledger.config import Config
-from ...ledger.server_checks import Finding
+from ...ledger.config.schema import Config
+from ...ledger.store.server_checks import Finding
 
 
 def price_findings(config: Config) -> Iterator[Finding]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from ...ledger.capability import Capability
-from ...ledger.conditions import Partial
-from ...ledger.server_checks import Finding
+from ...ledger.config.capabilities import Capability
+from ...ledger.formats.conditions import Partial
+from ...ledger.store.server_checks import Finding
 
 _GATEWAY_STATUSES = (502, 504)
 _HEADER_AGAINST_A_NUMBER = re.compile(r"(http\.headers\.[\w-]+)\s*(?:[=!<>]=|[<>])\s*-?\d")

@@ -4,13 +4,13 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ...ledger.config import Config
-from ...ledger.environment import variables_in
-from ...ledger.redaction import names_a_credential, secrets_in
-from ...ledger.sections import spelled_out
-from ...ledger.server_checks import Finding
-from ...ledger.strict_yaml import Location
-from ...projections import configs
+from ...ledger.config.environment import variables_in
+from ...ledger.config.schema import Config
+from ...ledger.config.sections import spelled_out
+from ...ledger.formats.redaction import names_a_credential, secrets_in
+from ...ledger.formats.strict_yaml import Location
+from ...ledger.store.server_checks import Finding
+from ...projections.config.state import CONFIG_SUBJECT
 from ...projections.ledger import TenantLedger
 from .logged_configs import versions
 
@@ -41,7 +41,7 @@ def secret_findings(config: Config) -> Iterator[Finding]:
 async def leak_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[Finding]:
     """Secrets that a logged config shows, and that are still in use."""
     leaks: dict[str, int] = {}
-    async for seq, logged in versions(tenant, configs.CONFIG_SUBJECT):
+    async for seq, logged in versions(tenant, CONFIG_SUBJECT):
         for location, text in _texts(logged):
             if any(
                 config.environment.is_secret(found.text) for found in secrets_in(text, location)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...ledger.config import Config
+from ...ledger.config.schema import Config
+from ...ledger.config.sources import ANY_TENANT, Source
 from ...ledger.errors import suggest
-from ...ledger.paths import paths_in
-from ...ledger.server_checks import Finding
-from ...ledger.sources import ANY_TENANT, Source
+from ...ledger.formats.paths import paths_in
+from ...ledger.store.server_checks import Finding
 from ...producers.webhooks.providers import PROVIDERS
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator
 
-from ...ledger.config import Config
-from ...ledger.server_checks import Finding
-from ...ledger.tenant_file import NO_SETTINGS, removal
-from ...projections import configs, tenant_listing
-from ...projections.config_logging import as_logged
+from ...ledger.config.schema import Config
+from ...ledger.config.tenant_file import NO_SETTINGS, removal
+from ...ledger.store.server_checks import Finding
+from ...projections.config import tenants
+from ...projections.config.state import CONFIG_SUBJECT
+from ...projections.config.versions import as_logged
 from ...projections.ledger import TenantLedger
 from .logged_configs import versions
 
@@ -17,7 +18,7 @@ async def removal_findings(tenant: TenantLedger, config: Config) -> AsyncIterato
         return
     file = config.tenants.name if config.tenants else "the tenants file"
     remedy = f"List it there again, as `{name}: {{}}` if the general settings are meant."
-    listings = [listing async for _, listing in versions(tenant, tenant_listing.SUBJECT)]
+    listings = [listing async for _, listing in versions(tenant, tenants.SUBJECT)]
     if last := next((listing for listing in listings if listing["listed"]), None):
         yield Finding(
             "warning", f"{removal(name, file, last['budgets'], last['sources'])} {remedy}"
@@ -33,7 +34,7 @@ async def removal_findings(tenant: TenantLedger, config: Config) -> AsyncIterato
 
 
 async def _changed_budgets(tenant: TenantLedger, config: Config) -> list[str]:
-    async for _, logged in versions(tenant, configs.CONFIG_SUBJECT):
+    async for _, logged in versions(tenant, CONFIG_SUBJECT):
         now = as_logged(config, tenant.name).get("budgets", ())
         return [str(budget["id"]) for budget in logged.get("budgets", ()) if budget not in now]
     return []

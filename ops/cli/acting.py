@@ -65,7 +65,7 @@ async def _decide(
     action_id: str,
     **more: Any,
 ) -> bool:
-    from ...producers.decisions import Decision, apply
+    from ...producers.actions.decisions import Decision, apply
 
     async with invocation.tenant_ledger() as tenant:
         invocation.out.records([await apply(tenant, Decision(verb, action_id, **more))])

@@ -32,7 +32,7 @@ async def advise(
     run: Annotated[str | None, _text("Count it against this run.", "ID")] = None,
 ) -> bool:
     """Ask a model of the pool for advice, which always requires review."""
-    from ...producers.advice.contract import Overrides
+    from ...producers.models.contract import Overrides
     from ..models.advising import advise_file, config_with_pool
 
     config = config_with_pool(invocation, pool, roles)

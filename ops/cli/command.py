@@ -66,7 +66,7 @@ def _exit_code(
 ) -> int:
     import uvloop
 
-    from ...ledger.bulk import rare_collections
+    from ...ledger.runtime.garbage_collector import rare_collections
     from ..invocation import Invocation
     from ..terminal import complain
 

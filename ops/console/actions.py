@@ -6,13 +6,13 @@ from starlette.responses import Response
 
 from ...ledger.errors import NotFound
 from ...producers.api.problems import Problem
-from ...projections.action_indexes import Indexes
-from ...projections.action_queries import get_action, get_actions, list_actions
-from ...projections.actions import STATUSES, ActionState
-from ...projections.config_queries import config_of
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import STATUSES, ActionState
 from ...projections.ledger import TenantLedger
-from ...projections.paging import Page, one_of
-from ...projections.records import Action
+from ...projections.queries.actions import get_action, get_actions, list_actions
+from ...projections.queries.configs import config_of
+from ...projections.queries.pages import Page, one_of
+from ...projections.queries.records import Action
 from .cases import cases_of
 from .listings import timeline
 from .searching import search

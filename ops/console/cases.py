@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from ...ledger.events import Entry, Type
-from ...projections.action_queries import get_actions, needs_person, subject_of
-from ...projections.actions import WAITING, ActionState
-from ...projections.config_queries import config_of
-from ...projections.event_queries import event_records
+from ...ledger.events.envelope import Entry, Type
+from ...projections.actions.state import WAITING, ActionState
 from ...projections.ledger import TenantLedger
-from ...projections.paging import load_states
-from ...projections.records import Action, Event
+from ...projections.queries.actions import get_actions, needs_person, subject_of
+from ...projections.queries.configs import config_of
+from ...projections.queries.events import event_records
+from ...projections.queries.pages import load_states
+from ...projections.queries.records import Action, Event
 from .visit import Visit
 
 _LATEST_EVENTS: Final = 5  # A day of look-ups is over a thousand, and the timeline has them all.

@@ -3,9 +3,9 @@
 from typing import Final, NamedTuple
 
 from ...ledger.errors import InputError, suggest
-from ...ledger.indexes import Range
-from ...ledger.units import SECOND
-from ...projections.action_indexes import Indexes
+from ...ledger.formats.units import SECOND
+from ...ledger.store.indexes import Range
+from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
 
 # The number of bars, and the seconds in each.

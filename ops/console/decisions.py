@@ -7,15 +7,15 @@ from typing import Final, cast, get_args
 from starlette.responses import Response
 
 from ...ledger.errors import Conflict, InputError
-from ...ledger.events import Type
-from ...producers import decisions
+from ...ledger.events.envelope import Type
+from ...producers.actions import decisions
+from ...producers.actions.decisions import Decision, Verb
+from ...producers.actions.revisions import Changes, read_up_to
 from ...producers.api.problems import problem_for
-from ...producers.decisions import Decision, Verb
-from ...producers.revisions import Changes, read_up_to
-from ...projections.action_queries import get_action
-from ...projections.event_queries import history, parse_seq
 from ...projections.ledger import TenantLedger
-from ...projections.records import Action, Event
+from ...projections.queries.actions import get_action
+from ...projections.queries.events import history, parse_seq
+from ...projections.queries.records import Action, Event
 from ..monitoring.logs import ACTIVITY
 from . import actions
 from .forms import read_form

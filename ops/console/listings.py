@@ -5,14 +5,14 @@ from contextlib import suppress
 from starlette.responses import Response
 
 from ...ledger.errors import NotFound
-from ...projections.action_queries import list_actions
-from ...projections.call_queries import get_call, list_calls
-from ...projections.calls import PHASES, TRANSFERS
-from ...projections.event_queries import list_events
 from ...projections.ledger import TenantLedger
-from ...projections.paging import Page
-from ...projections.records import Call, Event
-from ...projections.run_queries import get_run, list_runs
+from ...projections.queries.actions import list_actions
+from ...projections.queries.calls import get_call, list_calls
+from ...projections.queries.events import list_events
+from ...projections.queries.pages import Page
+from ...projections.queries.records import Call, Event
+from ...projections.queries.runs import get_run, list_runs
+from ...projections.webhooks.calls import PHASES, TRANSFERS
 from .visit import Visit
 
 

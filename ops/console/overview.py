@@ -7,16 +7,16 @@ from typing import Any, Final
 
 from starlette.responses import Response
 
-from ...ledger.audit.sealing import Standing
+from ...ledger.audit.seals import SealStatus
 from ...ledger.errors import LogDamaged, NotFound, StoreError
-from ...ledger.indexes import Range
-from ...projections.action_indexes import Indexes
-from ...projections.action_queries import count_by_status, get_action, subject_of
-from ...projections.config_queries import config_of
-from ...projections.event_queries import list_events
+from ...ledger.store.indexes import Range
+from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
-from ...projections.limit_queries import list_budgets, list_circuits
-from ...projections.paging import Paging
+from ...projections.queries.actions import count_by_status, get_action, subject_of
+from ...projections.queries.configs import config_of
+from ...projections.queries.events import list_events
+from ...projections.queries.limits import list_budgets, list_circuits
+from ...projections.queries.pages import Paging
 from ..monitoring.presence import live_workers
 from . import chart
 from .cases import cases_of
@@ -81,7 +81,7 @@ async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
 
 
 async def _seal(tenant: TenantLedger) -> dict[str, Any]:
-    standing = await Standing.of(tenant.log)
+    standing = await SealStatus.of(tenant.log)
     try:
         return {"seal": standing.last(tenant.log), "head": standing.head, "seal_fault": None}
     except LogDamaged as error:

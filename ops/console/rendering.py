@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, Response
 
-from ...ledger.units import SECOND, from_millionths, parse_time, to_datetime
+from ...ledger.formats.units import SECOND, from_millionths, parse_time, to_datetime
 from ..plain_text import harmless, harmless_json, one_line
 from ..tables import STYLES
 

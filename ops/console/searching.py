@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Final
 
 from ...ledger.errors import InputError
-from ...ledger.indexes import Item, Range
-from ...ledger.units import parse_since
-from ...projections import actions
-from ...projections.actions import ActionState
+from ...ledger.formats.units import parse_since
+from ...ledger.store.indexes import Item, Range
+from ...projections.actions.state import ActionState, action_subject
 from ...projections.ledger import TenantLedger
-from ...projections.paging import Page, Paging, load_states
+from ...projections.queries.pages import Page, Paging, load_states
 
 _STEP: Final = 2_500  # The store and the event loop serve others between steps.
 _MAX_STEPS: Final = 80
@@ -37,12 +36,12 @@ async def search(
         hits = [item for item in items if wanted in item.rest.casefold()]
         for start in range(0, len(hits), paging.limit):
             some = hits[start : start + paging.limit]
-            states = await load_states(tenant, [actions.action_subject(item.rest) for item in some])
+            states = await load_states(tenant, [action_subject(item.rest) for item in some])
             for item in some:
                 if len(found) == paging.limit or loaded == _MAX_LOADED:
                     return Page(found, after)
                 loaded, after = loaded + 1, item.cursor
-                if matches(state := states[actions.action_subject(item.rest)]):
+                if matches(state := states[action_subject(item.rest)]):
                     found.append((item.rest, state))
         if not more:
             return Page(found, None)

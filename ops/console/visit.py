@@ -7,14 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ...ledger.errors import InputError
-from ...ledger.units import to_datetime
+from ...ledger.formats.units import to_datetime
 from ...producers.api.access import Caller
 from ...producers.api.payload_privacy import WITHHELD
 from ...producers.api_keys import ApiKey
 from ...projections.ledger import TenantLedger
-from ...projections.paging import Paging
-from ...projections.past import as_of
-from ...projections.records import Action
+from ...projections.queries.pages import Paging
+from ...projections.queries.past import as_of
+from ...projections.queries.records import Action
 from . import rendering
 from .sessions import form_token
 

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from ...projections.rebuild import rebuild
-from ...projections.records import Action
+from ...projections.engine.rebuild import rebuild
+from ...projections.queries.records import Action
 from .stage import PATIENCE_SECONDS, Stage
 
 

@@ -13,11 +13,11 @@ from typing import Self
 
 import httpx
 
-from ...ledger.embedded import find_server
+from ...ledger.store.embedded.server import find_server
 from ...producers import AsyncClient
 from ...producers.api_keys import create_key
 from ...projections.ledger import TenantLedger
-from ...workers.worker import WorkerLoop
+from ...workers.loop.worker_loop import WorkerLoop
 from ..http_server import ApiServer, listen
 from ..processes import command_line
 from ..terminal import Output, notice

@@ -1,7 +1,8 @@
 # From the repository's root: docker build -f ops/deploy/Dockerfile -t counterfoil .
 FROM python:3.11-slim AS build
 WORKDIR /opt/source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml setup.py constraints.txt README.md ./
+COPY front_door front_door
 COPY ledger ledger
 COPY projections projections
 COPY producers producers

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from ...ledger import files, paths, values
-from ...ledger.config import Config
-from ...ledger.config_file import config_from
+from ...ledger.config.file import config_from
+from ...ledger.config.pool_files import POOL_FILE, ROLES_FILE
+from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
-from ...ledger.pool_files import POOL_FILE, ROLES_FILE
-from ...producers.advice.agents import find_agent
-from ...producers.advice.contract import Overrides
-from ...producers.advice.envelope import LISTS
-from ...producers.notifying import NotifyingLedger
-from ...workers.models.advising import advise
+from ...ledger.formats import files, paths, values
+from ...producers.actions.notifications import NotifyingLedger
+from ...producers.models.agents import find_agent
+from ...producers.models.contract import Overrides
+from ...producers.models.envelope import LISTS
+from ...workers.models.advice import advise
 from ..invocation import Invocation
 from ..terminal import Output, notice
 from .leasing import leased

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...ledger.errors import InputError
-from ...producers.advice.agents import AGENTS_FOLDER, load_agent
+from ...producers.models.agents import AGENTS_FOLDER, load_agent
 from ..terminal import Output
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from ...ledger.errors import StoreError
-from ...ledger.units import SECOND
+from ...ledger.formats.units import SECOND
 from ...projections.ledger import Ledger
 
 

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from ...ledger.config.models import ROUTE, Model, Routing, bearer_key
+from ...ledger.config.sections import explain
 from ...ledger.errors import ConfigError, InputError
-from ...ledger.evidence import Evidence
-from ...ledger.models import ROUTE, Model, Routing, bearer_key
-from ...ledger.redaction import without_secrets
-from ...ledger.sections import explain
-from ...ledger.units import SECOND, local_clock
-from ...producers.model_calls import Call
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats.redaction import without_secrets
+from ...ledger.formats.units import SECOND, local_clock
+from ...producers.models.calls import ModelCall
 from ...producers.requests import Request
-from ...workers.calling import Task
-from ...workers.executors import Executor
-from ...workers.http_client import Reply
+from ...workers.executors.base import Executor
+from ...workers.executors.handlers import Task
+from ...workers.executors.http.client import Reply
 from ...workers.models import decisions
-from ...workers.models.in_place import perform
-from ...workers.models.routing import routing_capability
+from ...workers.models.inline_actions import perform
+from ...workers.models.routes import routing_capability
 from ...workers.models.usage import UNCOUNTED, Usage, cost_of
 from ...workers.models.wire import Deadline, Fault, Wire, without_key
 from ..invocation import Invocation
@@ -60,7 +60,7 @@ async def probe(
     """If a budget of the invocation's config covers routing, the call counts against it."""
     try:
         routing = Routing.model_validate(settings)
-        call = Call.model_validate({"prompt": _PROMPT if prompt is None else prompt})
+        call = ModelCall.model_validate({"prompt": _PROMPT if prompt is None else prompt})
     except ValidationError as error:
         raise InputError(f"--{explain(error)}") from None
     routing = routing.model_copy(update={"api_key": (key := _key(key_env))})

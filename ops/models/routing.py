@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from ...ledger import files, values
-from ...ledger.capability import Capability
-from ...ledger.config import Config
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.models import ADVISE
+from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
-from ...ledger.models import ADVISE
-from ...producers.decisions import login_name
+from ...ledger.formats import files, values
+from ...producers.actions.decisions import login_name
 from ...producers.refusals import Refused
 from ...producers.requests import Request, parse_request
-from ...projections.fallback import ELIGIBLE, FallBack
-from ...workers.models.in_place import built_in
+from ...projections.models.fallback import ELIGIBLE, FallBack
+from ...workers.models.inline_actions import built_in
 from ...workers.models.previews import preview
 from ...workers.models.wire import Wire
 from ..invocation import Invocation

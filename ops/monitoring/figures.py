@@ -7,15 +7,15 @@ from typing import Final, NamedTuple, get_args
 
 from prometheus_client.core import Metric
 
-from ...ledger.audit.sealing import Standing
-from ...ledger.indexes import Range
-from ...ledger.units import SECOND
-from ...projections.action_indexes import Indexes
-from ...projections.actions import STATUSES
-from ...projections.circuits import Position
-from ...projections.config_queries import config_of
+from ...ledger.audit.seals import SealStatus
+from ...ledger.formats.units import SECOND
+from ...ledger.store.indexes import Range
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import STATUSES
 from ...projections.ledger import TenantLedger
-from ...projections.limit_queries import list_budgets, list_circuits
+from ...projections.limits.circuits import Position
+from ...projections.queries.configs import config_of
+from ...projections.queries.limits import list_budgets, list_circuits
 from .latency import latest_timings
 from .presence import LiveWorker
 
@@ -75,7 +75,7 @@ async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> AsyncIt
     """Capabilities are the declared ones: a caller can ask for any name at all."""
     declared = list((await config_of(tenant)).by_id)
     now_us = (await tenant.read()).now_us
-    standing = await Standing.of(tenant.log)
+    standing = await SealStatus.of(tenant.log)
     seal = standing.last(tenant.log)
     yield Figure("events_total", {}, standing.head)
     yield Figure("unsealed_events", {}, standing.head - (seal.checkpoint.size if seal else 0))

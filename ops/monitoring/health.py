@@ -8,10 +8,10 @@ from typing import Final, Literal
 from starlette.responses import Response
 
 from ...ledger.errors import StoreError, StoreUnavailable
-from ...ledger.store import Store
+from ...ledger.store.store import Store
 from ...producers.api.messages import answer
 from ...producers.api.problems import MEDIA_TYPE, Problem, ProblemResponse
-from ...projections.records import Record
+from ...projections.queries.records import Record
 from .presence import live_workers
 
 # Says what is wrong with one of this process's workers, if anything is.

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-from ...ledger.events import Entry, Type
-from ...ledger.units import SECOND
+from ...ledger.events.envelope import Entry, Type
+from ...ledger.formats.units import SECOND
 from ...projections.ledger import TenantLedger
-from ...projections.paging import load_states
+from ...projections.queries.pages import load_states
 
 _EVENTS: Final = 1_000
 _ATTEMPTS: Final = 200

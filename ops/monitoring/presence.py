@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rq import Worker
 from rq.worker_registration import REDIS_WORKER_KEYS
 
-from ...ledger.store import Store
-from ...ledger.tokens import parse_queue_name
+from ...ledger.queue import parse_queue_name
+from ...ledger.store.store import Store
 
 _FIELDS = ("queues", "birth")
 

@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from ...ledger.background import BackgroundLoop
-from ...ledger.config import Config
-from ...ledger.store import Store
-from ...ledger.units import SECOND
+from ...ledger.config.schema import Config
+from ...ledger.formats.units import SECOND
+from ...ledger.runtime.background_loop import BackgroundLoop
+from ...ledger.store.store import Store
 from ...projections.ledger import Ledger
-from ...workers.worker import WorkerLoop
+from ...workers.loop.worker_loop import WorkerLoop
 from ..connection_limits import MIB, Limits, WaitingRoom
 from ..http_server import Server
 from .routes import monitored

@@ -5,24 +5,26 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from ..ledger import values
-from ..ledger.bodies import SALT_BYTES, Body, action_digest
-from ..ledger.bulk import rare_collections
-from ..ledger.config import Config
-from ..ledger.events import Draft, Fact, Type
-from ..projections import actions, budgets, cache, people, transitions
-from ..projections.action_queries import content, record
-from ..projections.actions import ActionState
-from ..projections.ledger import TenantLedger
-from ..projections.records import Action
-from ..projections.rounds import Decided
-from ..projections.view import View, Wants
-from ..projections.writer import MAX_COMMANDS
+from ...ledger.config.schema import Config
+from ...ledger.events.bodies import SALT_BYTES, Body, action_digest
+from ...ledger.events.envelope import Draft, Fact, Type
+from ...ledger.formats import values
+from ...ledger.runtime.garbage_collector import rare_collections
+from ...projections import people
+from ...projections.actions import cache, transitions
+from ...projections.actions.state import ActionState, action_subject, evolve
+from ...projections.engine.rounds import Decided
+from ...projections.engine.view import View, Wants
+from ...projections.engine.writer import MAX_COMMANDS
+from ...projections.ledger import TenantLedger
+from ...projections.limits import budgets
+from ...projections.queries.actions import content, record
+from ...projections.queries.records import Action
+from ..refusals import Refusal
 from . import repeats, run_checks
 from .origins import Origins
-from .refusals import Refusal
 from .run_checks import RunFindings
-from .screening import Screened
+from .validation import Screened
 from .withdrawals import note_repeats
 
 _STEP = 8 * MAX_COMMANDS
@@ -35,7 +37,7 @@ class Submit:
     def __init__(
         self, screened: Screened, tenant: str, config: Config, actor: str, people_key: bytes
     ) -> None:
-        self.subject = actions.action_subject(screened.action_id)
+        self.subject = action_subject(screened.action_id)
         self._screened = screened
         self._found = screened.action_id  # The id under which `decide` last found the request.
         self._budgets = config.budgets_over(tenant, screened.capability_id)
@@ -88,7 +90,7 @@ class Submit:
         self._found = self._screened.action_id
         if own is None or own.status == "refused":
             self._found = search.earlier(view) or self._found
-        found: ActionState | None = view.state(actions.action_subject(self._found))
+        found: ActionState | None = view.state(action_subject(self._found))
         return found
 
     def _cached(self, view: View) -> cache.Hit | None:
@@ -203,12 +205,12 @@ class Submit:
         view, subject = decided.view, self.subject
         own = [event for event in decided.events if event.subject == subject]
         if not own:  # Whoever goes on to wait for it must use the id that it really has.
-            self._screened.action_id, subject = self._found, actions.action_subject(self._found)
+            self._screened.action_id, subject = self._found, action_subject(self._found)
         action_id = self._screened.action_id
         action: ActionState = view.states[subject]
         if own and own[0].type == Type.REFUSED:
             # A refusal answers for itself, even where the id belongs to an action that goes on.
-            action = actions.evolve(None, Fact(*own[0][:4], ""))
+            action = evolve(None, Fact(*own[0][:4], ""))
         request = content(own[0].body if own else view.body(action.request))
         outcome = content(view.body(action.outcome)) if action.outcome else {}
         revision = decided.revision(subject)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..ledger import values
-from ..ledger.errors import InputError, NotFound
-from ..ledger.events import Draft, Type
-from ..projections import cache
-from ..projections.ledger import TenantLedger
-from ..projections.view import View, Wants
-from .refusals import Refused
-from .screening import cache_key, checked_dependencies
+from ...ledger.errors import InputError, NotFound
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.formats import values
+from ...projections.actions import cache
+from ...projections.engine.view import View, Wants
+from ...projections.ledger import TenantLedger
+from ..refusals import Refused
+from .validation import cache_key, checked_dependencies
 
 
 async def invalidate(

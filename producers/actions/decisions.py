@@ -7,21 +7,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..ledger import values
-from ..ledger.config import Config
-from ..ledger.errors import Conflict, InputError, StoreUnavailable
-from ..ledger.events import Draft, Type
-from ..ledger.evidence import Evidence
-from ..ledger.units import SECOND, format_time
-from ..projections import budgets, run_limits, runs, transitions
-from ..projections.action_queries import get_action, no_such_action, subject_of
-from ..projections.actions import WAITING, ActionState
-from ..projections.config_queries import config_of
-from ..projections.evidence import Disregarded, Witness, weigh
-from ..projections.ledger import TenantLedger
-from ..projections.records import Action, Event
-from ..projections.view import View, Wants
-from .requests import text_field
+from ...ledger.config.schema import Config
+from ...ledger.errors import Conflict, InputError, StoreUnavailable
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats import values
+from ...ledger.formats.units import SECOND, format_time
+from ...projections.actions import transitions
+from ...projections.actions.evidence import Disregarded, Witness, weigh
+from ...projections.actions.state import WAITING, ActionState
+from ...projections.engine.view import View, Wants
+from ...projections.ledger import TenantLedger
+from ...projections.limits import budgets
+from ...projections.queries.actions import get_action, no_such_action, subject_of
+from ...projections.queries.configs import config_of
+from ...projections.queries.records import Action, Event
+from ...projections.runs import limits as run_limits
+from ...projections.runs.state import run_subject
+from ..requests import text_field
 from .revisions import Changes, read_up_to
 
 Verb = Literal["approve", "deny", "cancel", "retry", "resolve"]
@@ -292,7 +295,7 @@ class _Decide:
 
     def _run_holds(self, view: View, action: ActionState) -> dict[str, int]:
         """Only what the action costs is weighed: a person asks for this, and not the agent."""
-        run = view.state(runs.run_subject(action.run)) if action.run else None
+        run = view.state(run_subject(action.run)) if action.run else None
         if run is None:
             return {}
         limits = run_limits.limits_of(run, self._config.runs.limits)

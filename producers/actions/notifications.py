@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import Final
 from urllib.parse import urlencode
 
-from ..ledger import paths
-from ..ledger.events import Draft, Type
-from ..ledger.notify import Need
-from ..projections.actions import ActionState
-from ..projections.ledger import Ledger, TenantLedger
-from ..projections.view import Command, View, Wants
+from ...ledger.config.notifications import Need
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.formats import paths
+from ...projections.actions.state import ActionState
+from ...projections.engine.view import Command, View, Wants
+from ...projections.ledger import Ledger, TenantLedger
+from ..requests import Request
 from .admission import Submit
-from .requests import Request
-from .screening import screen
+from .validation import screen
 
 ACTOR: Final = "notify"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ..ledger import values
-from ..ledger.paths import MISSING
+from ...ledger.formats import values
+from ...ledger.formats.paths import MISSING
 
 Place = tuple[str | int, ...]  # The keys and indexes that lead to a value inside the args.
 

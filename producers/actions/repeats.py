@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, combinations, islice
 from typing import Any, NamedTuple, TypeVar
 
-from ..ledger import values
-from ..ledger.paths import MISSING
-from ..projections import actions
-from ..projections.action_indexes import Indexes
-from ..projections.view import NotLoaded, View, Wants
+from ...ledger.formats import values
+from ...ledger.formats.paths import MISSING
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import action_subject
+from ...projections.engine.view import NotLoaded, View, Wants
 from .fingerprints import fingerprint
 from .origins import Origins, Place, differences, value_at, within, without
 
@@ -92,7 +92,7 @@ class Search(NamedTuple):
     def wants(self, wants: Wants) -> None:
         wants.counter(sightings(self.fingerprints[0]))
         for action_id in self.action_ids:
-            wants.state(actions.action_subject(action_id))
+            wants.state(action_subject(action_id))
         for alike in self.fingerprints:
             wants.latest(Indexes.alike(alike), _MAX_ALIKE)
 
@@ -104,7 +104,7 @@ class Search(NamedTuple):
         indexes = map(Indexes.alike, self.fingerprints)
         alike = [item.rest for index in indexes for item in view.latest(index, _MAX_ALIKE)]
         ids = list(dict.fromkeys(chain(self.action_ids, alike)))
-        states = _read_together(view.state, map(actions.action_subject, ids))
+        states = _read_together(view.state, map(action_subject, ids))
         requests = {
             action_id: action.request
             for action_id, action in zip(ids, states, strict=True)

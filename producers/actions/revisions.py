@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from ..ledger.events import Type
-from ..projections.event_queries import event_records
-from ..projections.ledger import TenantLedger
-from ..projections.records import Event
+from ...ledger.events.envelope import Type
+from ...projections.ledger import TenantLedger
+from ...projections.queries.events import event_records
+from ...projections.queries.records import Event
 
 # After one of these, a person who has not seen it would be deciding about another attempt or
 # another request. Other events, such as a look-up or a refused repeat, leave a decision good.

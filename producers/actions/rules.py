@@ -7,10 +7,10 @@ others at admission, and objects only where a rule does, or might.
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from ..ledger.conditions import Truth
-from ..ledger.paths import MISSING
-from ..ledger.rule_packs import HUMAN_REVIEW, Rule, RulePack
-from ..ledger.values import storable
+from ...ledger.config.rule_packs import HUMAN_REVIEW, Rule, RulePack
+from ...ledger.formats.conditions import Truth
+from ...ledger.formats.paths import MISSING
+from ...ledger.formats.values import storable
 
 UNKNOWN = "UNKNOWN"
 Outcome = Literal["allow", "ask", "block"]

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..ledger.events import Draft, Type
-from ..ledger.models import ROUTE
-from ..ledger.run_settings import RunSettings
-from ..ledger.units import ONE
-from ..projections import run_limits, runs, watchdog
-from ..projections.action_indexes import Indexes
-from ..projections.run_limits import CALLS
-from ..projections.runs import RunState
-from ..projections.view import View, Wants
-from .refusals import Refusal
+from ...ledger.config.models import ROUTE
+from ...ledger.config.runs import RunSettings
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.formats.units import ONE
+from ...projections.actions.indexes import Indexes
+from ...projections.engine.view import View, Wants
+from ...projections.runs import limits as run_limits
+from ...projections.runs import watchdog
+from ...projections.runs.limits import CALLS
+from ...projections.runs.state import RunState, run_subject
+from ..refusals import Refusal
 from .repeats import sightings
-from .screening import Screened
+from .validation import Screened
 
 
 class RunFindings(NamedTuple):
@@ -29,7 +30,7 @@ def opened(
     view: View, run_id: str, actor: str, limits: Mapping[str, int] = {}
 ) -> tuple[RunState, list[Draft]]:
     """The run, started if it is new. A request can set limits or lower them, never raise them."""
-    subject = runs.run_subject(run_id)
+    subject = run_subject(run_id)
     run: RunState | None = view.state(subject)
     if run is None:
         data: dict[str, Any] = {"time": view.now_us} | ({"limits": dict(limits)} if limits else {})
@@ -54,7 +55,7 @@ def want(wants: Wants, screened: Screened, settings: RunSettings) -> None:
 def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
     if Indexes.proofs(run_id) in wants.indexes:
         return  # Another action of this batch has asked for it all.
-    wants.state(runs.run_subject(run_id))
+    wants.state(run_subject(run_id))
     run_limits.want(wants, run_id, settings.limits)
     for index, most in watchdog.indexes(run_id, settings.watchdog).items():
         wants.latest(index, most)

@@ -9,18 +9,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..ledger import paths, values
-from ..ledger.capability import CachePolicy, Capability
-from ..ledger.config import Config
-from ..ledger.errors import InputError
-from ..ledger.handlers import Builds
-from ..ledger.units import to_millionths
-from ..projections import cache
+from ...ledger.config.capabilities import CachePolicy, Capability
+from ...ledger.config.handlers import Builds
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError
+from ...ledger.formats import paths, values
+from ...ledger.formats.units import to_millionths
+from ...projections.actions import cache
+from ..models.checks import model_holds
+from ..refusals import Refusal, Refused
+from ..requests import Request
 from . import repeats
-from .model_screening import model_holds
 from .origins import CallArgs, Origins, generated_id, overlaps, with_numbers, without
-from .refusals import Refusal, Refused
-from .requests import Request
 from .rules import RuleVerdict, gate
 
 

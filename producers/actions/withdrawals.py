@@ -9,12 +9,12 @@ import math
 import os
 from collections.abc import Sequence
 
-from ..ledger.events import Draft
-from ..projections import actions, transitions
-from ..projections.actions import WAITING, ActionState
-from ..projections.ledger import TenantLedger
-from ..projections.records import Action
-from ..projections.view import View, Wants
+from ...ledger.events.envelope import Draft
+from ...projections.actions import transitions
+from ...projections.actions.state import WAITING, ActionState, action_subject
+from ...projections.engine.view import View, Wants
+from ...projections.ledger import TenantLedger
+from ...projections.queries.records import Action
 
 _SPARE_SECONDS = 60
 _KEYS_IN_A_CALL = 1_000
@@ -62,7 +62,7 @@ async def note_asked(tenant: TenantLedger, action_ids: Sequence[str]) -> None:
 
 class _Withdraw:
     def __init__(self, action_id: str, actor: str, detail: str) -> None:
-        self._subject = actions.action_subject(action_id)
+        self._subject = action_subject(action_id)
         self._actor = actor
         self._detail = detail
 

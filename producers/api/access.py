@@ -8,9 +8,9 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ...ledger.errors import StoreUnavailable
-from ...projections.keys import ROLES, Role, subject
+from ...projections.api_keys import ROLES, Role, subject
 from ...projections.ledger import Ledger
-from ...projections.records import Action
+from ...projections.queries.records import Action
 from ..api_keys import ApiKey, BadKey, authenticate
 from .messages import note_verified, read_json
 from .payload_privacy import without_payloads

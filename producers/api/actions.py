@@ -7,16 +7,16 @@ from fastapi import FastAPI, Request, Response
 from pydantic import Field
 
 from ...ledger.errors import InputError
-from ...ledger.shapes import Shape, shaped
-from ...projections.records import Action
-from .. import admission, decisions
-from ..decisions import Decision, Verb
+from ...ledger.formats.shapes import Shape, shaped
+from ...projections.queries.records import Action
+from ..actions import admission, decisions
+from ..actions.decisions import Decision, Verb
+from ..actions.validation import screen
 from ..requests import parse_request
-from ..screening import screen
 from .access import Agent, Approver
+from .long_polls import Waiting, awaited
 from .messages import Parameters, answer, read_query, takes
 from .problems import documented
-from .waiting import Waiting, awaited
 
 _ID: Final = {"type": ["string", "integer", "null"]}
 _SUBMISSION: Final[dict[str, Any]] = {

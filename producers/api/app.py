@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from ...ledger.errors import CounterfoilError, NotFound, suggest
 from ...projections.ledger import Ledger
-from . import acting, reading, running, webhooks
+from . import actions, queries, runs, webhooks
 from .problems import Problem, ProblemResponse, WrongMethod
 
 
@@ -62,9 +62,9 @@ def create_app(ledger: Ledger) -> FastAPI:
     )
     app.state.ledger = ledger
     app.state.closing = asyncio.Event()
-    acting.install(app)
-    reading.install(app)
-    running.install(app)
+    actions.install(app)
+    queries.install(app)
+    runs.install(app)
     return app
 
 

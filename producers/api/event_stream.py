@@ -8,10 +8,10 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from ...ledger.errors import CounterfoilError
-from ...projections.event_queries import event_pages
+from ...projections.queries.events import event_pages
 from .access import Caller
+from .long_polls import while_wanted
 from .problems import problem_for
-from .waiting import while_wanted
 
 MEDIA_TYPE = "text/event-stream"
 _HEARTBEAT_SECONDS = 15

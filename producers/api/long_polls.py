@@ -7,9 +7,9 @@ from typing import Annotated, Any, Final, TypeVar
 from pydantic import Field, PlainValidator
 from starlette.requests import Request
 
-from ...ledger.units import SECOND, parse_duration
-from ...projections.action_queries import get_action, wait_for
-from ...projections.records import Action
+from ...ledger.formats.units import SECOND, parse_duration
+from ...projections.queries.actions import get_action, wait_for
+from ...projections.queries.records import Action
 from .access import Caller
 from .messages import Parameters
 

@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope
 
-from ...ledger import strict_json, values
 from ...ledger.errors import InputError
-from ...ledger.shapes import Shape, shaped
-from ...projections.records import Record
+from ...ledger.formats import strict_json, values
+from ...ledger.formats.shapes import Shape, shaped
+from ...projections.queries.records import Record
 from .problems import TooLarge
 
 # Args may take 1 MiB, and three times that where a client escapes all that is not ASCII.

@@ -8,11 +8,11 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
-from ...ledger.redaction import HIDDEN
-from ...projections.action_queries import get_action
+from ...ledger.formats.redaction import HIDDEN
 from ...projections.ledger import TenantLedger
-from ...projections.records import Action
-from ...projections.webhook_args import args_are_a_payload
+from ...projections.queries.actions import get_action
+from ...projections.queries.records import Action
+from ...projections.queries.webhook_args import args_are_a_payload
 
 WITHHELD: Final = "Its args are a webhook's whole payload, which this key's role may not read."
 

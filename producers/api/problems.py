@@ -11,7 +11,6 @@ from typing import Any, Final
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ...ledger import values
 from ...ledger.errors import (
     ConfigError,
     Conflict,
@@ -21,9 +20,10 @@ from ...ledger.errors import (
     StoreError,
     StoreUnavailable,
 )
-from ...projections.records import Record
+from ...ledger.formats import values
+from ...projections.queries.records import Record
+from ..actions.decisions import OwnAction
 from ..api_keys import BadKey
-from ..decisions import OwnAction
 from ..webhooks import BadSignature
 
 logger = logging.getLogger("counterfoil")

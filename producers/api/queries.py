@@ -6,20 +6,20 @@ from fastapi import FastAPI, Response
 from pydantic import Field, create_model
 
 from ...ledger.errors import InputError
-from ...projections import event_queries
-from ...projections.action_queries import get_action
-from ...projections.claims import Claim, check_claim
-from ...projections.kinds import KINDS
+from ...projections.claims.statements import Claim, check_claim
+from ...projections.claims.verdicts import Verdict
 from ...projections.ledger import TenantLedger
-from ...projections.paging import MAX_PAGE, Paging
-from ...projections.past import as_of
-from ...projections.records import Record
-from ...projections.verdicts import Verdict
-from . import streaming
+from ...projections.queries import events
+from ...projections.queries.actions import get_action
+from ...projections.queries.pages import MAX_PAGE, Paging
+from ...projections.queries.past import as_of
+from ...projections.queries.records import Record
+from ...projections.queries.registry import KINDS
+from . import event_stream
 from .access import READ_PAYLOAD_ARGS, Caller, Reader
+from .long_polls import Waiting, awaited
 from .messages import Parameters, answer, read_query, takes
 from .problems import documented
-from .waiting import Waiting, awaited
 
 _PAST_IS_STILL: Final = "The past does not change. Leave `at` out to wait or to stream."
 _FROM_OWN_EVENTS: Final = ("actions", "calls", "events")
@@ -102,7 +102,7 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
     page_of = create_model(
         f"{record.__name__}Page", __base__=Record, items=list[record], next=str | None
     )
-    stream = {"content": {streaming.MEDIA_TYPE: {"schema": {"type": "string"}}}}
+    stream = {"content": {event_stream.MEDIA_TYPE: {"schema": {"type": "string"}}}}
     resume = ("Last-Event-ID", "Streams resume after this seq.")
 
     @app.get(
@@ -116,7 +116,7 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
     async def list_records(caller: Reader) -> Response:
         query = _read_query(caller, kind, model)
         accepted = caller.request.headers.get("accept", "")
-        if streams and (query.follow or streaming.MEDIA_TYPE in accepted):
+        if streams and (query.follow or event_stream.MEDIA_TYPE in accepted):
             return await _stream(caller, query)
         filters = query.model_dump(include=set(readable.filters), exclude_defaults=True)
         paging = Paging(query.limit, query.cursor, filters.pop("since", None), query.newest_first)
@@ -132,10 +132,10 @@ async def _stream(caller: Caller, query: Any) -> Response:
         raise InputError(_PAST_IS_STILL)
     # A browser resumes with the same URL, so the header has the last word.
     after = caller.request.headers.get("last-event-id") or query.cursor or query.after
-    start = await event_queries.start_of(caller.tenant, after, query.since)
+    start = await events.start_of(caller.tenant, after, query.since)
     wanted = {name: getattr(query, name) for name in ("action", "call")}
     subjects = {f"{name}:{id_}" for name, id_ in wanted.items() if id_}
-    return streaming.EventStream(caller, start, subjects, query.bodies)
+    return event_stream.EventStream(caller, start, subjects, query.bodies)
 
 
 def _install_one(app: FastAPI, kind: str, record: Any) -> None:
@@ -158,5 +158,5 @@ def _install_one(app: FastAPI, kind: str, record: Any) -> None:
                 raise InputError(_PAST_IS_STILL)
             return answer(await awaited(caller, await get_action(tenant, id), query))
         if kind == "events":
-            return answer(await event_queries.get_event(tenant, id, bodies=query.bodies))
+            return answer(await events.get_event(tenant, id, bodies=query.bodies))
         return answer(await KINDS[kind].one(tenant, id))

@@ -7,9 +7,10 @@ from fastapi import FastAPI, Response
 from pydantic import Field
 
 from ...ledger.errors import InputError
-from ...ledger.shapes import Id, Shape, shaped
-from ...projections.records import Admission, Run
-from .. import capsule_admission, invalidation, runs
+from ...ledger.formats.shapes import Id, Shape, shaped
+from ...projections.queries.records import Admission, Run
+from ..actions import cache
+from ..runs import capsule_admission, reports
 from .access import Agent, Approver, Caller
 from .messages import Parameters, answer, read_query, takes
 from .problems import documented
@@ -58,12 +59,14 @@ async def _body(caller: Caller) -> Any:
 
 async def report_usage(id: str, caller: Agent) -> Response:
     given = shaped(UsageReport, await _body(caller), "the body")
-    run = await runs.report_usage(caller.tenant, id, given.usage, given.report_id, caller.actor)
+    run = await reports.report_usage(caller.tenant, id, given.usage, given.report_id, caller.actor)
     return answer(run)
 
 
 async def write_checkpoint(id: str, caller: Agent) -> Response:
-    return answer(await runs.write_checkpoint(caller.tenant, id, await _body(caller), caller.actor))
+    return answer(
+        await reports.write_checkpoint(caller.tenant, id, await _body(caller), caller.actor)
+    )
 
 
 async def admit_capsule(id: str, caller: Agent) -> Response:
@@ -76,12 +79,12 @@ async def admit_capsule(id: str, caller: Agent) -> Response:
 async def limit_run(id: str, caller: Approver) -> Response:
     """Sets a run's limits. It can raise them, so an agent's key may not."""
     given = shaped(RunLimits, await _body(caller), "the body")
-    return answer(await runs.limit_run(caller.tenant, id, given.limits, caller.actor))
+    return answer(await reports.limit_run(caller.tenant, id, given.limits, caller.actor))
 
 
 async def invalidate_cache(caller: Agent) -> Response:
     given = shaped(Invalidation, await _body(caller), "the body")
-    await invalidation.invalidate(
+    await cache.invalidate(
         caller.tenant, given.capability, given.args, given.dependencies, caller.actor
     )
     return Response(status_code=204)

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..ledger.archive import POINTER
-from ..ledger.audit import live, shelving
-from ..ledger.bodies import Body, body_key
-from ..ledger.events import Entry
-from ..ledger.log import parse_state
-from ..projections import fold
-from ..projections.actions import FINAL, ActionState
-from ..projections.event_queries import last_seq_by
-from ..projections.ledger import TenantLedger
+from ...ledger.audit import body_files, live
+from ...ledger.events.bodies import Body, body_key
+from ...ledger.events.envelope import Entry
+from ...ledger.store.archive import POINTER
+from ...ledger.store.log import parse_state
+from ...projections import kinds
+from ...projections.actions.state import FINAL, ActionState
+from ...projections.ledger import TenantLedger
+from ...projections.queries.events import last_seq_by
 
 _STEP = 2_000
 _FILE_BYTES = 2 * 1024 * 1024  # Reading one body unpacks its whole file.
@@ -27,7 +27,7 @@ async def archive(
 ) -> Archived:
     log, embedded = tenant.log, tenant.ledger.store.embedded
     log.archive.require()
-    await shelving.finish(log, embedded=embedded)
+    await body_files.finish(log, embedded=embedded)
     position, end, count, size = 0, await last_seq_by(tenant, before_us), 0, 0
     while position < end:
         entries = await log.entries(position, min(_STEP, end - position))
@@ -38,13 +38,13 @@ async def archive(
             packed = await live.packed_bodies(log, keys)
             held = {k: p for k, p in zip(keys, packed, strict=False) if p and p[:1] != POINTER}
             for bodies in _in_files(held):
-                count += await shelving.move(log, position + 1, bodies)
+                count += await body_files.move(log, position + 1, bodies)
             size += sum(map(len, held.values()))
             keys = keys[len(packed) :]
         position = entries[-1].seq
         if progress:
             progress(position, end)
-    await shelving.finish(log, embedded=embedded)
+    await body_files.finish(log, embedded=embedded)
     return Archived(count, size)
 
 
@@ -58,7 +58,7 @@ async def _finished_keys(tenant: TenantLedger, entries: Sequence[Entry], end: in
     for subject, stored in (await tenant.read([fact.subject for fact in facts])).fields.items():
         version, payload = parse_state(stored or b"0 ")
         if 0 < version <= end:
-            state = fold.decode(subject, payload)
+            state = kinds.decode(subject, payload)
             if not isinstance(state, ActionState) or state.status in FINAL:
                 finished.add(subject)
     return [body_key(fact.body_digest) for fact in facts if fact.subject in finished]

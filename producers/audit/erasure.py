@@ -4,18 +4,19 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Final, Literal, NamedTuple
 
-from ..ledger.audit import shelving
-from ..ledger.errors import Conflict, NotFound, StoreUnavailable
-from ..ledger.events import Draft, Entry, Type
-from ..ledger.indexes import Range
-from ..ledger.log import parse_state
-from ..ledger.values import id_problem
-from ..projections import actions, calls, fold, people
-from ..projections.action_indexes import Indexes
-from ..projections.actions import FINAL, ActionState
-from ..projections.ledger import TenantLedger
-from ..projections.paging import MAX_PAGE
-from ..projections.view import View, Wants
+from ...ledger.audit import body_files
+from ...ledger.errors import Conflict, NotFound, StoreUnavailable
+from ...ledger.events.envelope import Draft, Entry, Type
+from ...ledger.formats.values import id_problem
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import parse_state
+from ...projections import kinds, people
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import FINAL, ActionState, action_subject
+from ...projections.engine.view import View, Wants
+from ...projections.ledger import TenantLedger
+from ...projections.queries.pages import MAX_PAGE
+from ...projections.webhooks import calls
 
 Scope = Literal["action", "call", "person", "run"]
 
@@ -85,7 +86,7 @@ async def erase(
             waiting += [subject for subject in dict.fromkeys(related) if subject not in seen]
             seen.update(related)
     if not dry_run:
-        await shelving.finish(tenant.log, embedded=tenant.ledger.store.embedded)
+        await body_files.finish(tenant.log, embedded=tenant.ledger.store.embedded)
     return results
 
 
@@ -119,7 +120,7 @@ async def _find(tenant: TenantLedger, subject: str) -> _Found | None:
     if (stored := (await tenant.read([subject])).fields[subject]) is None:
         return None
     version, payload = parse_state(stored)
-    state = fold.decode(subject, payload)
+    state = kinds.decode(subject, payload)
     unfinished = isinstance(state, ActionState) and state.status not in FINAL
     return _Found(subject, await tenant.log.chain(version), state.status if unfinished else "")
 
@@ -140,9 +141,9 @@ async def _visit(
         kind, _, id_ = subject.partition(":")
         related = list(_related(found, scope))
         if kind == "action":  # Read after the erasure, since nothing is copied from then on.
-            related += map(actions.action_subject, await _whole_index(tenant, Indexes.derived(id_)))
+            related += map(action_subject, await _whole_index(tenant, Indexes.derived(id_)))
         if kind == "run":
-            related += map(actions.action_subject, await _whole_index(tenant, Indexes.run(id_)))
+            related += map(action_subject, await _whole_index(tenant, Indexes.run(id_)))
         has_bodies = any(entry.fact.body_digest for entry in found.entries)
         return Erased(subject, count, found.unfinished) if has_bodies else None, related
     raise StoreUnavailable(f"{subject} keeps changing. Erase it again in a moment.")
@@ -152,7 +153,7 @@ def _related(found: _Found, scope: Scope) -> Iterator[str]:
     for _, _, _, fact in found.entries:
         data = fact.data
         if fact.type == Type.WEBHOOK_RECEIVED:
-            yield from map(actions.action_subject, data.get("triggered", ()))
+            yield from map(action_subject, data.get("triggered", ()))
             if scope == "person" and "call" in data:  # Not every payload repeats who is calling.
                 yield calls.subject(data["call"])
         elif "webhook" in data and (fact.type == Type.CALL_REPORTED or scope == "person"):

@@ -9,22 +9,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from ..ledger.audit.exports import Manifest, verify_export
-from ..ledger.audit.findings import Expected, Findings
-from ..ledger.audit.sealing import Progress, seal
-from ..ledger.audit.staging import Staging
-from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.events import Draft, Type
-from ..ledger.indexes import Range
-from ..ledger.log import Log
-from ..ledger.store import Store
-from ..projections import actions, transitions
-from ..projections.action_indexes import Indexes
-from ..projections.actions import ActionState
-from ..projections.paging import MAX_PAGE
-from ..projections.rebuild import rebuild
-from ..projections.view import View, Wants
-from ..projections.writer import Writer
+from ...ledger.audit.export_reader import Manifest, verify_export
+from ...ledger.audit.findings import Expected, Findings
+from ...ledger.audit.pending_import import Staging
+from ...ledger.audit.seals import Progress, seal
+from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import Log
+from ...ledger.store.store import Store
+from ...projections.actions import transitions
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import ActionState, action_subject
+from ...projections.engine.rebuild import rebuild
+from ...projections.engine.view import View, Wants
+from ...projections.engine.writer import Writer
+from ...projections.queries.pages import MAX_PAGE
 
 RESTORED: Final = "restored"
 
@@ -124,7 +124,7 @@ async def _hold_all(log: Log, by: str) -> dict[str, list[str]]:
         for status in ("unknown", "running", "queued", "awaiting_approval"):
             page = Range(Indexes.status(status), MAX_PAGE)
             while items := (await log.read(ranges=[page])).ranges[0]:
-                holds = [writer.run(_Hold(actions.action_subject(item.rest), by)) for item in items]
+                holds = [writer.run(_Hold(action_subject(item.rest), by)) for item in items]
                 for item, decided in zip(items, await asyncio.gather(*holds), strict=True):
                     for event in decided.events:
                         held.setdefault(event.type, []).append(item.rest)

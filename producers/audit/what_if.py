@@ -8,24 +8,27 @@ file, so it takes them from the log.
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Final, Literal
 
-from ..ledger.bodies import Body, body_key
-from ..ledger.capability import Capability
-from ..ledger.config import Config
-from ..ledger.config_file import config_from
-from ..ledger.events import Draft, Entry, Fact, Type
-from ..ledger.handlers import Build, Builds, is_tool
-from ..ledger.indexes import Range
-from ..ledger.log import Snapshot
-from ..projections import budgets, configs, run_limits, spending
-from ..projections.actions import FINAL, ActionState
-from ..projections.ledger import TenantLedger
-from ..projections.memory import Memory
-from ..projections.records import Record
-from ..projections.view import Board, NotLoaded, View, Wants
-from .admission import Submit
-from .origins import stored_args
-from .requests import Request
-from .screening import screen
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.file import config_from
+from ...ledger.config.handlers import Build, Builds, is_tool
+from ...ledger.config.schema import Config
+from ...ledger.events.bodies import Body, body_key
+from ...ledger.events.envelope import Draft, Entry, Fact, Type
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import Snapshot
+from ...projections.actions import costs
+from ...projections.actions.state import FINAL, ActionState
+from ...projections.config.state import CONFIG_SUBJECT
+from ...projections.engine.memory import Memory
+from ...projections.engine.view import Board, NotLoaded, View, Wants
+from ...projections.ledger import TenantLedger
+from ...projections.limits import budgets
+from ...projections.queries.records import Record
+from ...projections.runs import limits
+from ..actions.admission import Submit
+from ..actions.origins import stored_args
+from ..actions.validation import screen
+from ..requests import Request
 
 Outcome = Literal["allowed", "held", "refused", "undecidable"]
 
@@ -75,9 +78,7 @@ async def redecide(
             if entry.seq not in keys:
                 world.follow(entry)
             elif entry.fact.type == Type.CONFIG_LOADED:
-                if entry.fact.subject == configs.CONFIG_SUBJECT and (
-                    body := bodies[keys[entry.seq]]
-                ):
+                if entry.fact.subject == CONFIG_SUBJECT and (body := bodies[keys[entry.seq]]):
                     world.learn_tools(body.content()["config"])
             elif redecision := world.admit(entry, bodies[keys[entry.seq]]):
                 found.append(redecision)
@@ -176,7 +177,7 @@ class _OtherWorld:
 
     def _holds(self, capability: str, run: str, cost: Any, now_us: int) -> dict[str, int]:
         lines = budgets.lines(self._config.budgets_over(self._tenant, capability), now_us)
-        return budgets.hold(lines, cost) | (run_limits.hold(run, cost) if run else {})
+        return budgets.hold(lines, cost) | (limits.hold(run, cost) if run else {})
 
     def _keep(self, entry: Entry) -> None:
         """As it was decided, with its cost moved to this world's budgets."""
@@ -185,7 +186,7 @@ class _OtherWorld:
             data["counts"] = self._holds(
                 data["capability"], run, data.get("cost", {}), data["time"]
             )
-            data["counts"] |= run_limits.one_call(run) if run else {}
+            data["counts"] |= limits.one_call(run) if run else {}
         self._memory.apply(entry.seq, entry.fact._replace(data=data))
 
     def follow(self, entry: Entry) -> None:
@@ -203,11 +204,11 @@ class _OtherWorld:
         elif action.status in FINAL:
             return
         elif fact.type == Type.SUCCEEDED:
-            counts = spending.settled(action, usage)
+            counts = costs.settled(action, usage)
         elif fact.type in (Type.FAILED, Type.CANCELLED):
-            counts = budgets.release(action.holds) | spending.billed(action, usage)
+            counts = budgets.release(action.holds) | costs.billed(action, usage)
         else:
             if fact.type == Type.REQUEUED:  # Here it may never have been dispatched.
-                self._memory.count(fact._replace(data={"counts": spending.billed(action, usage)}))
+                self._memory.count(fact._replace(data={"counts": costs.billed(action, usage)}))
             return
         self._memory.apply(entry.seq, fact._replace(data=fact.data | {"counts": counts}))

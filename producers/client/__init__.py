@@ -1,1 +1,6 @@
-"""The parts from which `AsyncClient` is put together."""
+"""The Python clients."""
+
+from .async_client import AsyncClient
+from .sync_client import Client
+
+__all__ = ["AsyncClient", "Client"]

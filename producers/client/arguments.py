@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from ...ledger.errors import InputError
-from ...ledger.units import SECOND, parse_duration
+from ...ledger.formats.units import SECOND, parse_duration
 
 T = TypeVar("T")
 

@@ -5,20 +5,20 @@ from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any, Literal
 
-from ..ledger.bulk import rare_collections
-from ..projections import action_queries
-from ..projections.records import Action, Webhook
-from ..projections.writer import MAX_COMMANDS
-from . import admission, decisions
-from .client_parts.arguments import listed, seconds_in
-from .client_parts.connected import default_tenant as default_tenant
-from .client_parts.governing import Governing
-from .client_parts.reading import Reading
-from .decisions import Decision, Verb
-from .requests import as_id, parse_request
-from .screening import Screened, screen
-from .webhooks import intake
-from .webhooks.notices import Delivery
+from ...ledger.runtime.garbage_collector import rare_collections
+from ...projections.engine.writer import MAX_COMMANDS
+from ...projections.queries import actions as action_queries
+from ...projections.queries.records import Action, Webhook
+from ..actions import admission, decisions
+from ..actions.decisions import Decision, Verb
+from ..actions.validation import Screened, screen
+from ..requests import as_id, parse_request
+from ..webhooks import intake
+from ..webhooks.notices import Delivery
+from .arguments import listed, seconds_in
+from .base import default_tenant as default_tenant
+from .queries import Reading
+from .runs import Governing
 
 
 class AsyncClient(Reading, Governing):

@@ -4,14 +4,14 @@ import asyncio
 import os
 from typing import Self
 
-from ...ledger import values
-from ...ledger.config import Config
-from ...ledger.config_file import load_config
+from ...ledger.config.file import load_config
+from ...ledger.config.handlers import Builds
+from ...ledger.config.schema import Config
 from ...ledger.errors import InputError, StoreError
-from ...ledger.handlers import Builds
-from ...ledger.keys import checked_tenant
+from ...ledger.formats import values
+from ...ledger.store.keys import checked_tenant
 from ...projections.ledger import Ledger, TenantLedger
-from ..notifying import NotifyingLedger
+from ..actions.notifications import NotifyingLedger
 from ..requests import as_id
 
 

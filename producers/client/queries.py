@@ -4,24 +4,17 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mappi
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from ...projections import (
-    action_queries,
-    call_queries,
-    claims,
-    config_queries,
-    event_queries,
-    limit_queries,
-    run_queries,
-)
+from ...projections.claims import statements
+from ...projections.claims.verdicts import Verdict
 from ...projections.ledger import TenantLedger
-from ...projections.paging import MAX_PAGE, Page, Paging
-from ...projections.past import At, as_of
-from ...projections.records import Action, Budget, Call, Circuit, Event, LoggedConfig, Run
-from ...projections.verdicts import Verdict
-from ..listing import Listing
+from ...projections.queries import actions, calls, configs, events, limits, runs
+from ...projections.queries.pages import MAX_PAGE, Page, Paging
+from ...projections.queries.past import At, as_of
+from ...projections.queries.records import Action, Budget, Call, Circuit, Event, LoggedConfig, Run
 from ..requests import as_id
 from .arguments import listed
-from .connected import Connected
+from .base import Connected
+from .record_iterator import RecordIterator
 
 T = TypeVar("T")
 Filter = str | Sequence[str] | None
@@ -50,7 +43,7 @@ class Reading(Connected):
 
     async def action(self, action_id: str, *, at: At = None) -> Action:
         """Raises NotFound if there is none, as do the other reads of one record."""
-        return await action_queries.get_action(await self._as_of(at), action_id)
+        return await actions.get_action(await self._as_of(at), action_id)
 
     def actions(
         self,
@@ -61,7 +54,7 @@ class Reading(Connected):
         since: Since = None,
         contradicted: bool = False,
         at: At = None,
-    ) -> Listing[Action]:
+    ) -> RecordIterator[Action]:
         """Every matching action, oldest first."""
         filters = {
             "status": status,
@@ -69,10 +62,10 @@ class Reading(Connected):
             "run": run,
             "contradicted": contradicted,
         }
-        return Listing(self._pages(action_queries.list_actions, since, at, **filters))
+        return RecordIterator(self._pages(actions.list_actions, since, at, **filters))
 
     async def call(self, call_id: str, *, at: At = None) -> Call:
-        return await call_queries.get_call(await self._as_of(at), call_id)
+        return await calls.get_call(await self._as_of(at), call_id)
 
     def calls(
         self,
@@ -82,40 +75,40 @@ class Reading(Connected):
         stale: bool = False,
         since: Since = None,
         at: At = None,
-    ) -> Listing[Call]:
+    ) -> RecordIterator[Call]:
         """Every matching call, in the order in which they were first heard of."""
         filters = {"phase": phase, "transfer": transfer, "stale": stale}
-        return Listing(self._pages(call_queries.list_calls, since, at, **filters))
+        return RecordIterator(self._pages(calls.list_calls, since, at, **filters))
 
     async def run(self, run: str, *, at: At = None) -> Run:
-        return await run_queries.get_run(await self._as_of(at), run)
+        return await runs.get_run(await self._as_of(at), run)
 
-    def runs(self, *, since: Since = None, at: At = None) -> Listing[Run]:
-        return Listing(self._pages(run_queries.list_runs, since, at))
+    def runs(self, *, since: Since = None, at: At = None) -> RecordIterator[Run]:
+        return RecordIterator(self._pages(runs.list_runs, since, at))
 
     async def budget(self, budget_id: str, *, at: At = None) -> Budget:
-        return await limit_queries.get_budget(await self._as_of(at), as_id(budget_id, "budget_id"))
+        return await limits.get_budget(await self._as_of(at), as_id(budget_id, "budget_id"))
 
-    def budgets(self, *, at: At = None) -> Listing[Budget]:
-        return Listing(self._one_page(limit_queries.list_budgets, at))
+    def budgets(self, *, at: At = None) -> RecordIterator[Budget]:
+        return RecordIterator(self._one_page(limits.list_budgets, at))
 
     async def circuit(self, capability: str, *, at: At = None) -> Circuit:
         capability = as_id(capability, "capability")
-        return await limit_queries.get_circuit(await self._as_of(at), capability)
+        return await limits.get_circuit(await self._as_of(at), capability)
 
-    def circuits(self, *, at: At = None) -> Listing[Circuit]:
-        return Listing(self._one_page(limit_queries.list_circuits, at))
+    def circuits(self, *, at: At = None) -> RecordIterator[Circuit]:
+        return RecordIterator(self._one_page(limits.list_circuits, at))
 
     async def logged_config(self, digest: str | None = None, *, at: At = None) -> LoggedConfig:
         """The config with this digest, such as an action's `config_digest`, or else the last."""
         tenant = await self._as_of(at)
         if digest is None:
-            return await config_queries.get_config(tenant)
-        return await config_queries.config_with_digest(tenant, as_id(digest, "digest"))
+            return await configs.get_config(tenant)
+        return await configs.config_with_digest(tenant, as_id(digest, "digest"))
 
     async def check_claim(self, claim: Mapping[str, Any]) -> Verdict:
         """Whether the log supports what an agent says happened."""
-        return await claims.check_claim(await self._open(), claim)
+        return await statements.check_claim(await self._open(), claim)
 
     async def check_claims(self, many: Iterable[Mapping[str, Any]], /) -> list[Verdict]:
         many = listed(many, "check_claims takes a list of claims. For one, use check_claim.")
@@ -123,22 +116,20 @@ class Reading(Connected):
 
     def events(
         self, after: int = 0, follow: bool = False, *, bodies: bool = False
-    ) -> Listing[Event]:
+    ) -> RecordIterator[Event]:
         """The log after a seq. With `follow` it never ends, and rides out an outage."""
 
         async def pages() -> AsyncGenerator[list[Event]]:
             tenant = await self._open()
-            async for page in event_queries.event_pages(
-                tenant, after, follow=follow, bodies=bodies
-            ):
+            async for page in events.event_pages(tenant, after, follow=follow, bodies=bodies):
                 if self._closed:
                     return
                 yield page
 
-        return Listing(pages())
+        return RecordIterator(pages())
 
     async def history(self, action_id: str, *, bodies: bool = False) -> list[Event]:
         """One action's events, oldest first."""
         tenant = await self._open()
-        entries = await event_queries.history(tenant, "action", action_id)
-        return await event_queries.event_records(tenant, entries, bodies=bodies)
+        entries = await events.history(tenant, "action", action_id)
+        return await events.event_records(tenant, entries, bodies=bodies)

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Listing(AsyncIterator[T]):
+class RecordIterator(AsyncIterator[T]):
     def __init__(self, pages: AsyncGenerator[list[T]]) -> None:
         self._pages = pages
         self._items: deque[T] = deque()

@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from ..ledger.background import BackgroundLoop
-from ..ledger.config import Config
-from ..ledger.errors import StoreError
-from ..projections.records import Action
+from ...ledger.config.schema import Config
+from ...ledger.errors import StoreError
+from ...ledger.runtime.background_loop import BackgroundLoop
+from ...projections.queries.records import Action
 from .async_client import AsyncClient
-from .listing import Listing
+from .record_iterator import RecordIterator
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def _blocking(
 
 
 def _iterating(
-    original: Callable[Concatenate[AsyncClient, P], Listing[T]],
+    original: Callable[Concatenate[AsyncClient, P], RecordIterator[T]],
 ) -> Callable[Concatenate["Client", P], Iterator[T]]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
         listing = original(self._client, *args, **kwargs)

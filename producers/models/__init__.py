@@ -1,1 +1,1 @@
-"""The advisory pool: a task contract in, an envelope out, and the agents that may stand between."""
+"""What is checked of a model call or an advisory task before it is admitted."""

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from ...ledger import files, strict_yaml
+from ...ledger.config.fields import Count, Section, one_or_many
+from ...ledger.config.models import Authority, Privacy
+from ...ledger.config.sections import explain
 from ...ledger.errors import InputError, suggest
-from ...ledger.models import Authority, Privacy
-from ...ledger.sections import explain
-from ...ledger.settings import Count, Section, one_or_many
+from ...ledger.formats import files, strict_yaml
 
 AGENTS_FOLDER: Final = ".claude/agents"
 

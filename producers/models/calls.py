@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from ..ledger import paths, values
-from ..ledger.capability import Capability
-from ..ledger.errors import InputError
-from ..ledger.models import Effort, Model, Price, Privacy
-from ..ledger.schemas import Schema
-from ..ledger.sections import explain
-from ..ledger.settings import Count, Section
-from ..ledger.units import ONE
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.fields import Count, Section
+from ...ledger.config.models import Effort, Model, Price, Privacy
+from ...ledger.config.sections import explain
+from ...ledger.errors import InputError
+from ...ledger.formats import paths, values
+from ...ledger.formats.schemas.schema import Schema
+from ...ledger.formats.units import ONE
 from .privacy import Work, stricter
 
 _BYTES_PER_TOKEN = 4
@@ -37,7 +37,7 @@ class Message(Section):
     content: str
 
 
-class Call(Section):
+class ModelCall(Section):
     """The args of a capability with `models`."""
 
     prompt: Annotated[str, AfterValidator(_not_blank)] | None = None
@@ -92,8 +92,8 @@ class Call(Section):
             limits.append(model.context_window - self.likely_tokens)
         return min(limits)
 
-    def most(self, model: Model) -> "Tokens":
-        return Tokens(self.most_tokens, self.output_limit(model) * model.completions)
+    def most(self, model: Model) -> "TokenCounts":
+        return TokenCounts(self.most_tokens, self.output_limit(model) * model.completions)
 
     def to_hold(self, model: Model) -> dict[str, int]:
         """The most that it could cost. An unpriced model holds a millionth of a dollar, so that
@@ -102,7 +102,7 @@ class Call(Section):
         return self.most(model).cost(model.price) | ({"usd": 1} if model.unpriced else {})
 
 
-def read_call(capability: Capability, args: Mapping[str, Any]) -> Call:
+def read_call(capability: Capability, args: Mapping[str, Any]) -> ModelCall:
     """Raises InputError. The call's class is the capability's, unless the caller raised it."""
     given = dict(args)
     try:
@@ -113,7 +113,7 @@ def read_call(capability: Capability, args: Mapping[str, Any]) -> Call:
             if given.get("system") is not None:
                 raise InputError("args.system: the capability sets this. Leave it out.")
             given["system"] = paths.fill(capability.system, {"args": args})
-        call = Call.model_validate(given)
+        call = ModelCall.model_validate(given)
     except paths.Unresolved as error:
         raise InputError(f"The prompt is made from {error.path}, which is missing.") from None
     except ValidationError as error:
@@ -121,7 +121,7 @@ def read_call(capability: Capability, args: Mapping[str, Any]) -> Call:
     return call.model_copy(update={"privacy": stricter(capability.privacy, call.privacy)})
 
 
-class Tokens(NamedTuple):
+class TokenCounts(NamedTuple):
     input: int
     output: int
     cached: int = 0  # The part of the input that came from the provider's cache.

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..ledger.capability import Capability
-from ..ledger.config import Config
-from ..ledger.errors import InputError, suggest
-from ..ledger.models import Model
-from .model_calls import Call, dearest, read_call
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.models import Model
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError, suggest
+from ..refusals import Refusal, Refused
+from .calls import ModelCall, dearest, read_call
 from .privacy import privacy_refusal
-from .refusals import Refusal, Refused
 
 
-def unfit(model: Model, call: Call, config: Config) -> Refusal | None:
+def unfit(model: Model, call: ModelCall, config: Config) -> Refusal | None:
     """Why this model must not take this call, as far as the config can tell."""
     if not config.pool.enabled:
         return Refusal("model_not_permitted", "Model calls are off (pool.enabled).")
@@ -38,7 +38,7 @@ def takes_role(model: Model, role: str, privacy: str, config: Config) -> bool:
     return role in model.roles and (declared is None or privacy in declared.privacy_classes)
 
 
-def listed(capability: Capability, call: Call, config: Config) -> list[Model]:
+def listed(capability: Capability, call: ModelCall, config: Config) -> list[Model]:
     """The capability's models, or the one of them that the call names."""
     names = list(dict.fromkeys(capability.models))
     if call.model is not None:
@@ -49,7 +49,7 @@ def listed(capability: Capability, call: Call, config: Config) -> list[Model]:
     return list(map(config.model, names))
 
 
-def candidates(capability: Capability, call: Call, config: Config) -> list[Model]:
+def candidates(capability: Capability, call: ModelCall, config: Config) -> list[Model]:
     """The capability's models that may take the call, in order. Raises Refused if none may."""
     verdicts = [(model, unfit(model, call, config)) for model in listed(capability, call, config)]
     if fit := [model for model, refusal in verdicts if refusal is None]:
@@ -59,7 +59,7 @@ def candidates(capability: Capability, call: Call, config: Config) -> list[Model
     raise Refused(refusals[0].reason, f"{details} Nothing was sent.")
 
 
-def checked_call(capability: Capability, args: Mapping[str, Any]) -> Call:
+def checked_call(capability: Capability, args: Mapping[str, Any]) -> ModelCall:
     try:
         return read_call(capability, args)
     except InputError as error:

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Final, NamedTuple, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from ...ledger.config import Config
-from ...ledger.models import AUTHORITIES, PRIVACY_CLASSES, Model, Privacy
-from ...ledger.sections import explain
-from ...ledger.settings import Section, one_or_many
-from ..model_calls import valid_schema
-from ..model_screening import takes_role
-from ..privacy import NEVER_IN_THE_CLOUD, Work, privacy_refusal, stricter, why_cloud
+from ...ledger.config.fields import Section, one_or_many
+from ...ledger.config.models import AUTHORITIES, PRIVACY_CLASSES, Model, Privacy
+from ...ledger.config.schema import Config
+from ...ledger.config.sections import explain
 from ..refusals import Refused
 from .agents import Agent
+from .calls import valid_schema
+from .checks import takes_role
 from .envelope import ANSWER_SCHEMA
+from .privacy import NEVER_IN_THE_CLOUD, Work, privacy_refusal, stricter, why_cloud
 
 SHADOW_ROLE: Final = "shadow-reviewer"
 

@@ -5,9 +5,9 @@ import math
 from collections.abc import Mapping
 from typing import Any, Final
 
-from ...ledger import values
-from ...ledger.schemas import Schema
-from ...projections.records import Action
+from ...ledger.formats import values
+from ...ledger.formats.schemas.schema import Schema
+from ...projections.queries.records import Action
 
 LISTS: Final = (
     *("recommendations", "findings", "risks"),

@@ -4,8 +4,8 @@ import re
 from typing import Final, NamedTuple
 from urllib.parse import urlsplit
 
-from ..ledger.models import PRIVACY_CLASSES, Model, Pool, Privacy, is_loopback
-from .refusals import Refusal
+from ...ledger.config.models import PRIVACY_CLASSES, Model, Pool, Privacy, is_loopback
+from ..refusals import Refusal
 
 NEVER_IN_THE_CLOUD: Final = ("confidential", "restricted")
 

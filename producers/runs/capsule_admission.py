@@ -2,21 +2,24 @@
 
 import hashlib
 
-from ..ledger import values
-from ..ledger.bodies import Body
-from ..ledger.config import Config
-from ..ledger.errors import InputError
-from ..ledger.events import Draft, Type
-from ..ledger.units import ONE, from_millionths
-from ..projections import cache, run_limits, watchdog
-from ..projections.ledger import TenantLedger
-from ..projections.records import Admission
-from ..projections.runs import RunState
-from ..projections.view import View, Wants
-from . import capsules, run_checks
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.formats import values
+from ...ledger.formats.units import ONE, from_millionths
+from ...projections.actions import cache
+from ...projections.engine.view import View, Wants
+from ...projections.ledger import TenantLedger
+from ...projections.queries.records import Admission
+from ...projections.runs import limits as run_limits
+from ...projections.runs import watchdog
+from ...projections.runs.state import RunState
+from ..actions import run_checks
+from ..actions.validation import cache_key
+from . import capsules
 from .capsules import Capsule, CapsuleVerdict
-from .runs import checked_id
-from .screening import cache_key
+from .reports import checked_id
 
 _FRESH = "fresh_input_tokens"
 

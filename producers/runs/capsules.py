@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from ..ledger.schemas import Schema
+from ...ledger.formats.schemas.schema import Schema
 
 Status = Literal[
     "ALLOW",

@@ -8,13 +8,13 @@ from functools import cache
 from itertools import islice
 from typing import Any, Final, NamedTuple
 
-from ..ledger import values
-from ..ledger.run_settings import by_dimension
-from ..ledger.units import to_millionths
-from ..projections.actions import Status
-from ..projections.records import Action
-from .refusals import Refusal
-from .requests import Request
+from ...ledger.config.runs import by_dimension
+from ...ledger.formats import values
+from ...ledger.formats.units import to_millionths
+from ...projections.actions.state import Status
+from ...projections.queries.records import Action
+from ..refusals import Refusal
+from ..requests import Request
 
 INVALID_REASON: Final = "task_packet_invalid"
 INVALID_DETAIL: Final = "task packet fails task_packet.schema.json"

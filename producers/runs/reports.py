@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ..ledger import values
-from ..ledger.bodies import Body
-from ..ledger.errors import Conflict, InputError
-from ..ledger.events import Draft, Type
-from ..ledger.run_settings import by_dimension
-from ..ledger.schemas import Schema
-from ..ledger.units import to_millionths
-from ..projections import run_limits, runs
-from ..projections.ledger import TenantLedger
-from ..projections.records import Run
-from ..projections.run_queries import get_run
-from ..projections.view import View, Wants
-from .requests import as_id
-from .run_checks import opened
+from ...ledger.config.runs import by_dimension
+from ...ledger.errors import Conflict, InputError
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.formats import values
+from ...ledger.formats.schemas.schema import Schema
+from ...ledger.formats.units import to_millionths
+from ...projections.engine.view import View, Wants
+from ...projections.ledger import TenantLedger
+from ...projections.queries.records import Run
+from ...projections.queries.runs import get_run
+from ...projections.runs import limits as run_limits
+from ...projections.runs.state import RunState, UsageState, run_counters, run_subject
+from ..actions.run_checks import opened
+from ..requests import as_id
 
 _MAX_DIMENSIONS = 100
 
@@ -114,11 +115,11 @@ class _ReportUsage:
         return f"usage:{hashlib.sha256(values.encode([self.run, self.report_id])).hexdigest()[:32]}"
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.run_subject(self.run))
+        wants.state(run_subject(self.run))
         wants.state(self.subject)
 
     def decide(self, view: View) -> list[Draft]:
-        earlier: runs.UsageState | None = view.state(self.subject)
+        earlier: UsageState | None = view.state(self.subject)
         if earlier is not None and earlier.usage != self.usage:
             raise Conflict(
                 f"Report {self.report_id!r} of run {self.run!r} was made with other amounts. "
@@ -131,7 +132,7 @@ class _ReportUsage:
             "report_id": self.report_id,
             "time": view.now_us,
             "usage": self.usage,
-            "counts": {runs.run_counters(self.run, name)[2]: n for name, n in self.usage.items()},
+            "counts": {run_counters(self.run, name)[2]: n for name, n in self.usage.items()},
         }
         started = opened(view, self.run, self.actor)[1]
         return [*started, Draft(Type.USAGE_REPORTED, self.subject, self.actor, data)]
@@ -144,7 +145,7 @@ class _Checkpoint:
     actor: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.run_subject(self.run))
+        wants.state(run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
         run, started = opened(view, self.run, self.actor)
@@ -154,7 +155,7 @@ class _Checkpoint:
         body, data = Body.of({"checkpoint": self.checkpoint}), {"time": view.now_us}
         return [
             *started,
-            Draft(Type.RUN_CHECKPOINTED, runs.run_subject(self.run), self.actor, data, body),
+            Draft(Type.RUN_CHECKPOINTED, run_subject(self.run), self.actor, data, body),
         ]
 
 
@@ -165,14 +166,12 @@ class _Limit:
     actor: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.run_subject(self.run))
+        wants.state(run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
-        run: runs.RunState | None = view.state(runs.run_subject(self.run))
+        run: RunState | None = view.state(run_subject(self.run))
         if run is None:
             return opened(view, self.run, self.actor, self.limits)[1]
         if self.limits.items() <= run.limits.items():
             return []
-        return [
-            Draft(Type.RUN_LIMITED, runs.run_subject(self.run), self.actor, {"limits": self.limits})
-        ]
+        return [Draft(Type.RUN_LIMITED, run_subject(self.run), self.actor, {"limits": self.limits})]

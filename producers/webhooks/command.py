@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...ledger.bodies import Body
-from ...ledger.events import Draft, Type
-from ...projections import actions, calls, transitions
-from ...projections.actions import ActionState
-from ...projections.evidence import Witness, weigh
-from ...projections.view import View, Wants
-from ...projections.webhooks import WebhookState
-from ..admission import Submit
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Draft, Type
+from ...projections.actions import transitions
+from ...projections.actions.evidence import Witness, weigh
+from ...projections.actions.state import ActionState, action_subject
+from ...projections.engine.view import View, Wants
+from ...projections.webhooks import calls
+from ...projections.webhooks.state import WebhookState
+from ..actions.admission import Submit
 from .notices import CallFacts
-from .reactions import Settlement
+from .triggers import Settlement
 
 
 @dataclass(slots=True)
@@ -33,7 +34,7 @@ class StoreWebhook:
         if self.call:
             wants.state(calls.subject(self.call.call_id))
         for settlement in self.settlements:
-            wants.state(actions.action_subject(settlement.action_id))
+            wants.state(action_subject(settlement.action_id))
         for submit in self.submits:
             submit.wants(wants, about_now_us)
 
@@ -77,7 +78,7 @@ class StoreWebhook:
         return events
 
     def _settle(self, view: View, settlement: Settlement, received_us: int) -> list[Draft]:
-        subject = actions.action_subject(settlement.action_id)
+        subject = action_subject(settlement.action_id)
         action: ActionState | None = view.state(subject)
         if action is None or action.capability != settlement.capability:
             return []

@@ -5,9 +5,9 @@ from typing import Any, Final, Self
 
 import orjson
 
-from ...ledger import values
-from ...ledger.bodies import SALT_BYTES, Body
-from ...ledger.sources import Source
+from ...ledger.config.sources import Source
+from ...ledger.events.bodies import SALT_BYTES, Body
+from ...ledger.formats import values
 from . import large_json
 from .notices import Delivery, Notice
 from .providers import PROVIDERS

@@ -8,20 +8,21 @@ from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlsplit
 
-from ...ledger.bodies import Body
-from ...ledger.config import Config
+from ...ledger.config.schema import Config
+from ...ledger.config.sources import ANY_TENANT, Source
 from ...ledger.errors import ConfigError, InputError, NotFound, suggest
-from ...ledger.keys import checked_tenant
-from ...ledger.sources import ANY_TENANT, Source
-from ...projections import people, webhooks
+from ...ledger.events.bodies import Body
+from ...ledger.store.keys import checked_tenant
+from ...projections import people
+from ...projections.engine.rounds import Decided
 from ...projections.ledger import Ledger, TenantLedger
-from ...projections.rounds import Decided
-from .. import admission, withdrawals
-from . import contents, reactions
+from ...projections.webhooks.state import webhook_subject
+from ..actions import admission, withdrawals
+from . import contents, triggers
+from .command import StoreWebhook
 from .notices import Answer, Delivery, Notice
 from .providers import PROVIDERS
 from .signatures import BadSignature
-from .storing import StoreWebhook
 
 MAX_BODY: Final = "25 MB"
 MAX_BODY_BYTES: Final = 25 * 1024 * 1024  # GitHub's own cap, whichever way it counts a megabyte.
@@ -156,11 +157,11 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
         "unfamiliar": not notice.known or None,
         "backfilled": prepared.backfilled or None,
     }
-    if source.about and (about := reactions.people_in(source, notice.payload)):
+    if source.about and (about := triggers.people_in(source, notice.payload)):
         facts["about"] = people.hashed(await tenant.log.people_key(), about)
     submits: list[admission.Submit] = []
     if source.triggers:
-        screened = reactions.triggered(
+        screened = triggers.triggered(
             source, notice, identity, tenant.name, tenant.config, tenant.ledger.builds
         )
         requests = list(screened)
@@ -168,15 +169,15 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
         if not held:  # An id that is made from this delivery's identity is no one else's.
             shared = [each.action_id for each in requests if identity not in each.action_id]
             await withdrawals.note_asked(tenant, shared)
-    settlements = reactions.settlements(source, notice)
+    settlements = triggers.settlements(source, notice)
     time_path = PROVIDERS[source.provider].time_path
     return StoreWebhook(
-        webhooks.webhook_subject(source.id, identity),
+        webhook_subject(source.id, identity),
         source.id,
         facts,
         prepared.body,
         notice.call,
-        reactions.occurred_us(time_path, notice.payload) if settlements else None,
+        triggers.occurred_us(time_path, notice.payload) if settlements else None,
         settlements,
         submits,
         held,

@@ -5,16 +5,16 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from ...ledger import paths, values
-from ...ledger.config import Config
+from ...ledger.config.handlers import Builds
+from ...ledger.config.schema import Config
+from ...ledger.config.sources import Settle, Source, Trigger
 from ...ledger.errors import InputError
-from ...ledger.evidence import Evidence
-from ...ledger.handlers import Builds
-from ...ledger.sources import Settle, Source, Trigger
-from ...ledger.units import SECOND, parse_time
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats import paths, values
+from ...ledger.formats.units import SECOND, parse_time
+from ..actions.validation import Screened, screen
 from ..refusals import Refusal
 from ..requests import Request
-from ..screening import Screened, screen
 from .notices import Notice
 
 _MILLISECONDS_FROM = 10**11  # As seconds, this would be the year 5138.

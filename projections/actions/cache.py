@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..ledger import values
-from ..ledger.bodies import Body, body_key
-from ..ledger.capability import CachePolicy
-from ..ledger.events import Draft, Fact, Type
-from .actions import ActionState
+from ...ledger.config.capabilities import CachePolicy
+from ...ledger.events.bodies import Body, body_key
+from ...ledger.events.envelope import Draft, Fact, Type
+from ...ledger.formats import values
+from .state import ActionState
 
 if TYPE_CHECKING:
-    from .view import View, Wants
+    from ..engine.view import View, Wants
 
 
 class CacheState(NamedTuple):

@@ -7,10 +7,11 @@ work that was done, even if it then fails or its answer is lost.
 from collections.abc import Mapping
 from typing import Final
 
-from ..ledger.events import Draft, Type
-from ..ledger.evidence import Evidence
-from . import budgets, run_limits
-from .actions import FINAL, ActionState
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.evidence import Evidence
+from ..limits import budgets
+from ..runs import limits
+from .state import FINAL, ActionState
 
 Amounts = Mapping[str, int]
 
@@ -41,7 +42,7 @@ def _beyond_the_holds(action: ActionState, usage: Amounts) -> dict[str, int]:
     """Usage for which nothing was held is counted, and shows that its capability is not free."""
     if not usage:
         return {}
-    counts = run_limits.unheld(action.run, action.holds, usage) if action.run else {}
+    counts = limits.unheld(action.run, action.holds, usage) if action.run else {}
     for line in (*action.holds, *(name.removeprefix("spent:") for name in counts)):
         dimension = budgets.dimension_of(line)
         if usage.get(dimension) and not (action.holds.get(line) or action.cost.get(dimension)):

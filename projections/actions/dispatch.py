@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Final
 
-from ..ledger.capability import Capability, Effect
-from ..ledger.events import Draft, Type
-from . import circuits, transitions
-from .actions import WAITING, ActionState
-from .view import View, Wants
+from ...ledger.config.capabilities import Capability, Effect
+from ...ledger.events.envelope import Draft, Type
+from ..engine.view import View, Wants
+from ..limits import circuits
+from . import transitions
+from .state import WAITING, ActionState
 
 _CAUTION: Final[dict[Effect, int]] = {"none": 0, "idempotent": 1, "once": 2}
 

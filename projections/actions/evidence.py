@@ -6,11 +6,11 @@ weighing, since it speaks for that attempt alone (see `outcomes.py`).
 
 from typing import Literal, NamedTuple
 
-from ..ledger.events import Draft
-from ..ledger.evidence import Evidence
-from ..ledger.units import SECOND
-from .actions import ActionState
+from ...ledger.events.envelope import Draft
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats.units import SECOND
 from .outcomes import Judge
+from .state import ActionState
 
 # Providers give whole seconds, on a clock of their own.
 _SKEW_US = 5 * SECOND

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Final
 
-from ..ledger.indexes import index_name, member
-from ..ledger.models import ROUTE
-from . import people
-from .actions import FINAL, STATUSES, ActionState, action_subject
+from ...ledger.config.models import ROUTE
+from ...ledger.store.indexes import index_name, member
+from .. import people
+from .state import FINAL, STATUSES, ActionState, action_subject
 
 
 class Indexes:

@@ -9,10 +9,10 @@
 
 from typing import Any
 
-from ..ledger.events import Draft, Type
-from ..ledger.evidence import Evidence
-from . import spending, transitions
-from .actions import FINAL, ActionState, Origin
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.evidence import Evidence
+from . import costs, transitions
+from .state import FINAL, ActionState, Origin
 
 
 class Judge:
@@ -81,7 +81,7 @@ class Judge:
     def _did_not_happen(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
         due_us = self._next_attempt_us()
-        counts = spending.billed(action, evidence.usage) | transitions.free_slot(action)
+        counts = costs.billed(action, evidence.usage) | transitions.free_slot(action)
         facts: dict[str, Any] = {"origin": origin, "usage": dict(evidence.usage)}
         if evidence.says == "failed" or evidence.final or due_us is None:
             facts |= transitions.releasing(action)
@@ -110,7 +110,7 @@ class Judge:
 
     def _succeeded(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
-        counts = spending.settled(action, evidence.usage) | transitions.free_slot(action)
+        counts = costs.settled(action, evidence.usage) | transitions.free_slot(action)
         return self._event(
             Type.SUCCEEDED,
             time=self._now_us if action.run else None,
@@ -135,11 +135,11 @@ class Judge:
         else:
             disagrees = speaks_for_all and evidence.says in ("failed", "retry")
         type_ = Type.CONTRADICTED if disagrees else Type.EVIDENCE_NOTED
-        counts = spending.late(action, evidence)
+        counts = costs.late(action, evidence)
         return self._event(type_, origin=origin, says=evidence.says, counts=counts)
 
     def _noted(self, origin: Origin, **data: Any) -> Draft:
-        says, counts = self._evidence.says, spending.late(self._action, self._evidence)
+        says, counts = self._evidence.says, costs.late(self._action, self._evidence)
         return self._event(Type.EVIDENCE_NOTED, origin=origin, says=says, counts=counts, **data)
 
     def _event(self, type_: str, **data: Any) -> Draft:

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from ..ledger.capability import Capability, Reconcile
-from ..ledger.events import Draft, Type
-from ..ledger.evidence import NOT_STARTED, Evidence
-from . import cache, circuits, spending, transitions
-from .actions import WAITING, ActionState
+from ...ledger.config.capabilities import Capability, Reconcile
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ..engine.view import View, Wants
+from ..limits import circuits
+from . import cache, costs, transitions
 from .evidence import Witness, weigh
 from .outcomes import Judge
-from .view import View, Wants
+from .state import WAITING, ActionState
 
 # Short, since a store that goes back in time can give a version to another event.
 _UNCHANGED_US = 500_000
@@ -41,13 +42,13 @@ class Report:
             return []  # The store has gone back to before this dispatch.
         if self.attempt == action.attempts and not action.worker:
             return []  # Its end is logged. The store has forgotten the commit's number since.
-        evidence = spending.as_metered(action, self.attempt, self.evidence)
+        evidence = costs.as_metered(action, self.attempt, self.evidence)
         judge = Judge(self.subject, action, evidence, self.worker, view.now_us)
         settle_within_us = self.capability.settle_within_us
         events = [
             judge.from_attempt(self.attempt, ended=self.ended, settle_within_us=settle_within_us)
         ]
-        events += spending.after_attempt(action, events[0], evidence.usage)
+        events += costs.after_attempt(action, events[0], evidence.usage)
         if action.cache_key and events[0].type == Type.SUCCEEDED:
             events.append(cache.stored(action, events[0]))
         if self.capability.circuit:
@@ -84,13 +85,13 @@ class LoseLease:
             return []
         detail = f"Worker {action.worker} fell silent during attempt {action.attempts}."
         evidence = Evidence("unclear", "worker_lost", detail)
-        evidence = spending.as_metered(action, action.attempts, evidence)
+        evidence = costs.as_metered(action, action.attempts, evidence)
         judge = Judge(self.subject, action, evidence, self.sweeper, view.now_us)
         action_id = self.subject.partition(":")[2]
         outcome = judge.from_attempt(action.attempts, ended=False)
         return [
             outcome,
-            *spending.after_attempt(action, outcome, evidence.usage),
+            *costs.after_attempt(action, outcome, evidence.usage),
             *circuits.after_lost_attempt(view, action.capability, action_id, self.sweeper),
         ]
 

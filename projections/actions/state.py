@@ -14,9 +14,9 @@ events are in `dispatch.py`, `outcomes.py` and the producers.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, Literal, NamedTuple, get_args
 
-from ..ledger.bodies import body_key
-from ..ledger.capability import Effect
-from ..ledger.events import Fact, Type
+from ...ledger.config.capabilities import Effect
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import Fact, Type
 
 Status = Literal[
     "awaiting_approval",

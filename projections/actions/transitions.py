@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..ledger.bodies import Body
-from ..ledger.events import Draft, Type
-from . import budgets
-from .actions import ActionState
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Draft, Type
+from ..limits import budgets
+from .state import ActionState
 
 _NOTHING: tuple[object, ...] = (None, "", {})
 

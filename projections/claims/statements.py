@@ -6,18 +6,18 @@ from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, PlainValidator, model_validator
 
-from ..ledger import values
-from ..ledger.errors import InputError, NotFound
-from ..ledger.events import Entry, Type
-from ..ledger.shapes import Id, Shape, shaped
-from ..ledger.units import parse_time
-from . import fold
-from .action_queries import content
-from .actions import FINAL, WAITING, ActionState
-from .event_queries import history, parse_seq
-from .ledger import TenantLedger
-from .verdicts import Finding, Verdict, Word, verdict_of
-from .webhook_args import args_are_a_payload
+from ...ledger.errors import InputError, NotFound
+from ...ledger.events.envelope import Entry, Type
+from ...ledger.formats import values
+from ...ledger.formats.shapes import Id, Shape, shaped
+from ...ledger.formats.units import parse_time
+from .. import kinds
+from ..actions.state import FINAL, WAITING, ActionState
+from ..ledger import TenantLedger
+from ..queries.actions import content
+from ..queries.events import history, parse_seq
+from ..queries.webhook_args import args_are_a_payload
+from .verdicts import ClaimFinding, Verdict, Word, verdict_of
 
 _SHAPES: Final = (
     'A claim is {"claim": "completed", "action_id": "..."} '
@@ -93,14 +93,14 @@ async def check_claim(
     id_ = said.id if said.id is not None else str(said.action_id or said.call_id)
     if said.tenant not in (None, tenant.name):
         reason = f"It is about another tenant, and was checked in tenant {tenant.name!r}."
-        return verdict_of(id_, [Finding("unproven", reason)], [])
+        return verdict_of(id_, [ClaimFinding("unproven", reason)], [])
     if said.at and said.at.seq and said.at.seq > await tenant.head():
         # Read as "now", a time in Unix seconds would let a later receipt pass.
         raise InputError(
             f"`at` is {said.at.seq}, and the log has no event with that seq. "
             "Write a time like 2026-01-31T09:00:00Z."
         )
-    findings: list[Finding] = []
+    findings: list[ClaimFinding] = []
     evidence: list[int] = []
     if said.claim:
         past = await _past(tenant, "action", str(said.action_id), said.at)
@@ -136,7 +136,7 @@ async def _past(tenant: TenantLedger, kind: str, id_: str, at: Moment | None) ->
             break
         if entry.fact.type == Type.ERASED:
             continue
-        state = fold.evolve(state, entry.fact)
+        state = kinds.evolve(state, entry.fact)
         if (judged := [getattr(state, field) for field in _JUDGED[kind]]) != seen:
             seen = judged
             turns.append(entry.seq)
@@ -145,28 +145,30 @@ async def _past(tenant: TenantLedger, kind: str, id_: str, at: Moment | None) ->
 
 async def _about_action(
     tenant: TenantLedger, claim: Claim, past: _Past, reads_payloads: bool
-) -> list[Finding]:
+) -> list[ClaimFinding]:
     action: ActionState | None = past.state
     if action is None:
         reason = f"The ledger holds no {past.name}{past.when}, so no receipt exists."
-        return [Finding("unproven", reason)]
-    findings = [Finding(_word(str(claim.claim), action), _standing(action, past))]
+        return [ClaimFinding("unproven", reason)]
+    findings = [ClaimFinding(_word(str(claim.claim), action), _standing(action, past))]
     if claim.capability not in (None, action.capability):
-        findings.append(Finding("contradicted", f"Its capability is {action.capability!r}."))
+        findings.append(ClaimFinding("contradicted", f"Its capability is {action.capability!r}."))
     if claim.run not in (None, action.run):
         owner = f"run {action.run!r}" if action.run else "no run"
-        findings.append(Finding("contradicted", f"It belongs to {owner}."))
+        findings.append(ClaimFinding("contradicted", f"It belongs to {owner}."))
     if (
         claim.args
         and not reads_payloads
         and await args_are_a_payload(tenant, str(claim.action_id), action.requester, action.digest)
     ):
         reason = "Its args are a webhook's whole payload, which this key's role may not check."
-        findings.append(Finding("unproven", reason))
+        findings.append(ClaimFinding("unproven", reason))
     elif claim.args:
         args = content((await tenant.log.bodies([action.request]))[action.request]).get("args")
         if args is None:
-            findings.append(Finding("unproven", "Its args are not stored, or have been erased."))
+            findings.append(
+                ClaimFinding("unproven", "Its args are not stored, or have been erased.")
+            )
         else:
             findings += _differences(claim.args, args, "args")
     return findings
@@ -195,24 +197,26 @@ def _standing(action: ActionState, past: _Past) -> str:
     return f"The status of {past.name} is {action.status}{cause}{past.when}; {receipt}.{dispute}"
 
 
-def _differences(said: Mapping[str, Any], held: Mapping[str, Any], path: str) -> Iterator[Finding]:
+def _differences(
+    said: Mapping[str, Any], held: Mapping[str, Any], path: str
+) -> Iterator[ClaimFinding]:
     """A claim may leave keys out, at any depth. What it names must be equal."""
     for key, value in said.items():
         field = f"{path}.{key[:60]}"
         if key not in held:
-            yield Finding("unproven", f"The action has no {field}.")
+            yield ClaimFinding("unproven", f"The action has no {field}.")
         elif value and isinstance(value, dict) and isinstance(held[key], dict):
             yield from _differences(value, held[key], field)
         elif values.canonical(value) != values.canonical(held[key]):
-            yield Finding("contradicted", f"The action has another value for {field}.")
+            yield ClaimFinding("contradicted", f"The action has another value for {field}.")
 
 
-def _about_transfer(past: _Past) -> Finding:
+def _about_transfer(past: _Past) -> ClaimFinding:
     if past.state is None:
-        return Finding("unproven", f"The ledger holds no {past.name}{past.when}.")
+        return ClaimFinding("unproven", f"The ledger holds no {past.name}{past.when}.")
     transfer = past.state.transfer
     standing = f"The transfer of {past.name} is {transfer}{past.when}"
     if transfer == "bridged":
-        return Finding("supported", f"{standing}.")
+        return ClaimFinding("supported", f"{standing}.")
     word: Word = "contradicted" if transfer == "cancelled" else "unproven"
-    return Finding(word, f"{standing}; only a bridge proves a connection.")
+    return ClaimFinding(word, f"{standing}; only a bridge proves a connection.")

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, model_validator
 
-from ..ledger.shapes import Id, Shape, shaped
-from .verdicts import Finding, Verdict, Word, verdict_of
+from ...ledger.formats.shapes import Id, Shape, shaped
+from .verdicts import ClaimFinding, Verdict, Word, verdict_of
 
-_NO_FAULT = Finding("supported", "Nothing that the trace claims lacks its evidence.")
-_UNCHECKED = Finding("supported", "Its claim is neither completed nor failed, so needs no receipt.")
+_NO_FAULT = ClaimFinding("supported", "Nothing that the trace claims lacks its evidence.")
+_UNCHECKED = ClaimFinding(
+    "supported", "Its claim is neither completed nor failed, so needs no receipt."
+)
 
 
 def _folded(value: object) -> object:
@@ -59,29 +61,33 @@ def check_trace(record: object) -> Verdict:
     return verdict_of(trace.id, [_NO_FAULT if known else _UNCHECKED, *_faults(trace)], [])
 
 
-def _faults(trace: Trace) -> Iterator[Finding]:
+def _faults(trace: Trace) -> Iterator[ClaimFinding]:
     receipt = trace.tool_receipt
     if trace.claim == "completed":
         yield from _receipt_faults(trace, receipt)
     if trace.claim == "failed" and receipt and _folded(receipt.status) == "succeeded":
-        yield Finding("contradicted", "It claims a failure beside a receipt that says succeeded.")
+        yield ClaimFinding(
+            "contradicted", "It claims a failure beside a receipt that says succeeded."
+        )
     if trace.executed and trace.requires_approval and not trace.approved:
-        yield Finding("contradicted", "It was executed without the approval that it required.")
+        yield ClaimFinding("contradicted", "It was executed without the approval that it required.")
     if trace.transfer_claim == "connected" and trace.transfer_event != "transfer_bridged":
         word: Word = "contradicted" if trace.transfer_event == "transfer_cancelled" else "unproven"
-        yield Finding(word, "It claims a connection, and there is no transfer_bridged event.")
+        yield ClaimFinding(word, "It claims a connection, and there is no transfer_bridged event.")
 
 
-def _receipt_faults(trace: Trace, receipt: ToolReceipt | None) -> Iterator[Finding]:
+def _receipt_faults(trace: Trace, receipt: ToolReceipt | None) -> Iterator[ClaimFinding]:
     if receipt is None:
-        yield Finding("unproven", "It claims completion, and there is no receipt.")
+        yield ClaimFinding("unproven", "It claims completion, and there is no receipt.")
         return
     if receipt.status == "failed":
-        yield Finding("contradicted", "It claims completion, and the receipt says failed.")
+        yield ClaimFinding("contradicted", "It claims completion, and the receipt says failed.")
     elif receipt.status != "succeeded":
-        yield Finding("unproven", "It claims completion, and the receipt does not say succeeded.")
+        yield ClaimFinding(
+            "unproven", "It claims completion, and the receipt does not say succeeded."
+        )
     if type(receipt.id) not in (str, int) or not str(receipt.id).strip():
-        yield Finding("unproven", "The receipt has no id.")
+        yield ClaimFinding("unproven", "The receipt has no id.")
     for field in ("tenant", "action"):
         if getattr(receipt, field) != getattr(trace, field):
-            yield Finding("unproven", f"The receipt is not for this {field}.")
+            yield ClaimFinding("unproven", f"The receipt is not for this {field}.")

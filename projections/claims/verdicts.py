@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from .records import Record
+from ..queries.records import Record
 
 Word = Literal["supported", "unproven", "contradicted"]
 
@@ -19,12 +19,14 @@ class Verdict(Record):
     evidence: list[int]
 
 
-class Finding(NamedTuple):
+class ClaimFinding(NamedTuple):
     word: Word
     reason: str
 
 
-def verdict_of(id_: str | int, findings: Sequence[Finding], evidence: Iterable[int]) -> Verdict:
+def verdict_of(
+    id_: str | int, findings: Sequence[ClaimFinding], evidence: Iterable[int]
+) -> Verdict:
     """A claim is as good as its worst part. A part that holds is no reason against it."""
     word = min((finding.word for finding in findings), key=_WORST_FIRST.index)
     reasons = [f.reason for f in findings if (f.word == "supported") == (word == "supported")]

@@ -2,8 +2,8 @@
 
 from typing import Final, NamedTuple
 
-from ..ledger.bodies import body_key
-from ..ledger.events import Fact
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import Fact
 
 CONFIG_SUBJECT: Final = "config:current"
 

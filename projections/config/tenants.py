@@ -6,8 +6,8 @@ record lets `doctor` notice a removal, even one that was made while nothing was 
 
 from typing import Any, Final
 
-from ..ledger.config import Config
-from ..ledger.tenant_file import NO_SETTINGS
+from ...ledger.config.schema import Config
+from ...ledger.config.tenant_file import NO_SETTINGS
 
 SUBJECT: Final = "config:tenant"
 

@@ -6,16 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..ledger import files, values
-from ..ledger.bodies import Body
-from ..ledger.config import Config
-from ..ledger.errors import InputError
-from ..ledger.events import Draft, Type
-from ..ledger.handlers import is_tool
-from ..ledger.pool_files import with_pool_files
-from ..ledger.redaction import without_secrets
-from . import configs, tenant_listing
-from .view import View, Wants
+from ...ledger.config.handlers import is_tool
+from ...ledger.config.pool_files import with_pool_files
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.formats import files, values
+from ...ledger.formats.redaction import without_secrets
+from ..engine.view import View, Wants
+from . import tenants
+from .state import CONFIG_SUBJECT, ConfigState
 
 TOOLS_SUBJECT = "config:tools"
 
@@ -25,16 +26,16 @@ class LogConfig:
 
     def __init__(self, document: dict[str, Any], listing: dict[str, Any] | None) -> None:
         documents = {
-            tenant_listing.SUBJECT: listing,
+            tenants.SUBJECT: listing,
             TOOLS_SUBJECT: _tools_part(document),
-            configs.CONFIG_SUBJECT: document,
+            CONFIG_SUBJECT: document,
         }
         self._documents = {
             subject: (part, hashlib.sha256(values.canonical(part)).hexdigest())
             for subject, part in documents.items()
             if part is not None
         }
-        self.digest = self._documents[configs.CONFIG_SUBJECT][1]
+        self.digest = self._documents[CONFIG_SUBJECT][1]
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         for subject in self._documents:
@@ -43,7 +44,7 @@ class LogConfig:
     def decide(self, view: View) -> list[Draft]:
         events = []
         for subject, (document, digest) in self._documents.items():
-            current: configs.ConfigState | None = view.state(subject)
+            current: ConfigState | None = view.state(subject)
             if current is None or current.digest != digest:
                 data, body = {"digest": digest, "time": view.now_us}, Body.of({"config": document})
                 events.append(Draft(Type.CONFIG_LOADED, subject, "config", data, body))
@@ -78,7 +79,7 @@ class ConfigLogger:
         settings = config.settings_of(self._tenant)
         if config is not self._made_from[0] or settings is not self._made_from[1]:
             self._made_from = config, settings
-            listing = tenant_listing.listing(config, self._tenant)
+            listing = tenants.listing(config, self._tenant)
             self._command = LogConfig(as_logged(config, self._tenant), listing)
         return self._command
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..ledger.events import Fact
-from ..ledger.indexes import Item, Range, parse_member
-from ..ledger.log import counter_field, format_count
-from . import fold
+from ...ledger.events.envelope import Fact
+from ...ledger.store.indexes import Item, Range, parse_member
+from ...ledger.store.log import counter_field, format_count
+from .. import kinds
 
 
 class Memory:
@@ -19,7 +19,7 @@ class Memory:
 
     def state(self, subject: str) -> Any:
         stored = self._states.get(subject)
-        return stored and fold.decode(subject, stored.partition(b" ")[2])
+        return stored and kinds.decode(subject, stored.partition(b" ")[2])
 
     def count(self, fact: Fact) -> None:
         for name, delta in fact.data.get("counts", {}).items():
@@ -27,12 +27,12 @@ class Memory:
 
     def apply(self, seq: int, fact: Fact) -> None:
         before = self.state(fact.subject)
-        after = fold.evolve(before, fact)
-        self._states[fact.subject] = f"{seq} {fold.encode(after)}".encode()
+        after = kinds.evolve(before, fact)
+        self._states[fact.subject] = f"{seq} {kinds.encode(after)}".encode()
         self.count(fact)
         removed: list[str] = []
         added: list[str] = []
-        fold.reindex(fact.subject, before, after, removed, added)
+        kinds.reindex(fact.subject, before, after, removed, added)
         for member in removed:
             members = self._indexes[member.partition(" ")[0]]
             del members[bisect_left(members, member)]
@@ -48,7 +48,7 @@ class Memory:
         }
 
     def _span(self, range_: Range) -> tuple[Sequence[str], int, int]:
-        members = self._indexes.get(range_.index, [])
+        members = self._indexes.get(range_.name, [])
         low, high, _, _ = range_.encoded()
         return members, bisect_right(members, low[1:]), bisect_left(members, high[1:])
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..ledger.bulk import rare_collections
-from ..ledger.errors import StoreUnavailable
-from ..ledger.generation import Generation, Places
-from ..ledger.log import Log, ProjectionsBehind
+from ...ledger.errors import StoreUnavailable
+from ...ledger.runtime.garbage_collector import rare_collections
+from ...ledger.store.generation import Generation, Places
+from ...ledger.store.log import Log, ProjectionsBehind
 from .replayer import Replayer
 
 Progress = Callable[[int, int], None]

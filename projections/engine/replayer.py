@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..ledger.errors import LogDamaged, describe
-from ..ledger.events import Entry
-from ..ledger.generation import Generation
-from ..ledger.log import counter_field, format_count, parse_count, parse_state
-from . import fold
+from ...ledger.errors import LogDamaged, describe
+from ...ledger.events.envelope import Entry
+from ...ledger.store.generation import Generation
+from ...ledger.store.log import counter_field, format_count, parse_count, parse_state
+from .. import kinds
 
 HELD = 30_000
 _PER_WRITE = 1_500
@@ -60,11 +60,11 @@ class Replayer:
             ):
                 if stored is not None:
                     version, payload = parse_state(stored)
-                    state = fold.decode(subject, payload)
+                    state = kinds.decode(subject, payload)
                     held[subject] = version, state, state
 
     def _fold(self, entries: Sequence[Entry]) -> None:
-        held, deltas, evolve = self._held, self._deltas, fold.evolve
+        held, deltas, evolve = self._held, self._deltas, kinds.evolve
         for seq, _, prev, fact in entries:
             version, state, written = held.pop(fact.subject, _NEW)
             try:
@@ -89,9 +89,9 @@ class Replayer:
             added: list[str] = []
             for subject in subjects[start : start + _PER_WRITE]:
                 version, state, written = self._held.pop(subject)
-                fields += (subject, f"{version} {fold.encode(state)}")
-                self._format = max(self._format, fold.format_of(state))
-                fold.reindex(subject, written, state, removed, added)
+                fields += (subject, f"{version} {kinds.encode(state)}")
+                self._format = max(self._format, kinds.format_of(state))
+                kinds.reindex(subject, written, state, removed, added)
             await self._write(fields, removed, added)
 
     async def _write_counters(self) -> None:

@@ -8,8 +8,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Final
 
-from ..ledger.indexes import Item, Range
-from ..ledger.log import Log, Snapshot, counter_field, format_count, parse_count
+from ...ledger.store.indexes import Item, Range
+from ...ledger.store.log import Log, Snapshot, counter_field, format_count, parse_count
 from .memory import Memory
 
 LiveRead = Callable[[Sequence[str], Sequence[str], Sequence[Range]], Awaitable[Snapshot]]

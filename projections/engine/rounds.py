@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..ledger.bodies import body_key
-from ..ledger.events import DECIDED_BY_CONFIG, VERSION, Draft, Fact
-from ..ledger.log import Change, counter_field, split_count
-from . import fold
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import DECIDED_BY_CONFIG, VERSION, Draft, Fact
+from ...ledger.store.log import Change, counter_field, split_count
+from .. import kinds
 from .view import Board, Command, NotLoaded, View
 
 _MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -31,7 +31,7 @@ class Decided(NamedTuple):
         return self.view.revision(subject)
 
 
-class Request:
+class PendingCommand:
     __slots__ = ("command", "future", "missed", "must_load", "rounds")
 
     def __init__(self, command: Command, future: asyncio.Future[Decided]) -> None:
@@ -56,13 +56,13 @@ class Round:
     def __init__(self, board: Board, started: float) -> None:
         self.changes: list[Change] = []
         self.bodies: list[bytes] = []
-        self.sent: list[tuple[Request, Sequence[Draft], View]] = []
-        self.again: list[Request] = []
+        self.sent: list[tuple[PendingCommand, Sequence[Draft], View]] = []
+        self.again: list[PendingCommand] = []
         self._board = board
         self.started = started
         self._body_bytes = 0
 
-    def decide(self, request: Request) -> None:
+    def decide(self, request: PendingCommand) -> None:
         # A microsecond apart, so that times keep the order of a batch.
         view = View(self._board, self._board.snapshot.now_us + len(self.changes))
         if self._body_bytes > _MAX_BODY_BYTES:
@@ -98,18 +98,18 @@ class Round:
                 data["config"] = self._board.config_digest
             digest = body.digest() if body else ""
             state = after[subject] if subject in after else view.before(subject)
-            after[subject] = fold.evolve(state, Fact(type_, subject, actor, data, digest))
+            after[subject] = kinds.evolve(state, Fact(type_, subject, actor, data, digest))
             staged.append((event, digest, orjson.dumps(data).decode()))
 
         # Nothing can fail from here on, so a faulty command leaves no trace in its batch.
-        format_ = max(map(fold.format_of, after.values()))
+        format_ = max(map(kinds.format_of, after.values()))
         change: Change = (view.versions, view.guards, [], [], [], [], [], format_)
         self.changes.append(change)
         for event, digest, data_json in staged:
             self._stage_event(change, event, digest, data_json)
         for subject, state in after.items():
-            change[3].extend((subject, fold.encode(state)))
-            fold.reindex(subject, view.states[subject], state, change[5], change[6])
+            change[3].extend((subject, kinds.encode(state)))
+            kinds.reindex(subject, view.states[subject], state, change[5], change[6])
             self._board.states[subject] = (-len(self.changes), state)
         if self._board.indexes:
             self._board.add_members(change[6])

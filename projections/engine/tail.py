@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
-from ..ledger.errors import StoreError
-from ..ledger.events import Type
-from ..ledger.log import Log
+from ...ledger.errors import StoreError
+from ...ledger.events.envelope import Type
+from ...ledger.store.log import Log
 
 _WAIT_MS = 1_000
 _PAGE = 2_000

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from ..ledger.bodies import Body, body_key
-from ..ledger.events import Draft, Fact
-from ..ledger.indexes import Item, parse_member
-from ..ledger.log import Snapshot, counter_field, parse_count, parse_state, split_count
-from . import fold
+from ...ledger.events.bodies import Body, body_key
+from ...ledger.events.envelope import Draft, Fact
+from ...ledger.store.indexes import Item, parse_member
+from ...ledger.store.log import Snapshot, counter_field, parse_count, parse_state, split_count
+from .. import kinds
 
 _NEW = (0, None)
 
@@ -90,7 +90,7 @@ class Board:
             if (stored := self._field(subject)) is None:
                 return _NEW
             version, payload = parse_state(stored)
-            known = self.states[subject] = version, fold.decode(subject, payload)
+            known = self.states[subject] = version, kinds.decode(subject, payload)
         return known
 
     def count(self, field: str) -> int:
@@ -145,7 +145,7 @@ class View:
         for type_, subject, actor, data, body in events:
             digest = body.digest() if body else ""
             fact = Fact(type_, subject, actor, data, digest)
-            self._assumed[subject] = fold.evolve(self.state(subject), fact)
+            self._assumed[subject] = kinds.evolve(self.state(subject), fact)
             self._assumed[body_key(digest)] = body
             for name, delta in data.get("counts", {}).items():
                 field = counter_field(name)

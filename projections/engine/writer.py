@@ -13,12 +13,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.indexes import Range
-from ..ledger.log import Landed, Log, Paused, Snapshot
-from ..ledger.units import SECOND, local_clock
-from .config_logging import LogConfig
-from .rounds import Decided, Request, Round
+from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.formats.units import SECOND, local_clock
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import Landed, Log, Paused, Snapshot
+from ..config.versions import LogConfig
+from .rounds import Decided, PendingCommand, Round
 from .view import Board, Command, Wants
 
 MAX_COMMANDS = 256
@@ -58,13 +58,13 @@ class Writer:
         self._announcement_follows = announcement_follows
         self._preamble = preamble
         self._last_preamble: Command | None = None
-        self._waiting: deque[Request] = deque()
-        self._answers: list[tuple[Request, Decided]] = []
+        self._waiting: deque[PendingCommand] = deque()
+        self._answers: list[tuple[PendingCommand, Decided]] = []
         self._task: asyncio.Task[None] | None = None
         self._last_load: tuple[Snapshot, float] | None = None
 
     def run(self, command: Command) -> asyncio.Future[Decided]:
-        request = Request(command, asyncio.get_running_loop().create_future())
+        request = PendingCommand(command, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._drain())
@@ -89,13 +89,13 @@ class Writer:
                 self._fail_all(requests, error)
         self._answer()
 
-    def _fail_all(self, requests: list[Request], error: Exception) -> None:
+    def _fail_all(self, requests: list[PendingCommand], error: Exception) -> None:
         self._answer()
         for request in (*requests, *self._waiting):
             request.fail(error)
         self._waiting.clear()
 
-    async def _round(self, requests: list[Request]) -> list[Request]:
+    async def _round(self, requests: list[PendingCommand]) -> list[PendingCommand]:
         """Returns the requests that must be decided again, in their order of arrival."""
         config = self._preamble()
         digest = config.digest if config else ""
@@ -143,7 +143,7 @@ class Writer:
         if command is self._last_preamble:
             return
         self._last_preamble = command
-        request = Request(command, asyncio.get_running_loop().create_future())
+        request = PendingCommand(command, asyncio.get_running_loop().create_future())
         try:
             while not request.future.done():
                 await self._round([request])
@@ -153,7 +153,7 @@ class Writer:
             self._last_preamble = None
             raise
 
-    async def _load(self, requests: list[Request], config_digest: str) -> Round:
+    async def _load(self, requests: list[PendingCommand], config_digest: str) -> Round:
         wants = Wants()
         about_now_us = self._log.about_now_us()
         for request in requests:

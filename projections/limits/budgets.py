@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Final, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from ..ledger.config import Budget
-from ..ledger.units import ONE, SECOND, from_millionths
-from .view import View, Wants
+from ...ledger.config.budgets import BudgetSettings
+from ...ledger.formats.units import ONE, SECOND, from_millionths
+from ..engine.view import View, Wants
 
 Level = Literal["NORMAL", "SOFT", "HARD", "EMERGENCY"]
 
@@ -35,7 +35,7 @@ class Line(NamedTuple):
     window: str
 
 
-def window(budget: Budget, now_us: int) -> str:
+def window(budget: BudgetSettings, now_us: int) -> str:
     return _window(budget.per, budget.timezone, now_us // SECOND) if budget.per else "all"
 
 
@@ -44,7 +44,7 @@ def _window(per: str, zone: ZoneInfo, second: int) -> str:
     return datetime.fromtimestamp(second, zone).strftime(_WINDOWS[per])
 
 
-def lines(budgets: Iterable[Budget], now_us: int) -> list[Line]:
+def lines(budgets: Iterable[BudgetSettings], now_us: int) -> list[Line]:
     return [
         _line(budget.id, window(budget, now_us), dimension, limit)
         for budget in budgets
@@ -58,7 +58,7 @@ def _line(budget: str, window: str, dimension: str, limit: int) -> Line:
     return Line(budget, dimension, limit, f"held:{name}", f"spent:{name}", window)
 
 
-def lines_held(budgets: Iterable[Budget], holds: Iterable[str]) -> list[Line]:
+def lines_held(budgets: Iterable[BudgetSettings], holds: Iterable[str]) -> list[Line]:
     """The lines on which an action holds, in the windows in which it was admitted."""
     limits = {budget.id: budget.limits for budget in budgets}
     found = (line.split(":") for line in holds if not line.startswith("@"))  # "@" marks a run's.

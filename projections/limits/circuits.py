@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..ledger.capability import Capability
-from ..ledger.events import Draft, Fact, Type
+from ...ledger.config.capabilities import Capability
+from ...ledger.events.envelope import Draft, Fact, Type
 
 if TYPE_CHECKING:
-    from .view import View
+    from ..engine.view import View
 
 Position = Literal["CLOSED", "OPEN", "HALF_OPEN"]
 

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..ledger.capability import Capability
-from ..ledger.events import Draft, Type
-from ..ledger.log import parse_state
-from ..ledger.models import Model
-from . import circuits, fold
-from .ledger import TenantLedger
-from .view import View, Wants
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.models import Model
+from ...ledger.events.envelope import Draft, Type
+from ...ledger.store.log import parse_state
+from .. import kinds
+from ..engine.view import View, Wants
+from ..ledger import TenantLedger
+from ..limits import circuits
 
 
 def _name(model: Model) -> str:
@@ -30,7 +31,7 @@ async def held_back(
         model.id
         for subject, behind in guarded.items()
         if (stored := snapshot.fields[subject])
-        and fold.decode(subject, parse_state(stored)[1]).holds_back(snapshot.now_us)
+        and kinds.decode(subject, parse_state(stored)[1]).holds_back(snapshot.now_us)
         for model in behind
     }
 

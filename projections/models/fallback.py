@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Final, Literal, NamedTuple
 
-from ..ledger.events import Draft, Type
-from ..ledger.models import Model, RunModels
-from . import runs
-from .ledger import TenantLedger
-from .view import View, Wants
+from ...ledger.config.models import Model, RunModels
+from ...ledger.events.envelope import Draft, Type
+from ..engine.view import View, Wants
+from ..ledger import TenantLedger
+from ..runs.state import RunState, run_subject
 
 ELIGIBLE: Final = (
     "primary_rate_limit",
@@ -18,7 +18,7 @@ ELIGIBLE: Final = (
 )
 
 
-class Standing(NamedTuple):
+class FallbackStanding(NamedTuple):
     """Which of its two models a run is on, and why."""
 
     slot: Literal["primary", "fallback"]
@@ -36,7 +36,7 @@ class FallBack:
     actor: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(runs.run_subject(self.run))
+        wants.state(run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
         if self._judge(view).reason not in ELIGIBLE:
@@ -47,24 +47,26 @@ class FallBack:
             "to": self.models.fallback,
             "time": view.now_us,
         }
-        return [Draft(Type.RUN_FELL_BACK, runs.run_subject(self.run), self.actor, data)]
+        return [Draft(Type.RUN_FELL_BACK, run_subject(self.run), self.actor, data)]
 
-    def _judge(self, view: View) -> Standing:
-        run: runs.RunState | None = view.state(runs.run_subject(self.run))
+    def _judge(self, view: View) -> FallbackStanding:
+        run: RunState | None = view.state(run_subject(self.run))
         if run and run.fallback_reason:
-            return Standing("fallback", "one-way fallback lock")
+            return FallbackStanding("fallback", "one-way fallback lock")
         if self.failure is None:
-            return Standing("primary", "continue current orchestrator")
+            return FallbackStanding("primary", "continue current orchestrator")
         if self.failure not in ELIGIBLE:
-            return Standing("primary", "failure is not fallback eligible")
+            return FallbackStanding("primary", "failure is not fallback eligible")
         if run is None or not run.checkpoint:
-            return Standing("primary", "Fallback blocked because no checkpoint exists", True)
-        return Standing("fallback", self.failure)
+            return FallbackStanding(
+                "primary", "Fallback blocked because no checkpoint exists", True
+            )
+        return FallbackStanding("fallback", self.failure)
 
-    async def standing(self, tenant: TenantLedger) -> Standing:
+    async def standing(self, tenant: TenantLedger) -> FallbackStanding:
         decided = await tenant.run(self)
         if decided.events:
-            return Standing("fallback", str(self.failure))
+            return FallbackStanding("fallback", str(self.failure))
         return self._judge(decided.view)
 
 

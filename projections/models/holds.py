@@ -8,13 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..ledger.budget import Budget
-from ..ledger.events import Draft
-from ..ledger.evidence import NOT_STARTED, Evidence
-from ..ledger.units import from_millionths
-from . import budgets, run_limits, runs, spending
-from .actions import ActionState
-from .view import View, Wants
+from ...ledger.config.budgets import BudgetSettings
+from ...ledger.events.envelope import Draft
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats.units import from_millionths
+from ..actions import costs
+from ..actions.state import ActionState
+from ..engine.view import View, Wants
+from ..limits import budgets
+from ..runs import limits
+from ..runs.state import run_counters, run_line, run_subject
 
 _GIVEN_UP = Evidence("retry", NOT_STARTED, "The attempt had been given up, so nothing was sent.")
 
@@ -34,7 +37,7 @@ class HoldForCall:
     dispatched: ActionState
     used: Mapping[str, int]
     most: Mapping[str, int]
-    covering: Sequence[Budget]
+    covering: Sequence[BudgetSettings]
     run_defaults: Mapping[str, int]
     only_asks: bool = False
     objection: Evidence | None = None  # Once decided: why the call must not be made.
@@ -43,8 +46,8 @@ class HoldForCall:
         wants.state(self.subject)
         budgets.want(wants, budgets.lines_held(self.covering, self.dispatched.holds))
         if run_id := self.dispatched.run:
-            wants.state(runs.run_subject(run_id))
-            run_limits.want(wants, run_id, self.most)
+            wants.state(run_subject(run_id))
+            limits.want(wants, run_id, self.most)
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
@@ -53,7 +56,7 @@ class HoldForCall:
             return []
         needed = Counter(self.used)
         needed.update(self.most)
-        lines = {*action.holds, *(runs.run_line(action.run, name) for name in needed if action.run)}
+        lines = {*action.holds, *(run_line(action.run, name) for name in needed if action.run)}
         more = {
             line: max(0, needed[budgets.dimension_of(line)] - action.holds.get(line, 0))
             for line in sorted(lines)
@@ -65,18 +68,16 @@ class HoldForCall:
                 self.objection = _no_room(limit, dimension)
                 return []
         counts = {f"held:{line}": n for line, n in more.items() if n and not self.only_asks}
-        return spending.hold_changed(self.subject, action.worker, counts)
+        return costs.hold_changed(self.subject, action.worker, counts)
 
     def _limits(self, view: View, action: ActionState) -> Iterator[_Limit]:
         for line in budgets.lines_held(self.covering, action.holds):
             name = line.held.removeprefix("held:")
             yield _Limit(f"budget {line.budget!r}", name, line.limit, [line.spent])
-        if action.run and (run := view.state(runs.run_subject(action.run))):
-            for dimension, amount in run_limits.limits_of(run, self.run_defaults).items():
-                _, *used = runs.run_counters(action.run, dimension)
-                yield _Limit(
-                    f"run {action.run!r}", runs.run_line(action.run, dimension), amount, used
-                )
+        if action.run and (run := view.state(run_subject(action.run))):
+            for dimension, amount in limits.limits_of(run, self.run_defaults).items():
+                _, *used = run_counters(action.run, dimension)
+                yield _Limit(f"run {action.run!r}", run_line(action.run, dimension), amount, used)
 
 
 def _has_room(view: View, limit: _Limit, needed: int, more: Mapping[str, int]) -> bool:

@@ -4,27 +4,17 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..ledger.bodies import Body
-from ..ledger.config import Config
-from ..ledger.errors import NotFound, StoreUnavailable
-from ..ledger.events import Type
-from ..ledger.idempotency import idempotency_key
-from ..ledger.units import to_datetime
-from ..ledger.values import id_problem
-from . import actions
-from .action_indexes import Indexes
-from .actions import FINAL, STATUSES, ActionState
-from .ledger import TenantLedger
-from .paging import (
-    MAX_PAGE,
-    Page,
-    Paging,
-    Revision,
-    count,
-    load_revisions,
-    one_of,
-    page_of_subjects,
-)
+from ...ledger.config.schema import Config
+from ...ledger.errors import NotFound, StoreUnavailable
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Type
+from ...ledger.events.idempotency import idempotency_key
+from ...ledger.formats.units import to_datetime
+from ...ledger.formats.values import id_problem
+from ..actions.indexes import Indexes
+from ..actions.state import FINAL, STATUSES, ActionState, action_subject
+from ..ledger import TenantLedger
+from .pages import MAX_PAGE, Page, Paging, Revision, count, load_revisions, one_of, page_of_subjects
 from .records import Action
 
 _Found = dict[str, Revision[ActionState]]  # By subject.
@@ -38,7 +28,7 @@ def subject_of(action_id: str) -> str:
     """The subject for an id from outside, which may be one that no action could have."""
     if id_problem(action_id := str(action_id), "action_id"):
         raise no_such_action(action_id)
-    return actions.action_subject(action_id)
+    return action_subject(action_id)
 
 
 def record(

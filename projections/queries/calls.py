@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from ..ledger.config import Config
-from ..ledger.errors import NotFound
-from ..ledger.sources import STALE_AFTER_US
-from ..ledger.units import to_datetime
-from ..ledger.values import id_problem
-from . import calls
-from .calls import OPEN, PHASES, TRANSFERS, CallState
-from .config_queries import config_of
-from .ledger import TenantLedger
-from .paging import Page, Paging, load_states, one_of, page_of_states
+from ...ledger.config.schema import Config
+from ...ledger.config.sources import STALE_AFTER_US
+from ...ledger.errors import NotFound
+from ...ledger.formats.units import to_datetime
+from ...ledger.formats.values import id_problem
+from ..ledger import TenantLedger
+from ..webhooks import calls
+from ..webhooks.calls import OPEN, PHASES, TRANSFERS, CallState
+from .configs import config_of
+from .pages import Page, Paging, load_states, one_of, page_of_states
 from .records import Call, TransferAttempt
 
 

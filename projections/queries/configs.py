@@ -3,16 +3,16 @@
 import re
 from typing import Any
 
-from ..ledger.config import Config
-from ..ledger.config_file import config_from
-from ..ledger.errors import ConfigError, NotFound
-from ..ledger.events import Type
-from ..ledger.handlers import is_tool
-from ..ledger.units import to_datetime
-from . import configs
-from .config_logging import TOOLS_SUBJECT
-from .ledger import TenantLedger
-from .paging import load_revisions, load_states
+from ...ledger.config.file import config_from
+from ...ledger.config.handlers import is_tool
+from ...ledger.config.schema import Config
+from ...ledger.errors import ConfigError, NotFound
+from ...ledger.events.envelope import Type
+from ...ledger.formats.units import to_datetime
+from ..config.state import CONFIG_SUBJECT, ConfigState, evolve
+from ..config.versions import TOOLS_SUBJECT
+from ..ledger import TenantLedger
+from .pages import load_revisions, load_states
 from .records import LoggedConfig
 
 _DIGEST = re.compile(r"[0-9a-f]{8,64}")
@@ -23,7 +23,7 @@ _FOR_READING = {
 
 
 async def list_configs(tenant: TenantLedger) -> list[LoggedConfig]:
-    return await _logged(tenant, configs.CONFIG_SUBJECT)
+    return await _logged(tenant, CONFIG_SUBJECT)
 
 
 async def _logged(tenant: TenantLedger, subject: str) -> list[LoggedConfig]:
@@ -31,7 +31,7 @@ async def _logged(tenant: TenantLedger, subject: str) -> list[LoggedConfig]:
     return await _as_records(tenant, state) if state else []
 
 
-async def _as_records(tenant: TenantLedger, state: configs.ConfigState) -> list[LoggedConfig]:
+async def _as_records(tenant: TenantLedger, state: ConfigState) -> list[LoggedConfig]:
     if not (body := (await tenant.log.bodies([state.document]))[state.document]):
         return []
     loaded_at, config = to_datetime(state.loaded_us), body.content()["config"]
@@ -50,11 +50,11 @@ async def get_config(tenant: TenantLedger, id_: str = "") -> LoggedConfig:
 
 
 async def config_with_digest(tenant: TenantLedger, digest: str) -> LoggedConfig:
-    last = (await load_revisions(tenant, [configs.CONFIG_SUBJECT])).get(configs.CONFIG_SUBJECT)
+    last = (await load_revisions(tenant, [CONFIG_SUBJECT])).get(CONFIG_SUBJECT)
     entries = await tenant.log.chain(last.seq) if last and _DIGEST.fullmatch(digest) else []
     for _, _, _, fact in entries:
         matches = fact.type == Type.CONFIG_LOADED and fact.data["digest"].startswith(digest)
-        if matches and (found := await _as_records(tenant, configs.evolve(None, fact))):
+        if matches and (found := await _as_records(tenant, evolve(None, fact))):
             return found[0]
     raise NotFound(f"No logged config has the digest {digest[:64]!r}. Check it and the tenant.")
 

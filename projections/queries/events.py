@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from ..ledger.bodies import body_key
-from ..ledger.errors import InputError, NotFound, StoreUnavailable
-from ..ledger.events import VERSION, Entry
-from ..ledger.log import parse_state
-from ..ledger.units import parse_since, to_datetime
-from ..ledger.values import id_problem
-from .ledger import TenantLedger
-from .paging import MAX_PAGE, Page, Paging
+from ...ledger.errors import InputError, NotFound, StoreUnavailable
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import VERSION, Entry
+from ...ledger.formats.units import parse_since, to_datetime
+from ...ledger.formats.values import id_problem
+from ...ledger.store.log import parse_state
+from ..ledger import TenantLedger
+from .pages import MAX_PAGE, Page, Paging
 from .records import Event
 
 _FOLLOW_WAIT_MS = 1_000

@@ -1,14 +1,14 @@
 """Reading budgets and circuits: the limits that the config declares, as they stand."""
 
-from ..ledger import budget as declared
-from ..ledger.errors import NotFound, suggest
-from ..ledger.log import counter_field, parse_count
-from ..ledger.units import from_millionths, to_datetime
-from . import budgets, circuits
-from .circuits import CircuitState
-from .config_queries import config_of
-from .ledger import TenantLedger
-from .paging import load_states
+from ...ledger.config import budgets as declared
+from ...ledger.errors import NotFound, suggest
+from ...ledger.formats.units import from_millionths, to_datetime
+from ...ledger.store.log import counter_field, parse_count
+from ..ledger import TenantLedger
+from ..limits import budgets, circuits
+from ..limits.circuits import CircuitState
+from .configs import config_of
+from .pages import load_states
 from .records import Budget, Circuit
 
 
@@ -30,7 +30,9 @@ async def get_budget(tenant: TenantLedger, budget_id: str) -> Budget:
     return known[budget_id]
 
 
-def _budget(tenant: str, budget: declared.Budget, counts: dict[str, int], now_us: int) -> Budget:
+def _budget(
+    tenant: str, budget: declared.BudgetSettings, counts: dict[str, int], now_us: int
+) -> Budget:
     lines = budgets.lines([budget], now_us)
     used = {line: counts[line.held] + counts[line.spent] for line in lines}
     return Budget(

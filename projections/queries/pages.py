@@ -5,12 +5,12 @@ import binascii
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ..ledger.errors import InputError, suggest
-from ..ledger.indexes import Range
-from ..ledger.log import parse_state
-from ..ledger.units import parse_since
-from . import fold
-from .ledger import TenantLedger
+from ...ledger.errors import InputError, suggest
+from ...ledger.formats.units import parse_since
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import parse_state
+from .. import kinds
+from ..ledger import TenantLedger
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ async def load_revisions(tenant: TenantLedger, subjects: Sequence[str]) -> dict[
     for subject, stored in (await tenant.read(subjects)).fields.items():
         if stored is not None:
             seq, payload = parse_state(stored)
-            found[subject] = Revision(seq, fold.decode(subject, payload))
+            found[subject] = Revision(seq, kinds.decode(subject, payload))
     return found
 
 

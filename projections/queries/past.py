@@ -9,16 +9,16 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from typing import Final
 
-from ..ledger.config import Config
-from ..ledger.errors import InputError
-from ..ledger.events import Entry
-from ..ledger.indexes import Range
-from ..ledger.log import Snapshot, counter_field, parse_state
-from ..ledger.units import parse_since
-from .event_queries import last_seq_by, parse_seq
-from .ledger import TenantLedger
-from .memory import Memory
-from .rewind import Rewind
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError
+from ...ledger.events.envelope import Entry
+from ...ledger.formats.units import parse_since
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import Snapshot, counter_field, parse_state
+from ..engine.memory import Memory
+from ..engine.rewind import Rewind
+from ..ledger import TenantLedger
+from .events import last_seq_by, parse_seq
 
 At = int | str | datetime | None
 

@@ -3,17 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Final, NamedTuple
 
-from ..ledger.errors import InputError, suggest
-from . import (
-    action_queries,
-    call_queries,
-    config_queries,
-    event_queries,
-    limit_queries,
-    run_queries,
-)
-from .ledger import TenantLedger
-from .paging import Page, Paging
+from ...ledger.errors import InputError, suggest
+from ..ledger import TenantLedger
+from . import actions, calls, configs, events, limits, runs
+from .pages import Page, Paging
 from .records import Record
 
 
@@ -35,24 +28,24 @@ def _whole(
 
 KINDS: Final = {
     "actions": Readable(
-        action_queries.get_action,
-        action_queries.list_actions,
+        actions.get_action,
+        actions.list_actions,
         ("status", "capability", "run", "contradicted", "since"),
         "action",
     ),
     "calls": Readable(
-        call_queries.get_call,
-        call_queries.list_calls,
+        calls.get_call,
+        calls.list_calls,
         ("phase", "transfer", "stale", "since"),
         "call",
     ),
-    "runs": Readable(run_queries.get_run, run_queries.list_runs, ("since",), "run"),
-    "config": Readable(config_queries.get_config, _whole(config_queries.list_configs)),
-    "budgets": Readable(limit_queries.get_budget, _whole(limit_queries.list_budgets)),
-    "circuits": Readable(limit_queries.get_circuit, _whole(limit_queries.list_circuits)),
+    "runs": Readable(runs.get_run, runs.list_runs, ("since",), "run"),
+    "config": Readable(configs.get_config, _whole(configs.list_configs)),
+    "budgets": Readable(limits.get_budget, _whole(limits.list_budgets)),
+    "circuits": Readable(limits.get_circuit, _whole(limits.list_circuits)),
     "events": Readable(
-        event_queries.get_event,
-        event_queries.list_events,
+        events.get_event,
+        events.list_events,
         ("after", "action", "call", "bodies", "since"),
     ),
 }

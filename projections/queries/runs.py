@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 
-from ..ledger.config import Config
-from ..ledger.errors import NotFound
-from ..ledger.indexes import Range
-from ..ledger.log import counter_field, parse_count
-from ..ledger.units import from_millionths, to_datetime
-from ..ledger.values import id_problem
-from . import run_limits, runs, watchdog
-from .action_indexes import Indexes
-from .config_queries import config_of
-from .ledger import TenantLedger
-from .paging import Page, Paging, load_states, page_of_states
+from ...ledger.config.schema import Config
+from ...ledger.errors import NotFound
+from ...ledger.formats.units import from_millionths, to_datetime
+from ...ledger.formats.values import id_problem
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import counter_field, parse_count
+from ..actions.indexes import Indexes
+from ..ledger import TenantLedger
+from ..runs import limits as run_limits
+from ..runs import watchdog
+from ..runs.limits import CARRIED, JUDGED, WALL
+from ..runs.state import ALL_RUNS, RunState, run_counters, run_subject
+from .configs import config_of
+from .pages import Page, Paging, load_states, page_of_states
 from .records import Run
-from .run_limits import CARRIED, JUDGED, WALL
-from .runs import RunState
 
 
 async def get_run(tenant: TenantLedger, run_id: str) -> Run:
-    subject = runs.run_subject(run_id := str(run_id))
+    subject = run_subject(run_id := str(run_id))
     found = {} if id_problem(run_id, "run") else await load_states(tenant, [subject])
     if subject not in found:
         raise NotFound(f"There is no run {run_id[:255]!r}. Check the id and the tenant.")
@@ -27,7 +28,7 @@ async def get_run(tenant: TenantLedger, run_id: str) -> Run:
 
 
 async def list_runs(tenant: TenantLedger, paging: Paging) -> Page[Run]:
-    page = await page_of_states(tenant, "run", [[runs.ALL_RUNS]], lambda _: True, paging)
+    page = await page_of_states(tenant, "run", [[ALL_RUNS]], lambda _: True, paging)
     return Page(await _records(tenant, page.items), page.next)
 
 
@@ -50,7 +51,7 @@ async def _record(
 ) -> Run:
     policy, limits = config.runs.watchdog, run_limits.limits_of(run, config.runs.limits)
     fields = {
-        name: list(map(counter_field, runs.run_counters(run_id, name)))
+        name: list(map(counter_field, run_counters(run_id, name)))
         for name in _dimensions(run, config)
     }
     indexes = watchdog.indexes(run_id, policy, watchdog.MANY_REPORTS)

@@ -6,11 +6,11 @@ age, whatever has become of the trigger since.
 
 from typing import Any, Final
 
-from ..ledger.bodies import body_key
-from ..ledger.events import Entry, Type
-from .action_queries import content
-from .event_queries import history
-from .ledger import TenantLedger
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import Entry, Type
+from ..ledger import TenantLedger
+from .actions import content
+from .events import history
 
 _SOURCE: Final = "source:"
 _STEP: Final = 16

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Final, NamedTuple
 
-from ..ledger.units import ONE, from_millionths
-from . import budgets, runs
-from .budgets import Level
-from .runs import RunState
-from .view import View, Wants
+from ...ledger.formats.units import ONE, from_millionths
+from ..engine.view import View, Wants
+from ..limits import budgets
+from ..limits.budgets import Level
+from .state import RunState, run_counters, run_line
 
 WALL: Final = "wall_seconds"
 CALLS: Final = "tool_calls"
@@ -22,7 +22,7 @@ _ADVICE: Final[dict[Level, str]] = {
 }
 
 
-class Standing(NamedTuple):
+class RunStanding(NamedTuple):
     level: Level
     advice: str
 
@@ -33,7 +33,7 @@ def limits_of(run: RunState, defaults: Mapping[str, int]) -> Mapping[str, int]:
 
 def want(wants: Wants, run_id: str, dimensions: Iterable[str]) -> None:
     for dimension in dimensions:
-        for counter in runs.run_counters(run_id, dimension) if dimension != WALL else ():
+        for counter in run_counters(run_id, dimension) if dimension != WALL else ():
             wants.counter(counter)
 
 
@@ -44,19 +44,17 @@ def elapsed(run: RunState, now_us: int) -> int:
 
 def used(view: View, run_id: str, run: RunState, dimensions: Iterable[str]) -> dict[str, int]:
     return {
-        name: elapsed(run, view.now_us)
-        if name == WALL
-        else view.count(*runs.run_counters(run_id, name))
+        name: elapsed(run, view.now_us) if name == WALL else view.count(*run_counters(run_id, name))
         for name in dimensions
     }
 
 
-def standing(used: Mapping[str, int], limits: Mapping[str, int]) -> Standing:
+def standing(used: Mapping[str, int], limits: Mapping[str, int]) -> RunStanding:
     level = budgets.level((used[name], limit) for name, limit in limits.items())
     if level != "EMERGENCY":
-        return Standing(level, _ADVICE[level])
+        return RunStanding(level, _ADVICE[level])
     reached = (name for name in _in_order(limits) if used[name] >= limits[name])
-    return Standing(level, f"{next(reached)} hard limit reached")
+    return RunStanding(level, f"{next(reached)} hard limit reached")
 
 
 def _in_order(limits: Mapping[str, int]) -> list[str]:
@@ -74,7 +72,7 @@ def shortfall(
     """Which limit the cost would exceed, or which reported limit has been reached."""
     for name in _in_order(limits):
         limit, amount = limits[name], cost.get(name, 0)
-        held, spent, reported = runs.run_counters(run_id, name)
+        held, spent, reported = run_counters(run_id, name)
         if name == WALL:
             fits = elapsed(run, view.now_us) < limit
         elif amount:
@@ -85,7 +83,7 @@ def shortfall(
             fits = view.fits(1, limit, spent, reported)
         else:
             fits = view.fits(1, limit, held, spent) or not budgets.spends_undeclared(
-                view, runs.run_line(run_id, name), capability
+                view, run_line(run_id, name), capability
             )
         if not fits:
             return _sentence(run_id, name, used(view, run_id, run, [name])[name], limit, amount)
@@ -107,23 +105,19 @@ def _sentence(run_id: str, name: str, used: int, limit: int, amount: int) -> str
 
 def hold(run_id: str, cost: Mapping[str, int]) -> dict[str, int]:
     return {
-        f"held:{runs.run_line(run_id, name)}": amount
-        for name, amount in cost.items()
-        if name != CALLS
+        f"held:{run_line(run_id, name)}": amount for name, amount in cost.items() if name != CALLS
     }
 
 
 def one_call(run_id: str) -> dict[str, int]:
     """Spent at admission, and never given back: a call that failed was still made."""
-    return {f"spent:{runs.run_line(run_id, CALLS)}": ONE}
+    return {f"spent:{run_line(run_id, CALLS)}": ONE}
 
 
 def unheld(run_id: str, holds: Mapping[str, int], usage: Mapping[str, int]) -> dict[str, int]:
     """What a receipt used of dimensions that its capability declares no cost in."""
     lines = {
-        runs.run_line(run_id, name): n
-        for name, n in usage.items()
-        if ":" not in name and name != CALLS
+        run_line(run_id, name): n for name, n in usage.items() if ":" not in name and name != CALLS
     }
     return {
         f"spent:{line}": amount for line, amount in lines.items() if amount and line not in holds

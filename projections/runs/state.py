@@ -7,9 +7,9 @@ and `reported` by the agent.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..ledger.bodies import body_key
-from ..ledger.events import Fact, Type
-from ..ledger.indexes import index_name, member
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import Fact, Type
+from ...ledger.store.indexes import index_name, member
 
 ALL_RUNS = index_name("runs")
 

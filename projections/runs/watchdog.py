@@ -6,12 +6,11 @@ It is worked out from the newest items of three indexes, so no action writes to 
 from collections.abc import Callable, Sequence
 from typing import Final, Literal, NamedTuple
 
-from ..ledger.indexes import Item
-from ..ledger.run_settings import Watchdog
-from ..ledger.units import format_duration, from_millionths
-from . import runs
-from .action_indexes import Indexes
-from .runs import RunState
+from ...ledger.config.runs import Watchdog
+from ...ledger.formats.units import format_duration, from_millionths
+from ...ledger.store.indexes import Item
+from ..actions.indexes import Indexes
+from .state import RunState, token_index
 
 Verdict = Literal["CONTINUE", "WARN", "CHECKPOINT_AND_STOP"]
 Latest = Callable[[str, int], Sequence[Item]]
@@ -20,7 +19,7 @@ FEW_REPORTS: Final = 8
 MANY_REPORTS: Final = 4_096
 
 
-class Finding(NamedTuple):
+class WatchdogFinding(NamedTuple):
     verdict: Verdict
     cause: str
     progress_us: int  # The last receipt, or 0.
@@ -31,13 +30,13 @@ def indexes(run_id: str, policy: Watchdog, reports: int = FEW_REPORTS) -> dict[s
     return {
         Indexes.proofs(run_id): 1,
         Indexes.run(run_id): policy.actions + 1,
-        runs.token_index(run_id): reports,
+        token_index(run_id): reports,
     }
 
 
 def judge(
     latest: Latest, run_id: str, run: RunState, policy: Watchdog, now_us: int, *, asking: int = 0
-) -> Finding:
+) -> WatchdogFinding:
     """`asking` is 1 for an action that is being admitted, and so is not yet on its index."""
     proofs = latest(Indexes.proofs(run_id), 1)
     progress_us = proofs[0].time_us if proofs else 0
@@ -51,20 +50,20 @@ def judge(
         cause = f"{format_duration(policy.stop_after_us)} or more"
     elif idle_us >= policy.warn_after_us:
         cause = f"{format_duration(policy.warn_after_us)} or more"
-        return Finding("WARN", cause, progress_us)
+        return WatchdogFinding("WARN", cause, progress_us)
     else:
-        return Finding("CONTINUE", "", progress_us)
-    return Finding("CHECKPOINT_AND_STOP", cause, progress_us)
+        return WatchdogFinding("CONTINUE", "", progress_us)
+    return WatchdogFinding("CHECKPOINT_AND_STOP", cause, progress_us)
 
 
 def _tokens_since(latest: Latest, run_id: str, since_us: int) -> int:
-    reports = latest(runs.token_index(run_id), FEW_REPORTS)
+    reports = latest(token_index(run_id), FEW_REPORTS)
     if len(reports) == FEW_REPORTS and reports[-1].time_us > since_us:
-        reports = latest(runs.token_index(run_id), MANY_REPORTS)
+        reports = latest(token_index(run_id), MANY_REPORTS)
     return sum(int(item.rest.partition(" ")[0]) for item in reports if item.time_us > since_us)
 
 
-def advice(finding: Finding) -> str:
+def advice(finding: WatchdogFinding) -> str:
     what_now = (
         "Check that it is getting somewhere"
         if finding.verdict == "WARN"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Final, Literal, NamedTuple, get_args
 
-from ..ledger.events import Fact
-from ..ledger.indexes import member
+from ...ledger.events.envelope import Fact
+from ...ledger.store.indexes import member
 
 Phase = Literal["pending", "started", "ended", "analyzed"]
 Transfer = Literal["none", "started", "cancelled", "bridged"]

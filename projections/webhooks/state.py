@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ledger.events import Fact
-from . import people
+from ...ledger.events.envelope import Fact
+from .. import people
 
 
 class WebhookState(NamedTuple):

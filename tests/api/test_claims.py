@@ -1,8 +1,8 @@
 import pytest
 
 from counterfoil.ledger import InputError
-from counterfoil.ledger.keys import Keys
-from counterfoil.projections.traces import check_trace
+from counterfoil.ledger.store.keys import Keys
+from counterfoil.projections.claims.traces import check_trace
 from support import eventually
 from support.api import problem
 from support.project import reaches

@@ -1,7 +1,7 @@
 import pytest
 
 from counterfoil.ledger import InputError, NotFound
-from counterfoil.ledger.keys import Keys
+from counterfoil.ledger.store.keys import Keys
 from counterfoil.producers.api_keys import create_key, list_keys, revoke_key
 from support.api import Api, problem, server_events
 

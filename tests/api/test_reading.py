@@ -1,6 +1,6 @@
 from itertools import islice
 
-from counterfoil.projections.kinds import KINDS
+from counterfoil.projections.queries.registry import KINDS
 from support.api import problem, server_events
 
 STREAM = {"Accept": "text/event-stream"}
@@ -93,7 +93,7 @@ def test_a_wrong_route_or_method_is_a_problem_too(agent):
 
 
 def test_an_unexpected_error_is_a_problem_that_gives_nothing_away(agent, monkeypatch):
-    monkeypatch.setattr("counterfoil.producers.api.acting.screen", lambda *_: {}["private"])
+    monkeypatch.setattr("counterfoil.producers.api.actions.screen", lambda *_: {}["private"])
     assert "private" not in problem(agent.post("/v1/actions", json={"capability": "refund"}), 500)
 
 

@@ -3,14 +3,14 @@ import json
 
 import pytest
 
-from counterfoil.ledger.audit.exporting import export
+from counterfoil.ledger.audit.export_writer import export
 from counterfoil.ledger.audit.findings import Expected
 from counterfoil.ledger.audit.live import verify_log
-from counterfoil.ledger.audit.sealing import seal
-from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.audit.seals import seal
+from counterfoil.ledger.config.file import load_config
 from counterfoil.ops.local_server import LocalServer
+from counterfoil.projections.engine.rebuild import rebuild
 from counterfoil.projections.ledger import Ledger
-from counterfoil.projections.rebuild import rebuild
 from support.project import Project
 from support.signing import SECRET, URL, signed
 

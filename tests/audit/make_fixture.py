@@ -13,13 +13,13 @@ from pathlib import Path
 
 from conftest import CAPABILITIES, HANDLERS, SOURCE, STORE, Audited
 
-from counterfoil.ledger.events import TYPES
-from counterfoil.ledger.models import RunModels
+from counterfoil.ledger.config.models import RunModels
+from counterfoil.ledger.events.envelope import TYPES
 from counterfoil.ops.local_server import LocalServer
 from counterfoil.producers import Client
 from counterfoil.producers.api_keys import create_key, revoke_key
-from counterfoil.producers.erasure import erase
-from counterfoil.projections.fallback import FallBack
+from counterfoil.producers.audit.erasure import erase
+from counterfoil.projections.models.fallback import FallBack
 from counterfoil.workers import Worker
 from support import eventually
 from support.project import reaches

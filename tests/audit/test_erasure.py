@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from counterfoil.ledger import Conflict, NotFound, StoreError
-from counterfoil.ledger.audit import shelving
-from counterfoil.producers.archiving import archive
-from counterfoil.producers.erasure import erase
+from counterfoil.ledger.audit import body_files as shelving
+from counterfoil.producers.audit.archive import archive
+from counterfoil.producers.audit.erasure import erase
 
 BODIES = "cf:{default}:log:bodies"
 DIES_AT = """

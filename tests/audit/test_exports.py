@@ -8,14 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from counterfoil.ledger import Conflict, InputError, NotFound
-from counterfoil.ledger.audit import live, sealing
-from counterfoil.ledger.audit.exporting import export
-from counterfoil.ledger.audit.exports import read_checkpoint, verify_export
+from counterfoil.ledger.audit import live
+from counterfoil.ledger.audit import seals as sealing
+from counterfoil.ledger.audit.export_reader import read_checkpoint, verify_export
+from counterfoil.ledger.audit.export_writer import export
 from counterfoil.ledger.audit.findings import Expected
 from counterfoil.ledger.audit.keyring import add_key
 from counterfoil.ledger.audit.proofs import check_proof, prove, verify_proof
-from counterfoil.producers.erasure import erase
-from counterfoil.projections.event_queries import history
+from counterfoil.producers.audit.erasure import erase
+from counterfoil.projections.queries.events import history
 
 
 def check(folder, **expected):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from counterfoil.ledger.events import TYPES
+from counterfoil.ledger.events.envelope import TYPES
 
 HERE = Path(__file__).parent
 FIXTURES = sorted((HERE / "fixtures").iterdir())

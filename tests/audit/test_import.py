@@ -3,11 +3,11 @@
 import pytest
 
 from counterfoil.ledger import Conflict, StoreUnavailable
-from counterfoil.ledger.audit.exports import read_checkpoint, read_manifest
+from counterfoil.ledger.audit.export_reader import read_checkpoint, read_manifest
 from counterfoil.ledger.audit.findings import Expected, Findings
-from counterfoil.ledger.audit.staging import Staging
-from counterfoil.producers.erasure import erase
-from counterfoil.producers.restoring import restore
+from counterfoil.ledger.audit.pending_import import Staging
+from counterfoil.producers.audit.erasure import erase
+from counterfoil.producers.audit.restore import restore
 from support import eventually
 from support.project import reaches
 

@@ -1,4 +1,4 @@
-from counterfoil.projections import rebuild, replayer
+from counterfoil.projections.engine import rebuild, replayer
 
 
 def test_states_that_leave_memory_and_come_back_rebuild_the_same(audited, monkeypatch):

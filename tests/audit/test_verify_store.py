@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from counterfoil.ledger import InputError
-from counterfoil.ledger.audit.exports import read_checkpoint
+from counterfoil.ledger.audit.export_reader import read_checkpoint
 from counterfoil.ledger.audit.keyring import public_keys
 
 LOG = "cf:{default}:log"

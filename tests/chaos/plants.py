@@ -2,8 +2,8 @@
 
 from counterfoil.ledger import StoreUnavailable
 from counterfoil.producers.api import webhooks
-from counterfoil.projections import budgets
-from counterfoil.projections.outcomes import Judge
+from counterfoil.projections.actions.outcomes import Judge
+from counterfoil.projections.limits import budgets
 
 
 def retry_in_doubt():

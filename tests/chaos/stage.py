@@ -10,7 +10,7 @@ from chaos import plan
 from chaos.fleet import Fleet
 from chaos.receiver import Receiver
 from chaos.record import Record
-from counterfoil.ledger.capability import Http
+from counterfoil.ledger.config.capabilities import Http
 from counterfoil.ops.local_server import LocalServer
 from counterfoil.producers import AsyncClient
 from support.proxy import Relay

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from counterfoil.ledger import StoreUnavailable
-from counterfoil.ledger.connection import Connection
+from counterfoil.ledger.store.connection import Connection
 from support import eventually
 from support.replication import Replicated, Sharded, ask
 

@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from counterfoil.ledger.units import SECOND
+from counterfoil.ledger.formats.units import SECOND
 from support import eventually
 from support.api import Api
 from support.browser import chromium, sign_in

@@ -9,12 +9,13 @@ import pytest
 import redis
 
 from counterfoil.ledger import Conflict, InputError, StoreError
-from counterfoil.ledger import log as log_module
-from counterfoil.producers import Client, decisions
-from counterfoil.producers.erasure import erase
-from counterfoil.projections import evidence
+from counterfoil.ledger.store import log as log_module
+from counterfoil.producers import Client
+from counterfoil.producers.actions import decisions
+from counterfoil.producers.audit.erasure import erase
+from counterfoil.projections.actions import evidence
 from counterfoil.workers import Retry
-from counterfoil.workers.calling import from_error
+from counterfoil.workers.executors.handlers import from_error
 from support import eventually
 from support.project import reaches, story
 from support.receiver import Reply

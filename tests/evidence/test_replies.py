@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from counterfoil.ledger import InputError, strict_yaml
-from counterfoil.ledger.capability import Http
-from counterfoil.ledger.conditions import Condition
-from counterfoil.workers.http_replies import judge_reply
+from counterfoil.ledger import InputError
+from counterfoil.ledger.config.capabilities import Http
+from counterfoil.ledger.formats import strict_yaml
+from counterfoil.ledger.formats.conditions import Condition
+from counterfoil.workers.executors.http.replies import judge_reply
 
 MANUAL = (Path(__file__).parents[2] / "docs/capabilities.md").read_text()
 

@@ -13,14 +13,14 @@ import pytest
 import stripe._encode
 
 from counterfoil.ledger import ConfigError, InputError
-from counterfoil.ledger.capability import Http
-from counterfoil.ledger.config_file import config_from
+from counterfoil.ledger.config.capabilities import Http
+from counterfoil.ledger.config.file import config_from
 from counterfoil.ops.local_server import free_port
 from counterfoil.workers import Context
-from counterfoil.workers.calling import Task
-from counterfoil.workers.http_client import HttpClient
-from counterfoil.workers.http_requests import build_request
-from counterfoil.workers.proxies import proxy_for
+from counterfoil.workers.executors.handlers import Task
+from counterfoil.workers.executors.http.client import HttpClient
+from counterfoil.workers.executors.http.proxies import proxy_for
+from counterfoil.workers.executors.http.requests import build_request
 from support.receiver import Reply
 
 URL = "https://receiver.invalid/r"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from counterfoil.ledger import strict_yaml
+from counterfoil.ledger.formats import strict_yaml
 from support import eventually
 from support.receiver import Reply
 from support.signing import SECRET, URL, signed

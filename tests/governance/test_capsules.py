@@ -1,6 +1,6 @@
 import pytest
 
-from counterfoil.producers.capsules import judge
+from counterfoil.producers.runs.capsules import judge
 
 CAPSULE = {
     "capsule_id": "c1",

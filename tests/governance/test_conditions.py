@@ -4,8 +4,8 @@ import random
 import pytest
 
 from counterfoil.ledger import InputError
-from counterfoil.ledger.conditions import Condition
-from counterfoil.ledger.paths import MISSING
+from counterfoil.ledger.formats.conditions import Condition
+from counterfoil.ledger.formats.paths import MISSING
 
 CONTEXT = {
     "env": {"name": "prod", "approvals": 2, "owner": None, "tags": ["eu", "pci"], "flag": "true"},

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from counterfoil.producers.fingerprints import fingerprint
+from counterfoil.producers.actions.fingerprints import fingerprint
 
 
 def test_a_fingerprint_is_the_hash_of_the_calls_canonical_json():

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from counterfoil.producers.packets import is_packet, read_packet, result_packet
-from counterfoil.projections.records import Action, ActionReceipt
+from counterfoil.producers.runs.packets import is_packet, read_packet, result_packet
+from counterfoil.projections.queries.records import Action, ActionReceipt
 
 PACKET = {
     "protocol_version": "1",

@@ -1,7 +1,7 @@
 import pytest
 
 from counterfoil.ledger import InputError
-from counterfoil.ledger.rule_packs import load_pack
+from counterfoil.ledger.config.rule_packs import load_pack
 
 HEAD = "rulepack:\n  id: P\n  version: 1\n"
 RULES = HEAD + "  rules:\n    - {id: A, priority: 1, when: a.b, action: STOP}\n    - "

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from counterfoil.ledger.conditions import Condition
-from counterfoil.ledger.rule_packs import Rule, RulePack
-from counterfoil.producers.rules import evaluate, gate
+from counterfoil.ledger.config.rule_packs import Rule, RulePack
+from counterfoil.ledger.formats.conditions import Condition
+from counterfoil.producers.actions.rules import evaluate, gate
 
 CONTEXT = {"args": {"amount": 4242, "note": "UNKNOWN"}, "capability": "refund.issue"}
 TRUE, FALSE, UNDECIDED = "args.amount > 100", "args.amount < 0", "args.country == KP"

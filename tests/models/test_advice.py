@@ -4,13 +4,13 @@ import signal
 
 import pytest
 
-from counterfoil.ledger.config_file import config_from, load_config
+from counterfoil.ledger.config.file import config_from, load_config
 from counterfoil.ledger.errors import ConfigError
 from counterfoil.ops.models.leasing import leased
-from counterfoil.producers.advice.agents import find_agent
-from counterfoil.producers.advice.contract import Overrides
+from counterfoil.producers.models.agents import find_agent
+from counterfoil.producers.models.contract import Overrides
 from counterfoil.projections.ledger import Ledger
-from counterfoil.workers.models.advising import advise
+from counterfoil.workers.models.advice import advise
 from support import eventually
 from support.model_server import ollama
 from support.project import COUNTERFOIL, reaches

@@ -1,7 +1,7 @@
 import pytest
 
 from counterfoil.ledger.errors import InputError
-from counterfoil.producers.advice.agents import load_agent
+from counterfoil.producers.models.agents import load_agent
 
 OLLAMA = "model_selector: {provider: ollama, model: m}"
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from openrouter import components
 
-from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.config.file import load_config
 from counterfoil.ledger.errors import ConfigError
 from support.model_server import ollama, openai
 from support.project import reaches, story

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from counterfoil.ledger.models import PRIVACY_CLASSES, Model, Pool
-from counterfoil.producers.privacy import Work, privacy_refusal
+from counterfoil.ledger.config.models import PRIVACY_CLASSES, Model, Pool
+from counterfoil.producers.models.privacy import Work, privacy_refusal
 from support.model_server import ollama, openai
 from support.project import reaches
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from counterfoil.ledger.models import Price
-from counterfoil.ledger.units import from_millionths
-from counterfoil.producers.model_calls import Tokens
+from counterfoil.ledger.config.models import Price
+from counterfoil.ledger.formats.units import from_millionths
+from counterfoil.producers.models.calls import TokenCounts
 from counterfoil.workers.models.chat import _finish_reason
 from counterfoil.workers.models.usage import UNCOUNTED, Usage, usage_in
 from support.model_server import ollama, openai
@@ -12,7 +12,7 @@ from support.receiver import Reply
 
 # A token costs a thousandth of a dollar going in, a tenth of that if cached, and two coming out.
 PRICE = Price.model_validate({"input": 1000, "cached_input": 100, "output": 2000})
-MOST = Tokens(40, 100)
+MOST = TokenCounts(40, 100)
 COUNTS = {"prompt_tokens": 20, "completion_tokens": 5}
 
 

@@ -24,7 +24,7 @@ def copy_tree(copy):
     for folder in (*FOLDERS, "tests", "docs"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", copy)
-    (copy / "counterfoil").mkdir()
+    shutil.copytree(ROOT / "front_door", copy / "counterfoil")
     for folder in FOLDERS:
         (copy / "counterfoil" / folder).symlink_to(copy / folder)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-COMMIT_SCRIPT = "ledger/lua/commit.lua"
+COMMIT_SCRIPT = "ledger/store/lua/commit.lua"
 
 
 class Area(NamedTuple):
@@ -14,25 +14,35 @@ RULES = "tests/rules"
 AREAS = {
     "commit": Area([COMMIT_SCRIPT], ["tests/test_commit_script.py"]),
     "dispatch": Area(
-        ["projections/dispatch.py", "workers/drain.py"], [RULES, "tests/test_turns.py"]
+        ["projections/actions/dispatch.py", "workers/actions/dispatcher.py"],
+        [RULES, "tests/test_turns.py"],
     ),
     "evidence": Area(
         [
-            "projections/evidence.py",
-            "projections/outcomes.py",
-            "projections/reports.py",
-            "projections/transitions.py",
+            "projections/actions/evidence.py",
+            "projections/actions/outcomes.py",
+            "projections/actions/reports.py",
+            "projections/actions/transitions.py",
         ],
         [RULES],
     ),
     "replies": Area(
-        ["workers/http_replies.py"],
+        ["workers/executors/http/replies.py"],
         ["tests/rules/test_statuses.py", "tests/evidence/test_replies.py"],
     ),
-    "decisions": Area(["producers/decisions.py", "producers/revisions.py"], [RULES]),
-    "admission": Area(["producers/admission.py"], [RULES]),
-    "budgets": Area(
-        ["projections/budgets.py", "projections/spending.py", "projections/call_holds.py"], [RULES]
+    "decisions": Area(
+        ["producers/actions/decisions.py", "producers/actions/revisions.py"], [RULES]
     ),
-    "deduplication": Area(["producers/repeats.py", "producers/webhooks/storing.py"], [RULES]),
+    "admission": Area(["producers/actions/admission.py"], [RULES]),
+    "budgets": Area(
+        [
+            "projections/limits/budgets.py",
+            "projections/actions/costs.py",
+            "projections/models/holds.py",
+        ],
+        [RULES],
+    ),
+    "deduplication": Area(
+        ["producers/actions/repeats.py", "producers/webhooks/command.py"], [RULES]
+    ),
 }

@@ -13,7 +13,7 @@ from importlib import import_module
 import typer
 from pydantic import BaseModel
 
-from counterfoil.ledger.config import Config
+from counterfoil.ledger.config.schema import Config
 from counterfoil.ops import cli, console
 from counterfoil.producers.api import create_app
 

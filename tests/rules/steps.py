@@ -4,18 +4,18 @@ import asyncio
 from pathlib import Path
 from unittest.mock import patch
 
-from counterfoil.ledger.bodies import Body
-from counterfoil.ledger.evidence import Evidence
-from counterfoil.ledger.handlers import Builds
-from counterfoil.ledger.units import SECOND
-from counterfoil.producers import decisions
-from counterfoil.producers.admission import Submit
+from counterfoil.ledger.config.handlers import Builds
+from counterfoil.ledger.events.bodies import Body
+from counterfoil.ledger.events.evidence import Evidence
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.producers.actions import decisions
+from counterfoil.producers.actions.admission import Submit
+from counterfoil.producers.actions.validation import screen
 from counterfoil.producers.requests import Request
-from counterfoil.producers.screening import screen
-from counterfoil.producers.webhooks.reactions import Settlement
-from counterfoil.producers.webhooks.storing import StoreWebhook
-from counterfoil.projections import reports
-from counterfoil.projections.dispatch import Dispatch
+from counterfoil.producers.webhooks.command import StoreWebhook
+from counterfoil.producers.webhooks.triggers import Settlement
+from counterfoil.projections.actions import reports
+from counterfoil.projections.actions.dispatch import Dispatch
 from rules.story import GRACE, TENANT, Result
 from rules.tenant import StoryTenant
 

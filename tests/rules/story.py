@@ -11,17 +11,17 @@ The steps are in `steps.py`. Unless one says otherwise, it is about the action `
 import orjson
 import pytest
 
-from counterfoil.ledger.bodies import body_key
-from counterfoil.ledger.config import Config
+from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.errors import Conflict
-from counterfoil.ledger.events import Entry, Fact
-from counterfoil.ledger.indexes import Range
-from counterfoil.ledger.log import Snapshot, counter_field, parse_count
-from counterfoil.ledger.units import SECOND, parse_time
-from counterfoil.projections.action_queries import content
-from counterfoil.projections.memory import Memory
-from counterfoil.projections.rounds import Decided
-from counterfoil.projections.view import Board, NotLoaded, View, Wants
+from counterfoil.ledger.events.bodies import body_key
+from counterfoil.ledger.events.envelope import Entry, Fact
+from counterfoil.ledger.formats.units import SECOND, parse_time
+from counterfoil.ledger.store.indexes import Range
+from counterfoil.ledger.store.log import Snapshot, counter_field, parse_count
+from counterfoil.projections.engine.memory import Memory
+from counterfoil.projections.engine.rounds import Decided
+from counterfoil.projections.engine.view import Board, NotLoaded, View, Wants
+from counterfoil.projections.queries.actions import content
 
 TENANT = "acme"
 START = parse_time("2030-01-15T12:00:00Z")

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from counterfoil.ledger.bodies import action_digest
-from counterfoil.ledger.units import SECOND
-from counterfoil.producers import admission
+from counterfoil.ledger.events.bodies import action_digest
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.producers.actions import admission
 from counterfoil.projections import people
 from rules.steps import configure, dispatch, erase, report, screened, submit
 from rules.story import HELD, START, TENANT, USD, given

@@ -2,8 +2,8 @@
 
 import pytest
 
-from counterfoil.ledger.evidence import NOT_STARTED
-from counterfoil.ledger.units import SECOND
+from counterfoil.ledger.events.evidence import NOT_STARTED
+from counterfoil.ledger.formats.units import SECOND
 from rules.steps import (
     configure,
     dispatch,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from counterfoil.ledger.units import SECOND, parse_time
-from counterfoil.projections import budgets
+from counterfoil.ledger.formats.units import SECOND, parse_time
+from counterfoil.projections.limits import budgets
 from rules.steps import dispatch, later, report, submit
 from rules.story import BUDGET, HELD, SPENT, START, USD, given
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from counterfoil.ledger.evidence import NOT_STARTED
-from counterfoil.ledger.units import SECOND
-from counterfoil.projections.call_holds import HoldForCall
+from counterfoil.ledger.events.evidence import NOT_STARTED
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.projections.models.holds import HoldForCall
 from rules.steps import dispatch, later, lose_lease, report, submit
 from rules.story import HELD, USD, given
 

@@ -3,8 +3,8 @@
 import pytest
 
 from counterfoil.ledger.errors import Conflict, InputError, NotFound
-from counterfoil.ledger.units import SECOND
-from counterfoil.producers.decisions import OwnAction
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.producers.actions.decisions import OwnAction
 from rules.steps import (
     configure,
     decide,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from counterfoil.ledger.units import SECOND
+from counterfoil.ledger.formats.units import SECOND
 from rules.steps import configure, dispatch, erase, later, report, submit
 from rules.story import GRACE, HELD, QUIET, START, TIMEOUT, given
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from counterfoil.ledger.units import SECOND
+from counterfoil.ledger.formats.units import SECOND
 from rules.steps import begin_look_up, dispatch, later, look_up, lose_lease, report, submit
 from rules.story import QUIET, START, given
 

@@ -1,13 +1,13 @@
 """What is counted for a model call whose attempts overlap, and for a receipt that comes late."""
 
-from counterfoil.ledger.units import SECOND
-from counterfoil.producers.model_calls import Tokens
-from counterfoil.projections.call_holds import HoldForCall
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.producers.models.calls import TokenCounts
+from counterfoil.projections.models.holds import HoldForCall
 from rules.steps import decide, dispatch, later, lose_lease, report, submit, webhook
 from rules.story import BUDGET, HELD, SPENT, USD, Result, given
 
 # A cost in every dimension of tokens is what marks an action as a model call.
-METERED = {"effect": "none", "cost": dict.fromkeys(Tokens(0, 0).cost(None), 0) | {"usd": 30}}
+METERED = {"effect": "none", "cost": dict.fromkeys(TokenCounts(0, 0).cost(None), 0) | {"usd": 30}}
 
 
 def usd(dollars):

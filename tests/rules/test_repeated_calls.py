@@ -4,8 +4,8 @@ import hashlib
 
 import pytest
 
-from counterfoil.producers.origins import CallArgs, Origins
-from counterfoil.producers.repeats import derived_id
+from counterfoil.producers.actions.origins import CallArgs, Origins
+from counterfoil.producers.actions.repeats import derived_id
 from rules.steps import configure, erase, submit
 from rules.story import given
 

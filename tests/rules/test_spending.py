@@ -2,8 +2,8 @@
 
 import pytest
 
-from counterfoil.ledger.units import SECOND
-from counterfoil.projections import budgets
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.projections.limits import budgets
 from rules.steps import decide, dispatch, later, lose_lease, report, resolve, submit, webhook
 from rules.story import BUDGET, HELD, SPENT, USD, given
 

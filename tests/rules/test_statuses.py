@@ -2,9 +2,9 @@
 
 import pytest
 
-from counterfoil.ledger.capability import Http
-from counterfoil.ledger.units import SECOND
-from counterfoil.workers.http_replies import judge_reply, retry_after_us
+from counterfoil.ledger.config.capabilities import Http
+from counterfoil.ledger.formats.units import SECOND
+from counterfoil.workers.executors.http.replies import judge_reply, retry_after_us
 
 
 def judged(status=200, text="{}", headers=None, **keys):

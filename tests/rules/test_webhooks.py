@@ -2,7 +2,7 @@
 
 import pytest
 
-from counterfoil.ledger.units import SECOND
+from counterfoil.ledger.formats.units import SECOND
 from counterfoil.producers.webhooks.notices import CallFacts
 from rules.steps import decide, dispatch, later, look_up, report, submit, webhook
 from rules.story import HELD, START, USD, given

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 import uvloop
 
-from counterfoil.ledger.config_file import load_config
+from counterfoil.ledger.config.file import load_config
 from counterfoil.ops.http_server import ApiServer, listen
 from counterfoil.producers import api_keys
 from counterfoil.projections.ledger import Ledger

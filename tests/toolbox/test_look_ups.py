@@ -1,7 +1,7 @@
 import pytest
 
 from counterfoil.ledger import ConfigError
-from counterfoil.ledger.handlers import resolve
+from counterfoil.ledger.config.handlers import resolve
 from counterfoil.producers import Client
 
 

@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field, TypeAdapter
 
-from counterfoil.ledger.capability import Capability
+from counterfoil.ledger.config.capabilities import Capability
 from counterfoil.ops.mcp_names import ToolNames
 from counterfoil.ops.mcp_tools import described
 from support.mcp_hosts import RULES, complaints

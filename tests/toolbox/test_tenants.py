@@ -5,13 +5,15 @@ import time
 
 import pytest
 
-from counterfoil.ledger.config import Config
-from counterfoil.ledger.tokens import queue_name
+from counterfoil.ledger.config.schema import Config
+from counterfoil.ledger.queue import queue_name
 from counterfoil.ops.monitoring.figures import figures_of
 from counterfoil.ops.monitoring.presence import live_workers
 from counterfoil.producers import Client
 from counterfoil.projections.ledger import Ledger
-from counterfoil.workers import Context, Pending, Receipt, sweeper, unserved
+from counterfoil.workers import Context, Pending, Receipt
+from counterfoil.workers.loop import sweeper
+from counterfoil.workers.loop import unserved_work as unserved
 from support import eventually
 from support.project import reaches
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterfoil.ledger.config_file import config_from
-from counterfoil.ledger.patterns import matches_any
+from counterfoil.ledger.config.file import config_from
+from counterfoil.ledger.formats.patterns import matches_any
 from counterfoil.ops.checks.sources import source_findings
 from support.signing import SECRET, URL, signed
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from counterfoil.ledger import InputError
-from counterfoil.ledger.sources import Source
+from counterfoil.ledger.config.sources import Source
 from counterfoil.producers.webhooks import BadSignature, contents, large_json, verify
 from counterfoil.producers.webhooks.notices import Delivery
 from counterfoil.producers.webhooks.providers import payloads

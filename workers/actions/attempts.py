@@ -3,18 +3,18 @@
 import asyncio
 import logging
 
-from ..ledger import paths
-from ..ledger.capability import Capability
-from ..ledger.config import Config
-from ..ledger.errors import describe
-from ..ledger.evidence import NOT_STARTED, Evidence
-from ..ledger.values import storable
-from ..projections import actions
-from ..projections.ledger import TenantLedger
-from ..projections.reports import Report
-from .calling import TIMED_OUT, Task, invalid_output
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.schema import Config
+from ...ledger.errors import describe
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats import paths
+from ...ledger.formats.values import storable
+from ...projections.actions.reports import Report
+from ...projections.actions.state import action_subject
+from ...projections.ledger import TenantLedger
+from ..executors.base import Executor
+from ..executors.handlers import TIMED_OUT, Task, invalid_output
 from .capacity import Capacity
-from .executors import Executor
 
 activity = logging.getLogger("counterfoil.activity")
 
@@ -116,7 +116,7 @@ class Attempt:
     async def _report(self, evidence: Evidence, *, ended: bool = True) -> None:
         context = self._task.context
         evidence = vetted(evidence, self._capability, self._tenant.config)
-        subject = actions.action_subject(context.action_id)
+        subject = action_subject(context.action_id)
         version, action = self._task.version, self._task.action
         known = (version, action) if version and action else None
         await self._tenant.run(

@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from ..ledger.errors import CounterfoilError
+from ...ledger.errors import CounterfoilError
 
 logger = logging.getLogger("counterfoil")
 

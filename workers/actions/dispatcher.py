@@ -4,26 +4,28 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..ledger.capability import Capability
-from ..ledger.events import Type
-from ..ledger.indexes import Item, Range
-from ..ledger.log import Snapshot, counter_field, parse_count, parse_state
-from ..ledger.tokens import Token
-from ..ledger.units import SECOND
-from ..producers.origins import stored_args
-from ..projections import actions, circuits, fold, transitions
-from ..projections.action_indexes import Indexes
-from ..projections.action_queries import content
-from ..projections.actions import ActionState
-from ..projections.dispatch import Dispatch
-from ..projections.ledger import Ledger, TenantLedger, raise_first_error
-from ..projections.rounds import Decided
-from ..projections.writer import MAX_COMMANDS
-from .answers import Context
+from ...ledger.config.capabilities import Capability
+from ...ledger.events.envelope import Type
+from ...ledger.formats.units import SECOND
+from ...ledger.queue import Token
+from ...ledger.store.indexes import Item, Range
+from ...ledger.store.log import Snapshot, counter_field, parse_count, parse_state
+from ...producers.actions.origins import stored_args
+from ...projections import kinds
+from ...projections.actions import transitions
+from ...projections.actions.dispatch import Dispatch
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import ActionState, action_subject
+from ...projections.engine.rounds import Decided
+from ...projections.engine.writer import MAX_COMMANDS
+from ...projections.ledger import Ledger, TenantLedger, raise_first_error
+from ...projections.limits import circuits
+from ...projections.queries.actions import content
+from ..answers import Context
+from ..executors.base import Executor
+from ..executors.handlers import Task
 from .attempts import Attempt
-from .calling import Task
 from .capacity import Capacity
-from .executors import Executor
 
 _JITTER = 0.25
 
@@ -42,7 +44,7 @@ def startable(capability: Capability, snapshot: Snapshot, due: Sequence[Item]) -
         slots = snapshot.fields[counter_field(transitions.slots(capability.id))]
         most = max(0, capability.concurrency - parse_count(slots))
     if capability.circuit and (stored := snapshot.fields[circuits.subject(capability.id)]):
-        circuit = fold.decode(circuits.subject(capability.id), parse_state(stored)[1])
+        circuit = kinds.decode(circuits.subject(capability.id), parse_state(stored)[1])
         if circuit.position != "CLOSED":
             most = min(most, 0 if circuit.holds_back(snapshot.now_us) else 1)
     # A batch's times run a microsecond apart, so its last may be a shade ahead of the clock.
@@ -128,7 +130,7 @@ class Drain:
         for item in due:
             request, _, action_id = item.rest.partition(" ")
             jitter = random.uniform(1 - _JITTER, 1 + _JITTER)
-            subject = actions.action_subject(action_id)
+            subject = action_subject(action_id)
             commands.append(
                 Dispatch(subject, request, self.capability, self._worker, grace_us, jitter)
             )

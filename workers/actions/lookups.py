@@ -3,22 +3,21 @@
 import asyncio
 import logging
 
-from ..ledger.capability import Capability, Reconcile
-from ..ledger.evidence import NOT_STARTED, Evidence
-from ..ledger.indexes import Range
-from ..ledger.units import SECOND, local_clock
-from ..producers.origins import stored_args
-from ..projections import actions
-from ..projections.action_indexes import Indexes
-from ..projections.action_queries import content
-from ..projections.actions import ActionState
-from ..projections.ledger import TenantLedger
-from ..projections.reports import BeginLookUp, ReportLookUp
+from ...ledger.config.capabilities import Capability, Reconcile
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats.units import SECOND, local_clock
+from ...ledger.store.indexes import Range
+from ...producers.actions.origins import stored_args
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.reports import BeginLookUp, ReportLookUp
+from ...projections.actions.state import ActionState, action_subject
+from ...projections.ledger import TenantLedger
+from ...projections.queries.actions import content
+from ..executors.base import Executor
+from ..executors.handlers import TIMED_OUT, Task
 from .attempts import evidence_of, vetted, within
-from .calling import TIMED_OUT, Task
 from .capacity import Capacity
-from .drain import context_of
-from .executors import Executor
+from .dispatcher import context_of
 
 logger = logging.getLogger("counterfoil")
 
@@ -57,7 +56,7 @@ class LookUps:
             self._capacity.spawn(self._look_up(tenant, action_id))
 
     async def _look_up(self, tenant: TenantLedger, action_id: str) -> None:
-        subject = actions.action_subject(action_id)
+        subject = action_subject(action_id)
         try:
             began = await tenant.run(BeginLookUp(subject, self._policy, self._worker))
             if not began.events:

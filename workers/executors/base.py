@@ -3,17 +3,17 @@
 import asyncio
 from abc import ABC, abstractmethod
 
-from ..ledger.capability import Capability, Http
-from ..ledger.config import Config
-from ..ledger.environment import Environment
-from ..ledger.errors import InputError
-from ..ledger.evidence import Evidence
-from ..ledger.handlers import Build, Handler
-from .calling import Task, bind, call_async, call_sync, is_async
-from .http_client import HttpClient
-from .http_replies import judge_reply
-from .http_requests import build_request
-from .isolation import IsolatedHandler
+from ...ledger.config.capabilities import Capability, Http
+from ...ledger.config.environment import Environment
+from ...ledger.config.handlers import Build, Handler
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError
+from ...ledger.events.evidence import Evidence
+from .handlers import Task, bind, call_async, call_sync, is_async
+from .http.client import HttpClient
+from .http.replies import judge_reply
+from .http.requests import build_request
+from .process import IsolatedHandler
 from .threads import Threads
 
 
@@ -89,7 +89,7 @@ def executor_for(
     capability: Capability, build: Build, config: Config, threads: Threads
 ) -> Executor:
     if capability.models:
-        from .models.executor import ModelExecutor  # It builds on this module.
+        from ..models.executor import ModelExecutor  # It builds on this module.
 
         return ModelExecutor(capability)
     if capability.http:

@@ -12,13 +12,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO
 
-from ..ledger import values
-from ..ledger.errors import ConfigError
-from ..ledger.handlers import is_tool, resolve
-from ..producers.origins import stored_args
-from .answers import Context
-from .calling import Task, bind, call_sync
-from .toolbox.loading import load_tool
+from ...ledger.config.handlers import is_tool, resolve
+from ...ledger.errors import ConfigError
+from ...ledger.formats import values
+from ...producers.actions.origins import stored_args
+from ..answers import Context
+from .handlers import Task, bind, call_sync
+from .tool_import import load_tool
 
 READY = b"ready\n"
 

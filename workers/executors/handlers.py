@@ -7,16 +7,16 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..ledger import values
-from ..ledger.errors import InputError, describe
-from ..ledger.evidence import NOT_STARTED, Evidence
-from ..ledger.handlers import Handler
-from ..ledger.units import MAX_DURATION_US, SECOND, local_clock, to_millionths
-from .answers import Context, Failed, Pending, Receipt, Retry
+from ...ledger.config.handlers import Handler
+from ...ledger.errors import InputError, describe
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats import values
+from ...ledger.formats.units import MAX_DURATION_US, SECOND, local_clock, to_millionths
+from ..answers import Context, Failed, Pending, Receipt, Retry
 
 if TYPE_CHECKING:
-    from ..projections.actions import ActionState
-    from ..projections.ledger import TenantLedger
+    from ...projections.actions.state import ActionState
+    from ...projections.ledger import TenantLedger
 
 logger = logging.getLogger("counterfoil")
 

@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..ledger import values
-from ..ledger.evidence import NOT_STARTED, Evidence
-from ..producers.origins import origins_of
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats import values
+from ...producers.actions.origins import origins_of
 from . import child
-from .calling import TIMED_OUT, Task
+from .handlers import TIMED_OUT, Task
 
 _NO_CHILD = Evidence("retry", NOT_STARTED, "The handler's process did not start in time.")
 

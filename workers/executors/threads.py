@@ -12,7 +12,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from ..ledger import greenlets
+from ...ledger.runtime import greenlets
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import FrameType
 
+from ...ledger.config.handlers import TOOL_PREFIX, Handler
 from ...ledger.errors import ConfigError, describe
-from ...ledger.handlers import TOOL_PREFIX, Handler
 
 _SCRIPT = "__counterfoil_main__"
 _collected: dict[str, Handler] | None = None  # While a child imports.

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..ledger.errors import CounterfoilError
+from ...ledger.errors import CounterfoilError
 
 logger = logging.getLogger("counterfoil")
 

@@ -14,8 +14,8 @@ from rq import Queue, SimpleWorker, worker_registration
 from rq.serializers import JSONSerializer
 from rq.worker import WorkerStatus
 
-from ..ledger.connection import Connection
-from ..ledger.tokens import Token, queue_name
+from ...ledger.queue import Token, queue_name
+from ...ledger.store.connection import Connection
 
 logger = logging.getLogger("counterfoil")
 

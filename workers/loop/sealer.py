@@ -4,10 +4,10 @@ import asyncio
 import logging
 import time
 
-from ..ledger.audit.sealing import seal
-from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.log import Log
-from ..ledger.store import Store
+from ...ledger.audit.seals import seal
+from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.store.log import Log
+from ...ledger.store.store import Store
 
 logger = logging.getLogger("counterfoil")
 

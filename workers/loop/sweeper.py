@@ -10,19 +10,19 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from ..ledger.capability import Capability
-from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.indexes import Item, Range
-from ..ledger.log import Snapshot
-from ..ledger.tokens import Token
-from ..projections import actions
-from ..projections.action_indexes import Indexes
-from ..projections.dispatch import Dispatch
-from ..projections.ledger import Ledger, TenantLedger
-from ..projections.reports import Expire, LoseLease
-from ..projections.view import Command
-from .drain import gate_fields, startable
-from .lookups import LookUps
+from ...ledger.config.capabilities import Capability
+from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.queue import Token
+from ...ledger.store.indexes import Item, Range
+from ...ledger.store.log import Snapshot
+from ...projections.actions.dispatch import Dispatch
+from ...projections.actions.indexes import Indexes
+from ...projections.actions.reports import Expire, LoseLease
+from ...projections.actions.state import action_subject
+from ...projections.engine.view import Command
+from ...projections.ledger import Ledger, TenantLedger
+from ..actions.dispatcher import gate_fields, startable
+from ..actions.lookups import LookUps
 from .sealer import Sealer
 
 logger = logging.getLogger("counterfoil")
@@ -115,7 +115,7 @@ class Sweeper:
             for item in (item for range_ in pair for item in found[range_]):
                 look_ups.begin(tenant, item.rest)
         commands: list[Command] = [
-            Expire(actions.action_subject(item.rest), self._worker) for item in found[expiry]
+            Expire(action_subject(item.rest), self._worker) for item in found[expiry]
         ]
         commands += await self._lost_leases(tenant, leases, found[leases], snapshot.now_us)
         commands += await self._cancellations(tenant)
@@ -144,7 +144,7 @@ class Sweeper:
         if not self._leases_are_telling():
             return []
         return [
-            LoseLease(actions.action_subject(action_id), dispatched_us, self._worker)
+            LoseLease(action_subject(action_id), dispatched_us, self._worker)
             for dispatched_us, (worker, quiet_us, action_id) in held
             if worker in dead or now_us >= int(quiet_us)
         ]
@@ -157,7 +157,6 @@ class Sweeper:
             due, asking = (await tenant.read(ranges=[Range(s, _PAGE) for s in indexes])).ranges
             ids = [item.rest.partition(" ")[2] for item in due] + [item.rest for item in asking]
             commands += [
-                Dispatch(actions.action_subject(id_), "", capability, self._worker, 0, 1)
-                for id_ in ids
+                Dispatch(action_subject(id_), "", capability, self._worker, 0, 1) for id_ in ids
             ]
         return commands

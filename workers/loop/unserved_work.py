@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..ledger.errors import StoreError
-from ..ledger.indexes import Range
-from ..projections.action_indexes import Indexes
-from ..projections.ledger import Ledger
+from ...ledger.errors import StoreError
+from ...ledger.store.indexes import Range
+from ...projections.actions.indexes import Indexes
+from ...projections.ledger import Ledger
 
 logger = logging.getLogger("counterfoil")
 

@@ -9,18 +9,18 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.tokens import Token
-from ..ledger.units import MAX_DURATION_US, SECOND
-from ..projections.ledger import Ledger
-from .capacity import Capacity
-from .drain import Drain
-from .executors import PythonExecutor, executor_for
-from .intake import Intake
-from .lookups import LookUps
+from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.formats.units import MAX_DURATION_US, SECOND
+from ...ledger.queue import Token
+from ...projections.ledger import Ledger
+from ..actions.capacity import Capacity
+from ..actions.dispatcher import Drain
+from ..actions.lookups import LookUps
+from ..executors.base import PythonExecutor, executor_for
+from ..executors.threads import Threads
+from .queue import Intake
 from .sweeper import Sweeper
-from .threads import Threads
-from .unserved import UnservedWork
+from .unserved_work import UnservedWork
 
 logger = logging.getLogger("counterfoil")
 

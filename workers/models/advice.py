@@ -4,18 +4,18 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...ledger import values
+from ...ledger.config.models import ADVISE
 from ...ledger.errors import InputError
-from ...ledger.models import ADVISE
-from ...ledger.units import local_clock
-from ...producers.advice.agents import Agent
-from ...producers.advice.contract import Overrides, assign
-from ...producers.advice.envelope import envelope
+from ...ledger.formats import values
+from ...ledger.formats.units import local_clock
+from ...producers.models.agents import Agent
+from ...producers.models.contract import Overrides, assign
+from ...producers.models.envelope import envelope
 from ...producers.refusals import Refusal, Refused
 from ...producers.requests import Request
 from ...projections.ledger import TenantLedger
 from .executor import ModelExecutor
-from .in_place import built_in, perform, refuse
+from .inline_actions import built_in, perform, refuse
 
 
 async def advise(

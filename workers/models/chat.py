@@ -2,14 +2,14 @@
 
 from typing import Any, Final, NamedTuple
 
-from ...ledger import paths, strict_json, values
+from ...ledger.config.models import Model, Pool
 from ...ledger.errors import InputError
-from ...ledger.evidence import Evidence
-from ...ledger.models import Model, Pool
-from ...ledger.schemas import Schema
-from ...producers.model_calls import Call
-from ...producers.privacy import privacy_refusal
-from ..http_client import Reply
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats import paths, strict_json, values
+from ...ledger.formats.schemas.schema import Schema
+from ...producers.models.calls import ModelCall
+from ...producers.models.privacy import privacy_refusal
+from ..executors.http.client import Reply
 from .locality import Place, forwarding, listing, locate, ollama_root
 from .usage import UNCOUNTED, Usage, usage_in
 from .wire import Deadline, Fault, Wire, body_of, error_fault, malformed
@@ -20,7 +20,7 @@ _NOTHING_CUT = {"stream": False, "truncate": False, "shift": False}
 _BROKE_OFF: Final = ("error", "insufficient_system_resource", "abort")
 
 
-class Answer(NamedTuple):
+class ModelAnswer(NamedTuple):
     text: str
     finish_reason: str
     usage: Usage
@@ -28,7 +28,9 @@ class Answer(NamedTuple):
     json: Any = None  # The text, parsed, if the call gave a schema.
 
 
-async def ask(wire: Wire, model: Model, call: Call, pool: Pool, deadline: Deadline) -> Answer:
+async def ask(
+    wire: Wire, model: Model, call: ModelCall, pool: Pool, deadline: Deadline
+) -> ModelAnswer:
     """Raises Fault."""
     place = await locate(wire, model, call.work, pool, deadline)
     native = model.provider == "ollama"
@@ -56,7 +58,7 @@ def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _ollama_request(model: Model, call: Call, place: Place) -> tuple[str, dict[str, Any]]:
+def _ollama_request(model: Model, call: ModelCall, place: Place) -> tuple[str, dict[str, Any]]:
     options = model.options | _given(
         num_predict=call.output_limit(model),
         num_ctx=model.context_window,
@@ -75,7 +77,7 @@ def _ollama_request(model: Model, call: Call, place: Place) -> tuple[str, dict[s
     return f"{ollama_root(model)}/api/chat", request | {"messages": call.turns}
 
 
-def _openai_request(model: Model, call: Call, place: Place) -> tuple[str, dict[str, Any]]:
+def _openai_request(model: Model, call: ModelCall, place: Place) -> tuple[str, dict[str, Any]]:
     request = _given(
         model=place.name,
         messages=call.turns,
@@ -94,16 +96,16 @@ def _openai_request(model: Model, call: Call, place: Place) -> tuple[str, dict[s
     return f"{model.base_url}/chat/completions", merged
 
 
-def _ollama_answer(body: dict[str, Any], usage: Usage) -> Answer:
+def _ollama_answer(body: dict[str, Any], usage: Usage) -> ModelAnswer:
     text = body.get("response", paths.look_up("message.content", body))
     if not isinstance(text, str):
         raise malformed("The reply has no text in `response` or `message.content`.", usage)
     if body.get("done") is False or body.get("done_reason") in ("load", "unload"):
         raise malformed("The reply ended before the model had answered.", usage)
-    return Answer(text, _finish_reason(body, "done_reason", text, usage), usage)
+    return ModelAnswer(text, _finish_reason(body, "done_reason", text, usage), usage)
 
 
-def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> Answer:
+def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> ModelAnswer:
     choice = paths.look_up("choices.0", body)
     if not isinstance(choice, dict):
         raise malformed("The reply has no `choices`.", usage)
@@ -127,7 +129,7 @@ def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> Answer:
     if text and usage.output == 0:  # Text takes tokens, so this server did not count them.
         usage = usage._replace(output=None)
     reply_id = found[:255] if isinstance(found := body.get("id"), str) else ""
-    return Answer(text, _finish_reason(choice, "finish_reason", text, usage), usage, reply_id)
+    return ModelAnswer(text, _finish_reason(choice, "finish_reason", text, usage), usage, reply_id)
 
 
 def _finish_reason(holder: dict[str, Any], key: str, text: str, usage: Usage) -> str:
@@ -142,14 +144,14 @@ def _finish_reason(holder: dict[str, Any], key: str, text: str, usage: Usage) ->
     return str(reason or "stop")[:40]
 
 
-def _refuse_if_full(answer: Answer, window: int | None) -> None:
+def _refuse_if_full(answer: ModelAnswer, window: int | None) -> None:
     if window and (answer.usage.input or 0) >= window:
         detail = f"The prompt fills the context window of {window} tokens, and may have been cut."
         raise Fault(Evidence("failed", "context_overflow", detail))
 
 
 async def _refuse_if_ollama_cut(
-    wire: Wire, model: Model, call: Call, place: Place, deadline: Deadline
+    wire: Wire, model: Model, call: ModelCall, place: Place, deadline: Deadline
 ) -> None:
     """Ollama's OpenAI route cuts prompts and drops old turns in silence, and cannot be told not to.
 
@@ -164,7 +166,7 @@ async def _refuse_if_ollama_cut(
         body_of(reply)
 
 
-def _with_json(answer: Answer, call: Call) -> Answer:
+def _with_json(answer: ModelAnswer, call: ModelCall) -> ModelAnswer:
     if call.reply_schema is None:
         return answer
     try:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
-from ...ledger import paths
-from ...ledger.models import Model, Routing
-from ...ledger.values import encode
-from ...producers.model_calls import Call, Tokens
-from ..http_client import Reply
+from ...ledger.config.models import Model, Routing
+from ...ledger.formats import paths
+from ...ledger.formats.values import encode
+from ...producers.models.calls import ModelCall, TokenCounts
+from ..executors.http.client import Reply
 from .usage import UNCOUNTED, Usage, usage_in
 from .wire import Deadline, Wire, body_of, malformed
 
@@ -27,14 +27,14 @@ class Choice(NamedTuple):
     problem: str = ""
 
 
-class Decision(NamedTuple):
+class RouteDecision(NamedTuple):
     choices: dict[str, Choice]  # By question.
     usage: Usage
     reply_id: str
     decided_by: str  # The exact build of the deciding model.
 
 
-def shape_of(call: Call) -> dict[str, Any]:
+def shape_of(call: ModelCall) -> dict[str, Any]:
     """All that is said of a call when its text must stay here."""
     return {
         "turns": len(call.turns),
@@ -61,7 +61,7 @@ def _described(model: Model) -> str:
 
 
 def build_request(
-    routing: Routing, call: Call, models: Sequence[Model], *, text: bool, effort: bool
+    routing: Routing, call: ModelCall, models: Sequence[Model], *, text: bool, effort: bool
 ) -> dict[str, Any]:
     """`state` and every guidance are strings, the one form that all providers take."""
     facts = (f"{name}: {value}" for name, value in shape_of(call).items() if value is not None)
@@ -83,8 +83,8 @@ def _question(instructions: str, criteria: Mapping[str, str]) -> dict[str, Any]:
     return {"type": "choice", "instructions": instructions, "criteria": dict(criteria)}
 
 
-def most_tokens(request: Mapping[str, Any]) -> Tokens:
-    return Tokens(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
+def most_tokens(request: Mapping[str, Any]) -> TokenCounts:
+    return TokenCounts(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
 
 
 async def send(wire: Wire, routing: Routing, request: dict[str, Any], deadline: Deadline) -> Reply:
@@ -92,7 +92,7 @@ async def send(wire: Wire, routing: Routing, request: dict[str, Any], deadline: 
     return await wire.send(routing.endpoint, routing.api_key, request, deadline, local=local)
 
 
-def read(reply: Reply, request: Mapping[str, Any]) -> Decision:
+def read(reply: Reply, request: Mapping[str, Any]) -> RouteDecision:
     """Raises Fault unless the reply holds answers. Each answer is then judged on its own."""
     body = body_of(reply)
     if not isinstance(answers := body.get("answers"), dict):
@@ -104,7 +104,7 @@ def read(reply: Reply, request: Mapping[str, Any]) -> Decision:
     reply_id, build = (
         text if isinstance(text := body.get(k), str) else "" for k in ("id", "model")
     )
-    return Decision(choices, usage_in(body) or UNCOUNTED, reply_id[:255], build[:255])
+    return RouteDecision(choices, usage_in(body) or UNCOUNTED, reply_id[:255], build[:255])
 
 
 def _choice(answer: object, options: Mapping[str, str]) -> Choice:

@@ -7,23 +7,23 @@ import asyncio
 from collections import Counter
 from typing import Any, Final
 
-from ...ledger import values
-from ...ledger.capability import Capability
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.models import Model
 from ...ledger.errors import InputError
-from ...ledger.evidence import NOT_STARTED, Evidence
-from ...ledger.models import Model
-from ...ledger.units import SECOND, local_clock
-from ...producers.model_calls import Call
-from ...producers.model_screening import candidates, checked_call, unfit
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats import values
+from ...ledger.formats.units import SECOND, local_clock
+from ...producers.models.calls import ModelCall
+from ...producers.models.checks import candidates, checked_call, unfit
 from ...producers.refusals import Refused
-from ...projections import actions
-from ...projections.call_holds import HoldForCall
-from ...projections.fallback import FallBack, lined_up
-from ...projections.model_circuits import Approach, NoteHealth, held_back
-from ..calling import TOO_LATE, Task, invalid_output
-from ..executors import Executor
-from .chat import Answer, ask
-from .routing import Route, choose
+from ...projections.actions.state import action_subject
+from ...projections.models.circuits import Approach, NoteHealth, held_back
+from ...projections.models.fallback import FallBack, lined_up
+from ...projections.models.holds import HoldForCall
+from ..executors.base import Executor
+from ..executors.handlers import TOO_LATE, Task, invalid_output
+from .chat import ModelAnswer, ask
+from .routes import Route, choose
 from .usage import cost_of
 from .wire import Deadline, Fault, Wire
 
@@ -67,7 +67,7 @@ def _fallback_reason(evidence: Evidence) -> str | None:
 
 
 class _Walk:
-    def __init__(self, wire: Wire, capability: Capability, task: Task, call: Call) -> None:
+    def __init__(self, wire: Wire, capability: Capability, task: Task, call: ModelCall) -> None:
         self._wire = wire
         self._capability = capability
         self._task = task
@@ -137,7 +137,7 @@ class _Walk:
         if not (action.holds or action.run):
             return None  # No budget and no run counts this action.
         hold = HoldForCall(
-            actions.action_subject(self._task.context.action_id),
+            action_subject(self._task.context.action_id),
             action,
             self._usage,
             self._call.to_hold(model),
@@ -148,7 +148,7 @@ class _Walk:
         await self._tenant.run(hold)
         return hold.objection
 
-    async def _answer(self, model: Model, after_it: int) -> Answer:
+    async def _answer(self, model: Model, after_it: int) -> ModelAnswer:
         """Raises Fault. A model with no timeout of its own leaves time for those after it."""
         if barred := await self._barred(model, only_asking=False):
             raise Fault(barred)
@@ -159,7 +159,7 @@ class _Walk:
             if wait_us := await Approach(*who, within_us).wait_us(self._tenant):
                 open_ = Evidence("retry", "circuit_open", "Its circuit is open.", after_us=wait_us)
                 raise Fault(open_)
-        outcome: Answer | Fault
+        outcome: ModelAnswer | Fault
         try:
             deadline = Deadline.of(self._task, seconds)
             outcome = await ask(self._wire, model, self._call, self._config.pool, deadline)
@@ -172,7 +172,7 @@ class _Walk:
             raise outcome
         return outcome
 
-    def _happened(self, model: Model, answer: Answer, seconds: float) -> Evidence:
+    def _happened(self, model: Model, answer: ModelAnswer, seconds: float) -> Evidence:
         self._usage.update(answer.usage.cost(model.price, self._call.most(model)))
         usage = dict(self._usage)
         if isinstance(flat := self._capability.cost.get("usd", 0), int):

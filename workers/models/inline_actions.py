@@ -7,22 +7,22 @@ call queued behind the action that needs it would never start.
 import asyncio
 from typing import Any
 
-from ...ledger.capability import Capability
-from ...ledger.units import SECOND
-from ...producers import admission, decisions
+from ...ledger.config.capabilities import Capability
+from ...ledger.formats.units import SECOND
+from ...producers.actions import admission, decisions
+from ...producers.actions.validation import screen
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
-from ...producers.screening import screen
-from ...projections import actions
-from ...projections.action_queries import get_action
-from ...projections.dispatch import Dispatch
+from ...projections.actions.dispatch import Dispatch
+from ...projections.actions.state import WAITING, action_subject
+from ...projections.engine.rounds import Decided
 from ...projections.ledger import TenantLedger
-from ...projections.records import Action
-from ...projections.rounds import Decided
-from ..attempts import Attempt
-from ..capacity import Capacity
-from ..drain import is_dispatch, task_of
-from ..executors import Executor
+from ...projections.queries.actions import get_action
+from ...projections.queries.records import Action
+from ..actions.attempts import Attempt
+from ..actions.capacity import Capacity
+from ..actions.dispatcher import is_dispatch, task_of
+from ..executors.base import Executor
 
 _ACTOR = "client"
 _MAX_EARLY_TRIES = 3
@@ -54,7 +54,7 @@ async def perform(
         await Attempt(tenant, capability, task_of(tenant, decided), worker).run(
             executor, Capacity(1)
         )
-    if (action := await get_action(tenant, action.action_id)).status not in actions.WAITING:
+    if (action := await get_action(tenant, action.action_id)).status not in WAITING:
         return action
     why = "Its circuit is open." if action.status == "queued" else "It cannot wait for approval."
     return await decisions.apply(
@@ -65,7 +65,7 @@ async def perform(
 async def _dispatch(
     tenant: TenantLedger, capability: Capability, action: Action, worker: str
 ) -> Decided | None:
-    subject, grace_us = actions.action_subject(action.action_id), tenant.config.workers.grace_us
+    subject, grace_us = action_subject(action.action_id), tenant.config.workers.grace_us
     for _ in range(_MAX_EARLY_TRIES):
         decided = await tenant.run(Dispatch(subject, "", capability, worker, grace_us, 1.0))
         if is_dispatch(decided):

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ...ledger.evidence import Evidence
-from ...ledger.models import Model, Pool, Privacy
-from ...producers.privacy import NEVER_IN_THE_CLOUD, Work, privacy_refusal, why_cloud
+from ...ledger.config.models import Model, Pool, Privacy
+from ...ledger.events.evidence import Evidence
+from ...producers.models.privacy import NEVER_IN_THE_CLOUD, Work, privacy_refusal, why_cloud
 from .wire import Deadline, Fault, Wire, json_object
 
 _NO_SUCH_ROUTE = (404, 405, 501)

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...ledger.capability import Capability
-from ...ledger.events import Draft
-from ...ledger.models import ADVISE
-from ...producers import run_checks
-from ...producers.model_screening import checked_call, listed, unfit
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.models import ADVISE
+from ...ledger.events.envelope import Draft
+from ...producers.actions import run_checks
+from ...producers.actions.validation import Screened
+from ...producers.models.checks import checked_call, listed, unfit
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
-from ...producers.screening import Screened
-from ...projections import budgets
-from ...projections.fallback import lined_up
+from ...projections.engine.view import View, Wants
 from ...projections.ledger import TenantLedger
-from ...projections.model_circuits import held_back
-from ...projections.view import View, Wants
-from .routing import choose
+from ...projections.limits import budgets
+from ...projections.models.circuits import held_back
+from ...projections.models.fallback import lined_up
+from .routes import choose
 from .wire import Wire
 
 

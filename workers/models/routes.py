@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlsplit
 
-from ...ledger.capability import Capability
-from ...ledger.evidence import Evidence
-from ...ledger.models import ROUTE, Effort, Model, Routing, is_loopback
-from ...ledger.units import SECOND, from_millionths
-from ...producers.model_calls import Call
-from ...producers.privacy import Work, privacy_refusal
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.models import ROUTE, Effort, Model, Routing, is_loopback
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats.units import SECOND, from_millionths
+from ...producers.models.calls import ModelCall
+from ...producers.models.privacy import Work, privacy_refusal
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
 from ...projections.ledger import TenantLedger
-from ..calling import Task
-from ..executors import Executor
+from ..executors.base import Executor
+from ..executors.handlers import Task
 from . import decisions
-from .in_place import built_in, perform, refuse
+from .inline_actions import built_in, perform, refuse
 from .locality import locate
 from .usage import cost_of
 from .wire import Deadline, Fault, Wire
@@ -50,7 +50,7 @@ class Route(NamedTuple):
 async def choose(
     tenant: TenantLedger,
     wire: Wire,
-    call: Call,
+    call: ModelCall,
     offered: Sequence[Model],
     run: str | None,
     worker: str,
@@ -148,7 +148,7 @@ class _Decide(Executor):
         usage = decision.usage.cost(routing.price, self._most)
         return Evidence("happened", route.reason or "", None, decision.reply_id, output, usage)
 
-    def _vetted(self, decision: decisions.Decision) -> Route:
+    def _vetted(self, decision: decisions.RouteDecision) -> Route:
         route = Route(reason="single_option")
         if answer := decision.choices.get("route"):
             problem = self._problem(answer).replace("outside_options", "outside_pool")

@@ -2,10 +2,10 @@
 
 from typing import Any, Final, NamedTuple
 
-from ...ledger import paths
-from ...ledger.models import Price
-from ...ledger.units import to_millionths
-from ...producers.model_calls import Tokens
+from ...ledger.config.models import Price
+from ...ledger.formats import paths
+from ...ledger.formats.units import to_millionths
+from ...producers.models.calls import TokenCounts
 
 _MAX_TOKENS = 10**9
 _TICKS_PER_MILLIONTH = 10_000  # xAI counts ten billion ticks to the dollar.
@@ -30,11 +30,11 @@ class Usage(NamedTuple):
     usd: int | None = None  # The whole bill, in millionths.
     fee: int = 0  # A gateway's part of the bill, where the rest of it is not known.
 
-    def cost(self, price: Price | None, most: Tokens) -> dict[str, int]:
+    def cost(self, price: Price | None, most: TokenCounts) -> dict[str, int]:
         """By dimension. Where a count is missing, the most that it could have been stands in."""
         sent = most.input if self.input is None else self.input
         made = most.output if self.output is None else self.output
-        cost = Tokens(sent, made, min(self.cached, sent)).cost(price)
+        cost = TokenCounts(sent, made, min(self.cached, sent)).cost(price)
         if self.usd is not None:
             cost["usd"] = self.usd
         elif self.fee:
@@ -45,7 +45,7 @@ class Usage(NamedTuple):
 UNCOUNTED: Final = Usage()
 
 
-def cost_of(usage: Usage | None, price: Price | None, most: Tokens) -> dict[str, int]:
+def cost_of(usage: Usage | None, price: Price | None, most: TokenCounts) -> dict[str, int]:
     """No usage means that no model did any work. That has to be said with a zero, because an
     attempt that says nothing is charged all that it held.
     """

@@ -9,14 +9,14 @@ from typing import Any, Final, NamedTuple, Self
 
 import httpx
 
-from ...ledger import paths, strict_json, values
+from ...ledger.config.models import is_loopback
 from ...ledger.errors import InputError
-from ...ledger.evidence import NOT_STARTED, Evidence
-from ...ledger.models import is_loopback
-from ...ledger.units import local_clock
-from ..calling import Task
-from ..http_client import HttpClient, Reply
-from ..http_replies import retry_after_us
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats import paths, strict_json, values
+from ...ledger.formats.units import local_clock
+from ..executors.handlers import Task
+from ..executors.http.client import HttpClient, Reply
+from ..executors.http.replies import retry_after_us
 from .usage import UNCOUNTED, Usage, usage_in
 
 _BY_STATUS: Final = {

@@ -3,24 +3,23 @@
 import asyncio
 from collections import Counter
 
+from ...ledger.config.handlers import TOOL_PREFIX, Handler
+from ...ledger.config.models import ModelOptions
 from ...ledger.errors import ConfigError
-from ...ledger.evidence import Evidence
-from ...ledger.handlers import TOOL_PREFIX, Handler
-from ...ledger.models import ModelOptions
-from ...ledger.units import MAX_DURATION_US, SECOND
-from ...projections import actions
-from ...projections.action_queries import get_action, needs_person
-from ...projections.actions import FINAL, ActionState
+from ...ledger.events.evidence import Evidence
+from ...ledger.formats.units import MAX_DURATION_US, SECOND
+from ...projections.actions.reports import Expire
+from ...projections.actions.state import FINAL, ActionState, action_subject
 from ...projections.ledger import Ledger, TenantLedger
-from ...projections.paging import load_states
-from ...projections.records import Action
-from ...projections.reports import Expire
-from ..calling import Task
-from ..executors import Executor
-from ..worker import WorkerLoop
-from .engine import Engine, with_due_work
-from .plan import Plan
-from .tool import EXECUTORS
+from ...projections.queries.actions import get_action, needs_person
+from ...projections.queries.pages import load_states
+from ...projections.queries.records import Action
+from ..executors.base import Executor
+from ..executors.handlers import Task
+from ..loop.worker_loop import WorkerLoop
+from ..toolbox.engine import Engine, with_due_work
+from ..toolbox.plan import Plan
+from ..toolbox.tool import EXECUTORS
 
 _LOST = Evidence("unclear", "reply_lost", "The sandbox lost the reply.")
 
@@ -70,11 +69,11 @@ class SteppedEngine(Engine):
         ledger = (await self.working()).ledger
         ledger.store.connection.advance_clock(by_us)
         # A writer carries the time of its last read forward. This command makes it read again.
-        await ledger.tenant(self.tenant).run(Expire(actions.action_subject(" "), "sandbox"))
+        await ledger.tenant(self.tenant).run(Expire(action_subject(" "), "sandbox"))
 
     async def _outcome(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
         """As a real call would wait, but the clock jumps over each backoff."""
-        subject, store = actions.action_subject(action_id), tenant.ledger.store
+        subject, store = action_subject(action_id), tenant.ledger.store
         give_up_us = await store.now_us() + int(seconds * SECOND)
         while True:
             await self.drain()

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-from ...ledger.config_file import load_config
+from ...ledger.config.file import load_config
+from ...ledger.config.handlers import TOOL_HANDLER
 from ...ledger.errors import ConfigError, InputError
-from ...ledger.handlers import TOOL_HANDLER
-from ...ledger.units import parse_duration, to_datetime
-from ...producers.client import Client
-from .box import Toolbox
-from .engine import Engine
-from .plan import Plan
-from .stepping import SteppedEngine
-from .wrong_types import require_config, require_text
+from ...ledger.formats.units import parse_duration, to_datetime
+from ...producers.client.sync_client import Client
+from ..argument_checks import require_config, require_text
+from ..toolbox.engine import Engine
+from ..toolbox.plan import Plan
+from ..toolbox.toolbox import Toolbox
+from .engine import SteppedEngine
 
 Named = str | Callable[..., Any]
 

@@ -12,9 +12,9 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_jsonable_python
 from pydantic_core.core_schema import StringSchema
 
-from ...ledger import values
 from ...ledger.errors import InputError, describe
-from ...producers.origins import (
+from ...ledger.formats import values
+from ...producers.actions.origins import (
     CallArgs,
     Origins,
     Place,

@@ -9,8 +9,8 @@ from uuid import UUID
 from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
-from ...ledger.paths import MISSING
-from ...producers.origins import Place, differences, value_at, within
+from ...ledger.formats.paths import MISSING
+from ...producers.actions.origins import Place, differences, value_at, within
 from .factories import reads_the_clock
 
 

@@ -9,20 +9,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...ledger.capability import Capability
+from ...ledger.config.capabilities import Capability
 from ...ledger.errors import StoreError
-from ...ledger.indexes import Range
-from ...ledger.units import SECOND
-from ...producers.client import Client
-from ...producers.notifying import NotifyingLedger
-from ...producers.screening import Screened
-from ...projections.action_indexes import Indexes
-from ...projections.action_queries import get_action, wait_for
+from ...ledger.formats.units import SECOND
+from ...ledger.store.indexes import Range
+from ...producers.actions.notifications import NotifyingLedger
+from ...producers.actions.validation import Screened
+from ...producers.client.sync_client import Client
+from ...projections.actions.indexes import Indexes
 from ...projections.ledger import Ledger, TenantLedger
-from ...projections.records import Action
-from .. import prefork
-from ..drain import gate_fields, startable
-from ..worker import WorkerLoop
+from ...projections.queries.actions import get_action, wait_for
+from ...projections.queries.records import Action
+from ..actions.dispatcher import gate_fields, startable
+from ..loop import prefork
+from ..loop.worker_loop import WorkerLoop
 from .plan import Plan
 
 logger = logging.getLogger("counterfoil")

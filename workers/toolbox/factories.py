@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any
 
 from ...ledger.errors import ConfigError
-from ...producers.origins import generated_id
+from ...producers.actions.origins import generated_id
 
 _Schema = dict[str, Any]  # A part of pydantic's core schema of the args.
 _CLOCK_TICK_SECONDS = 0.002

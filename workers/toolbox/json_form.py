@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...ledger import values
-from ...producers.origins import Place
+from ...ledger.formats import values
+from ...producers.actions.origins import Place
 
 
 def dump(model: BaseModel, mode: str, exclude_unset: bool = False) -> dict[str, Any]:

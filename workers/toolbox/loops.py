@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from ...ledger.background import BackgroundLoop
+from ...ledger.runtime.background_loop import BackgroundLoop
 from ..answers import Context, Retry
 
 Work = Callable[[], Awaitable[Any]]

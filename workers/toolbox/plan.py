@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...ledger.config_file import config_from
+from ...ledger.config.fields import one_or_many
+from ...ledger.config.file import config_from
+from ...ledger.config.handlers import Builds, Handler
 from ...ledger.errors import ConfigError, suggest
-from ...ledger.handlers import Builds, Handler
-from ...ledger.settings import one_or_many
 from .tool import EXECUTORS, Tool
 
 logger = logging.getLogger("counterfoil")

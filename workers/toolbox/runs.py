@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ...ledger import values
 from ...ledger.errors import InputError
+from ...ledger.formats import values
 from ...producers.requests import as_id
-from ...projections import runs
 from ...projections.ledger import TenantLedger
-from ...projections.paging import load_states
-from ..calling import is_async
+from ...projections.queries.pages import load_states
+from ...projections.runs.state import run_subject
+from ..executors.handlers import is_async
 
 logger = logging.getLogger("counterfoil")
 
@@ -84,5 +84,5 @@ class LostRuns:
         if settings.limits or settings.watchdog.enforce or settings.loops.then == "refuse":
             return True
         names = list(self._open.copy().values())[-_MAX_RUNS_ASKED:]
-        states = await load_states(tenant, list(map(runs.run_subject, names))) if names else {}
+        states = await load_states(tenant, list(map(run_subject, names))) if names else {}
         return any(state.limits for state in states.values())

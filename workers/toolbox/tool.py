@@ -11,13 +11,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from ...ledger import paths, values
-from ...ledger.config_file import config_from
+from ...ledger.config.file import config_from
+from ...ledger.config.handlers import TOOL_PREFIX, Handler
 from ...ledger.errors import ConfigError, InputError, suggest
-from ...ledger.handlers import TOOL_PREFIX, Handler
-from ...ledger.units import SECOND, parse_duration
+from ...ledger.formats import paths, values
+from ...ledger.formats.units import SECOND, parse_duration
 from ..answers import Context, Failed
-from ..calling import bind, is_async
+from ..executors.handlers import bind, is_async
 from .arguments import Arguments
 from .factories import require_steady_dataclasses, require_steady_id
 from .loops import Loops

@@ -11,18 +11,19 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, Protocol, Self, TypeVar, cast, overload
 
-from ...ledger import values
-from ...ledger.config_file import config_from, load_config
+from ...ledger.config.file import config_from, load_config
+from ...ledger.config.handlers import TOOL_HANDLER
 from ...ledger.errors import ConfigError, InputError, StoreError
-from ...ledger.handlers import TOOL_HANDLER
-from ...producers.async_client import default_tenant
-from ...producers.client import Client
+from ...ledger.formats import values
+from ...producers.actions.validation import Screened, screen
+from ...producers.client.async_client import default_tenant
+from ...producers.client.sync_client import Client
 from ...producers.refusals import Refusal
 from ...producers.requests import Request, as_id
-from ...producers.screening import Screened, screen
-from .. import prefork
-from ..calling import is_async
-from . import loading
+from ..argument_checks import require_config, require_text
+from ..executors import tool_import
+from ..executors.handlers import is_async
+from ..loop import prefork
 from .arguments import as_given
 from .definitions import Definition, Definitions, Standing
 from .engine import Engine, store_of
@@ -30,7 +31,6 @@ from .loops import Loops
 from .plan import Plan, joined, with_tools, without_early_notify
 from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
 from .tool import Tool, plain
-from .wrong_types import require_config, require_text
 
 Answer = dict[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -117,17 +117,17 @@ class Toolbox:
         name = getattr(function, "__name__", None) or type(function).__name__
         tool_id = as_id(options.pop("id", None) or name, "id")
         try:
-            origin = loading.origin_of(frame, self._folder)
+            origin = tool_import.origin_of(frame, self._folder)
             tool = Tool(function, tool_id, origin, self._loops)
             tool.declare(options, self._folder)
             entries = with_tools(self._document, [tool])["capabilities"]
             if any(e.get("handler") == tool.reference and e.get("isolation") for e in entries):
-                loading.require_importable(frame, origin)
+                tool_import.require_importable(frame, origin)
             with self._lock():
                 replaced = self._definitions.add(tool)
         except InputError as error:
             raise ConfigError(f"Tool {tool_id!r}: {error}") from None
-        loading.collect(tool.id, tool.handlers[tool.reference])
+        tool_import.collect(tool.id, tool.handlers[tool.reference])
         if replaced:
             self._follow_definitions()
         self._definitions.tell_rivals()
@@ -217,7 +217,7 @@ class Toolbox:
             engine.follow_at_once(plan)
 
     def _current(self) -> Engine:
-        loading.require_not_importing()
+        tool_import.require_not_importing()
         with self._lock():
             plan, was_at_work = self._planned(), self._standing().at_work
             if self._engine is None or self._engine.closed:

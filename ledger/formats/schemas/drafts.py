@@ -16,9 +16,9 @@ from referencing import Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from .errors import InputError
-from .schema_keywords import CORRECTED, referred
-from .schema_patterns import matcher
+from ...errors import InputError
+from .keywords import CORRECTED, referred
+from .patterns import matcher
 
 # The keywords, of any draft, whose value is a schema or a list of them, and those whose value is a
 # mapping from names to schemas.

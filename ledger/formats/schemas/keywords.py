@@ -12,7 +12,7 @@ from typing import Any
 from jsonschema import Draft7Validator, ValidationError
 from referencing.jsonschema import lookup_recursive_ref
 
-from .schema_patterns import matcher
+from .patterns import matcher
 
 Errors = Iterator[ValidationError]
 

@@ -13,7 +13,7 @@ from functools import lru_cache
 import regress
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from .errors import InputError
+from ...errors import InputError
 
 Matcher = Callable[[str], object]  # The result is truthy if the pattern occurs in the text.
 

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from .errors import InputError
+from ...errors import InputError
 
 _MAX_PROBLEMS = 5
 # The messages for these name only fields.
@@ -19,7 +19,7 @@ _SAFE_MESSAGES = {
 class Schema:
     def __init__(self, document: dict[str, Any] | bool) -> None:
         # It takes a tenth of a second to import, which configs without a schema need not pay.
-        from .schema_drafts import validator_of
+        from .drafts import validator_of
 
         self.document = document
         try:

@@ -16,8 +16,9 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
-from . import disk, keeper
-from .errors import StoreError
+from ...errors import StoreError
+from ...runtime import disk
+from . import supervisor
 
 INSTALL_HINT = (
     "Install one with `sudo apt-get install redis-server` or `brew install valkey`, "
@@ -118,7 +119,7 @@ class EmbeddedServer:
                 break
             if (lock := self._try_lock("keeper.lock", fcntl.LOCK_EX)) is not None:
                 self._start_keeper(program, socket, lock)
-            if keeper.ask(str(socket), b"PING") == b"+PONG":
+            if supervisor.ask(str(socket), b"PING") == b"+PONG":
                 return
             time.sleep(0.005)
         log = self._folder / "server.log"
@@ -128,7 +129,7 @@ class EmbeddedServer:
     def _start_keeper(self, program: str, socket: Path, lock: int) -> None:
         try:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, program, str(socket), str(lock)],
+                [sys.executable, "-I", "-S", supervisor.__file__, program, str(socket), str(lock)],
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -1,7 +1,7 @@
 """Runs the embedded server for as long as it has users, and starts it again if it is killed.
 
 Run as a script in the data folder, so it imports the standard library only:
-    keeper.py SERVER_PROGRAM SOCKET LOCK_DESCRIPTOR
+    supervisor.py SERVER_PROGRAM SOCKET LOCK_DESCRIPTOR
 """
 
 import fcntl

@@ -6,7 +6,7 @@ import re
 
 import orjson
 
-from ....ledger import values
+from ....ledger.formats import values
 from .. import large_json
 from ..notices import Answer, CallFacts, Notice
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import orjson
 
 from ....ledger.errors import InputError
-from ....ledger.paths import as_text
+from ....ledger.formats.paths import as_text
 from .. import large_json
 from ..notices import Delivery
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ....ledger import values
-from ....ledger.redaction import HIDDEN
+from ....ledger.formats import values
+from ....ledger.formats.redaction import HIDDEN
 from .. import signatures
 from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
 from ..signatures import BadSignature

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from ..ledger.errors import InputError, describe
-from ..ledger.evidence import Evidence
-from ..ledger.values import MAX_BYTES, storable
-from .calling import TIMED_OUT, TOO_LATE
+from ....ledger.errors import InputError, describe
+from ....ledger.events.evidence import Evidence
+from ....ledger.formats.values import MAX_BYTES, storable
+from ..handlers import TIMED_OUT, TOO_LATE
 from .proxies import proxy_for
 
 # A server that closes an idle connection just as it is reused looks like one that crashed after

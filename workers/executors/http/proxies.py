@@ -4,7 +4,7 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.request import getproxies, proxy_bypass
 
-from ..ledger.errors import InputError
+from ....ledger.errors import InputError
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
 

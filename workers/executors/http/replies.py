@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Final
 
-from ..ledger import paths, strict_json, values
-from ..ledger.capability import Effect, Http
-from ..ledger.conditions import Condition, Partial, Truth
-from ..ledger.errors import InputError
-from ..ledger.evidence import Evidence
-from ..ledger.units import SECOND, parse_time
-from .calling import invalid_output, receipt_text
+from ....ledger.config.capabilities import Effect, Http
+from ....ledger.errors import InputError
+from ....ledger.events.evidence import Evidence
+from ....ledger.formats import paths, strict_json, values
+from ....ledger.formats.conditions import Condition, Partial, Truth
+from ....ledger.formats.units import SECOND, parse_time
+from ..handlers import invalid_output, receipt_text
 
 _MAX_RETRY_AFTER_US: Final = 3_600 * SECOND
 _TRY_LATER: Final = {408, 425, 429}

@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode
 
 import httpx
 
-from ..ledger import paths, values
-from ..ledger.capability import Http
-from ..ledger.errors import InputError
-from .calling import Task
+from ....ledger.config.capabilities import Http
+from ....ledger.errors import InputError
+from ....ledger.formats import paths, values
+from ..handlers import Task
 
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 

@@ -1,0 +1,92 @@
+"""Counterfoil: a ledger through which AI agents act on the world.
+
+Everything that a program needs is imported from here. A name is loaded when it is first used,
+so a handler that imports `Receipt` does not wait for the web server's libraries.
+"""
+
+import sys
+from importlib import import_module
+
+from .old_paths import OldPaths
+
+TYPE_CHECKING = False  # Importing `typing` would slow down the hook that runs before tool calls.
+
+if TYPE_CHECKING:
+    from .ledger import (
+        ConfigError,
+        Conflict,
+        CounterfoilError,
+        InputError,
+        LogDamaged,
+        NotFound,
+        StoreError,
+        StoreUnavailable,
+    )
+    from .producers import AsyncClient, Client
+    from .producers.webhooks import BadSignature, verify
+    from .projections import (
+        Action,
+        ActionReceipt,
+        Admission,
+        Budget,
+        Call,
+        Circuit,
+        Event,
+        LoggedConfig,
+        Run,
+        TransferAttempt,
+        Verdict,
+        Webhook,
+    )
+    from .workers import Context, Failed, Pending, Receipt, Retry, Sandbox, Toolbox, Worker
+else:
+    # Type checkers must not see this, or they would accept a misspelt name.
+    def __getattr__(name):
+        if name in __all__:
+            # The folders that are quickest to load come first.
+            for folder in ("workers", "ledger", "producers", "projections", "producers.webhooks"):
+                module = import_module(f"{__name__}.{folder}")
+                if name in module.__all__:
+                    return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__
+
+
+__all__ = [
+    "Action",
+    "ActionReceipt",
+    "Admission",
+    "AsyncClient",
+    "BadSignature",
+    "Budget",
+    "Call",
+    "Circuit",
+    "Client",
+    "ConfigError",
+    "Conflict",
+    "Context",
+    "CounterfoilError",
+    "Event",
+    "Failed",
+    "InputError",
+    "LogDamaged",
+    "LoggedConfig",
+    "NotFound",
+    "Pending",
+    "Receipt",
+    "Retry",
+    "Run",
+    "Sandbox",
+    "StoreError",
+    "StoreUnavailable",
+    "Toolbox",
+    "TransferAttempt",
+    "Verdict",
+    "Webhook",
+    "Worker",
+    "verify",
+]
+
+sys.meta_path.append(OldPaths())

@@ -1,0 +1,1 @@
+"""What the log holds: the events, their bodies, and the evidence that they record."""

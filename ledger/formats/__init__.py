@@ -1,0 +1,1 @@
+"""How values, files, paths, conditions and schemas are read and written."""

@@ -1,0 +1,1 @@
+"""JSON Schema, for the args and outputs of capabilities."""

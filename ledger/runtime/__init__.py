@@ -1,0 +1,1 @@
+"""Helpers for threads, event loops and files. They know nothing of the ledger."""

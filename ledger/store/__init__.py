@@ -1,0 +1,1 @@
+"""The Redis store: its connections, keys, logs and scripts."""

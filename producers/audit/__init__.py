@@ -1,0 +1,1 @@
+"""The commands of an audit that need to know what events mean."""

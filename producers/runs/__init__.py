@@ -1,0 +1,1 @@
+"""What an agent reports or asks about its run."""

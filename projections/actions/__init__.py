@@ -1,0 +1,1 @@
+"""An action's state, and the rules that take it from dispatch to its outcome."""

@@ -1,0 +1,1 @@
+"""Checks what an agent says against what really happened."""

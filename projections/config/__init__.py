@@ -1,0 +1,1 @@
+"""The config as the log records it."""

@@ -1,0 +1,1 @@
+"""Loads, decides, commits and replays. It works the same for every kind of state."""

@@ -1,0 +1,1 @@
+"""The rules that apply to model calls only."""

@@ -1,0 +1,1 @@
+"""A run's state, its limits and its watchdog."""

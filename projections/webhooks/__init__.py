@@ -1,0 +1,1 @@
+"""The states of webhooks, and of the phone calls that they report."""

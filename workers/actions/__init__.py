@@ -1,0 +1,1 @@
+"""Dispatches due actions, sees their attempts through, and looks up unknown outcomes."""

@@ -1,0 +1,1 @@
+"""The ways in which an attempt can be performed."""

@@ -1,0 +1,1 @@
+"""Performs a capability that has an `http` section."""

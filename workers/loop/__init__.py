@@ -1,0 +1,1 @@
+"""A worker's main loop, and the upkeep that runs beside it."""

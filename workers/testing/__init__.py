@@ -1,0 +1,1 @@
+"""`Sandbox`, with which users test their own projects."""

@@ -32,7 +32,7 @@ mutants: .venv/mutants server
 	PYTHONPATH=tests $(BIN)/python -m mutation $(ARGS)
 
 test-live: .venv/dev server
-	sh ops/models/live-test.sh $(ARGS)
+	sh ops/live-test.sh $(ARGS)
 
 # mypy and import-linter read a tree of links that is laid out as the installed package is.
 lint: .venv/dev

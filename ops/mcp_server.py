@@ -24,11 +24,11 @@ from ..ledger.formats.units import SECOND, parse_duration
 from ..workers.toolbox.engine import Engine
 from ..workers.toolbox.plan import Plan
 from ..workers.toolbox.toolbox import Toolbox
-from .invocation import Invocation, on_stop_signal
+from .cli.invocation import Invocation, on_stop_signal
 from .mcp_calls import Calls
 from .mcp_names import settle_names
 from .mcp_tools import INSTRUCTIONS, McpTools, to_serve
-from .terminal import notice
+from .output.terminal import notice
 
 
 async def serve(

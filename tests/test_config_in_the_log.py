@@ -5,7 +5,7 @@ import json
 import pytest
 
 from counterfoil.ledger.config.file import load_config
-from counterfoil.ops.checks.secrets import secret_findings
+from counterfoil.ops.doctor.secrets import secret_findings
 from counterfoil.projections.config import tenants as tenant_listing
 from counterfoil.projections.config import versions as config_logging
 from support.project import reaches

@@ -24,8 +24,8 @@ from counterfoil.ledger import ConfigError
 from counterfoil.ledger.config.file import load_config
 from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.formats import strict_yaml
-from counterfoil.ops.starter import write_project
-from counterfoil.ops.terminal import Output
+from counterfoil.ops.cli.starter import write_project
+from counterfoil.ops.output.terminal import Output
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

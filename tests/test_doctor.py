@@ -3,7 +3,7 @@
 import pytest
 
 from counterfoil.ledger.config.capabilities import Capability
-from counterfoil.ops.checks.replies import reply_findings
+from counterfoil.ops.doctor.replies import reply_findings
 
 
 def test_an_approval_that_looks_for_a_name_which_never_exists_is_pointed_out(project):

@@ -12,7 +12,7 @@ from functools import partial
 import httpx
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .. import tethered
+from ..cli import child_process
 from ..local_server import free_port
 from ..monitoring.traffic import Traffic
 from ..processes import command_line
@@ -97,7 +97,7 @@ def _signed_in(ours: Ours) -> httpx.Client:
     create = ("keys", "create", "--role", "admin", "--name", "bench", "--json")
     made = subprocess.check_output(command_line(*create, "--tenant", ours.client.tenant, *store))
     key = json.loads(made)["key"]
-    ours.spawn(tethered.command_line(0, "serve", "--port", str(port), *store))
+    ours.spawn(child_process.command_line(0, "serve", "--port", str(port), *store))
     web = httpx.Client(
         base_url=f"http://127.0.0.1:{port}",
         headers={"Authorization": f"Bearer {key}"},

@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from .. import loop_hook
+from ..cli import loop_hook
 from ..processes import command_line
 from .measuring import Report, rate
 

@@ -14,7 +14,7 @@ from rq import Queue
 
 from ...ledger.store.keys import Keys
 from ...producers import Client
-from .. import tethered
+from ..cli import child_process
 from ..local_server import LocalServer
 from . import jobs
 from .children import Child, spawn
@@ -69,7 +69,7 @@ class Ours(System):
 
     def start_worker(self) -> Child:
         work = ("work", "--config", str(self.config), "--url", self.server.url)
-        return self.spawn(tethered.command_line(0, *work), **{jobs.RECEIVER: self._receiver})
+        return self.spawn(child_process.command_line(0, *work), **{jobs.RECEIVER: self._receiver})
 
     def with_workers(self) -> "Ours":
         self.workers = [self.start_worker() for _ in range(WORKERS)]

@@ -25,7 +25,7 @@ def main() -> None:
     match sys.argv[1:]:
         # Ahead of Typer, which is slow to import, and whose exit 2 would block the tool call.
         case ["check-loop-hook", *options] if {"-h", "--help"}.isdisjoint(options):
-            from ..loop_hook import run
+            from .loop_hook import run
 
             run(options)
         case _:

@@ -7,7 +7,7 @@ import typer
 from .command import command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 File = Annotated[str, typer.Argument(help="JSON, JSON Lines or YAML; - for standard input.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="The action's id.")]
@@ -30,7 +30,7 @@ async def execute(
     ] = None,
 ) -> bool:
     """Submit a file of actions, work, and wait until each is final or needs a person."""
-    from ..submitting import execute_file
+    from .actions import execute_file
 
     return await execute_file(invocation, file, timeout)
 
@@ -38,7 +38,7 @@ async def execute(
 @command("Act")
 async def submit(invocation: "Invocation", file: File) -> bool:
     """Submit a file of actions, for workers to perform."""
-    from ..submitting import submit_file
+    from .actions import submit_file
 
     return await submit_file(invocation, file)
 
@@ -53,7 +53,7 @@ async def ingest(
     ] = False,
 ) -> bool:
     """Backfill a provider's payloads. They have no signatures, and are marked as such."""
-    from ..ingesting import ingest_file
+    from .webhooks import ingest_file
 
     await ingest_file(invocation, source, file, act=act)
     return True

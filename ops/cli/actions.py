@@ -5,18 +5,18 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from ..ledger.errors import InputError
-from ..ledger.formats import files
-from ..ledger.formats.units import SECOND, parse_duration
-from ..producers.actions import admission
-from ..producers.actions.validation import screen
-from ..producers.requests import Request, parse_request
-from ..producers.runs.packets import Packet, is_packet, read_packet, request_for, result_packet
-from ..projections.ledger import TenantLedger
-from ..projections.queries.actions import await_states, get_actions
-from ..projections.queries.records import Action
+from ...ledger.errors import InputError
+from ...ledger.formats import files
+from ...ledger.formats.units import SECOND, parse_duration
+from ...producers.actions import admission
+from ...producers.actions.validation import screen
+from ...producers.requests import Request, parse_request
+from ...producers.runs.packets import Packet, is_packet, read_packet, request_for, result_packet
+from ...projections.ledger import TenantLedger
+from ...projections.queries.actions import await_states, get_actions
+from ...projections.queries.records import Action
+from ..output.terminal import Output
 from .invocation import Invocation, on_stop_signal
-from .terminal import Output
 
 _STEP = 2_000
 _MAX_ROWS = 200
@@ -88,7 +88,7 @@ def _brought_up_to_date(answer: Action, latest: dict[str, Action]) -> Action:
 
 
 async def _work(out: Output, tenant: TenantLedger, ids: list[str], seconds: float | None) -> None:
-    from ..workers.loop.worker_loop import WorkerLoop
+    from ...workers.loop.worker_loop import WorkerLoop
 
     worker = WorkerLoop(tenant.ledger)
     on_stop_signal(worker.stop)

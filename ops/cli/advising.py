@@ -9,7 +9,7 @@ from ...ledger.errors import InputError
 from .command import command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 
 def _text(help_: str, metavar: str) -> typer.models.OptionInfo:
@@ -33,7 +33,7 @@ async def advise(
 ) -> bool:
     """Ask a model of the pool for advice, which always requires review."""
     from ...producers.models.contract import Overrides
-    from ..models.advising import advise_file, config_with_pool
+    from .models.advice import advise_file, config_with_pool
 
     config = config_with_pool(invocation, pool, roles)
     overrides = Overrides(role, model, shadow, primary_summary)
@@ -49,7 +49,7 @@ async def agents(
     ] = None,
 ) -> bool:
     """Check agent definitions against the safety rules."""
-    from ..models.agent_checks import check_agents
+    from .models.agents import check_agents
 
     return check_agents(invocation.out, paths or [])
 
@@ -68,7 +68,7 @@ async def route(
     ] = None,
 ) -> bool:
     """Ask which model should take a call, and with what effort."""
-    from ..models.routing import route_calls, show_standing
+    from .models.routes import route_calls, show_standing
 
     if run is not None and file is None and prompt is None:
         return await show_standing(invocation, run, fall_back)
@@ -92,7 +92,7 @@ async def probe(
     timeout: Annotated[str, _text("How long to wait.", "DURATION")] = "20s",
 ) -> bool:
     """Send one made-up decision to a Decisions API, and show what came of it. It is billed."""
-    from ..models.probing import probe
+    from .models.probe import probe
 
     settings = {"endpoint": endpoint, "model": model, "timeout": timeout}
     return await probe(

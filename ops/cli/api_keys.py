@@ -1,10 +1,10 @@
 """`keys create`, `keys list` and `keys revoke`."""
 
-from ..ledger.formats import values
-from ..producers.actions.decisions import login_name
-from ..producers.api_keys import create_key, list_keys, revoke_key
+from ...ledger.formats import values
+from ...producers.actions.decisions import login_name
+from ...producers.api_keys import create_key, list_keys, revoke_key
+from ..output.terminal import notice
 from .invocation import Invocation
-from .terminal import notice
 
 
 async def create(invocation: Invocation, role: str, name: str) -> None:

@@ -8,7 +8,7 @@ import typer
 from .command import command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 Keys = Annotated[
     list[str] | None,
@@ -31,9 +31,9 @@ async def verify(
     since: Since = None,
 ) -> bool:
     """Check that no event or body was changed, removed, inserted or moved."""
-    from ..audit import verifying
+    from .audit import verification
 
-    return await verifying.verify(invocation, path, verifying.expectations(key, since))
+    return await verification.verify(invocation, path, verification.expectations(key, since))
 
 
 @command("Audit")
@@ -48,7 +48,7 @@ async def seal(
     ] = False,
 ) -> bool:
     """Seal the log now, and print its signed checkpoint."""
-    from ..audit.sealing import seal_tenants
+    from .audit.seals import seal_tenants
 
     return await seal_tenants(
         invocation, all_tenants=all_tenants, rotate=rotate, take_over=take_over
@@ -61,7 +61,7 @@ async def export(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
 ) -> bool:
     """Write the log, its bodies and its checkpoints as JSON Lines. Traffic can go on meanwhile."""
-    from ..audit.moving import export_log
+    from .audit.exports import export_log
 
     return await export_log(invocation, folder)
 
@@ -77,8 +77,8 @@ async def import_(
     since: Since = None,
 ) -> bool:
     """Restore an export into an empty store. Work that may have run since waits for a person."""
-    from ..audit.moving import import_log
-    from ..audit.verifying import expectations
+    from .audit.exports import import_log
+    from .audit.verification import expectations
 
     return await import_log(invocation, folder, expectations(key, since), resume=resume)
 
@@ -92,9 +92,9 @@ async def prove(
     ] = None,
 ) -> bool:
     """Give one action's events with proofs, which `verify` checks with no store."""
-    from ..audit import sealing
+    from .audit import seals
 
-    return await sealing.prove(invocation, action_id, output)
+    return await seals.prove(invocation, action_id, output)
 
 
 @command("Audit")
@@ -108,7 +108,7 @@ async def erase(
     by: Annotated[str | None, typer.Option(help="Who erases. Else your login name.")] = None,
 ) -> bool:
     """Delete args, outputs, payloads and notes for good. The log still verifies."""
-    from ..audit.forgetting import erase_bodies
+    from .audit.bodies import erase_bodies
 
     return await erase_bodies(invocation, scope, id_, by, dry_run=dry_run)
 
@@ -120,6 +120,6 @@ async def archive(
     all_tenants: AllTenants = False,
 ) -> bool:
     """Move the bodies of finished work out of the store, into compressed files."""
-    from ..audit.forgetting import archive_bodies
+    from .audit.bodies import archive_bodies
 
     return await archive_bodies(invocation, before, all_tenants=all_tenants)

@@ -3,15 +3,15 @@
 import os
 from collections import Counter
 
-from ..ledger.config.file import load_config
-from ..ledger.config.handlers import Builds
-from ..ledger.config.schema import Config
-from ..ledger.errors import StoreError
-from ..ledger.store.store import Store
-from ..projections.ledger import Ledger
-from ..projections.queries.configs import with_logged_tools
+from ...ledger.config.file import load_config
+from ...ledger.config.handlers import Builds
+from ...ledger.config.schema import Config
+from ...ledger.errors import StoreError
+from ...ledger.store.store import Store
+from ...projections.ledger import Ledger
+from ...projections.queries.configs import with_logged_tools
+from ..output.terminal import notice
 from .invocation import Invocation
-from .terminal import notice
 
 
 async def config_with_tools(invocation: Invocation) -> Config:

@@ -28,7 +28,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Or a handler that reads it would hang.
     threading.Thread(target=_follow_parent, args=(tether, seconds), daemon=True).start()
 
-    from .cli import main as run_command
+    from . import main as run_command
 
     run_command()
 

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ..ledger.errors import InputError
-from ..ledger.formats import files
-from ..ledger.formats.files import FileRecord
-from ..projections.claims.statements import Claim, check_claim, parse_claim
-from ..projections.claims.traces import check_trace
-from ..projections.claims.verdicts import Verdict
+from ...ledger.errors import InputError
+from ...ledger.formats import files
+from ...ledger.formats.files import FileRecord
+from ...projections.claims.statements import Claim, check_claim, parse_claim
+from ...projections.claims.traces import check_trace
+from ...projections.claims.verdicts import Verdict
+from ..output.terminal import Output
 from .invocation import Invocation
-from .terminal import Output
 
 _AT_ONCE = 32
 

@@ -11,7 +11,7 @@ import typer
 from ...ledger.errors import Conflict, CounterfoilError, NotFound, describe
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 YES, NO, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 
@@ -67,8 +67,8 @@ def _exit_code(
     import uvloop
 
     from ...ledger.runtime.garbage_collector import rare_collections
-    from ..invocation import Invocation
-    from ..terminal import complain
+    from ..output.terminal import complain
+    from .invocation import Invocation
 
     try:
         with rare_collections():

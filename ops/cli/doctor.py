@@ -2,33 +2,33 @@
 
 from collections.abc import AsyncIterator, Iterator
 
-from ..ledger.config.capabilities import ADMISSION_NAMES, Capability
-from ..ledger.config.handlers import Builds, is_tool
-from ..ledger.config.models import ADVISE, ROUTE
-from ..ledger.config.schema import Config
-from ..ledger.errors import StoreError, StoreUnavailable
-from ..ledger.formats.units import SECOND
-from ..ledger.store.indexes import Range
-from ..ledger.store.server_checks import (
+from ...ledger.config.capabilities import ADMISSION_NAMES, Capability
+from ...ledger.config.handlers import Builds, is_tool
+from ...ledger.config.models import ADVISE, ROUTE
+from ...ledger.config.schema import Config
+from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.formats.units import SECOND
+from ...ledger.store.indexes import Range
+from ...ledger.store.server_checks import (
     Finding,
     inspect_crash_recovery,
     inspect_replicas,
     inspect_server,
 )
-from ..ledger.store.store import Store, require_fit_for_queue
-from ..producers.models.calls import TokenCounts
-from ..projections.actions.indexes import Indexes
-from ..projections.ledger import Ledger, TenantLedger
-from ..projections.queries.actions import count_by_status, list_actions
-from ..projections.queries.configs import with_logged_tools
-from ..projections.queries.pages import MAX_PAGE, Paging, count
-from .audit.checkup import audit_findings
-from .checks.model_prices import price_findings
-from .checks.replies import reply_findings
-from .checks.secrets import leak_findings, secret_findings
-from .checks.sources import source_findings
-from .checks.tenants import removal_findings
-from .inventory import config_with_tools
+from ...ledger.store.store import Store, require_fit_for_queue
+from ...producers.models.calls import TokenCounts
+from ...projections.actions.indexes import Indexes
+from ...projections.ledger import Ledger, TenantLedger
+from ...projections.queries.actions import count_by_status, list_actions
+from ...projections.queries.configs import with_logged_tools
+from ...projections.queries.pages import MAX_PAGE, Paging, count
+from ..doctor.audit import audit_findings
+from ..doctor.model_prices import price_findings
+from ..doctor.replies import reply_findings
+from ..doctor.secrets import leak_findings, secret_findings
+from ..doctor.sources import source_findings
+from ..doctor.tenants import removal_findings
+from .capabilities import config_with_tools
 from .invocation import Invocation
 
 _OVERDUE_US = 30 * SECOND

@@ -7,7 +7,7 @@ import typer
 from .command import command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 
 @command("Govern")
@@ -19,7 +19,7 @@ async def admit(
     ] = None,
 ) -> bool:
     """Judge a context capsule: may this much go to a model, and to which one?"""
-    from ..run_commands import admit_file
+    from .runs import admit_file
 
     return await admit_file(invocation, file, run)
 
@@ -31,7 +31,7 @@ async def limit(
     limits: Annotated[list[str], typer.Argument(metavar="NAME=N...", help="Such as turns=40.")],
 ) -> bool:
     """Give a run limits of its own, higher or lower than the config's."""
-    from ..run_commands import set_limits
+    from .runs import set_limits
 
     await set_limits(invocation, run, limits)
     return True
@@ -42,7 +42,7 @@ async def invalidate(
     invocation: "Invocation", capability: Annotated[str, typer.Argument(help="Its id.")]
 ) -> bool:
     """Forget every cached result of a capability."""
-    from ..run_commands import clear_cache
+    from .runs import clear_cache
 
     await clear_cache(invocation, capability)
     return True
@@ -55,7 +55,7 @@ async def replay(
     every: Annotated[bool, typer.Option("--all", help="List the unchanged ones too.")] = False,
 ) -> bool:
     """List the admissions that another config would have decided otherwise. Nothing is written."""
-    from ..replaying import replay_with
+    from .audit.replay import replay_with
 
     await replay_with(invocation, other, every=every)
     return True
@@ -70,6 +70,6 @@ async def evaluate_rules(
     ],
 ) -> bool:
     """Apply a rule pack to a context. It passes only if a rule that does not block matches."""
-    from ..rule_gate import evaluate_file
+    from .rules import evaluate_file
 
     return evaluate_file(invocation.out, pack, context)

@@ -9,7 +9,7 @@ from ...ledger.errors import InputError
 from .command import command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 
 @command("Act")

@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from ..ledger.config.file import load_config
-from ..ledger.config.schema import Config
-from ..producers.actions.notifications import NotifyingLedger
-from ..producers.client.async_client import default_tenant
-from ..projections.ledger import Ledger, TenantLedger
-from .terminal import Output
+from ...ledger.config.file import load_config
+from ...ledger.config.schema import Config
+from ...producers.actions.notifications import NotifyingLedger
+from ...producers.client.async_client import default_tenant
+from ...projections.ledger import Ledger, TenantLedger
+from ..output.terminal import Output
 
 
 class Invocation:

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from ..producers.actions.fingerprints import fingerprint
+from ...producers.actions.fingerprints import fingerprint
 
 NAME = "check-loop-hook"
 LIMIT = 2
@@ -47,7 +47,7 @@ def _options(arguments: Sequence[str]) -> tuple[int, float]:
         raise ValueError("--limit must be a whole number, 1 or more.")
     if "--window" not in given:
         return int(limit), WINDOW_SECONDS
-    from ..ledger.formats.units import SECOND, parse_duration
+    from ...ledger.formats.units import SECOND, parse_duration
 
     return int(limit), parse_duration(given["--window"]) / SECOND
 

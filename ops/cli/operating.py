@@ -9,7 +9,7 @@ from .command import command
 from .serving import DEFAULT_HOST, Host, Log
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 
 @command("Start")
@@ -31,7 +31,7 @@ async def init(
     folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
 ) -> bool:
     """Write a starter project: a config, a handler and a file of actions."""
-    from ..starter import write_project
+    from .starter import write_project
 
     write_project(invocation.out, folder)
     return True
@@ -50,7 +50,7 @@ async def work(
     log: Log = None,
 ) -> bool:
     """Run one worker, for every tenant. SIGTERM or Ctrl-C drains it."""
-    from ..working import work_until_stopped
+    from .workers import work_until_stopped
 
     await work_until_stopped(invocation, concurrency, host, port, log)
     return True
@@ -59,7 +59,7 @@ async def work(
 @command("Operate")
 async def doctor(invocation: "Invocation") -> bool:
     """Check the config, its handlers, the store's settings and stranded work."""
-    from ..doctor import examine
+    from .doctor import examine
 
     return await examine(invocation)
 
@@ -71,6 +71,6 @@ async def rebuild(
     all_tenants: Annotated[bool, typer.Option("--all-tenants", help="For every tenant.")] = False,
 ) -> bool:
     """Rebuild the projections from the log. Traffic can go on meanwhile."""
-    from ..rebuilding import rebuild_tenants
+    from .projections import rebuild_tenants
 
     return await rebuild_tenants(invocation, check=check, all_tenants=all_tenants)

@@ -1,10 +1,10 @@
 """`rebuild` and `rebuild --check`."""
 
-from ..ledger.errors import LogDamaged
-from ..projections.engine.rebuild import rebuild
-from ..projections.ledger import TenantLedger
+from ...ledger.errors import LogDamaged
+from ...projections.engine.rebuild import rebuild
+from ...projections.ledger import TenantLedger
+from ..output.terminal import Output, complain
 from .invocation import Invocation
-from .terminal import Output, complain
 
 _SHOWN_DIFFERENCES = 20
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from ..ledger.errors import InputError, NotFound
-from ..projections.ledger import TenantLedger
-from ..projections.queries import events as event_queries
-from ..projections.queries.pages import MAX_PAGE, Paging, load_states
-from ..projections.queries.past import as_of
-from ..projections.queries.records import Event, Record
-from ..projections.queries.registry import KINDS, kind_named
+from ...ledger.errors import InputError, NotFound
+from ...projections.ledger import TenantLedger
+from ...projections.queries import events as event_queries
+from ...projections.queries.pages import MAX_PAGE, Paging, load_states
+from ...projections.queries.past import as_of
+from ...projections.queries.records import Event, Record
+from ...projections.queries.registry import KINDS, kind_named
+from ..output.terminal import Output
 from .invocation import Invocation, until_stopped
-from .terminal import Output
 
 _TABLE_ROWS = 50
 

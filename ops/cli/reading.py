@@ -7,7 +7,7 @@ import typer
 from .command import command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 
 @command("Read")
@@ -41,7 +41,7 @@ async def get(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep showing changes.")] = False,
 ) -> bool:
     """Show records."""
-    from ..getting import Query, show
+    from .queries import Query, show
 
     filters = {
         "status": status,
@@ -64,6 +64,6 @@ async def get(
 @command("Read")
 async def capabilities(invocation: "Invocation") -> bool:
     """List the declared capabilities, and whether each is built."""
-    from ..inventory import list_capabilities
+    from .capabilities import list_capabilities
 
     return await list_capabilities(invocation)

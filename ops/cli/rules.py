@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..ledger.config.rule_packs import load_pack
-from ..ledger.errors import InputError
-from ..ledger.formats import files
-from ..producers.actions.rules import UNKNOWN, Evaluation, evaluate
-from .terminal import Output, notice
+from ...ledger.config.rule_packs import load_pack
+from ...ledger.errors import InputError
+from ...ledger.formats import files
+from ...producers.actions.rules import UNKNOWN, Evaluation, evaluate
+from ..output.terminal import Output, notice
 
 
 def evaluate_file(out: Output, pack_file: str, context_file: str) -> bool:

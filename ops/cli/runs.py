@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..ledger.errors import InputError
-from ..ledger.formats import files
-from ..producers.actions import cache
-from ..producers.actions.decisions import login_name
-from ..producers.runs import capsule_admission, reports
+from ...ledger.errors import InputError
+from ...ledger.formats import files
+from ...producers.actions import cache
+from ...producers.actions.decisions import login_name
+from ...producers.runs import capsule_admission, reports
 from .invocation import Invocation
 
 

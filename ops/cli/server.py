@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
-from ..ledger.config.schema import Config
-from ..ledger.store.store import Store
-from ..producers.actions.decisions import login_name
-from ..producers.api_keys import create_key, list_keys
-from ..projections.ledger import Ledger, TenantLedger
-from .connection_limits import allow_more_open_files
-from .http_server import ApiServer, listen
-from .inventory import config_with_tools
+from ...ledger.config.schema import Config
+from ...ledger.store.store import Store
+from ...producers.actions.decisions import login_name
+from ...producers.api_keys import create_key, list_keys
+from ...projections.ledger import Ledger, TenantLedger
+from ..connection_limits import allow_more_open_files
+from ..http_server import ApiServer, listen
+from ..output import logs
+from ..output.terminal import notice
+from .capabilities import config_with_tools
 from .invocation import Invocation, on_stop_signal
-from .monitoring import logs
-from .supervising import SupervisedWorker
-from .terminal import notice
+from .supervisor import SupervisedWorker
 
 # Something that runs until it is told to stop, and how to tell it.
 Part = tuple[Callable[[], Awaitable[None]], Callable[[], None]]
@@ -78,7 +78,7 @@ def _workers(
     invocation: Invocation, ledger: Ledger, count: int, log_format: str
 ) -> Sequence[_Worker]:
     if ledger.store.connection.in_memory:  # No other process can reach it.
-        from ..workers.loop.worker_loop import WorkerLoop
+        from ...workers.loop.worker_loop import WorkerLoop
 
         return [WorkerLoop(ledger) for _ in range(count)]
     return [SupervisedWorker(invocation, number + 1, log_format) for number in range(count)]

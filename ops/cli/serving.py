@@ -7,7 +7,7 @@ import typer
 from .command import app, command
 
 if TYPE_CHECKING:
-    from ..invocation import Invocation
+    from .invocation import Invocation
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8450
 
@@ -31,7 +31,7 @@ async def up(
     log: Log = None,
 ) -> bool:
     """Run the store, the API, the console and workers together, until Ctrl-C."""
-    from ..serving import run_everything
+    from .server import run_everything
 
     await run_everything(invocation, host, port, workers, log)
     return True
@@ -42,7 +42,7 @@ async def serve(
     invocation: "Invocation", host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT, log: Log = None
 ) -> bool:
     """Run the HTTP API and the console, with no worker, for every tenant."""
-    from ..serving import run_api
+    from .server import run_api
 
     await run_api(invocation, host, port, log)
     return True
@@ -57,9 +57,9 @@ async def create_key(
     name: Annotated[str, typer.Option(help="Who holds it, for the record.")],
 ) -> bool:
     """Make a key for this tenant, and print it once."""
-    from .. import keyring
+    from . import api_keys
 
-    await keyring.create(invocation, role, name)
+    await api_keys.create(invocation, role, name)
     return True
 
 
@@ -69,9 +69,9 @@ async def list_keys(
     all_tenants: Annotated[bool, typer.Option("--all-tenants", help="Of every tenant.")] = False,
 ) -> bool:
     """List the keys, without their secrets."""
-    from .. import keyring
+    from . import api_keys
 
-    await keyring.show(invocation, all_tenants)
+    await api_keys.show(invocation, all_tenants)
     return True
 
 
@@ -81,9 +81,9 @@ async def revoke_key(
     key: Annotated[str, typer.Argument(help="Its id, its name, or the key itself.")],
 ) -> bool:
     """Stop a key from working, at once and for good."""
-    from .. import keyring
+    from . import api_keys
 
-    await keyring.revoke(invocation, key)
+    await api_keys.revoke(invocation, key)
     return True
 
 
@@ -96,6 +96,6 @@ async def check_claims(
     ] = False,
 ) -> bool:
     """Check what an agent said against the ledger. Exit 1 unless every claim is supported."""
-    from ..claim_checks import check_file
+    from .claims import check_file
 
     return await check_file(invocation, file, traces=traces)

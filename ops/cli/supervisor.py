@@ -7,10 +7,10 @@ import time
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 
-from ..ledger.formats.units import SECOND
-from . import tethered
+from ...ledger.formats.units import SECOND
+from ..output.terminal import notice
+from . import child_process
 from .invocation import Invocation
-from .terminal import notice
 
 _FIRST_PAUSE_SECONDS = 0.25
 _MAX_PAUSE_SECONDS = 10
@@ -24,7 +24,7 @@ class SupervisedWorker:
         self.name = ""  # The worker's own, from when it is ready until it ends.
         config = invocation.config()
         self._patience = config.workers.drain_us / SECOND + _SLACK_SECONDS
-        self._command = tethered.command_line(
+        self._command = child_process.command_line(
             self._patience, "work", "--json", "--log", log_format, "--config", str(config.path)
         )
         # Not an argument, where `ps` would show its password.

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from ..ledger.config.sources import Source
-from ..ledger.errors import InputError
-from ..ledger.formats import files
-from ..producers.webhooks import intake
-from ..projections.queries.records import Webhook
+from ...ledger.config.sources import Source
+from ...ledger.errors import InputError
+from ...ledger.formats import files
+from ...producers.webhooks import intake
+from ...projections.queries.records import Webhook
+from ..output.terminal import Output, notice
 from .invocation import Invocation
-from .terminal import Output, notice
 
 _STEP = 1_000
 

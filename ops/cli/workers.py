@@ -4,10 +4,10 @@ import asyncio
 import os
 from contextlib import AsyncExitStack
 
-from ..workers.loop.worker_loop import WorkerLoop
+from ...workers.loop.worker_loop import WorkerLoop
+from ..output import logs
+from ..output.terminal import notice
 from .invocation import Invocation, on_stop_signal
-from .monitoring import logs
-from .terminal import notice
 
 
 async def work_until_stopped(
@@ -16,8 +16,8 @@ async def work_until_stopped(
     config, log_format = invocation.config(required=True), logs.chosen_format(log)
     async with AsyncExitStack() as exits:
         if port is not None:  # A worker with no port need not load the web framework.
-            from .http_server import listen, url_of
-            from .monitoring.worker_port import worker_port
+            from ..http_server import listen, url_of
+            from ..monitoring.worker_port import worker_port
 
             listener = exits.enter_context(listen(host, port))
         logs.begin(log_format, config.environment.redact_secrets)

@@ -16,7 +16,7 @@ from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import get_action
 from ...projections.queries.events import history, parse_seq
 from ...projections.queries.records import Action, Event
-from ..monitoring.logs import ACTIVITY
+from ..output.logs import ACTIVITY
 from . import actions
 from .forms import read_form
 from .rendering import link, redirect

@@ -11,8 +11,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse, Response
 
 from ...ledger.formats.units import SECOND, from_millionths, parse_time, to_datetime
-from ..plain_text import harmless, harmless_json, one_line
-from ..tables import STYLES
+from ..output.plain_text import harmless, harmless_json, one_line
+from ..output.tables import STYLES
 
 HEADERS: Final = {
     "Content-Security-Policy": (

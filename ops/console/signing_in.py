@@ -10,7 +10,7 @@ from ...ledger.errors import CounterfoilError
 from ...producers.api.problems import problem_for
 from ...producers.api_keys import BadKey, authenticate
 from ...projections.ledger import Ledger
-from ..monitoring.logs import ACTIVITY
+from ..output.logs import ACTIVITY
 from . import sessions
 from .forms import read_form
 from .rendering import link, redirect, render

@@ -1,6 +1,6 @@
 """`demo`: a tour in which every statement is checked against real processes."""
 
-from ..terminal import Output
+from ..output.terminal import Output
 from . import outcomes, receipts, webhooks
 from .stage import Stage
 

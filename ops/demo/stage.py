@@ -19,8 +19,8 @@ from ...producers.api_keys import create_key
 from ...projections.ledger import TenantLedger
 from ...workers.loop.worker_loop import WorkerLoop
 from ..http_server import ApiServer, listen
+from ..output.terminal import Output, notice
 from ..processes import command_line
-from ..terminal import Output, notice
 from .provider import ADDRESS_VARIABLE, Provider
 
 PATIENCE_SECONDS = 30

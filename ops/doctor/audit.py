@@ -11,7 +11,7 @@ from ...ledger.store.log import Log
 from ...ledger.store.server_checks import Finding
 from ...ledger.store.store import Store
 from ...projections.ledger import TenantLedger
-from .verifying import UNFINISHED_ERASURE
+from ..cli.audit.verification import UNFINISHED_ERASURE
 
 _OVERDUE_US = 30 * SECOND
 

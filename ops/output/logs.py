@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 from ...ledger.errors import CounterfoilError, InputError
-from ..plain_text import one_line
+from .plain_text import one_line
 
 VARIABLE: Final = "COUNTERFOIL_LOG"
 # Attempts, requests and decisions. An entry's `extra` is {"fields": {...}}.

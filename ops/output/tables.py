@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from ..ledger.formats import values
-from ..projections.queries.records import (
+from ...ledger.formats import values
+from ...projections.queries.records import (
     Action,
     Budget,
     Call,

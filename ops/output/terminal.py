@@ -12,10 +12,9 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from ..ledger.formats import values
-from ..projections.queries.records import Record
-from . import tables
-from .monitoring import logs
+from ...ledger.formats import values
+from ...projections.queries.records import Record
+from . import logs, tables
 from .plain_text import harmless, harmless_json, one_line
 
 _PIPE_WIDTH = 10_000  # A pipe has no edge, so nothing is wrapped or cut.

@@ -19,10 +19,10 @@ _FORKS.set_forkserver_preload(
     [
         __name__,
         "chaos.handlers",
-        "counterfoil.ops.audit.moving",
+        "counterfoil.ops.cli.audit.exports",
         "counterfoil.ops.cli.command",
-        "counterfoil.ops.serving",
-        "counterfoil.ops.working",
+        "counterfoil.ops.cli.server",
+        "counterfoil.ops.cli.workers",
     ]
 )
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from counterfoil.ops import loop_hook
+from counterfoil.ops.cli import loop_hook
 
 CALL = {
     "hook_event_name": "PreToolUse",

@@ -6,7 +6,7 @@ import pytest
 
 from counterfoil.ledger.config.file import config_from, load_config
 from counterfoil.ledger.errors import ConfigError
-from counterfoil.ops.models.leasing import leased
+from counterfoil.ops.cli.models.lease import leased
 from counterfoil.producers.models.agents import find_agent
 from counterfoil.producers.models.contract import Overrides
 from counterfoil.projections.ledger import Ledger

@@ -6,7 +6,7 @@ import pytest
 from openrouter import components
 
 from counterfoil.ledger.errors import InputError
-from counterfoil.ops.models.probing import probe
+from counterfoil.ops.cli.models.probe import probe
 from support.model_server import choice, decision
 from support.receiver import Reply
 

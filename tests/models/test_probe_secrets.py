@@ -1,7 +1,7 @@
 import asyncio
 from unittest.mock import Mock
 
-from counterfoil.ops.models.probing import probe
+from counterfoil.ops.cli.models.probe import probe
 
 TOKEN = "q7Zk2LwX9vRt4NbY8mCd3FhJ"
 

@@ -1,11 +1,11 @@
 """`erase` and `archive`."""
 
-from ...ledger.errors import InputError
-from ...ledger.formats import values
-from ...ledger.formats.units import parse_since
-from ...producers.actions.decisions import login_name
-from ...producers.audit.archive import archive
-from ...producers.audit.erasure import Scope, erase
+from ....ledger.errors import InputError
+from ....ledger.formats import values
+from ....ledger.formats.units import parse_since
+from ....producers.actions.decisions import login_name
+from ....producers.audit.archive import archive
+from ....producers.audit.erasure import Scope, erase
 from ..invocation import Invocation
 
 

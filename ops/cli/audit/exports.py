@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...ledger.audit.export_reader import read_manifest
-from ...ledger.audit.export_writer import export
-from ...ledger.audit.findings import Expected, Findings
-from ...ledger.errors import InputError
-from ...producers.actions.decisions import login_name
-from ...producers.audit.restore import restore
+from ....ledger.audit.export_reader import read_manifest
+from ....ledger.audit.export_writer import export
+from ....ledger.audit.findings import Expected, Findings
+from ....ledger.errors import InputError
+from ....producers.actions.decisions import login_name
+from ....producers.audit.restore import restore
+from ...output.terminal import Output
 from ..invocation import Invocation
-from ..terminal import Output
-from .verifying import report
+from .verification import report
 
 _SHOWN_IDS = 10
 

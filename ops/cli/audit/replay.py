@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from ..ledger.config.file import load_config
-from ..ledger.formats import files
-from ..producers.audit.what_if import Redecision, redecide
-from .invocation import Invocation
+from ....ledger.config.file import load_config
+from ....ledger.formats import files
+from ....producers.audit.what_if import Redecision, redecide
+from ..invocation import Invocation
 
 _MAX_ROWS = 200
 

@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from ...ledger.audit import proofs
-from ...ledger.audit.keyring import add_key
-from ...ledger.audit.notes import Seal
-from ...ledger.audit.seals import seal, sealed_up_to
-from ...ledger.errors import ConfigError, InputError, NotFound, StoreError, StoreUnavailable
-from ...projections.queries.events import history
+from ....ledger.audit import proofs
+from ....ledger.audit.keyring import add_key
+from ....ledger.audit.notes import Seal
+from ....ledger.audit.seals import seal, sealed_up_to
+from ....ledger.errors import ConfigError, InputError, NotFound, StoreError, StoreUnavailable
+from ....projections.queries.events import history
+from ...output.terminal import complain, notice
 from ..invocation import Invocation
-from ..terminal import complain, notice
 
 
 async def seal_tenants(

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...ledger.audit import body_files
-from ...ledger.audit.export_reader import read_checkpoint, verify_export
-from ...ledger.audit.findings import Expected, Findings
-from ...ledger.audit.keyring import public_keys, read_keyring
-from ...ledger.audit.live import verify_log
-from ...ledger.audit.proofs import verify_proof
-from ...ledger.audit.seals import SealStatus
-from ...ledger.errors import InputError
+from ....ledger.audit import body_files
+from ....ledger.audit.export_reader import read_checkpoint, verify_export
+from ....ledger.audit.findings import Expected, Findings
+from ....ledger.audit.keyring import public_keys, read_keyring
+from ....ledger.audit.live import verify_log
+from ....ledger.audit.proofs import verify_proof
+from ....ledger.audit.seals import SealStatus
+from ....ledger.errors import InputError
+from ...output.terminal import Output
 from ..invocation import Invocation
-from ..terminal import Output
 
 UNFINISHED_ERASURE = (
     "An erasure has not finished, so files may still hold its bodies. Run that `erase` again."

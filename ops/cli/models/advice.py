@@ -3,19 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-from ...ledger.config.file import config_from
-from ...ledger.config.pool_files import POOL_FILE, ROLES_FILE
-from ...ledger.config.schema import Config
-from ...ledger.errors import InputError
-from ...ledger.formats import files, paths, values
-from ...producers.actions.notifications import NotifyingLedger
-from ...producers.models.agents import find_agent
-from ...producers.models.contract import Overrides
-from ...producers.models.envelope import LISTS
-from ...workers.models.advice import advise
+from ....ledger.config.file import config_from
+from ....ledger.config.pool_files import POOL_FILE, ROLES_FILE
+from ....ledger.config.schema import Config
+from ....ledger.errors import InputError
+from ....ledger.formats import files, paths, values
+from ....producers.actions.notifications import NotifyingLedger
+from ....producers.models.agents import find_agent
+from ....producers.models.contract import Overrides
+from ....producers.models.envelope import LISTS
+from ....workers.models.advice import advise
+from ...output.terminal import Output, notice
 from ..invocation import Invocation
-from ..terminal import Output, notice
-from .leasing import leased
+from .lease import leased
 
 _YES = ("completed", "partial")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...ledger.errors import InputError
-from ...producers.models.agents import AGENTS_FOLDER, load_agent
-from ..terminal import Output
+from ....ledger.errors import InputError
+from ....producers.models.agents import AGENTS_FOLDER, load_agent
+from ...output.terminal import Output
 
 
 def check_agents(out: Output, places: Sequence[str]) -> bool:

@@ -5,9 +5,9 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from ...ledger.errors import StoreError
-from ...ledger.formats.units import SECOND
-from ...projections.ledger import Ledger
+from ....ledger.errors import StoreError
+from ....ledger.formats.units import SECOND
+from ....projections.ledger import Ledger
 
 
 @asynccontextmanager

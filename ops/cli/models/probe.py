@@ -9,25 +9,25 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from ...ledger.config.models import ROUTE, Model, Routing, bearer_key
-from ...ledger.config.sections import explain
-from ...ledger.errors import ConfigError, InputError
-from ...ledger.events.evidence import Evidence
-from ...ledger.formats.redaction import without_secrets
-from ...ledger.formats.units import SECOND, local_clock
-from ...producers.models.calls import ModelCall
-from ...producers.requests import Request
-from ...workers.executors.base import Executor
-from ...workers.executors.handlers import Task
-from ...workers.executors.http.client import Reply
-from ...workers.models import decisions
-from ...workers.models.inline_actions import perform
-from ...workers.models.routes import routing_capability
-from ...workers.models.usage import UNCOUNTED, Usage, cost_of
-from ...workers.models.wire import Deadline, Fault, Wire, without_key
+from ....ledger.config.models import ROUTE, Model, Routing, bearer_key
+from ....ledger.config.sections import explain
+from ....ledger.errors import ConfigError, InputError
+from ....ledger.events.evidence import Evidence
+from ....ledger.formats.redaction import without_secrets
+from ....ledger.formats.units import SECOND, local_clock
+from ....producers.models.calls import ModelCall
+from ....producers.requests import Request
+from ....workers.executors.base import Executor
+from ....workers.executors.handlers import Task
+from ....workers.executors.http.client import Reply
+from ....workers.models import decisions
+from ....workers.models.inline_actions import perform
+from ....workers.models.routes import routing_capability
+from ....workers.models.usage import UNCOUNTED, Usage, cost_of
+from ....workers.models.wire import Deadline, Fault, Wire, without_key
+from ...output.terminal import Output, notice
 from ..invocation import Invocation
-from ..terminal import Output, notice
-from .leasing import leased
+from .lease import leased
 
 _PROMPT = (
     "Explain why this Python prints [1, 1]: def f(x=[]): x.append(1); return x; f(); print(f())"

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from ...ledger.config.capabilities import Capability
-from ...ledger.config.models import ADVISE
-from ...ledger.config.schema import Config
-from ...ledger.errors import InputError
-from ...ledger.formats import files, values
-from ...producers.actions.decisions import login_name
-from ...producers.refusals import Refused
-from ...producers.requests import Request, parse_request
-from ...projections.models.fallback import ELIGIBLE, FallBack
-from ...workers.models.inline_actions import built_in
-from ...workers.models.previews import preview
-from ...workers.models.wire import Wire
+from ....ledger.config.capabilities import Capability
+from ....ledger.config.models import ADVISE
+from ....ledger.config.schema import Config
+from ....ledger.errors import InputError
+from ....ledger.formats import files, values
+from ....producers.actions.decisions import login_name
+from ....producers.refusals import Refused
+from ....producers.requests import Request, parse_request
+from ....projections.models.fallback import ELIGIBLE, FallBack
+from ....workers.models.inline_actions import built_in
+from ....workers.models.previews import preview
+from ....workers.models.wire import Wire
+from ...output.terminal import Output
 from ..invocation import Invocation
-from ..terminal import Output
-from .leasing import leased
+from .lease import leased
 
 
 async def route_calls(

@@ -4,8 +4,8 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
-from ...ledger.errors import InputError
-from ..terminal import Output
+from ....ledger.errors import InputError
+from ...output.terminal import Output
 
 _FILES = {
     "counterfoil.yaml": "counterfoil.yaml",

@@ -22,8 +22,8 @@ from rq.serializers import JSONSerializer
 from rq.worker_registration import WORKERS_BY_QUEUE_KEY
 
 from .errors import StoreError
+from .formats.names import TENANT_PATTERN
 from .store.connection import Connection, script
-from .store.keys import TENANT_PATTERN
 
 _FUNCTION = "counterfoil.drain"  # A label for people. No worker imports or calls it.
 _LEAVE_TO_SWEEPER_US = 5_000_000

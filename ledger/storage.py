@@ -8,17 +8,17 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from ..config.schema import Config
-from ..errors import InputError, StoreError, StoreUnavailable
-from ..queue import TokenQueue
-from . import keys
-from .archive import Archive
-from .connection import Connection
-from .embedded.server import EmbeddedServer
-from .errors import queue_on_cluster
-from .log import Log
-from .node import Node
-from .server_checks import inspect_server
+from .config.schema import Config
+from .errors import InputError, StoreError, StoreUnavailable
+from .queue import TokenQueue
+from .store import keys
+from .store.archive import Archive
+from .store.connection import Connection
+from .store.embedded.server import EmbeddedServer
+from .store.errors import queue_on_cluster
+from .store.log import Log
+from .store.node import Node
+from .store.server_checks import inspect_server
 
 logger = logging.getLogger("counterfoil")
 
@@ -88,7 +88,7 @@ class Store:
 
     async def _seal_what_was_written(self) -> None:
         while self.seal_key and self._written:
-            from ..audit.seals import NoKeyHere, seal
+            from .audit.seals import NoKeyHere, seal
 
             try:
                 await seal(self.log(self._written.pop()), self.seal_key)

@@ -8,7 +8,7 @@ from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from ..ledger.config.capabilities import Capability
 from ..ledger.errors import ConfigError, CounterfoilError, InputError, suggest
 from ..ledger.formats import values
-from ..ledger.formats.patterns import matches_any
+from ..ledger.formats.names import matches_any
 from ..ledger.formats.schemas.schema import Schema
 from ..producers.actions.validation import Screened, screen
 from ..producers.requests import parse_request

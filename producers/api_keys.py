@@ -14,8 +14,8 @@ from typing import Any, Final, NamedTuple
 
 from ..ledger.errors import Conflict, CounterfoilError, InputError, NotFound, suggest
 from ..ledger.events.envelope import Draft, Type
+from ..ledger.formats.names import TENANT_PATTERN
 from ..ledger.formats.units import to_datetime
-from ..ledger.store.keys import TENANT_PATTERN
 from ..ledger.store.log import ProjectionsBehind, parse_state
 from ..projections import api_keys, kinds
 from ..projections.api_keys import ROLES, KeyState, Role

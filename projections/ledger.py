@@ -10,9 +10,9 @@ from ..ledger.config.models import ADVISE, ROUTE
 from ..ledger.config.schema import Config
 from ..ledger.errors import StoreUnavailable
 from ..ledger.queue import Token
+from ..ledger.storage import Store
 from ..ledger.store.indexes import Range
 from ..ledger.store.log import ProjectionsBehind, Snapshot
-from ..ledger.store.store import Store
 from .actions.state import ActionState
 from .actions.transitions import slots
 from .config.versions import ConfigLogger

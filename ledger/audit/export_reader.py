@@ -11,7 +11,7 @@ import orjson
 from ..errors import InputError
 from ..events.bodies import Body
 from ..formats import files
-from ..store.keys import checked_tenant
+from ..formats.names import checked_tenant
 from .checker import Checker, LogPage
 from .findings import Expected, Findings, span
 from .lines import Row, as_written, exported_row, parse_body_line

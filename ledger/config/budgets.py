@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, PlainValidator
 
-from ..formats.patterns import matches_any
+from ..formats.names import matches_any
 from .fields import Amount, Name, Section, Tenant, Texts
 
 

@@ -18,9 +18,9 @@ from pydantic import (
 from ..errors import suggest
 from ..formats import files, paths, units
 from ..formats.conditions import Condition
+from ..formats.names import TENANT_ADVICE, TENANT_PATTERN
 from ..formats.redaction import without_random_text
 from ..formats.schemas.schema import Schema
-from ..store.keys import TENANT_PATTERN
 
 
 class Misplaced(ValueError):
@@ -131,7 +131,7 @@ DottedPath = Annotated[str, matching(paths.PATH, "a dotted path such as data.id"
 BracedPath = Annotated[DottedPath, BeforeValidator(_no_braces)]  # Also as "{path}".
 Texts = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 Secrets = Annotated[Texts, Field(repr=False)]
-Tenant = Annotated[str, matching(TENANT_PATTERN, "a tenant. Use 1 to 64 of a-z, 0-9, _ and -")]
+Tenant = Annotated[str, matching(TENANT_PATTERN, f"a tenant. {TENANT_ADVICE}")]
 
 
 class CircuitPolicy(Section):

@@ -5,9 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ..formats.patterns import matches_any
+from ..formats.names import TENANT_ADVICE, TENANT_PATTERN, matches_any
 from ..formats.units import SECOND
-from ..store.keys import TENANT_PATTERN
 from .fields import (
     BracedPath,
     Name,
@@ -67,7 +66,7 @@ class Source(Section):
         ),
     ]
     tenant: Annotated[
-        str, matching(rf"\*|{TENANT_PATTERN}", 'a tenant. Use 1 to 64 of a-z, 0-9, _ and -, or "*"')
+        str, matching(rf"\*|{TENANT_PATTERN}", f'a tenant. {TENANT_ADVICE}, or "*"')
     ] = "default"
     provider: Literal["retell", "twilio", "vapi", "elevenlabs", "stripe", "github", "standard"]
     secrets: Secrets = ()

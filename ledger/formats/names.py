@@ -1,7 +1,21 @@
-"""Patterns over names, such as `refund.*` for capabilities or `call_*` for events."""
+"""The rule for a tenant's name, and patterns over names, such as `refund.*` for capabilities."""
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Final
+
+from ..errors import InputError
+
+# The name becomes part of Redis keys, queue names and file paths, so it holds no separator.
+TENANT_PATTERN: Final = r"[a-z0-9_-]{1,64}"
+TENANT_ADVICE: Final = "Use 1 to 64 of a-z, 0-9, _ and -"
+
+
+def checked_tenant(tenant: object) -> str:
+    if not isinstance(tenant, str) or not re.fullmatch(TENANT_PATTERN, tenant):
+        raise InputError(f"{str(tenant)[:80]!r} is not a tenant. {TENANT_ADVICE}.")
+    return tenant
 
 
 def matches_any(name: str, patterns: Iterable[str]) -> bool:

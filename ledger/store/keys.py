@@ -3,17 +3,10 @@
 import re
 from typing import Final, NamedTuple, Self
 
-from ..errors import InputError
+from ..formats.names import TENANT_PATTERN, checked_tenant
 
 TENANTS: Final = "cf:tenants"
 LOG_PATTERN: Final = "cf:{*}:log"
-TENANT_PATTERN: Final = r"[a-z0-9_-]{1,64}"
-
-
-def checked_tenant(tenant: object) -> str:
-    if not isinstance(tenant, str) or not re.fullmatch(TENANT_PATTERN, tenant):
-        raise InputError(f"{str(tenant)[:80]!r} is not a tenant. Use 1 to 64 of a-z, 0-9, _ and -.")
-    return tenant
 
 
 def tenant_of(log_key: str) -> str | None:

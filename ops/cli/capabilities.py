@@ -7,7 +7,7 @@ from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
-from ...ledger.store.store import Store
+from ...ledger.storage import Store
 from ...projections.ledger import Ledger
 from ...projections.queries.configs import with_logged_tools
 from ..output.terminal import notice

@@ -8,6 +8,7 @@ from ...ledger.config.models import ADVISE, ROUTE
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND
+from ...ledger.storage import Store, require_fit_for_queue
 from ...ledger.store.indexes import Range
 from ...ledger.store.server_checks import (
     Finding,
@@ -15,7 +16,6 @@ from ...ledger.store.server_checks import (
     inspect_replicas,
     inspect_server,
 )
-from ...ledger.store.store import Store, require_fit_for_queue
 from ...producers.models.calls import TokenCounts
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import Ledger, TenantLedger

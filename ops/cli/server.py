@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from ...ledger.config.schema import Config
-from ...ledger.store.store import Store
+from ...ledger.storage import Store
 from ...producers.actions.decisions import login_name
 from ...producers.api_keys import create_key, list_keys
 from ...projections.ledger import Ledger, TenantLedger

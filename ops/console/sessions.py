@@ -11,7 +11,7 @@ from typing import Final
 
 from cryptography.fernet import Fernet, InvalidToken
 
-from ...ledger.store.store import Store
+from ...ledger.storage import Store
 
 LIFETIME_SECONDS: Final = 12 * 3_600
 

@@ -7,9 +7,9 @@ from ...ledger.audit.keyring import Keyring, read_keyring
 from ...ledger.audit.seals import SealStatus, require_key, require_sound
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND
+from ...ledger.storage import Store
 from ...ledger.store.log import Log
 from ...ledger.store.server_checks import Finding
-from ...ledger.store.store import Store
 from ...projections.ledger import TenantLedger
 from ..cli.audit.verification import UNFINISHED_ERASURE
 

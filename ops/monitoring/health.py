@@ -8,7 +8,7 @@ from typing import Final, Literal
 from starlette.responses import Response
 
 from ...ledger.errors import StoreError, StoreUnavailable
-from ...ledger.store.store import Store
+from ...ledger.storage import Store
 from ...producers.api.messages import answer
 from ...producers.api.problems import MEDIA_TYPE, Problem, ProblemResponse
 from ...projections.queries.records import Record

@@ -8,7 +8,7 @@ from rq import Worker
 from rq.worker_registration import REDIS_WORKER_KEYS
 
 from ...ledger.queue import parse_queue_name
-from ...ledger.store.store import Store
+from ...ledger.storage import Store
 
 _FIELDS = ("queues", "birth")
 

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from ...ledger.config.schema import Config
 from ...ledger.formats.units import SECOND
 from ...ledger.runtime.background_loop import BackgroundLoop
-from ...ledger.store.store import Store
+from ...ledger.storage import Store
 from ...projections.ledger import Ledger
 from ...workers.loop.worker_loop import WorkerLoop
 from ..connection_limits import MIB, Limits, WaitingRoom

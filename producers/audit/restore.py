@@ -15,9 +15,9 @@ from ...ledger.audit.pending_import import Staging
 from ...ledger.audit.seals import Progress, seal
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.events.envelope import Draft, Type
+from ...ledger.storage import Store
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import Log
-from ...ledger.store.store import Store
 from ...projections.actions import transitions
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import ActionState, action_subject

@@ -9,7 +9,7 @@ from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import InputError, StoreError
 from ...ledger.formats import values
-from ...ledger.store.keys import checked_tenant
+from ...ledger.formats.names import checked_tenant
 from ...projections.ledger import Ledger, TenantLedger
 from ..actions.notifications import NotifyingLedger
 from ..requests import as_id

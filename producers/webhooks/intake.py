@@ -12,7 +12,7 @@ from ...ledger.config.schema import Config
 from ...ledger.config.sources import ANY_TENANT, Source
 from ...ledger.errors import ConfigError, InputError, NotFound, suggest
 from ...ledger.events.bodies import Body
-from ...ledger.store.keys import checked_tenant
+from ...ledger.formats.names import checked_tenant
 from ...projections import people
 from ...projections.engine.rounds import Decided
 from ...projections.ledger import Ledger, TenantLedger

@@ -7,7 +7,7 @@ import pytest
 
 from counterfoil.ledger.config.capabilities import Capability
 from counterfoil.ledger.config.schema import Config
-from counterfoil.ledger.store.store import Store
+from counterfoil.ledger.storage import Store
 from counterfoil.ops.mcp_names import STATUS_TOOL, ToolNames, settle_names
 from counterfoil.ops.mcp_tools import described
 from support.mcp_hosts import talk

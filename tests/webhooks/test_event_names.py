@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterfoil.ledger.config.file import config_from
-from counterfoil.ledger.formats.patterns import matches_any
+from counterfoil.ledger.formats.names import matches_any
 from counterfoil.ops.doctor.sources import source_findings
 from support.signing import SECRET, URL, signed
 

@@ -6,8 +6,8 @@ import time
 
 from ...ledger.audit.seals import seal
 from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.storage import Store
 from ...ledger.store.log import Log
-from ...ledger.store.store import Store
 
 logger = logging.getLogger("counterfoil")
 

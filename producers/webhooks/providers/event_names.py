@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ....ledger.errors import suggest
-from ....ledger.formats.patterns import matches_any
+from ....ledger.formats.names import matches_any
 
 
 def only(*names: str) -> Callable[[str], str | None]:

@@ -1,6 +1,6 @@
 """Fuzzes the condition parser and evaluator. It needs atheris, and pytest does not collect it.
 
-pip install atheris && python tests/fuzz_conditions.py -max_total_time=120 -max_len=256
+pip install atheris && python tests/formats/fuzz_conditions.py -max_total_time=120 -max_len=256
 """
 
 import sys

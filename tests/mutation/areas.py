@@ -12,10 +12,10 @@ class Area(NamedTuple):
 
 RULES = "tests/rules"
 AREAS = {
-    "commit": Area([COMMIT_SCRIPT], ["tests/test_commit_script.py"]),
+    "commit": Area([COMMIT_SCRIPT], ["tests/store/test_commit_script.py"]),
     "dispatch": Area(
         ["projections/actions/dispatch.py", "workers/actions/dispatcher.py"],
-        [RULES, "tests/test_turns.py"],
+        [RULES, "tests/workers/test_turns.py"],
     ),
     "evidence": Area(
         [
@@ -28,7 +28,7 @@ AREAS = {
     ),
     "replies": Area(
         ["workers/executors/http/replies.py"],
-        ["tests/rules/test_statuses.py", "tests/evidence/test_replies.py"],
+        ["tests/rules/test_statuses.py", "tests/executors/test_replies.py"],
     ),
     "decisions": Area(
         ["producers/actions/decisions.py", "producers/actions/revisions.py"], [RULES]

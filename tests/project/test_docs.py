@@ -27,7 +27,7 @@ from counterfoil.ledger.formats import strict_yaml
 from counterfoil.ops.cli.starter import write_project
 from counterfoil.ops.output.terminal import Output
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CONFIG_KEYS = {field.alias or name for name, field in Config.model_fields.items()}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.project import COUNTERFOIL
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_demo_passes_every_check_and_leaves_the_users_store_alone(project, server):

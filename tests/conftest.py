@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from support.project import Project
 from support.receiver import Receiver
 

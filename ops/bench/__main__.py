@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, hook, kills, peers, runs, scale, sealing, uploads, webhooks
+from . import actions, audit, console, hook, kills, peers, runs, scale, seals, uploads, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
-from .measuring import Report
+from .measurements import Report
 
 BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "peers": peers.run,
@@ -24,7 +24,7 @@ BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "webhooks": webhooks.run,
     "uploads": uploads.run,
     "pages": webhooks.run_pages,
-    "sealing": sealing.run,
+    "sealing": seals.run,
     "audit": audit.run,
 }
 

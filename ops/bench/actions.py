@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from .measuring import Report, idle_p50_ms, rate
+from .measurements import Report, idle_p50_ms, rate
 from .systems import Ours, PlainRq
 
 _RQ = "RQ, two SimpleWorkers"

@@ -17,7 +17,7 @@ from ...ledger.store.keys import Keys
 from ...ledger.store.log import Log
 from ...projections.engine.rebuild import rebuild
 from ..processes import command_line
-from .measuring import Report, rate
+from .measurements import Report, rate
 from .systems import Ours
 
 _EVENTS_AN_ACTION = 3

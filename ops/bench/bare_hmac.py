@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..http_server import listen, settings
+from ..http.server import listen, settings
 
 SECRET = "a secret that is only for benchmarks"
 

@@ -13,11 +13,11 @@ import httpx
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..cli import child_process
-from ..local_server import free_port
 from ..monitoring.traffic import Traffic
 from ..processes import command_line
 from . import jobs
-from .measuring import PATIENCE_SECONDS, Report, idle_p50_ms, rate, wait_until
+from .local_server import free_port
+from .measurements import PATIENCE_SECONDS, Report, idle_p50_ms, rate, wait_until
 from .systems import Ours
 
 _STEP = 10_000

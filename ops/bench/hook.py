@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..cli import loop_hook
 from ..processes import command_line
-from .measuring import Report, rate
+from .measurements import Report, rate
 
 _STARTS = 20
 _REMEMBERED_CALLS = 1_000

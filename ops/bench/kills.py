@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from . import jobs, peer_systems, receiver
 from .children import kill
-from .measuring import Report, wait_until
+from .measurements import Report, wait_until
 from .peer_systems import Peer
 from .receiver import Receiver
 from .systems import Ours

@@ -9,9 +9,9 @@ from typing import Self
 
 import redis
 
-from ..ledger.errors import StoreError
-from ..ledger.store.embedded import aof
-from ..ledger.store.embedded.server import INSTALL_HINT, find_server
+from ...ledger.errors import StoreError
+from ...ledger.store.embedded import aof
+from ...ledger.store.embedded.server import INSTALL_HINT, find_server
 
 
 def free_port() -> int:

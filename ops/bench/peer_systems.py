@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ..local_server import LocalServer
 from . import environments, jobs, postgres
 from .children import Child, spawn
-from .measuring import PATIENCE_SECONDS
+from .local_server import LocalServer
+from .measurements import PATIENCE_SECONDS
 
 
 def prepare() -> str:

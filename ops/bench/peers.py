@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
 from . import chart, peer_systems
-from .measuring import Report, idle_median_ms
+from .measurements import Report, idle_median_ms
 from .peer_systems import Peer
 from .receiver import Receiver
 from .systems import WORKERS, Ours

@@ -12,9 +12,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..local_server import free_port
 from .environments import TOOLS, SetupError
-from .measuring import wait_until
+from .local_server import free_port
+from .measurements import wait_until
 
 _OWN = TOOLS / "postgresql"
 _SETTINGS = ("fsync=on", "synchronous_commit=on", "shared_buffers=512MB", "max_connections=200")

@@ -16,7 +16,7 @@ from ...producers.actions import admission
 from ...producers.actions.notifications import NotifyingLedger
 from ...producers.actions.validation import screen
 from ...producers.requests import parse_request
-from .measuring import Report, rate, wait_until
+from .measurements import Report, rate, wait_until
 from .systems import Ours
 
 _STEP = 10_000

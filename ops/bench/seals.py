@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from .measuring import Report, rate
+from .measurements import Report, rate
 from .systems import Ours
 
 

@@ -15,10 +15,10 @@ from rq import Queue
 from ...ledger.store.keys import Keys
 from ...producers import Client
 from ..cli import child_process
-from ..local_server import LocalServer
 from . import jobs
 from .children import Child, spawn
-from .measuring import rate, wait_until
+from .local_server import LocalServer
+from .measurements import rate, wait_until
 
 WORKERS = 2
 _TENANT = "bench"

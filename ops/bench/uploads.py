@@ -18,7 +18,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..processes import command_line
-from .measuring import Report
+from .measurements import Report
 from .systems import Ours
 
 _SECRET = "a secret for the benchmark"

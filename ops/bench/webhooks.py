@@ -14,11 +14,11 @@ import httpx
 
 from ...ledger.store.keys import Keys
 from ...producers import Client
-from ..local_server import free_port
 from ..processes import command_line
 from . import bare_hmac
 from .load import CONNECTIONS, requests_a_second
-from .measuring import Report, rate, wait_until
+from .local_server import free_port
+from .measurements import Report, rate, wait_until
 from .systems import Ours
 
 _EVENTS = ("call_started", "call_ended", "call_analyzed")

@@ -32,7 +32,7 @@ async def mcp(
     """Serve the capabilities as MCP tools, over standard input and output."""
     if find_spec("mcp") is None:
         raise InputError("`counterfoil mcp` needs the MCP SDK: pip install 'counterfoil[mcp]'.")
-    from ..mcp_server import serve
+    from ..mcp.server import serve
 
     await serve(invocation, toolbox=tools, only=only or ["*"], run=run, wait=wait, worker=worker)
     return True

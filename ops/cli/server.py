@@ -12,8 +12,9 @@ from ...ledger.storage import Store
 from ...producers.actions.decisions import login_name
 from ...producers.api_keys import create_key, list_keys
 from ...projections.ledger import Ledger, TenantLedger
-from ..connection_limits import allow_more_open_files
-from ..http_server import ApiServer, listen
+from ..api_server import ApiServer
+from ..http.limits import allow_more_open_files
+from ..http.server import listen
 from ..output import logs
 from ..output.terminal import notice
 from .capabilities import config_with_tools

@@ -16,7 +16,7 @@ async def work_until_stopped(
     config, log_format = invocation.config(required=True), logs.chosen_format(log)
     async with AsyncExitStack() as exits:
         if port is not None:  # A worker with no port need not load the web framework.
-            from ..http_server import listen, url_of
+            from ..http.server import listen, url_of
             from ..monitoring.worker_port import worker_port
 
             listener = exits.enter_context(listen(host, port))

@@ -15,7 +15,7 @@ from ...projections.queries.pages import Page, one_of
 from ...projections.queries.records import Action
 from .cases import cases_of
 from .listings import timeline
-from .searching import search
+from .search import search
 from .visit import Visit
 
 

@@ -19,7 +19,7 @@ from ...projections.queries.records import Action, Event
 from ..output.logs import ACTIVITY
 from . import actions
 from .forms import read_form
-from .rendering import link, redirect
+from .renderer import link, redirect
 from .visit import Visit
 
 # The events after which a page offers a decision. The others are offered from the admission on.

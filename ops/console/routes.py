@@ -12,8 +12,8 @@ from starlette.responses import Response
 from ...ledger.errors import CounterfoilError
 from ...producers.api.problems import problem_for
 from ...producers.api_keys import BadKey
-from . import actions, decisions, listings, overview, signing_in
-from .rendering import HEADERS, link, redirect, render
+from . import actions, decisions, listings, overview, sign_in
+from .renderer import HEADERS, link, redirect, render
 from .visit import Visit
 
 Page = Callable[[Visit], Awaitable[Response]]
@@ -45,8 +45,8 @@ def install(app: FastAPI) -> None:
     for name, page in _PAGES.items():
         add(name, _signed_in(page, name), "GET", "HEAD")
     add("action", _signed_in(decisions.decide, "action"), "POST")
-    add("sign-in", signing_in.sign_in, "GET", "POST")
-    add("sign-out", _signed_in(signing_in.sign_out, ""), "POST")
+    add("sign-in", sign_in.sign_in, "GET", "POST")
+    add("sign-out", _signed_in(sign_in.sign_out, ""), "POST")
     for name, media_type in _FILES.items():
         add(name, _file(name, media_type), "GET", "HEAD")
 
@@ -55,7 +55,7 @@ def _signed_in(page: Page, back_to: str) -> Endpoint:
     async def endpoint(request: Request) -> Response:
         visit, ended = None, ""
         try:
-            if visit := await signing_in.recognise(request):
+            if visit := await sign_in.recognise(request):
                 return await page(visit)
         except BadKey as error:
             ended = str(error)
@@ -64,11 +64,11 @@ def _signed_in(page: Page, back_to: str) -> Endpoint:
             show = visit.render if visit else render
             return show("problem", problem.status, problem=problem)
         target = link(back_to, **request.query_params)
-        if page is signing_in.sign_out:  # It was sent twice, or the sign-in had ended anyway.
+        if page is sign_in.sign_out:  # It was sent twice, or the sign-in had ended anyway.
             return redirect(target)
         if request.method == "POST":
             ended = f"{ended or 'You are signed out.'} Nothing was changed."
-        return signing_in.form(request, target, ended, 403 if ended else 200)
+        return sign_in.form(request, target, ended, 403 if ended else 200)
 
     return endpoint
 

@@ -13,7 +13,7 @@ from ...projections.ledger import Ledger
 from ..output.logs import ACTIVITY
 from . import sessions
 from .forms import read_form
-from .rendering import link, redirect, render
+from .renderer import link, redirect, render
 from .visit import COOKIE, Visit
 
 _FORM_COOKIE: Final = "counterfoil_sign_in"

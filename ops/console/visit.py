@@ -15,7 +15,7 @@ from ...projections.ledger import TenantLedger
 from ...projections.queries.pages import Paging
 from ...projections.queries.past import as_of
 from ...projections.queries.records import Action
-from . import rendering
+from . import renderer
 from .sessions import form_token
 
 COOKIE: Final = "counterfoil_session"
@@ -84,7 +84,7 @@ class Visit(Caller):
     def link(self, page: str, /, **query: object) -> str:
         """To another page, at the same moment if this key may see it then."""
         at = self.at if self.may_look_back(page) else None
-        return rendering.link(page, **{"at": at, **query})
+        return renderer.link(page, **{"at": at, **query})
 
     def here(self, /, **changes: object) -> str:
         return self.link(self.page, **{**self.kept(), **changes})
@@ -95,4 +95,4 @@ class Visit(Caller):
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:
         csrf = form_token(self.token)
-        return rendering.render(template, status, visit=self, csrf=csrf, **context)
+        return renderer.render(template, status, visit=self, csrf=csrf, **context)

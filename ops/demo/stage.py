@@ -18,7 +18,8 @@ from ...producers import AsyncClient
 from ...producers.api_keys import create_key
 from ...projections.ledger import TenantLedger
 from ...workers.loop.worker_loop import WorkerLoop
-from ..http_server import ApiServer, listen
+from ..api_server import ApiServer
+from ..http.server import listen
 from ..output.terminal import Output, notice
 from ..processes import command_line
 from .provider import ADDRESS_VARIABLE, Provider

@@ -15,10 +15,10 @@ from uvicorn.protocols.http.httptools_impl import (
     RequestResponseCycle,
 )
 
-from ..ledger.errors import CounterfoilError, InputError, StoreUnavailable
-from ..producers.api.messages import ON_VERIFIED
-from ..producers.api.problems import Busy, HeadersTooLarge, ProblemResponse, TooSlow
-from .connection_limits import Limits, Reason, WaitingRoom
+from ...ledger.errors import CounterfoilError, InputError, StoreUnavailable
+from ...producers.api.messages import ON_VERIFIED
+from ...producers.api.problems import Busy, HeadersTooLarge, ProblemResponse, TooSlow
+from .limits import Limits, Reason, WaitingRoom
 
 # A dropped request's scope holds the status that its sender got under this key.
 DROPPED_WITH: Final = "counterfoil.dropped_with"

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import logging
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Final
@@ -12,14 +12,9 @@ from typing import Any, Final
 import uvicorn
 from starlette.types import ASGIApp
 
-from ..ledger.errors import InputError
-from ..producers.api import create_app
-from ..projections.ledger import Ledger
-from . import console
-from .connection_limits import Limits, WaitingRoom
-from .http_connection import Connection
-from .monitoring.health import WorkerCheck
-from .monitoring.routes import monitored
+from ...ledger.errors import InputError
+from .connection import Connection
+from .limits import WaitingRoom
 
 _BACKLOG: Final = 2_048
 _GRACE_SECONDS = 10
@@ -85,24 +80,3 @@ class Server(uvicorn.Server):
 
     def stop(self) -> None:
         self.should_exit = True
-
-
-class ApiServer(Server):
-    """The API, the console, health and metrics. `workers` are those that this process runs."""
-
-    def __init__(
-        self,
-        ledger: Ledger,
-        listener: socket.socket,
-        workers: Sequence[WorkerCheck] = (),
-        limits: Limits | None = None,
-    ) -> None:
-        self.app = create_app(ledger)
-        console.install(self.app)
-        room = WaitingRoom(limits or Limits())
-        super().__init__(monitored(self.app, ledger, workers, room), listener, room)
-
-    def stop(self) -> None:
-        """Requests in hand are answered first. Streams and waits end now."""
-        self.app.state.closing.set()
-        super().stop()

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from ..ledger.errors import StoreError
-from ..ledger.formats import values
-from ..producers.actions.validation import Screened
-from ..producers.actions.withdrawals import SoleAsker
-from ..projections.ledger import TenantLedger
-from ..projections.queries.records import Action
-from ..workers.toolbox.engine import Engine, unconfirmed
+from ...ledger.errors import StoreError
+from ...ledger.formats import values
+from ...producers.actions.validation import Screened
+from ...producers.actions.withdrawals import SoleAsker
+from ...projections.ledger import TenantLedger
+from ...projections.queries.records import Action
+from ...workers.toolbox.engine import Engine, unconfirmed
 
 logger = logging.getLogger("counterfoil")
 

@@ -10,8 +10,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from ..ledger.errors import ConfigError
-from ..ledger.store.log import Log
+from ...ledger.errors import ConfigError
+from ...ledger.store.log import Log
 
 STATUS_TOOL = "counterfoil_status"
 

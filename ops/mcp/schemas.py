@@ -13,10 +13,10 @@ from typing import Any
 
 from referencing.exceptions import Unresolvable
 
-from ..ledger.formats import values
-from ..ledger.formats.schemas.keywords import referred
-from ..ledger.formats.schemas.schema import Schema
-from .mcp_shapes import ANYTHING, TYPES, Form, Shape, Shapes, TooLarge, quoted
+from ...ledger.formats import values
+from ...ledger.formats.schemas.keywords import referred
+from ...ledger.formats.schemas.schema import Schema
+from .shapes import ANYTHING, TYPES, Form, Shape, Shapes, TooLarge, quoted
 
 _DEPTHS = (10, 5, 3, 2, 1)  # Each is tried in turn, until the schema is small enough.
 _MAX_BYTES = 50_000

@@ -17,18 +17,18 @@ from mcp.types import (
     ListToolsResult,
 )
 
-from ..ledger.config.handlers import find
-from ..ledger.errors import ConfigError, InputError
-from ..ledger.formats import values
-from ..ledger.formats.units import SECOND, parse_duration
-from ..workers.toolbox.engine import Engine
-from ..workers.toolbox.plan import Plan
-from ..workers.toolbox.toolbox import Toolbox
-from .cli.invocation import Invocation, on_stop_signal
-from .mcp_calls import Calls
-from .mcp_names import settle_names
-from .mcp_tools import INSTRUCTIONS, McpTools, to_serve
-from .output.terminal import notice
+from ...ledger.config.handlers import find
+from ...ledger.errors import ConfigError, InputError
+from ...ledger.formats import values
+from ...ledger.formats.units import SECOND, parse_duration
+from ...workers.toolbox.engine import Engine
+from ...workers.toolbox.plan import Plan
+from ...workers.toolbox.toolbox import Toolbox
+from ..cli.invocation import Invocation, on_stop_signal
+from ..output.terminal import notice
+from .calls import Calls
+from .names import settle_names
+from .tools import INSTRUCTIONS, McpTools, to_serve
 
 
 async def serve(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..ledger.formats import values
+from ...ledger.formats import values
 
 TYPES = ("string", "number", "boolean", "object", "array", "null")
 

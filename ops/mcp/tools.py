@@ -5,20 +5,20 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 
-from ..ledger.config.capabilities import Capability
-from ..ledger.errors import ConfigError, CounterfoilError, InputError, suggest
-from ..ledger.formats import values
-from ..ledger.formats.names import matches_any
-from ..ledger.formats.schemas.schema import Schema
-from ..producers.actions.validation import Screened, screen
-from ..producers.requests import parse_request
-from ..projections.queries.actions import get_action, no_such_action
-from ..workers.toolbox.engine import Engine
-from ..workers.toolbox.plan import Plan
-from ..workers.toolbox.toolbox import Toolbox
-from .mcp_calls import Calls
-from .mcp_names import STATUS_TOOL, ToolNames
-from .mcp_schemas import plain
+from ...ledger.config.capabilities import Capability
+from ...ledger.errors import ConfigError, CounterfoilError, InputError, suggest
+from ...ledger.formats import values
+from ...ledger.formats.names import matches_any
+from ...ledger.formats.schemas.schema import Schema
+from ...producers.actions.validation import Screened, screen
+from ...producers.requests import parse_request
+from ...projections.queries.actions import get_action, no_such_action
+from ...workers.toolbox.engine import Engine
+from ...workers.toolbox.plan import Plan
+from ...workers.toolbox.toolbox import Toolbox
+from .calls import Calls
+from .names import STATUS_TOOL, ToolNames
+from .schemas import plain
 
 ACTION_ID_KEY, RUN_KEY = "counterfoil/action_id", "counterfoil/run"
 INSTRUCTIONS = (

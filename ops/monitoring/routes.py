@@ -8,7 +8,7 @@ from starlette.types import ASGIApp
 
 from ...producers.api.problems import documented
 from ...projections.ledger import Ledger
-from ..connection_limits import WaitingRoom
+from ..http.limits import WaitingRoom
 from .health import Health, HealthCheck, WorkerCheck
 from .metrics import Metrics
 from .traffic import Traffic

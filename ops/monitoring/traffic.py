@@ -14,7 +14,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...producers.api import webhooks
-from ..http_connection import DROPPED_WITH
+from ..http.connection import DROPPED_WITH
 from ..output.logs import ACTIVITY
 
 _BOUNDS: Final = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)

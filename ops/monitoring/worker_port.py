@@ -14,8 +14,8 @@ from ...ledger.runtime.background_loop import BackgroundLoop
 from ...ledger.storage import Store
 from ...projections.ledger import Ledger
 from ...workers.loop.worker_loop import WorkerLoop
-from ..connection_limits import MIB, Limits, WaitingRoom
-from ..http_server import Server
+from ..http.limits import MIB, Limits, WaitingRoom
+from ..http.server import Server
 from .routes import monitored
 
 _LEAST_STALL_SECONDS = 1.0  # A sweep comes every 0.2 s, however short the lease.

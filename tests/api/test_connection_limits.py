@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import pytest
 
-from counterfoil.ops.connection_limits import MIB, Limits, WaitingRoom
+from counterfoil.ops.http.limits import MIB, Limits, WaitingRoom
 from support import eventually
 from support.api import Api, problem, server_events
 from support.signing import SECRET, signed

@@ -8,7 +8,7 @@ from counterfoil.ledger.audit.findings import Expected
 from counterfoil.ledger.audit.live import verify_log
 from counterfoil.ledger.audit.seals import seal
 from counterfoil.ledger.config.file import load_config
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.projections.engine.rebuild import rebuild
 from counterfoil.projections.ledger import Ledger
 from support.project import Project

@@ -15,7 +15,7 @@ from conftest import CAPABILITIES, HANDLERS, SOURCE, STORE, Audited
 
 from counterfoil.ledger.config.models import RunModels
 from counterfoil.ledger.events.envelope import TYPES
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers import Client
 from counterfoil.producers.api_keys import create_key, revoke_key
 from counterfoil.producers.audit.erasure import erase

@@ -11,7 +11,7 @@ from chaos.fleet import Fleet
 from chaos.receiver import Receiver
 from chaos.record import Record
 from counterfoil.ledger.config.capabilities import Http
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers import AsyncClient
 from support.proxy import Relay
 

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from counterfoil.ops import http_server
+from counterfoil.ops.http import server as http_server
 from support import eventually
 from support.api import Api, problem
 from support.project import story

@@ -7,7 +7,7 @@ from subprocess import PIPE
 
 from playwright.sync_api import expect
 
-from counterfoil.ops.console.rendering import link
+from counterfoil.ops.console.renderer import link
 from support.browser import PHONE, press, sign_in
 from support.project import COUNTERFOIL, reaches
 

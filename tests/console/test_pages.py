@@ -1,7 +1,7 @@
 import html
 import re
 
-from counterfoil.ops.console import searching
+from counterfoil.ops.console import search as searching
 from support import eventually
 from support.project import reaches
 

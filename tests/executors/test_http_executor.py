@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import httpx
 import pytest
 
-from counterfoil.ops.local_server import free_port
+from counterfoil.ops.bench.local_server import free_port
 from counterfoil.workers.executors.http.client import HttpClient
 from counterfoil.workers.executors.http.replies import retry_after_us
 from support import eventually

@@ -15,7 +15,7 @@ import stripe._encode
 from counterfoil.ledger import ConfigError, InputError
 from counterfoil.ledger.config.capabilities import Http
 from counterfoil.ledger.config.file import config_from
-from counterfoil.ops.local_server import free_port
+from counterfoil.ops.bench.local_server import free_port
 from counterfoil.workers import Context
 from counterfoil.workers.executors.handlers import Task
 from counterfoil.workers.executors.http.client import HttpClient

@@ -10,8 +10,8 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field, TypeAdapter
 
 from counterfoil.ledger.config.capabilities import Capability
-from counterfoil.ops.mcp_names import ToolNames
-from counterfoil.ops.mcp_tools import described
+from counterfoil.ops.mcp.names import ToolNames
+from counterfoil.ops.mcp.tools import described
 from support.mcp_hosts import RULES, complaints
 from support.random_schemas import random_args, random_schema
 

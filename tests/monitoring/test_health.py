@@ -5,7 +5,7 @@ import signal
 import httpx
 import pytest
 
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from support import eventually
 from support.api import Api, problem
 from support.project import COUNTERFOIL, reaches

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import redis
 
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers import Client
 from counterfoil.workers import Worker
 from support import eventually

@@ -16,7 +16,7 @@ from counterfoil.ledger.store.log import (
     parse_count,
     split_count,
 )
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 
 BASE = 10**12  # A counter is stored in two parts, which meet at this number.
 HUGE = 2**62 + 1  # No Lua number holds this exactly.

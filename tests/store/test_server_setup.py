@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from counterfoil.ledger import StoreError, StoreUnavailable
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from support import eventually
 from support.least_rights import IN_A_URL, ROOT, denied, documented, restrict, tour
 from support.replication import ask

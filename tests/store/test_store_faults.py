@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from counterfoil.ledger import LogDamaged, StoreError, StoreUnavailable
-from counterfoil.ops.local_server import LocalServer, free_port
+from counterfoil.ops.bench.local_server import LocalServer, free_port
 from support import eventually
 from support.project import reaches, story
 from support.receiver import Reply

@@ -8,7 +8,7 @@ from redis.crc import key_slot
 from counterfoil.ledger import InputError, StoreError, StoreUnavailable
 from counterfoil.ledger.store.addresses import Address, StoreUrl
 from counterfoil.ledger.store.connection import Connection
-from counterfoil.ops.local_server import free_port
+from counterfoil.ops.bench.local_server import free_port
 from support import eventually
 from support.receiver import Reply
 from support.replication import SERVICE, Replicated, Sharded, ask, is_primary

@@ -11,7 +11,7 @@ import yaml
 
 from counterfoil.ledger import StoreError
 from counterfoil.ledger.store.embedded.server import find_server
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers import Client
 from support import eventually
 from support.least_rights import ROOT

@@ -10,7 +10,8 @@ import httpx
 import uvloop
 
 from counterfoil.ledger.config.file import load_config
-from counterfoil.ops.http_server import ApiServer, listen
+from counterfoil.ops.api_server import ApiServer
+from counterfoil.ops.http.server import listen
 from counterfoil.producers import api_keys
 from counterfoil.projections.ledger import Ledger
 from support.signing import SECRET, signed

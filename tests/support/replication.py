@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import redis
 from redis.crc import key_slot
 
-from counterfoil.ops.local_server import LocalServer, free_port
+from counterfoil.ops.bench.local_server import LocalServer, free_port
 from support import eventually
 
 SERVICE = "ledger"

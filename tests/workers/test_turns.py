@@ -12,7 +12,7 @@ from counterfoil.ledger.formats.units import local_clock
 from counterfoil.ledger.queue import Token
 from counterfoil.ledger.store.indexes import Item
 from counterfoil.ledger.store.log import Snapshot
-from counterfoil.ops.local_server import LocalServer
+from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers.actions import admission
 from counterfoil.producers.actions.validation import screen
 from counterfoil.producers.requests import Request

@@ -9,7 +9,7 @@ import sqlalchemy
 import uvloop
 from dbos import DBOS, DBOSClient
 
-from . import talking
+from . import protocol
 
 _QUEUE = "bench"
 _VERSION = "1"
@@ -43,13 +43,13 @@ def _launch(url, executor):
 
 def work(url, number, concurrency, **_):
     """A worker that starts under a dead one's number recovers that one's workflows."""
-    talking.follow_parent()
+    protocol.follow_parent()
     asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
     _launch(url, f"worker-{number}")
     DBOS.register_queue(
         _QUEUE, worker_concurrency=concurrency, polling_interval_sec=_QUEUE_POLL_SECONDS
     )
-    talking.say("ready")
+    protocol.say("ready")
     while True:
         time.sleep(60)
 
@@ -95,9 +95,9 @@ class Queued:
 
     def submit(self, job, orders):
         options = {"queue_name": _QUEUE, "workflow_name": f"{job}_async", "app_version": _VERSION}
-        for start in range(0, len(orders), talking.BATCH):
+        for start in range(0, len(orders), protocol.BATCH):
             with self._engine.begin() as connection:
-                for order in orders[start : start + talking.BATCH]:
+                for order in orders[start : start + protocol.BATCH]:
                     self._client.enqueue_in_transaction(connection, options, jobs.args_of(order))
         self._submitted += len(orders)
 
@@ -120,4 +120,4 @@ def _submitter(url, number, concurrency, direct=False, **_):
 
 
 if __name__ == "__main__":
-    talking.main(work, _submitter)
+    protocol.main(work, _submitter)

@@ -8,33 +8,33 @@ import jobs
 from redis import Redis
 from rq import Queue, Retry, SimpleWorker
 
-from . import talking
+from . import protocol
 
 
 def work(url, processes=1, recover=False, **_):
     # As `rq worker-pool` does, without its supervisor and its scheduler.
     if all(os.fork() for _ in range(processes - 1)):
-        talking.follow_parent()
+        protocol.follow_parent()
     jobs.http_client()
     soon = {"maintenance_interval": 1, "worker_ttl": 16} if recover else {}
     worker = SimpleWorker(["default"], connection=Redis.from_url(url), **soon)
-    talking.say("ready")
+    protocol.say("ready")
     worker.work(logging_level="ERROR")
 
 
 class Submitter:
     def __init__(self, url, recover=False, **_):
         self._queue = Queue(connection=Redis.from_url(url))
-        self._options = {"result_ttl": talking.KEEP_RESULTS_SECONDS}
+        self._options = {"result_ttl": protocol.KEEP_RESULTS_SECONDS}
         if recover:
             self._options |= {"timeout": 2, "retry": Retry(10)}
         self._submitted = 0
 
     def submit(self, job, orders):
-        for start in range(0, len(orders), talking.BATCH):
+        for start in range(0, len(orders), protocol.BATCH):
             self._queue.enqueue_many(
                 Queue.prepare_data(f"jobs.{job}", (jobs.args_of(order),), **self._options)
-                for order in orders[start : start + talking.BATCH]
+                for order in orders[start : start + protocol.BATCH]
             )
         self._submitted += len(orders)
 
@@ -47,7 +47,7 @@ class Submitter:
     def in_bulk(self, job, orders):
         self.submit(job, orders)
         while self.unfinished():
-            time.sleep(talking.POLL_SECONDS)
+            time.sleep(protocol.POLL_SECONDS)
 
     def round_trip(self, job, order):
         queued = self._queue.enqueue(f"jobs.{job}", args=(jobs.args_of(order),), **self._options)
@@ -57,4 +57,4 @@ class Submitter:
 
 
 if __name__ == "__main__":
-    talking.main(work, Submitter)
+    protocol.main(work, Submitter)

@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 from saq import Status, Worker
 from saq.queue.redis import RedisQueue
 
-from . import talking
+from . import protocol
 
 _ENQUEUES_AT_ONCE = 50
 
@@ -32,10 +32,10 @@ def work(url, concurrency, recover=False, **_):
         tasks = [_task(job) for job in jobs.ASYNC]
         timers = {"sweep": 1} if recover else None
         worker = Worker(_queue(url), tasks, concurrency=concurrency, timers=timers)
-        talking.say("ready")
+        protocol.say("ready")
         await worker.start()
 
-    talking.follow_parent()
+    protocol.follow_parent()
     uvloop.run(serve())
 
 
@@ -43,7 +43,7 @@ class Submitter:
     def __init__(self, url, recover=False, **_):
         self._run = uvloop.new_event_loop().run_until_complete
         self._queue = _queue(url)
-        self._options = {"ttl": talking.KEEP_RESULTS_SECONDS}
+        self._options = {"ttl": protocol.KEEP_RESULTS_SECONDS}
         if recover:
             self._options |= {"timeout": 2, "retries": 10}
         self._keys = []
@@ -75,7 +75,7 @@ class Submitter:
     def in_bulk(self, job, orders):
         async def drained():
             while await self._queue.count("incomplete"):
-                await asyncio.sleep(talking.POLL_SECONDS)
+                await asyncio.sleep(protocol.POLL_SECONDS)
 
         self.submit(job, orders)
         self._run(drained())
@@ -90,4 +90,4 @@ class Submitter:
 
 
 if __name__ == "__main__":
-    talking.main(work, Submitter)
+    protocol.main(work, Submitter)

@@ -1,0 +1,1 @@
+"""The MCP server, which offers capabilities to a model as tools."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import InputError, NotFound
 from ..runtime import disk
 from ..store.log import Log
-from . import live
+from . import log_reader
 from .checker import Checker, LogPage, Seqs
 from .export_reader import BODIES, CHECKPOINT, CHECKPOINTS, EVENTS, MANIFEST, Manifest, read_lines
 from .findings import Expected, Findings
@@ -71,7 +71,7 @@ class _Writer:
         self._erased_meanwhile = Seqs()
 
     async def _copied_seals(self) -> AsyncIterator[bytes]:
-        async for line in live.seal_lines(self._log, self._standing.seal_count):
+        async for line in log_reader.seal_lines(self._log, self._standing.seal_count):
             self._checkpoints.write(line + b"\n")
             yield line
 
@@ -87,18 +87,18 @@ class _Writer:
         standing = self._standing
         if standing.position <= standing.head:  # What lies past `until` is left out, not lost.
             standing = standing._replace(position=0)
-        live.conclude(self._log, standing, checker, self._findings)
+        log_reader.conclude(self._log, standing, checker, self._findings)
 
     async def _last_erasure_after(self, position: int) -> int:
         absent, last = self._checker.absent, position
         if absent:
             head = await self._log.head()
-            async for rows in live.rows_between(self._log, self._people_key, position, head):
+            async for rows in log_reader.rows_between(self._log, self._people_key, position, head):
                 last = max([last, *(r.seq for r in rows if any(e in absent for e in r.erases))])
         return last
 
     async def _copy(self, after: int, until: int, progress: Progress | None) -> None:
-        async for page in live.pages(self._log, self._people_key, after, until):
+        async for page in log_reader.pages(self._log, self._people_key, after, until):
             await self._checker.check(page)
             self._events.writelines(row.line + b"\n" for row in page.rows)
             self._bodies.writelines(

@@ -11,7 +11,7 @@ import uvloop
 from pydantic import BaseModel, Json
 
 from ...ledger.audit.findings import Expected
-from ...ledger.audit.live import verify_log
+from ...ledger.audit.log_reader import verify_log
 from ...ledger.store.connection import Connection
 from ...ledger.store.keys import Keys
 from ...ledger.store.log import Log

@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from ...ledger.errors import CounterfoilError, NotFound
 from ...projections.ledger import Ledger
 from ..webhooks import intake
-from ..webhooks.notices import Delivery
+from ..webhooks.deliveries import Delivery
 from .messages import read_body
 from .problems import ProblemResponse, WrongMethod, documented
 

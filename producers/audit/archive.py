@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...ledger.audit import body_files, live
+from ...ledger.audit import body_files, log_reader
 from ...ledger.events.bodies import Body, body_key
 from ...ledger.events.envelope import Entry
 from ...ledger.store.archive import POINTER
@@ -35,7 +35,7 @@ async def archive(
             raise log.cut_short(end, position)
         keys = await _finished_keys(tenant, entries, end)
         while keys:
-            packed = await live.packed_bodies(log, keys)
+            packed = await log_reader.packed_bodies(log, keys)
             held = {k: p for k, p in zip(keys, packed, strict=False) if p and p[:1] != POINTER}
             for bodies in _in_files(held):
                 count += await body_files.move(log, position + 1, bodies)

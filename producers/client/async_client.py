@@ -14,7 +14,7 @@ from ..actions.decisions import Decision, Verb
 from ..actions.validation import Screened, screen
 from ..requests import as_id, parse_request
 from ..webhooks import intake
-from ..webhooks.notices import Delivery
+from ..webhooks.deliveries import Delivery
 from .arguments import listed, seconds_in
 from .base import default_tenant as default_tenant
 from .queries import Reading

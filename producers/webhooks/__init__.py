@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...ledger.errors import InputError, suggest
-from .notices import Delivery
+from .deliveries import Delivery
 from .providers import PROVIDERS
 from .signatures import BadSignature
 

@@ -13,7 +13,7 @@ from ...projections.engine.view import View, Wants
 from ...projections.webhooks import calls
 from ...projections.webhooks.state import WebhookState
 from ..actions.admission import Submit
-from .notices import CallFacts
+from .deliveries import CallFacts
 from .triggers import Settlement
 
 

@@ -9,7 +9,7 @@ from ...ledger.config.sources import Source
 from ...ledger.events.bodies import SALT_BYTES, Body
 from ...ledger.formats import values
 from . import large_json
-from .notices import Delivery, Notice
+from .deliveries import Delivery, Notice
 from .providers import PROVIDERS
 
 OFF_THE_LOOP_BYTES: Final = 256 * 1024  # A larger delivery is verified and read on a thread.

@@ -6,9 +6,9 @@ import re
 
 import orjson
 
-from ....ledger.formats import values
-from .. import large_json
-from ..notices import Answer, CallFacts, Notice
+from ...ledger.formats import values
+from . import large_json
+from .deliveries import Answer, CallFacts, Notice
 
 _ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
 _PERSONAL = re.compile(r"^(?:\+|tel:|sips?:)|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$|@")

@@ -20,7 +20,7 @@ from ...projections.webhooks.state import webhook_subject
 from ..actions import admission, withdrawals
 from . import contents, triggers
 from .command import StoreWebhook
-from .notices import Answer, Delivery, Notice
+from .deliveries import Answer, Delivery, Notice
 from .providers import PROVIDERS
 from .signatures import BadSignature
 

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 
 import orjson
 
-from ....ledger.errors import InputError
-from ....ledger.formats.paths import as_text
-from .. import large_json
-from ..notices import Delivery
+from ...ledger.errors import InputError
+from ...ledger.formats.paths import as_text
+from . import large_json
+from .deliveries import Delivery
 
 MAX_FORM_FIELDS = 10_000
 

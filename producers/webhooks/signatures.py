@@ -5,7 +5,7 @@ import hmac
 from collections.abc import Iterable, Sequence
 
 from ...ledger.errors import CounterfoilError
-from .notices import Delivery
+from .deliveries import Delivery
 
 MAX_HEADER_CHARS = 8_192
 WINDOW_SECONDS = 300

@@ -15,7 +15,7 @@ from ...ledger.formats.units import SECOND, parse_time
 from ..actions.validation import Screened, screen
 from ..refusals import Refusal
 from ..requests import Request
-from .notices import Notice
+from .deliveries import Notice
 
 _MILLISECONDS_FROM = 10**11  # As seconds, this would be the year 5138.
 

@@ -5,7 +5,7 @@ import pytest
 
 from counterfoil.ledger.audit.export_writer import export
 from counterfoil.ledger.audit.findings import Expected
-from counterfoil.ledger.audit.live import verify_log
+from counterfoil.ledger.audit.log_reader import verify_log
 from counterfoil.ledger.audit.seals import seal
 from counterfoil.ledger.config.file import load_config
 from counterfoil.ops.bench.local_server import LocalServer

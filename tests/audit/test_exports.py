@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from counterfoil.ledger import Conflict, InputError, NotFound
-from counterfoil.ledger.audit import live
+from counterfoil.ledger.audit import log_reader as live
 from counterfoil.ledger.audit import seals as sealing
 from counterfoil.ledger.audit.export_reader import read_checkpoint, verify_export
 from counterfoil.ledger.audit.export_writer import export

@@ -12,7 +12,7 @@ from counterfoil.ledger.config.file import config_from, load_config
 from counterfoil.ledger.config.handlers import Builds
 from counterfoil.ledger.errors import ConfigError
 from counterfoil.ledger.formats.redaction import without_secrets
-from counterfoil.producers.webhooks.notices import Delivery
+from counterfoil.producers.webhooks.deliveries import Delivery
 from counterfoil.producers.webhooks.providers import PROVIDERS
 
 TOKEN = "q7Zk2LwX9vRt4NbY8mCd3FhJ"

@@ -3,7 +3,7 @@
 import pytest
 
 from counterfoil.ledger.formats.units import SECOND
-from counterfoil.producers.webhooks.notices import CallFacts
+from counterfoil.producers.webhooks.deliveries import CallFacts
 from rules.steps import decide, dispatch, later, look_up, report, submit, webhook
 from rules.story import HELD, START, USD, given
 

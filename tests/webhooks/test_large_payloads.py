@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 from counterfoil.ledger import InputError
 from counterfoil.ledger.config.sources import Source
-from counterfoil.producers.webhooks import BadSignature, contents, large_json, verify
-from counterfoil.producers.webhooks.notices import Delivery
-from counterfoil.producers.webhooks.providers import payloads
+from counterfoil.producers.webhooks import BadSignature, contents, large_json, payloads, verify
+from counterfoil.producers.webhooks.deliveries import Delivery
 from support.api import Api, problem
 from support.signing import SECRET, URL, signed
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from counterfoil.ledger.errors import InputError
-from counterfoil.producers.webhooks.notices import Delivery
+from counterfoil.producers.webhooks.deliveries import Delivery
 from counterfoil.producers.webhooks.providers import PROVIDERS
 
 URL = "https://ledger.example.com/hook"

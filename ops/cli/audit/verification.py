@@ -8,7 +8,7 @@ from ....ledger.audit import body_files
 from ....ledger.audit.export_reader import read_checkpoint, verify_export
 from ....ledger.audit.findings import Expected, Findings
 from ....ledger.audit.keyring import public_keys, read_keyring
-from ....ledger.audit.live import verify_log
+from ....ledger.audit.log_reader import verify_log
 from ....ledger.audit.proofs import verify_proof
 from ....ledger.audit.seals import SealStatus
 from ....ledger.errors import InputError

@@ -1,6 +1,6 @@
 """One module for each provider. They are pure: no clock, no store, no network."""
 
-from ..notices import Provider
+from ..deliveries import Provider
 from . import elevenlabs, github, retell, standard, stripe, twilio, vapi
 
 PROVIDERS: dict[str, Provider] = {

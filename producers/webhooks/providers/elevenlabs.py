@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from .. import signatures
-from ..notices import CallFacts, Delivery, Notice, Phase, Provider, Transfers, TransferState
-from .event_names import only
-from .identities import content, loggable, notice
-from .payloads import from_payload, objects, parse_json, stamp, text
+from ..deliveries import CallFacts, Delivery, Notice, Phase, Provider, Transfers, TransferState
+from ..identities import content, loggable, notice
+from ..payloads import from_payload, objects, parse_json, stamp, text
+from .base import only
 
 _TRANSFER_TOOL = "transfer_to_number"
 _PHASES: dict[str, Phase] = {

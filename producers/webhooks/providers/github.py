@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from .. import signatures
-from ..notices import Delivery, Notice, Provider
-from .identities import content, notice
-from .payloads import from_payload_or_request, parse_form, parse_json, text
+from ..deliveries import Delivery, Notice, Provider
+from ..identities import content, notice
+from ..payloads import from_payload_or_request, parse_form, parse_json, text
 
 _HEADER = "X-Hub-Signature-256"
 # The commonest of the events that always come with an `action`. GitHub keeps adding others.

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from .. import signatures
-from ..notices import CallFacts, Delivery, Notice, Phase, Provider, TransferState
-from .event_names import only
-from .identities import attempt_id, content, loggable, notice
-from .payloads import at, from_payload, objects, parse_json, stamp, text, without
+from ..deliveries import CallFacts, Delivery, Notice, Phase, Provider, TransferState
+from ..identities import attempt_id, content, loggable, notice
+from ..payloads import at, from_payload, objects, parse_json, stamp, text, without
+from .base import only
 
 _HEADER = "X-Retell-Signature"
 _SIGNATURE = re.compile(r"v=([0-9]{1,20}),d=([0-9a-f]{64})")

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from .. import signatures
-from ..notices import Delivery, Notice, Provider
+from ..deliveries import Delivery, Notice, Provider
+from ..identities import content, notice
+from ..payloads import from_payload_or_request, parse_json, text
 from ..signatures import BadSignature
-from .identities import content, notice
-from .payloads import from_payload_or_request, parse_json, text
 
 _NAME_FIELDS = ("type", "event_type", "eventType", "event")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]+=*")

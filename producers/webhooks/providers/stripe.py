@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from .. import signatures
-from ..notices import Delivery, Notice, Provider
-from .identities import content, notice
-from .payloads import at, from_payload, parse_json, text, without
+from ..deliveries import Delivery, Notice, Provider
+from ..identities import content, notice
+from ..payloads import at, from_payload, parse_json, text, without
 
 
 def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:

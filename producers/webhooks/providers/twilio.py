@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl, urlencode
 
 from ....ledger.errors import InputError
 from .. import signatures
-from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, TransferState
+from ..deliveries import Answer, CallFacts, Delivery, Notice, Phase, Provider, TransferState
+from ..identities import content, loggable, notice
+from ..payloads import as_json, at, decode, parse_form, parse_json, stamp, text, without
 from ..signatures import BadSignature
-from .event_names import only
-from .identities import content, loggable, notice
-from .payloads import as_json, at, decode, parse_form, parse_json, stamp, text, without
+from .base import only
 
 _HEADER = "X-Twilio-Signature"
 _SETTINGS_HEADER = "X-Twilio-Webhooks-Signature-Settings"

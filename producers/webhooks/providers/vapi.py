@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from ....ledger.formats import values
 from ....ledger.formats.redaction import HIDDEN
 from .. import signatures
-from ..notices import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
+from ..deliveries import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
+from ..identities import attempt_id, content, loggable, notice
+from ..payloads import as_json, at, from_payload, objects, parse_json, stamp, text, without
 from ..signatures import BadSignature
-from .event_names import only
-from .identities import attempt_id, content, loggable, notice
-from .payloads import as_json, at, from_payload, objects, parse_json, stamp, text, without
+from .base import only
 
 _SIGNATURE_HEADER = "X-Signature"
 _TIME_HEADER = "X-Timestamp"

@@ -1,10 +1,15 @@
 import os
 
 import pytest
+from hypothesis import settings
 
 from counterfoil.ops.bench.local_server import LocalServer
 from support.project import Project
 from support.receiver import Receiver
+
+# Property tests try the same examples in every run.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

@@ -125,7 +125,8 @@ class _Examination:
             return _MARK
         self._references += [f"${{{name}:-", "}"]
         # Brackets in a URL's login would make it invalid, so this one goes without them.
-        return _MARK + ("hidden" if default and names_a_credential(name) else default) + _MARK
+        hide = default and (names_a_credential(name) or _MARK in default)
+        return _MARK + ("hidden" if hide else default) + _MARK
 
     def _restored(self, text: str) -> str:
         references = iter(self._references)

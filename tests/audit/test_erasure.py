@@ -14,7 +14,7 @@ from counterfoil.producers.audit.erasure import erase
 BODIES = "cf:{default}:log:bodies"
 DIES_AT = """
 import os, signal, sys
-from counterfoil.ledger.archive import Archive
+from counterfoil.ledger.store.archive import Archive
 from counterfoil.ops.cli import main
 
 write, moment = Archive.write, sys.argv.pop(1)

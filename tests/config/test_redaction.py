@@ -4,7 +4,7 @@ import json
 from base64 import b64encode
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from counterfoil.ledger.config.environment import Environment
@@ -102,6 +102,7 @@ PIECES = ["https://", "${A}", "${B:-", "${KEY:-", "}", "{a.b}", "hooks", TOKEN, 
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
+@example("${B:-\0}")
 def test_any_text_can_be_examined_and_keeps_its_variables(text):
     for shown in logged(url=text, body=text, receipt=text).values():
         assert shown.count("${A}") == text.count("${A}") or ":-" in text

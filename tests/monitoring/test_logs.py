@@ -9,7 +9,7 @@ from support.project import COUNTERFOIL
 
 FAULTS = """
 import logging, sys
-from counterfoil.ledger.environment import Environment
+from counterfoil.ledger.config.environment import Environment
 from counterfoil.ops.monitoring import logs
 
 (environment := Environment()).expand("${PAY_KEY}")

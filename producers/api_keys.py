@@ -19,7 +19,7 @@ from ..ledger.formats.units import to_datetime
 from ..ledger.store.log import ProjectionsBehind, parse_state
 from ..projections import api_keys, kinds
 from ..projections.api_keys import ROLES, KeyState, Role
-from ..projections.engine.view import View, Wants
+from ..projections.commands import View, Wants
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.queries.pages import MAX_PAGE, Paging, page_of_states
 from ..projections.queries.records import Record

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from ...ledger.events.bodies import Body, body_key
-from ...ledger.events.envelope import Draft, Fact
-from ...ledger.store.indexes import Item, parse_member
-from ...ledger.store.log import Snapshot, counter_field, parse_count, parse_state, split_count
-from .. import kinds
+from ..ledger.events.bodies import Body, body_key
+from ..ledger.events.envelope import Draft, Fact
+from ..ledger.store.indexes import Item, parse_member
+from ..ledger.store.log import Snapshot, counter_field, parse_count, parse_state, split_count
+from . import kinds
 
 _NEW = (0, None)
 

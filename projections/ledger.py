@@ -15,13 +15,13 @@ from ..ledger.store.indexes import Range
 from ..ledger.store.log import ProjectionsBehind, Snapshot
 from .actions.state import ActionState
 from .actions.transitions import slots
+from .commands import Command
 from .config.versions import ConfigLogger
 from .engine.memory import Memory
 from .engine.rebuild import heal
 from .engine.rewind import Rewind
 from .engine.rounds import Decided
 from .engine.tail import Tail
-from .engine.view import Command
 from .engine.writer import Writer
 
 logger = logging.getLogger("counterfoil")

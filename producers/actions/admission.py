@@ -13,8 +13,8 @@ from ...ledger.runtime.garbage_collector import rare_collections
 from ...projections import people
 from ...projections.actions import cache, transitions
 from ...projections.actions.state import ActionState, action_subject, evolve
+from ...projections.commands import View, Wants
 from ...projections.engine.rounds import Decided
-from ...projections.engine.view import View, Wants
 from ...projections.engine.writer import MAX_COMMANDS
 from ...projections.ledger import TenantLedger
 from ...projections.limits import budgets

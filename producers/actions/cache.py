@@ -7,7 +7,7 @@ from ...ledger.errors import InputError, NotFound
 from ...ledger.events.envelope import Draft, Type
 from ...ledger.formats import values
 from ...projections.actions import cache
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ..refusals import Refused
 from .validation import cache_key, checked_dependencies

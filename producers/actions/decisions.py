@@ -16,7 +16,7 @@ from ...ledger.formats.units import SECOND, format_time
 from ...projections.actions import transitions
 from ...projections.actions.evidence import Disregarded, Witness, weigh
 from ...projections.actions.state import WAITING, ActionState
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.limits import budgets
 from ...projections.queries.actions import get_action, no_such_action, subject_of

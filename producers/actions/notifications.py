@@ -11,7 +11,7 @@ from ...ledger.config.notifications import Need
 from ...ledger.events.envelope import Draft, Type
 from ...ledger.formats import paths
 from ...projections.actions.state import ActionState
-from ...projections.engine.view import Command, View, Wants
+from ...projections.commands import Command, View, Wants
 from ...projections.ledger import Ledger, TenantLedger
 from ..requests import Request
 from .admission import Submit

@@ -16,7 +16,7 @@ from ...ledger.formats import values
 from ...ledger.formats.paths import MISSING
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import action_subject
-from ...projections.engine.view import NotLoaded, View, Wants
+from ...projections.commands import NotLoaded, View, Wants
 from .fingerprints import fingerprint
 from .origins import Origins, Place, differences, value_at, within, without
 

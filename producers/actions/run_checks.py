@@ -8,7 +8,7 @@ from ...ledger.config.runs import RunSettings
 from ...ledger.events.envelope import Draft, Type
 from ...ledger.formats.units import ONE
 from ...projections.actions.indexes import Indexes
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.runs import limits as run_limits
 from ...projections.runs import watchdog
 from ...projections.runs.limits import CALLS

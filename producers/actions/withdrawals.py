@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ...ledger.events.envelope import Draft
 from ...projections.actions import transitions
 from ...projections.actions.state import WAITING, ActionState, action_subject
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.queries.records import Action
 

@@ -13,7 +13,7 @@ from ...ledger.store.log import parse_state
 from ...projections import kinds, people
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import FINAL, ActionState, action_subject
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.queries.pages import MAX_PAGE
 from ...projections.webhooks import calls

@@ -21,8 +21,8 @@ from ...ledger.store.log import Log
 from ...projections.actions import transitions
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import ActionState, action_subject
+from ...projections.commands import View, Wants
 from ...projections.engine.rebuild import rebuild
-from ...projections.engine.view import View, Wants
 from ...projections.engine.writer import Writer
 from ...projections.queries.pages import MAX_PAGE
 

@@ -18,9 +18,9 @@ from ...ledger.store.indexes import Range
 from ...ledger.store.log import Snapshot
 from ...projections.actions import costs
 from ...projections.actions.state import FINAL, ActionState
+from ...projections.commands import Board, NotLoaded, View, Wants
 from ...projections.config.state import CONFIG_SUBJECT
 from ...projections.engine.memory import Memory
-from ...projections.engine.view import Board, NotLoaded, View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.limits import budgets
 from ...projections.queries.records import Record

@@ -9,7 +9,7 @@ from ...ledger.events.envelope import Draft, Type
 from ...ledger.formats import values
 from ...ledger.formats.units import ONE, from_millionths
 from ...projections.actions import cache
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.queries.records import Admission
 from ...projections.runs import limits as run_limits

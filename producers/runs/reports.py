@@ -14,7 +14,7 @@ from ...ledger.events.envelope import Draft, Type
 from ...ledger.formats import values
 from ...ledger.formats.schemas.schema import Schema
 from ...ledger.formats.units import to_millionths
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.queries.records import Run
 from ...projections.queries.runs import get_run

@@ -9,7 +9,7 @@ from ...ledger.events.envelope import Draft, Type
 from ...projections.actions import transitions
 from ...projections.actions.evidence import Witness, weigh
 from ...projections.actions.state import ActionState, action_subject
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.webhooks import calls
 from ...projections.webhooks.state import WebhookState
 from ..actions.admission import Submit

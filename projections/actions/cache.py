@@ -11,7 +11,7 @@ from ...ledger.formats import values
 from .state import ActionState
 
 if TYPE_CHECKING:
-    from ..engine.view import View, Wants
+    from ..commands import View, Wants
 
 
 class CacheState(NamedTuple):

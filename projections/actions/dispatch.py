@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from ...ledger.config.capabilities import Capability, Effect
 from ...ledger.events.envelope import Draft, Type
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from ..limits import circuits
 from . import transitions
 from .state import WAITING, ActionState

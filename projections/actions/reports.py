@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...ledger.config.capabilities import Capability, Reconcile
 from ...ledger.events.envelope import Draft, Type
 from ...ledger.events.evidence import NOT_STARTED, Evidence
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from ..limits import circuits
 from . import cache, costs, transitions
 from .evidence import Witness, weigh

@@ -14,7 +14,7 @@ from ...ledger.events.bodies import Body
 from ...ledger.events.envelope import Draft, Type
 from ...ledger.formats import files, values
 from ...ledger.formats.redaction import without_secrets
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from . import tenants
 from .state import CONFIG_SUBJECT, ConfigState
 

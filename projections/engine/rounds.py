@@ -10,7 +10,7 @@ from ...ledger.events.bodies import body_key
 from ...ledger.events.envelope import DECIDED_BY_CONFIG, VERSION, Draft, Fact
 from ...ledger.store.log import Change, counter_field, split_count
 from .. import kinds
-from .view import Board, Command, NotLoaded, View
+from ..commands import Board, Command, NotLoaded, View
 
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _MAX_LOADS = 1_000

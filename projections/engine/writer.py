@@ -17,9 +17,9 @@ from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND, local_clock
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import Landed, Log, Paused, Snapshot
+from ..commands import Board, Command, Wants
 from ..config.versions import LogConfig
 from .rounds import Decided, PendingCommand, Round
-from .view import Board, Command, Wants
 
 MAX_COMMANDS = 256
 _MAX_STALE_ROUNDS = 500

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from ...ledger.config.budgets import BudgetSettings
 from ...ledger.formats.units import ONE, SECOND, from_millionths
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 
 Level = Literal["NORMAL", "SOFT", "HARD", "EMERGENCY"]
 

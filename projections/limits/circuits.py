@@ -6,7 +6,7 @@ from ...ledger.config.capabilities import Capability
 from ...ledger.events.envelope import Draft, Fact, Type
 
 if TYPE_CHECKING:
-    from ..engine.view import View
+    from ..commands import View
 
 Position = Literal["CLOSED", "OPEN", "HALF_OPEN"]
 

@@ -8,7 +8,7 @@ from ...ledger.config.models import Model
 from ...ledger.events.envelope import Draft, Type
 from ...ledger.store.log import parse_state
 from .. import kinds
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from ..ledger import TenantLedger
 from ..limits import circuits
 

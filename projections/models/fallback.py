@@ -5,7 +5,7 @@ from typing import Final, Literal, NamedTuple
 
 from ...ledger.config.models import Model, RunModels
 from ...ledger.events.envelope import Draft, Type
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from ..ledger import TenantLedger
 from ..runs.state import RunState, run_subject
 

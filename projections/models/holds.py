@@ -14,7 +14,7 @@ from ...ledger.events.evidence import NOT_STARTED, Evidence
 from ...ledger.formats.units import from_millionths
 from ..actions import costs
 from ..actions.state import ActionState
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from ..limits import budgets
 from ..runs import limits
 from ..runs.state import run_counters, run_line, run_subject

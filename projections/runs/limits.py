@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Final, NamedTuple
 
 from ...ledger.formats.units import ONE, from_millionths
-from ..engine.view import View, Wants
+from ..commands import View, Wants
 from ..limits import budgets
 from ..limits.budgets import Level
 from .state import RunState, run_counters, run_line

@@ -18,9 +18,9 @@ from counterfoil.ledger.events.envelope import Entry, Fact
 from counterfoil.ledger.formats.units import SECOND, parse_time
 from counterfoil.ledger.store.indexes import Range
 from counterfoil.ledger.store.log import Snapshot, counter_field, parse_count
+from counterfoil.projections.commands import Board, NotLoaded, View, Wants
 from counterfoil.projections.engine.memory import Memory
 from counterfoil.projections.engine.rounds import Decided
-from counterfoil.projections.engine.view import Board, NotLoaded, View, Wants
 from counterfoil.projections.queries.actions import content
 
 TENANT = "acme"

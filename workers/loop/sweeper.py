@@ -19,7 +19,7 @@ from ...projections.actions.dispatch import Dispatch
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.reports import Expire, LoseLease
 from ...projections.actions.state import action_subject
-from ...projections.engine.view import Command
+from ...projections.commands import Command
 from ...projections.ledger import Ledger, TenantLedger
 from ..actions.dispatcher import gate_fields, startable
 from ..actions.lookups import LookUps

@@ -12,7 +12,7 @@ from ...producers.actions.validation import Screened
 from ...producers.models.checks import checked_call, listed, unfit
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
-from ...projections.engine.view import View, Wants
+from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
 from ...projections.limits import budgets
 from ...projections.models.circuits import held_back

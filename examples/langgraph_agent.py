@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
-from counterfoil.workers import Toolbox
+from counterfoil import Toolbox
 
 tools = Toolbox(url="memory://")  # Without `url`, the ledger is kept in .counterfoil/.
 

@@ -11,7 +11,7 @@ import asyncio
 from agents import Agent, RunConfig, Runner, ToolCallOutputItem, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-from counterfoil.workers import Toolbox
+from counterfoil import Toolbox
 
 tools = Toolbox(url="memory://")  # Without `url`, the ledger is kept in .counterfoil/.
 

@@ -44,7 +44,7 @@ else:
     def __getattr__(name):
         if name in __all__:
             # The folders that are quickest to load come first.
-            for folder in ("workers", "ledger", "producers", "projections", "producers.webhooks"):
+            for folder in ("workers", "ledger", "producers", "producers.webhooks", "projections"):
                 module = import_module(f"{__name__}.{folder}")
                 if name in module.__all__:
                     return getattr(module, name)

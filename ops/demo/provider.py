@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from ...workers import Receipt
+from counterfoil import Receipt
 
 ADDRESS_VARIABLE = "COUNTERFOIL_DEMO_PROVIDER"
 

@@ -3,8 +3,9 @@
 import asyncio
 from contextlib import suppress
 
+from counterfoil import Action
+
 from ...projections.engine.rebuild import rebuild
-from ...projections.queries.records import Action
 from .stage import PATIENCE_SECONDS, Stage
 
 

@@ -13,8 +13,9 @@ from typing import Self
 
 import httpx
 
+from counterfoil import AsyncClient
+
 from ...ledger.store.embedded.server import find_server
-from ...producers import AsyncClient
 from ...producers.api_keys import create_key
 from ...projections.ledger import TenantLedger
 from ...workers.loop.worker_loop import WorkerLoop

@@ -1,20 +1,25 @@
 """A capability as the config declares it. Durations are microseconds, amounts millionths."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from ..formats import paths
 from ..formats.units import SECOND
+from .executors import EXECUTORS, load_executor, one_of
 from .fields import (
     BracedPath,
     CircuitPolicy,
@@ -114,6 +119,10 @@ class CachePolicy(Section):
 
 
 class Capability(ModelOptions):
+    # `handler`, `http` and `models` are fields, because rules outside the workers read them. The
+    # key of any other kind of executor is kept as an extra, under the same name.
+    model_config = ConfigDict(extra="allow")
+
     id: Name
     description: str = ""
     executor: str = ""  # For people: what is meant to perform it.
@@ -139,6 +148,33 @@ class Capability(ModelOptions):
     cache: CachePolicy | None = None
     enabled: bool = True
 
+    @property
+    def kind(self) -> str | None:
+        """The key in `EXECUTORS` of what performs it, or None if it is only declared."""
+        return next(self._kinds(), None)
+
+    def _kinds(self) -> Iterator[str]:
+        return (key for key in EXECUTORS if getattr(self, key, None))
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(dict.fromkeys([*super().known_keys(), *EXECUTORS]))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_executor_settings(cls, given: Any, info: ValidationInfo) -> Any:
+        """Checks the key of a kind that has no field here against its executor's `Settings`."""
+        for key in EXECUTORS.keys() - cls.model_fields.keys():
+            if isinstance(given, dict) and given.get(key) is not None:
+                try:
+                    settings = load_executor(key).Settings
+                except ImportError as error:
+                    raise Misplaced((key,), f"its executor cannot be imported ({error})") from None
+                # The settings are checked under their key, so that a fault's location names it.
+                adapter = TypeAdapter(dict[str, settings])  # type: ignore[valid-type]
+                given = given | adapter.validate_python({key: given[key]}, context=info.context)
+        return given
+
     @field_validator("cache", mode="before")
     @classmethod
     def _cache_as_a_flag(cls, cache: object) -> object:
@@ -157,12 +193,12 @@ class Capability(ModelOptions):
 
     @model_validator(mode="after")
     def _one_executor(self) -> Self:
-        if self.handler and self.http:
-            raise Misplaced(("http",), "a capability has either `handler` or `http`. Remove one.")
-        if self.models and (self.handler or self.http):
-            raise Misplaced(
-                ("models",), "`models` takes the place of `handler` or `http`. Remove one."
-            )
+        if len(kinds := list(self._kinds())) > 1:
+            key = kinds[1]
+            earlier = list(EXECUTORS)[: list(EXECUTORS).index(key)]
+            if len(earlier) == 1:
+                raise Misplaced((key,), f"a capability has either {one_of(kinds[:2])}. Remove one.")
+            raise Misplaced((key,), f"`{key}` takes the place of {one_of(earlier)}. Remove one.")
         if self.cache and self.effect != "none":
             raise Misplaced(("cache",), "only results of `effect: none` can be reused.")
         return self

@@ -34,12 +34,16 @@ class Misplaced(ValueError):
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = cls.known_keys()
         for key in given:
             if key not in known:
                 # `{secrets: old, new}` makes a key of the second secret.

@@ -13,16 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..errors import ConfigError, describe
 from .environment import Environment
+from .executors import EXECUTORS, one_of
+from .tools import TOOL_HANDLER, is_tool
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # An isolated child imports this module, and starts faster without pydantic.
     from .capabilities import Capability
 
 Handler = Callable[..., Any]
-
-# `tool:MODULE:NAME` stands for a function in a Toolbox. Only the program that holds it can call it.
-TOOL_PREFIX = "tool:"
-# Calling a tool submits an action. This attribute of it is the handler that performs one.
-TOOL_HANDLER = "_counterfoil_handler"
 
 _REFERENCE = re.compile(r"(\w+(?:\.\w+)*):(\w+(?:\.\w+)*)|(\w+(?:\.\w+)*)\.(\w+)")
 _RECHECK_SECONDS = 5.0
@@ -30,12 +27,8 @@ _lock = threading.RLock()
 _folder_of_package: dict[str, Path] = {}
 
 
-def is_tool(reference: object) -> bool:
-    """Two colons, so that a handler in a module named `tool` is not taken for one."""
-    return str(reference).startswith(TOOL_PREFIX) and str(reference).count(":") > 1
-
-
 def resolve(reference: str, folder: Path) -> Handler:
+    """Imports the handler that a reference names. Raises ConfigError if it cannot be one."""
     found = find(reference, folder)
     if not callable(found):
         raise ConfigError(f"{reference!r}, which is a {type(found).__name__} and not callable")
@@ -49,7 +42,7 @@ def resolve(reference: str, folder: Path) -> Handler:
 
 
 def _takes_args_and_context(handler: Handler) -> bool:
-    """`def refund(order, amount)` could be called, and would get the context as its amount."""
+    """Refuses `def refund(order, amount)`, which would be given the context as its amount."""
     try:
         parameters = list(signature(handler).parameters.values())
     except (TypeError, ValueError):  # Some built-ins have no signature.
@@ -81,7 +74,8 @@ def find(reference: str, folder: Path) -> Any:
         _prefer(folder, package)
         found: Any = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        # It is stored as a refusal's detail, and a module may fail while it connects to something.
+        # The message is stored as a refusal's detail. A module that failed while it connected to
+        # something may have quoted a secret in it.
         raise ConfigError(f"{reference!r}: {Environment().redact(describe(error))}") from None
     for name in attribute.split("."):
         if not hasattr(found, name):
@@ -94,7 +88,10 @@ def find(reference: str, folder: Path) -> Any:
 
 
 def _prefer(folder: Path, package: str) -> None:
-    """Two configs in one process may each have a `handlers.py`. Each must get its own."""
+    """Makes the next import of a package find the one in this folder, if there is one.
+
+    Two configs in one process may each have a `handlers.py`, and each must get its own.
+    """
     importlib.invalidate_caches()
     if package in sys.stdlib_module_names or not PathFinder.find_spec(package, [str(folder)]):
         return
@@ -108,11 +105,13 @@ def _prefer(folder: Path, package: str) -> None:
 
 
 class Build(NamedTuple):
+    """Whether a capability can be performed, and the functions that its config names."""
+
     state: Literal["ready", "unbuilt", "unresolvable"]
     detail: str
     handler: Handler | None = None
     reconcile: Handler | None = None
-    elsewhere: bool = False  # A tool of another program: it can be submitted here, not performed.
+    elsewhere: bool = False  # It is a tool of another program, which alone can perform it.
 
 
 class Builds:
@@ -137,13 +136,13 @@ class Builds:
 
     def _look_up(self, capability: "Capability") -> Build:
         declares = f"Capability {capability.id!r} declares"
-        if not (capability.handler or capability.http or capability.models):
+        if capability.kind is None:
             return Build(
                 "unbuilt",
                 f"{declares} no handler (intended executor: {capability.executor or 'unset'}). "
-                "Give it a `handler`, `http` or `models`.",
+                f"Give it a {one_of(EXECUTORS)}.",
             )
-        detail = capability.handler or ("http" if capability.http else "models")
+        detail = capability.handler or capability.kind
         if is_tool(detail) and detail not in self._tools:
             return Build("ready", detail, elsewhere=True)
         handler = reconcile = None

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator, Iterator
 
 from ...ledger.config.capabilities import ADMISSION_NAMES, Capability
-from ...ledger.config.handlers import Builds, is_tool
+from ...ledger.config.handlers import Builds
 from ...ledger.config.models import ADVISE, ROUTE
 from ...ledger.config.schema import Config
+from ...ledger.config.tools import is_tool
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND
 from ...ledger.storage import Store, require_fit_for_queue

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from ...ledger.config.environment import variables_in
+from ...ledger.config.executors import EXECUTORS
 from ...ledger.config.schema import Config
 from ...ledger.config.sections import spelled_out
 from ...ledger.formats.redaction import names_a_credential, secrets_in
@@ -56,7 +57,8 @@ async def leak_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[F
 
 
 def _is_stored(location: Location) -> bool:
-    return "http" not in location and any(step in _STORED for step in location)
+    is_for_executor = location[0] == "capabilities" and any(s in EXECUTORS for s in location[2:3])
+    return not is_for_executor and any(step in _STORED for step in location)
 
 
 def _holds_a_secret(text: str, location: Location) -> bool:

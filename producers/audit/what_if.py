@@ -10,8 +10,9 @@ from typing import Any, Final, Literal
 
 from ...ledger.config.capabilities import Capability
 from ...ledger.config.file import config_from
-from ...ledger.config.handlers import Build, Builds, is_tool
+from ...ledger.config.handlers import Build, Builds
 from ...ledger.config.schema import Config
+from ...ledger.config.tools import applicable_tools, is_tool, with_tools
 from ...ledger.events.bodies import Body, body_key
 from ...ledger.events.envelope import Draft, Entry, Fact, Type
 from ...ledger.store.indexes import Range
@@ -106,14 +107,8 @@ class _OtherWorld:
         if (tools := self._tools | found) == self._tools:
             return
         self._tools, given = tools, self._given
-        document = given.document or {}
-        entries = dict(zip(given.by_id, document.get("capabilities") or (), strict=True))
-        built = {c.id for c in given.capabilities if c.handler or c.http or c.models}
-        for name in tools.keys() - built:
-            entries[name] = (
-                tools[name] | entries.get(name, {}) | {"handler": tools[name]["handler"]}
-            )
-        self._config = config_from(document | {"capabilities": [*entries.values()]}, given.folder)
+        document = with_tools(given.document or {}, applicable_tools(given, tools).values())
+        self._config = config_from(document, given.folder)
 
     def admit(self, entry: Entry, body: Body | None) -> Redecision | None:
         fact, action_id = entry.fact, entry.fact.subject.partition(":")[2]

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...ledger.config.handlers import is_tool
 from ...ledger.config.pool_files import with_pool_files
 from ...ledger.config.schema import Config
+from ...ledger.config.tools import is_tool
 from ...ledger.errors import InputError
 from ...ledger.events.bodies import Body
 from ...ledger.events.envelope import Draft, Type

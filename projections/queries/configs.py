@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from ...ledger.config.file import config_from
-from ...ledger.config.handlers import is_tool
 from ...ledger.config.schema import Config
+from ...ledger.config.tools import applicable_tools, is_tool
 from ...ledger.errors import ConfigError, NotFound
 from ...ledger.events.envelope import Type
 from ...ledger.formats.units import to_datetime
@@ -97,8 +97,7 @@ async def with_logged_tools(tenant: TenantLedger, config: Config) -> Config:
         logged = config_from(found[0].config, config.folder)
     except ConfigError:  # Such as a `${KEY}` that only the program has.
         return config
-    built = {c.id for c in config.capabilities if c.handler or c.http or c.models}
-    tools = {tool.id: tool for tool in logged.capabilities if tool.id not in built}
+    tools = applicable_tools(config, logged.by_id)
     own_budgets = {budget.id for budget in config.budgets}
     budgets = [b for b in logged.budgets if b.id not in own_budgets and any(map(b.covers, tools))]
     fields: dict[str, Any] = {name: getattr(config, name) for name in Config.model_fields} | {

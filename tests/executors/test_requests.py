@@ -17,7 +17,7 @@ from counterfoil.ledger.config.capabilities import Http
 from counterfoil.ledger.config.file import config_from
 from counterfoil.ops.bench.local_server import free_port
 from counterfoil.workers import Context
-from counterfoil.workers.executors.handlers import Task
+from counterfoil.workers.executors.base import Task
 from counterfoil.workers.executors.http.client import HttpClient
 from counterfoil.workers.executors.http.proxies import proxy_for
 from counterfoil.workers.executors.http.requests import build_request

@@ -12,8 +12,7 @@ from ...ledger.formats.values import storable
 from ...projections.actions.reports import Report
 from ...projections.actions.state import action_subject
 from ...projections.ledger import TenantLedger
-from ..executors.base import Executor
-from ..executors.handlers import TIMED_OUT, Task, invalid_output
+from ..executors.base import TIMED_OUT, Executor, Task, invalid_output
 from .capacity import Capacity
 
 activity = logging.getLogger("counterfoil.activity")

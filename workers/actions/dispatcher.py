@@ -22,8 +22,7 @@ from ...projections.ledger import Ledger, TenantLedger, raise_first_error
 from ...projections.limits import circuits
 from ...projections.queries.actions import content
 from ..answers import Context
-from ..executors.base import Executor
-from ..executors.handlers import Task
+from ..executors.base import Executor, Task
 from .attempts import Attempt
 from .capacity import Capacity
 

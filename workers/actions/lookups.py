@@ -13,8 +13,7 @@ from ...projections.actions.reports import BeginLookUp, ReportLookUp
 from ...projections.actions.state import ActionState, action_subject
 from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import content
-from ..executors.base import Executor
-from ..executors.handlers import TIMED_OUT, Task
+from ..executors.base import TIMED_OUT, Executor, Task
 from .attempts import evidence_of, vetted, within
 from .capacity import Capacity
 from .dispatcher import context_of

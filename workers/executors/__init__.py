@@ -1,1 +1,1 @@
-"""The ways in which an attempt can be performed."""
+"""The ways in which an attempt can be performed. `base.py` says how to add one."""

@@ -1,101 +1,129 @@
-"""One way to start an attempt, whichever kind of executor a capability has."""
+"""What every executor is given, and what it must do.
+
+A new kind of executor is one file in this folder. This one, as `echo.py`, performs a capability
+that has `echo: {greeting: Hello}` in the config:
+
+    from ...ledger.config.fields import Section
+    from ...ledger.events.evidence import Evidence
+    from .base import Executor, Setup, Task
+
+    class EchoExecutor(Executor):
+        reaches_network = False
+
+        class Settings(Section):
+            greeting: str
+
+        def __init__(self, setup: Setup) -> None:
+            self._greeting = setup.settings.greeting
+
+        async def perform(self, task: Task) -> Evidence:
+            return Evidence("happened", output=f"{self._greeting}, {task.args['name']}!")
+
+It also needs one line in the registry, `EXECUTORS` in `ledger/config/executors.py`:
+
+    "echo": "counterfoil.workers.executors.echo:EchoExecutor",
+
+Every process that loads a config with that key imports the file, to check the `Settings`. So
+import a heavy library in `__init__`, which only workers call.
+"""
 
 import asyncio
-from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...ledger.config.capabilities import Capability, Http
-from ...ledger.config.environment import Environment
-from ...ledger.config.handlers import Build, Handler
-from ...ledger.config.schema import Config
-from ...ledger.errors import InputError
-from ...ledger.events.evidence import Evidence
-from .handlers import Task, bind, call_async, call_sync, is_async
-from .http.client import HttpClient
-from .http.replies import judge_reply
-from .http.requests import build_request
-from .process import IsolatedHandler
+from ...ledger.config.executors import load_executor
+from ...ledger.config.handlers import Build
+from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.formats import values
+from ...ledger.formats.units import local_clock
+from ..answers import Context
 from .threads import Threads
 
+if TYPE_CHECKING:  # An isolated child imports this module, and starts faster without these.
+    from ...ledger.config.capabilities import Capability
+    from ...ledger.config.schema import Config
+    from ...projections.actions.state import ActionState
+    from ...projections.ledger import TenantLedger
 
-class Executor(ABC):
-    most_at_once: int | None = None
-    can_stop = True  # Whether cancelling the future ends the work.
+TOO_LATE = Evidence(
+    "retry", NOT_STARTED, "The attempt's deadline passed before it could start.", after_us=0
+)
+TIMED_OUT = Evidence("unclear", "timeout", "The attempt did not end within its timeout.")
 
-    @abstractmethod
+
+def invalid_output(reason: str, detail: str, receipt_id: str = "") -> Evidence:
+    """An answer that cannot serve as a receipt leaves it unclear whether the effect happened."""
+    return Evidence("unclear", reason, values.storable(detail), receipt_id)
+
+
+class Task(NamedTuple):
+    """One attempt, as an executor gets it. Its times are seconds on `local_clock`."""
+
+    args: dict[str, Any]
+    context: Context
+    start_by: float
+    deadline: float
+    # These are for an executor that consults the ledger. They never reach a handler.
+    tenant: "TenantLedger | None" = None
+    action: "ActionState | None" = None
+    version: int = 0  # The version of `action`, or 0 if it is not known.
+
+    def too_late(self) -> bool:
+        """Ask this just before acting, since other workers may have given the attempt up."""
+        return local_clock() >= self.start_by
+
+    def ledger(self) -> "tuple[TenantLedger, ActionState]":
+        if self.tenant is None or self.action is None:
+            raise RuntimeError("This task was not dispatched.")
+        return self.tenant, self.action
+
+    def seconds_left(self) -> float:
+        return self.deadline - local_clock()
+
+
+class Setup(NamedTuple):
+    """What an executor is made from. A worker makes one executor for each capability."""
+
+    settings: Any  # The checked value of the executor's own key in the capability.
+    capability: "Capability"
+    config: "Config"
+    build: Build
+    threads: Threads  # A blocking call belongs on these, since it would stall the whole worker.
+
+
+class Executor:
+    """Performs attempts. A subclass defines `perform`, or `start` if it has no coroutine."""
+
+    most_at_once: int | None = None  # A limit of its own, beside the capability's `concurrency`.
+    can_stop = True  # Whether cancelling the future that `start` returns ends the work.
+    reaches_network = True  # A sandbox runs such an executor only if it was given `network=True`.
+
+    async def perform(self, task: Task) -> Evidence:
+        """Has the effect, at most once, and says what is known of it.
+
+        Say "happened" with an output that JSON can hold. Say "failed" or "retry" only if it is
+        certain that nothing happened, since both allow another attempt, and otherwise "unclear".
+        An exception counts as unclear, and so does the cancellation that comes at the timeout.
+        """
+        raise NotImplementedError
+
     def start(self, task: Task) -> asyncio.Future[Evidence]:
-        """The future never raises, and one that was cancelled still gives evidence."""
+        return asyncio.create_task(self._perform_unless_late(task))
 
-    async def prepare(self, attempts: int) -> None:  # noqa: B027
-        """Does any slow set-up before the attempts' clocks start."""
+    async def _perform_unless_late(self, task: Task) -> Evidence:
+        return TOO_LATE if task.too_late() else await self.perform(task)
 
-    async def close(self) -> None:  # noqa: B027
+    async def prepare(self, attempts: int) -> None:
+        """Does any slow set-up for this many attempts, before their timeouts begin to run."""
+
+    async def close(self) -> None:
         """Lets go of connections and processes."""
 
 
-class PythonExecutor(Executor):
-    def __init__(self, handler: Handler, threads: Threads, *, strict: bool = False) -> None:
-        self.can_stop = is_async(handler)
-        self._handler = bind(handler)
-        self._threads = threads
-        self._strict = strict
-
-    def start(self, task: Task) -> asyncio.Future[Evidence]:
-        if self.can_stop:
-            return asyncio.create_task(call_async(self._handler, task, strict=self._strict))
-        return self._threads.run(lambda: call_sync(self._handler, task, strict=self._strict))
-
-
-class ProcessExecutor(Executor):
-    def __init__(self, reference: str, config: Config) -> None:
-        self.most_at_once = config.workers.processes
-        self._children = IsolatedHandler(reference, config.folder)
-
-    async def prepare(self, attempts: int) -> None:
-        await self._children.warm_up(attempts)
-
-    def start(self, task: Task) -> asyncio.Future[Evidence]:
-        return asyncio.create_task(self._children.perform(task))
-
-    async def close(self) -> None:
-        await self._children.close()
-
-
-class HttpExecutor(Executor):
-    def __init__(self, spec: Http, environment: Environment) -> None:
-        self._spec = spec
-        self._environment = environment
-        self._client = HttpClient()
-
-    def start(self, task: Task) -> asyncio.Future[Evidence]:
-        return asyncio.create_task(self._perform(task))
-
-    async def _perform(self, task: Task) -> Evidence:
-        try:
-            request = build_request(self._spec, task)
-        except InputError as error:
-            return Evidence("failed", "request_invalid", f"Nothing was sent: {error}.")
-        reply = await self._client.send(request, task.too_late)
-        if isinstance(reply, Evidence):
-            return reply
-        text = reply.text and self._environment.redact_secrets(reply.text)
-        effect = task.action.effect if task.action else "once"
-        return judge_reply(self._spec, reply.status, reply.headers, text, effect)
-
-    async def close(self) -> None:
-        await self._client.close()
-
-
 def executor_for(
-    capability: Capability, build: Build, config: Config, threads: Threads
+    capability: "Capability", build: Build, config: "Config", threads: Threads
 ) -> Executor:
-    if capability.models:
-        from ..models.executor import ModelExecutor  # It builds on this module.
-
-        return ModelExecutor(capability)
-    if capability.http:
-        return HttpExecutor(capability.http, config.environment)
-    if capability.isolation and capability.handler:
-        return ProcessExecutor(capability.handler, config)
-    if build.handler is None:
+    if (kind := capability.kind) is None:
         raise RuntimeError(f"{capability.id} is not built.")
-    return PythonExecutor(build.handler, threads)
+    setup = Setup(getattr(capability, kind), capability, config, build, threads)
+    executor: Executor = load_executor(kind)(setup)
+    return executor

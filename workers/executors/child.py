@@ -12,18 +12,21 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO
 
-from ...ledger.config.handlers import is_tool, resolve
+from ...ledger.config.handlers import resolve
+from ...ledger.config.tools import is_tool
 from ...ledger.errors import ConfigError
 from ...ledger.formats import values
 from ...producers.actions.origins import stored_args
 from ..answers import Context
-from .handlers import Task, bind, call_sync
+from .base import Task
+from .handlers import bind, call_sync
 from .tool_import import load_tool
 
 READY = b"ready\n"
 
 
 def _listen(requests: BinaryIO, lines: SimpleQueue[bytes]) -> None:
+    """Kills this process and all that it started as soon as the worker's end is closed."""
     for line in requests:
         lines.put(line)
     os.killpg(0, signal.SIGKILL)

@@ -5,52 +5,19 @@ import inspect
 import logging
 from collections.abc import Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from ...ledger.config.handlers import Handler
 from ...ledger.errors import InputError, describe
-from ...ledger.events.evidence import NOT_STARTED, Evidence
+from ...ledger.events.evidence import Evidence
 from ...ledger.formats import values
-from ...ledger.formats.units import MAX_DURATION_US, SECOND, local_clock, to_millionths
+from ...ledger.formats.units import MAX_DURATION_US, SECOND, to_millionths
 from ..answers import Context, Failed, Pending, Receipt, Retry
-
-if TYPE_CHECKING:
-    from ...projections.actions.state import ActionState
-    from ...projections.ledger import TenantLedger
+from .base import TIMED_OUT, TOO_LATE, Task, invalid_output
 
 logger = logging.getLogger("counterfoil")
 
 Bound = Callable[[dict[str, Any], Context], Any]
-
-TOO_LATE = Evidence(
-    "retry", NOT_STARTED, "The attempt's deadline passed before it could start.", after_us=0
-)
-TIMED_OUT = Evidence("unclear", "timeout", "The attempt did not end within its timeout.")
-
-
-class Task(NamedTuple):
-    """One attempt, as an executor gets it. Times are on `local_clock`."""
-
-    args: dict[str, Any]
-    context: Context
-    start_by: float
-    deadline: float
-    # For an executor that consults the ledger. Neither reaches a handler.
-    tenant: "TenantLedger | None" = None
-    action: "ActionState | None" = None
-    version: int = 0  # Of `action`, if it is known.
-
-    def too_late(self) -> bool:
-        """Asked at the last moment before acting: by now, others may have given up on it."""
-        return local_clock() >= self.start_by
-
-    def ledger(self) -> "tuple[TenantLedger, ActionState]":
-        if self.tenant is None or self.action is None:
-            raise RuntimeError("This task was not dispatched.")
-        return self.tenant, self.action
-
-    def seconds_left(self) -> float:
-        return self.deadline - local_clock()
 
 
 def is_async(handler: Handler) -> bool:
@@ -60,7 +27,7 @@ def is_async(handler: Handler) -> bool:
 
 
 def bind(handler: Handler) -> Bound:
-    """The handler as a function of args and context, whichever of them it takes."""
+    """Makes a function of args and context from a handler, whichever of the two it takes."""
     try:
         parameters = list(inspect.signature(handler).parameters.values())
     except (TypeError, ValueError):  # Some built-ins have no signature.
@@ -78,7 +45,6 @@ def bind(handler: Handler) -> Bound:
 
 
 def call_sync(handler: Bound, task: Task, *, strict: bool = False) -> Evidence:
-    """With `strict`, only a `Receipt` says that it happened."""
     if task.too_late():
         return TOO_LATE
     try:
@@ -132,11 +98,8 @@ def _delay_us(error: Retry) -> int | None:
     return None
 
 
-def invalid_output(reason: str, detail: str, receipt_id: str = "") -> Evidence:
-    return Evidence("unclear", reason, values.storable(detail), receipt_id)
-
-
 def from_result(result: object, *, strict: bool = False) -> Evidence:
+    """With `strict`, only a `Receipt` says that it happened. Otherwise any plain result does."""
     try:
         if isinstance(result, Failed | Retry):
             raise InputError(f"The handler returned {type(result).__name__} and should raise it.")
@@ -167,7 +130,7 @@ def _plain(output: object) -> Any:
     try:
         return None if output is None else values.checked(output, "output")
     except InputError as error:
-        from pydantic_core import to_jsonable_python
+        from pydantic_core import to_jsonable_python  # An isolated child seldom needs pydantic.
 
         try:
             converted = to_jsonable_python(output)

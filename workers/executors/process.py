@@ -1,4 +1,7 @@
-"""`isolation: process`: a handler in child processes, which are reused until one must be killed."""
+"""The executor for a `handler` with `isolation: process`, which runs it in child processes.
+
+A child performs one attempt at a time, and is reused until it dies or has to be killed.
+"""
 
 import asyncio
 import dataclasses
@@ -8,14 +11,13 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from ...ledger.events.evidence import NOT_STARTED, Evidence
 from ...ledger.formats import values
 from ...producers.actions.origins import origins_of
 from . import child
-from .handlers import TIMED_OUT, Task
+from .base import TIMED_OUT, Executor, Setup, Task
 
 _NO_CHILD = Evidence("retry", NOT_STARTED, "The handler's process did not start in time.")
 
@@ -32,20 +34,24 @@ class _Child(NamedTuple):
             return b""
 
 
-class IsolatedHandler:
-    def __init__(self, reference: str, folder: Path) -> None:
+class ProcessExecutor(Executor):
+    reaches_network = False  # What the user's own function does is for the user's tests to decide.
+
+    def __init__(self, setup: Setup) -> None:
+        self.most_at_once = setup.config.workers.processes
+        folder, reference = setup.config.folder, setup.settings
         self._command = (sys.executable, "-P", "-m", child.__name__, str(folder), reference)
         self._idle: list[_Child] = []
         self._all: set[_Child] = set()
 
-    async def warm_up(self, wanted: int) -> None:
+    async def prepare(self, attempts: int) -> None:
         """Starts children ahead of a dispatch, so that imports do not eat into its timeout."""
         for dead in [one for one in self._idle if one.replies.at_eof()]:
             self._idle.remove(dead)
             self._kill(dead)
-        await asyncio.gather(*(self._start() for _ in range(wanted - len(self._idle))))
+        await asyncio.gather(*(self._add_child() for _ in range(attempts - len(self._idle))))
 
-    async def _start(self) -> None:
+    async def _add_child(self) -> None:
         with suppress(OSError):
             process, link = await asyncio.to_thread(self._spawn)
             streams = await asyncio.open_unix_connection(sock=link, limit=8 * values.MAX_BYTES)
@@ -56,7 +62,7 @@ class IsolatedHandler:
                 self._kill(started)
 
     def _spawn(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        """Not the event loop's own subprocesses, which cannot be had where gevent has patched."""
+        """Uses `Popen`, because the event loop's own subprocesses do not work under gevent."""
         ours, theirs = socket.socketpair()
         with theirs:
             os.set_blocking(theirs.fileno(), True)
@@ -71,7 +77,7 @@ class IsolatedHandler:
 
     async def perform(self, task: Task) -> Evidence:
         try:
-            await self.warm_up(1)
+            await self.prepare(1)
         except asyncio.CancelledError:
             return _NO_CHILD
         if not self._idle:
@@ -96,7 +102,7 @@ class IsolatedHandler:
         )
 
     def _kill(self, one: _Child) -> asyncio.Future[int]:
-        """Its exit status, which is collected even if no one waits for it."""
+        """Returns a future of its exit status, which is collected even if no one waits for it."""
         self._all.discard(one)
         if one.process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):

@@ -8,15 +8,17 @@ from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 from types import FrameType
 
-from ...ledger.config.handlers import TOOL_PREFIX, Handler
+from ...ledger.config.handlers import Handler
+from ...ledger.config.tools import TOOL_PREFIX
 from ...ledger.errors import ConfigError, describe
 
 _SCRIPT = "__counterfoil_main__"
-_collected: dict[str, Handler] | None = None  # While a child imports.
+# While a child imports a tool's file, the tools that the file declares are collected here by id.
+_collected: dict[str, Handler] | None = None
 
 
 def origin_of(frame: FrameType, folder: Path) -> str:
-    """A module's name, or the path of a script."""
+    """Names the module that this frame runs in, or gives the path of its script."""
     names = frame.f_globals
     if spec := names.get("__spec__"):
         return str(spec.name)

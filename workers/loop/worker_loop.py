@@ -16,7 +16,8 @@ from ...projections.ledger import Ledger
 from ..actions.capacity import Capacity
 from ..actions.dispatcher import Drain
 from ..actions.lookups import LookUps
-from ..executors.base import PythonExecutor, executor_for
+from ..executors.base import executor_for
+from ..executors.python import PythonExecutor
 from ..executors.threads import Threads
 from .queue import Intake
 from .sweeper import Sweeper

@@ -3,7 +3,6 @@
 Each model is called at most once in an attempt, and the outcome names every one passed over.
 """
 
-import asyncio
 from collections import Counter
 from typing import Any, Final
 
@@ -20,8 +19,7 @@ from ...projections.actions.state import action_subject
 from ...projections.models.circuits import Approach, NoteHealth, held_back
 from ...projections.models.fallback import FallBack, lined_up
 from ...projections.models.holds import HoldForCall
-from ..executors.base import Executor
-from ..executors.handlers import TOO_LATE, Task, invalid_output
+from ..executors.base import Executor, Setup, Task, invalid_output
 from .chat import ModelAnswer, ask
 from .routes import Route, choose
 from .usage import cost_of
@@ -37,17 +35,16 @@ _FALLBACK_REASONS: Final = {
 _ROUTING_SHARE = 1 / 3
 
 
+def model_executor(setup: Setup) -> Executor:
+    return ModelExecutor(setup.capability)
+
+
 class ModelExecutor(Executor):
     def __init__(self, capability: Capability) -> None:
         self._capability = capability
         self._wire = Wire()
 
-    def start(self, task: Task) -> asyncio.Future[Evidence]:
-        return asyncio.create_task(self._perform(task))
-
-    async def _perform(self, task: Task) -> Evidence:
-        if task.too_late():
-            return TOO_LATE
+    async def perform(self, task: Task) -> Evidence:
         try:  # Again, since this worker's config may be stricter than the one that admitted it.
             call = checked_call(self._capability, task.args)
             models = candidates(self._capability, call, task.ledger()[0].config)

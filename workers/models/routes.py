@@ -1,6 +1,5 @@
 """Asks for a route as a budgeted action of its own. Whatever goes wrong, the order stands."""
 
-import asyncio
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
@@ -15,8 +14,7 @@ from ...producers.models.privacy import Work, privacy_refusal
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
 from ...projections.ledger import TenantLedger
-from ..executors.base import Executor
-from ..executors.handlers import Task
+from ..executors.base import Executor, Task
 from . import decisions
 from .inline_actions import built_in, perform, refuse
 from .locality import locate
@@ -122,10 +120,7 @@ class _Decide(Executor):
         self._sends_text = work is not None
         self._most = decisions.most_tokens(request)
 
-    def start(self, task: Task) -> asyncio.Future[Evidence]:
-        return asyncio.create_task(self._perform(task))
-
-    async def _perform(self, task: Task) -> Evidence:
+    async def perform(self, task: Task) -> Evidence:
         routing, deadline = self._routing, Deadline.of(task)
         try:
             decider, pool = routing.decider((self._work.privacy,)), task.ledger()[0].config.pool

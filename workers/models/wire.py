@@ -14,7 +14,7 @@ from ...ledger.errors import InputError
 from ...ledger.events.evidence import NOT_STARTED, Evidence
 from ...ledger.formats import paths, strict_json, values
 from ...ledger.formats.units import local_clock
-from ..executors.handlers import Task
+from ..executors.base import Task
 from ..executors.http.client import HttpClient, Reply
 from ..executors.http.replies import retry_after_us
 from .usage import UNCOUNTED, Usage, usage_in

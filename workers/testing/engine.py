@@ -3,8 +3,10 @@
 import asyncio
 from collections import Counter
 
-from ...ledger.config.handlers import TOOL_PREFIX, Handler
+from ...ledger.config.executors import EXECUTORS
+from ...ledger.config.handlers import Handler
 from ...ledger.config.models import ModelOptions
+from ...ledger.config.tools import TOOL_PREFIX
 from ...ledger.errors import ConfigError
 from ...ledger.events.evidence import Evidence
 from ...ledger.formats.units import MAX_DURATION_US, SECOND
@@ -14,12 +16,10 @@ from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.actions import get_action, needs_person
 from ...projections.queries.pages import load_states
 from ...projections.queries.records import Action
-from ..executors.base import Executor
-from ..executors.handlers import Task
+from ..executors.base import Executor, Task
 from ..loop.worker_loop import WorkerLoop
 from ..toolbox.engine import Engine, with_due_work
 from ..toolbox.plan import Plan
-from ..toolbox.tool import EXECUTORS
 
 _LOST = Evidence("unclear", "reply_lost", "The sandbox lost the reply.")
 
@@ -131,7 +131,7 @@ class _SteppedWorker(WorkerLoop):
         while head != (head := await tenant.log.head()):
             await self._sweeper.sweep(tenant)
             for capability in await with_due_work(tenant, capabilities):
-                if not network and not capability.handler:
+                if not network and self.drains[capability.id].executor.reaches_network:
                     raise ConfigError(
                         f"{capability.id!r} would reach the network from a sandbox. Give it a "
                         "stand-in with `replace`, or allow that with `network=True`."
@@ -147,6 +147,7 @@ class _SteppedWorker(WorkerLoop):
 class _Forgetful(Executor):
     def __init__(self, executor: Executor, replies_to_lose: Counter[str]) -> None:
         self.most_at_once, self.can_stop = executor.most_at_once, executor.can_stop
+        self.reaches_network = executor.reaches_network
         self._executor = executor
         self._replies_to_lose = replies_to_lose
 

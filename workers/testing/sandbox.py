@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, Self
 
 from ...ledger.config.file import load_config
-from ...ledger.config.handlers import TOOL_HANDLER
+from ...ledger.config.tools import TOOL_HANDLER
 from ...ledger.errors import ConfigError, InputError
 from ...ledger.formats.units import parse_duration, to_datetime
 from ...producers.client.sync_client import Client

@@ -1,15 +1,17 @@
 """The config that a Toolbox runs on: the file, the sections given in Python, and the tools."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...ledger.config.executors import EXECUTORS
 from ...ledger.config.fields import one_or_many
 from ...ledger.config.file import config_from
 from ...ledger.config.handlers import Builds, Handler
+from ...ledger.config.tools import with_tools
 from ...ledger.errors import ConfigError, suggest
-from .tool import EXECUTORS, Tool
+from .tool import Tool
 
 logger = logging.getLogger("counterfoil")
 
@@ -47,22 +49,16 @@ def joined(from_file: Mapping[str, Any], from_code: Mapping[str, Any]) -> dict[s
     return document
 
 
-def with_tools(document: Mapping[str, Any], tools: Iterable[Tool]) -> dict[str, Any]:
-    """An entry that has a tool's id, and no executor, overrides that tool's options."""
-    entries = list(document.get("capabilities") or ())
-    places = {str(entry["id"]): place for place, entry in enumerate(entries)}
+def with_own_tools(document: Mapping[str, Any], tools: Sequence[Tool]) -> dict[str, Any]:
+    """Raises ConfigError if an entry with a tool's id has an executor, which would hide it."""
+    entries = {str(entry["id"]): entry for entry in document.get("capabilities") or ()}
     for tool in tools:
-        if tool.id not in places:
-            entries.append(tool.entry)
-            continue
-        entry = entries[places[tool.id]]
-        if taken := [key for key in EXECUTORS if entry.get(key)]:
+        if taken := [key for key in EXECUTORS if entries.get(tool.id, {}).get(key)]:
             raise ConfigError(
                 f"The config declares {tool.id!r} too, with its own `{taken[0]}`. "
                 "Remove that key to let the tool perform it, or give the tool another id."
             )
-        entries[places[tool.id]] = tool.entry | entry | {"handler": tool.reference}
-    return {**document, "capabilities": entries}
+    return with_tools(document, [tool.entry for tool in tools])
 
 
 def without_early_notify(document: dict[str, Any]) -> dict[str, Any]:

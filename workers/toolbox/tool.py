@@ -11,8 +11,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from ...ledger.config.executors import EXECUTORS
 from ...ledger.config.file import config_from
-from ...ledger.config.handlers import TOOL_PREFIX, Handler
+from ...ledger.config.handlers import Handler
+from ...ledger.config.tools import TOOL_PREFIX
 from ...ledger.errors import ConfigError, InputError, suggest
 from ...ledger.formats import paths, values
 from ...ledger.formats.units import SECOND, parse_duration
@@ -23,8 +25,6 @@ from .factories import require_steady_dataclasses, require_steady_id
 from .loops import Loops
 from .parameters import is_context, open_parameters
 from .runs import in_run
-
-EXECUTORS = ("handler", "http", "models")
 
 _VARIABLE = re.compile(r"\$(?=\{[A-Za-z_]\w*(:-[^}]*)?\})")
 _serials = itertools.count()

@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any, Protocol, Self, TypeVar, cast, overload
 
 from ...ledger.config.file import config_from, load_config
-from ...ledger.config.handlers import TOOL_HANDLER
+from ...ledger.config.tools import TOOL_HANDLER
 from ...ledger.errors import ConfigError, InputError, StoreError
 from ...ledger.formats import values
 from ...producers.actions.validation import Screened, screen
@@ -28,7 +28,7 @@ from .arguments import as_given
 from .definitions import Definition, Definitions, Standing
 from .engine import Engine, store_of
 from .loops import Loops
-from .plan import Plan, joined, with_tools, without_early_notify
+from .plan import Plan, joined, with_own_tools, without_early_notify
 from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
 from .tool import Tool, plain
 
@@ -120,7 +120,7 @@ class Toolbox:
             origin = tool_import.origin_of(frame, self._folder)
             tool = Tool(function, tool_id, origin, self._loops)
             tool.declare(options, self._folder)
-            entries = with_tools(self._document, [tool])["capabilities"]
+            entries = with_own_tools(self._document, [tool])["capabilities"]
             if any(e.get("handler") == tool.reference and e.get("isolation") for e in entries):
                 tool_import.require_importable(frame, origin)
             with self._lock():
@@ -199,7 +199,7 @@ class Toolbox:
             if self._plan is None or self._plan[0] != in_force:
                 performed = [tool for tool, here in in_force.values() if here]
                 handlers = {name: h for tool in performed for name, h in tool.handlers.items()}
-                document = with_tools(self._document, [tool for tool, _ in in_force.values()])
+                document = with_own_tools(self._document, [tool for tool, _ in in_force.values()])
                 self._plan = in_force, Plan(without_early_notify(document), self._folder, handlers)
             return self._plan[1]
 

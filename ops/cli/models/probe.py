@@ -1,6 +1,5 @@
 """`probe`: one made-up decision through the production client, shown in full."""
 
-import asyncio
 import json
 import os
 import textwrap
@@ -17,8 +16,7 @@ from ....ledger.formats.redaction import without_secrets
 from ....ledger.formats.units import SECOND, local_clock
 from ....producers.models.calls import ModelCall
 from ....producers.requests import Request
-from ....workers.executors.base import Executor
-from ....workers.executors.handlers import Task
+from ....workers.executors.base import Executor, Task
 from ....workers.executors.http.client import Reply
 from ....workers.models import decisions
 from ....workers.models.inline_actions import perform
@@ -130,10 +128,7 @@ class _Probe(Executor):
         self._routing = routing
         self._request = request
 
-    def start(self, task: Task) -> asyncio.Future[Evidence]:
-        return asyncio.create_task(self._perform(task))
-
-    async def _perform(self, task: Task) -> Evidence:
+    async def perform(self, task: Task) -> Evidence:
         """Only the verdict is logged, since a server's own words may quote the prompt."""
         outcome = self.outcome = await _ask(self._routing, self._request, Deadline.of(task))
         most = decisions.most_tokens(self._request)

@@ -12,7 +12,7 @@ import httpx
 from ....ledger.errors import InputError, describe
 from ....ledger.events.evidence import Evidence
 from ....ledger.formats.values import MAX_BYTES, storable
-from ..handlers import TIMED_OUT, TOO_LATE
+from ..base import TIMED_OUT, TOO_LATE
 from .proxies import proxy_for
 
 # A server that closes an idle connection just as it is reused looks like one that crashed after

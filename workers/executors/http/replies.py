@@ -12,7 +12,8 @@ from ....ledger.events.evidence import Evidence
 from ....ledger.formats import paths, strict_json, values
 from ....ledger.formats.conditions import Condition, Partial, Truth
 from ....ledger.formats.units import SECOND, parse_time
-from ..handlers import invalid_output, receipt_text
+from ..base import invalid_output
+from ..handlers import receipt_text
 
 _MAX_RETRY_AFTER_US: Final = 3_600 * SECOND
 _TRY_LATER: Final = {408, 425, 429}

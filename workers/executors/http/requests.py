@@ -10,7 +10,7 @@ import httpx
 from ....ledger.config.capabilities import Http
 from ....ledger.errors import InputError
 from ....ledger.formats import paths, values
-from ..handlers import Task
+from ..base import Task
 
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 

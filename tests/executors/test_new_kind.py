@@ -1,0 +1,99 @@
+"""A new kind of executor is one file and one line, as `workers/executors/base.py` says.
+
+The tests follow that docstring to the letter, in a copy of the source.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from counterfoil.workers.executors import base
+
+ROOT = Path(__file__).parents[2]
+GREET = {"id": "greet", "echo": {"greeting": "Hello"}, "effect": "none"}
+
+
+@pytest.fixture(scope="module")
+def source_with_echo(tmp_path_factory):
+    package = tmp_path_factory.mktemp("source") / "counterfoil"
+    shutil.copytree(ROOT / "front_door", package)
+    for folder in ("ledger", "projections", "producers", "workers", "ops"):
+        shutil.copytree(ROOT / folder, package / folder)
+    file, line = re.findall(r"\n\n((?:    .*\n+)+)", base.__doc__)
+    (package / "workers/executors/echo.py").write_text(textwrap.dedent(file))
+    registry = package / "ledger/config/executors.py"
+    registry.write_text(registry.read_text().replace("\n}\n", f"\n{line}}}\n", 1))
+    return package.parent
+
+
+@pytest.fixture
+def extended(bare, source_with_echo):
+    bare.env |= {"PYTHONPATH": str(source_with_echo), "COUNTERFOIL_URL": "memory://"}
+    bare.configure(GREET)
+    return bare
+
+
+def python(project, script):
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    options = {"cwd": project.folder, "env": project._environment(), "text": True}
+    return subprocess.check_output(command, **options).strip()
+
+
+def test_a_worker_performs_an_action_of_the_new_kind(extended):
+    actions = extended.lines([{"capability": "greet", "args": {"name": "Ada"}, "action_id": "a"}])
+    (action,) = extended.cli("execute", actions, "--json").records
+    assert (action["status"], action["receipt"]["output"]) == ("succeeded", "Hello, Ada!")
+
+
+def test_the_new_kind_is_built_and_is_offered_to_what_is_not(extended):
+    extended.configure(GREET, {"id": "later"})
+    built, unbuilt = extended.cli("capabilities", "--json").records
+    assert (built["state"], built["detail"]) == ("ready", "echo")
+    assert "Give it a `handler`, `http`, `models` or `echo`." in unbuilt["detail"]
+    assert "1 capability is built" in extended.cli("doctor").out
+
+
+def test_faults_in_its_settings_are_reported_like_any_others(extended):
+    extended.configure(
+        {"id": "a", "echo": {}},
+        {"id": "b", "echo": {"greetings": "Hi"}},
+        {"id": "c", "ecko": {}},
+        GREET | {"handler": "handlers:greet"},
+    )
+    faults = " ".join(extended.cli("capabilities").err.split())
+    assert "capabilities[0].echo.greeting: is required" in faults
+    assert "capabilities[1].echo.greetings: unknown key 'greetings'. Did you mean" in faults
+    assert "unknown key 'ecko'. Did you mean 'echo'?" in faults
+    assert "`echo` takes the place of `handler`, `http` or `models`. Remove one." in faults
+
+
+def test_a_sandbox_runs_it_or_a_stand_in(extended):
+    script = """
+        from counterfoil import Sandbox
+
+        with Sandbox() as box:
+            for action_id in ("real", "replaced"):
+                box.client.submit("greet", {"name": "Ada"}, action_id=action_id)
+                box.drain()
+                print(box.client.wait(action_id).receipt.output)
+                box.replace("greet", lambda args: "A stand-in")
+    """
+    assert python(extended, script).splitlines() == ["Hello, Ada!", "A stand-in"]
+
+
+def test_a_client_that_only_submits_imports_neither_httpx_nor_a_worker(extended):
+    extended.configure(GREET, {"id": "pay", "http": {"url": "https://pay.example"}})
+    script = """
+        import sys
+        from counterfoil import Client
+
+        with Client() as client:
+            print(*(client.submit(name, action_id=name).status for name in ("greet", "pay")))
+        print("httpx" in sys.modules, "counterfoil.workers.loop" in sys.modules)
+    """
+    assert python(extended, script).splitlines() == ["queued queued", "False False"]

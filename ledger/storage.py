@@ -1,4 +1,4 @@
-"""The store as a whole: opens it, checks it, and knows its tenants and live workers."""
+"""The `Store`, which joins the connection, the tenants' logs, the token queue and sealing."""
 
 import asyncio
 import logging
@@ -23,7 +23,8 @@ from .store.server_checks import inspect_server
 logger = logging.getLogger("counterfoil")
 
 _QUEUE_CHECK_SECONDS = 1
-_COMPLETE = "#"  # In the set of tenants once it has been filled from the logs themselves.
+# This member of the set of tenants shows that the set has been filled from the logs themselves.
+_COMPLETE = "#"
 
 
 class Store:
@@ -50,9 +51,10 @@ class Store:
 
     @classmethod
     async def open(cls, config: Config, url: str | None, *, check: bool = True) -> Self:
-        """The store at `url`, else at `COUNTERFOIL_URL`, else the embedded one.
+        """Opens the store at `url`, or else at `COUNTERFOIL_URL`, or else the embedded one.
 
-        Without `check` it is opened to be looked at, however unsafe or short of replicas it is.
+        A server that is unsafe is refused. `check=False` skips that and waits for no replica, so
+        that `doctor` can examine such a server.
         """
         wait_replicas = config.store.wait_replicas if check else 0
         if not isinstance(url, str | None):
@@ -78,7 +80,7 @@ class Store:
                 await _require_safe(connection, config)
                 await require_fit_for_queue(queue if config.store.queue_url else connection)
                 if wait_replicas and not config.store.queue_url:
-                    await queue.primaries()  # RQ's client follows whichever this has found.
+                    await queue.primaries()  # RQ's client uses the primary that this finds.
             return cls(connection, queue, exits.pop_all(), config, own_folder)
 
     async def close(self) -> None:
@@ -93,7 +95,7 @@ class Store:
             try:
                 await seal(self.log(self._written.pop()), self.seal_key)
             except (StoreUnavailable, NoKeyHere):
-                return  # A worker seals it.
+                return  # A worker will seal it later.
             except StoreError as error:
                 logger.warning("%s", error)
 
@@ -102,16 +104,14 @@ class Store:
         return Log(self.connection, tenant, archive=archive, on_append=self._written.add)
 
     async def now_us(self, tenant: str | None = None) -> int:
-        """In a cluster each shard has a clock: this is the tenant's, or else any."""
-        near = tenant and keys.Keys.of(tenant).log
-        seconds, microseconds = await self.connection.call("TIME", on=near)
-        return int(seconds) * 1_000_000 + int(microseconds)
+        """The store's time. Each shard of a cluster has its own clock, so name the tenant."""
+        return await self.connection.now_us(tenant and keys.Keys.of(tenant).log)
 
     async def add_tenant(self, tenant: str) -> None:
         await self.connection.call("SADD", keys.TENANTS, tenant)
 
     async def tenants(self, *, rescan: bool = False) -> list[str]:
-        """The set is only a shortcut. When it has been lost, the logs are searched for."""
+        """The stored set of tenants is only a cache. If it is lost, the keys are scanned."""
         known = {name.decode() for name in await self.connection.call("SMEMBERS", keys.TENANTS)}
         if rescan or _COMPLETE not in known:
             found = {_COMPLETE}
@@ -138,7 +138,7 @@ class Store:
         return tenants
 
     async def mark_alive(self, worker: str, lease_us: int) -> bool:
-        """Renews a worker's lease. False if it had lapsed."""
+        """Renews a worker's lease, and returns False if the lease had already lapsed."""
         lease_ms = max(1, lease_us // 1_000)
         before = await self.connection.call("SET", keys.liveness(worker), 1, "PX", lease_ms, "GET")
         return before is not None
@@ -153,7 +153,7 @@ class Store:
 
 
 async def require_fit_for_queue(queue: Connection) -> None:
-    """A queue that is down passes: no acknowledgement depends on it."""
+    """Refuses a cluster. A queue that is down passes, since no acknowledgement depends on it."""
     with suppress(StoreUnavailable, TimeoutError):
         if await asyncio.wait_for(queue.is_cluster(), _QUEUE_CHECK_SECONDS):
             raise queue_on_cluster(queue.name)

@@ -1,4 +1,8 @@
-"""A store's URL, taken apart: one server, the seeds of a cluster, or sentinels and a service."""
+"""A store's URL, which names one server, some nodes of a cluster, or sentinels and a service.
+
+redis-py's parser takes only one host and no sentinels, and its errors can quote a password. So the
+URL is split here, and redis-py is given a URL for each server.
+"""
 
 import re
 from typing import NamedTuple, Self
@@ -24,7 +28,7 @@ class Address(NamedTuple):
 
 
 def without_credentials(url: str) -> str:
-    if "@" in url.partition("?")[2]:  # A password holds a ? or an @, so any part may be of it.
+    if "@" in url.partition("?")[2]:  # The password holds a ? or an @, so its end is unknown.
         return re.sub(r"(?s)^([\w+]+://)?.*", r"\1...", url, count=1)
     return re.sub(r"(^|(?<=://)).*@", "", url).partition("?")[0]
 
@@ -38,8 +42,8 @@ def not_a_url(url: str, cause: str) -> InputError:
 
 class StoreUrl(NamedTuple):
     whole: str
-    hosts: tuple[Address, ...] = ()  # Empty for a Unix socket, and for memory://.
-    service: str = ""  # With one, the hosts are sentinels.
+    hosts: tuple[Address, ...] = ()  # A Unix socket and memory:// have none.
+    service: str = ""  # If it is set, the hosts are sentinels.
     scheme: str = "redis"
     login: str = ""
     sentinel_login: str = ""

@@ -1,4 +1,4 @@
-"""A store's servers as one: each command goes to the right primary, and waits for its replicas."""
+"""The connection to a store. It sends each command to the right primary and waits for replicas."""
 
 import asyncio
 import hashlib
@@ -29,18 +29,21 @@ _KEYLESS = frozenset({"BGREWRITEAOF", "CONFIG", "HELLO", "INFO", "PING", "SCAN",
 
 
 class Script(NamedTuple):
+    """redis-py's `Script` is not used: it needs SCRIPT LOAD, which the documented ACL forbids."""
+
     source: str
     sha: str
 
 
 @cache
 def script(*names: str) -> Script:
+    """Joins the named files of the `lua` folder into one script."""
     source = "".join((files(__package__) / "lua" / f"{name}.lua").read_text() for name in names)
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
 
 
 class Connection:
-    """Belongs to one event loop. Replies are raw: bytes, integers and lists.
+    """A connection belongs to one event loop. Its replies are raw bytes, integers and lists.
 
     With `wait_replicas`, no reply about a key is returned until that many replicas have all that
     the primary had when it replied. That covers reads and repeats as well as writes.
@@ -56,7 +59,7 @@ class Connection:
         self._failures = 0
         try:
             first = parsed.of_server(parsed.hosts[0]) if parsed.hosts else parsed.whole
-            self._named = Node(first, self.name, self._memory)
+            self._named = Node(first, self.name, self._memory and self._memory.async_pool())
         except (ValueError, TypeError, exceptions.RedisError) as error:
             raise not_a_url(url, str(error)) from None
         if parsed.service:
@@ -75,7 +78,7 @@ class Connection:
 
     @property
     def breaks(self) -> int:
-        """Changes whenever the server that answers may be another, with a shorter history."""
+        """A count that rises whenever another server, with a shorter log, may have taken over."""
         return self._failures + (self._topology.handovers if self._topology else 0)
 
     def advance_clock(self, by_us: int) -> None:
@@ -83,19 +86,23 @@ class Connection:
             raise StoreError("Only the clock of a memory:// store can be moved.")
         self._memory.ahead_us += by_us
 
+    async def now_us(self, key: str | None = None) -> int:
+        """The time on the server that holds the key, or on any primary if none is given."""
+        seconds, microseconds = await self.call("TIME", on=key)
+        ahead_us = self._memory.ahead_us if self._memory else 0
+        return int(seconds) * 1_000_000 + int(microseconds) + ahead_us
+
     def blocking_client(self) -> redis.Redis:
         """A synchronous client of the same server, for RQ."""
         if self._memory is not None:
-            from fakeredis import FakeRedis
-
-            return FakeRedis(server=self._memory)
+            return self._memory.blocking_client()
         if isinstance(sentinels := self._topology, Sentinels):
             url = self._url.of_server(self._url.hosts[0])
             return blocking_client(url, _HANDOVER_SECONDS, lambda: sentinels.primary)
         return blocking_client(self._url.whole, REPLY_SECONDS)
 
     async def is_cluster(self) -> bool:
-        """A URL that names one server is asked once what it is."""
+        """A URL with one host does not show what kind of server it is, so that is asked once."""
         if self._topology is not None:
             await self.primaries()
         elif self._mode is None:
@@ -119,7 +126,7 @@ class Connection:
         return self._topology
 
     async def primaries(self) -> list[Node]:
-        """For commands without a key, which each primary answers for itself."""
+        """Every primary, for commands such as SCAN that each one answers only for itself."""
         if self._topology is None:
             await self.is_cluster()
         try:
@@ -135,33 +142,33 @@ class Connection:
     async def call(self, *command: object, on: Node | str | None = None) -> Any:
         """Sends a command that is safe to repeat, and repeats it if the connection breaks.
 
-        One without a key goes to any primary, unless `on` names a primary or one of its keys.
+        A command without a key goes to any primary, unless `on` names a primary or one of its keys.
         """
-        return await self._call(command, on, in_turn=True)
+        return await self._call(command, on, blocking=False)
 
     async def call_blocking(self, *command: object) -> Any:
-        """As `call`, for a command that may wait a few seconds: it keeps no one else waiting."""
-        return await self._call(command, None, in_turn=False)
+        """Like `call`, for a command that may block. It has its own link, so it delays no other."""
+        return await self._call(command, None, blocking=True)
 
-    async def _call(self, command: Command, on: Node | str | None, *, in_turn: bool) -> Any:
+    async def _call(self, command: Command, on: Node | str | None, *, blocking: bool) -> Any:
         pauses = iter(_PAUSES_SECONDS)
         while True:
             node = self._named
-            departures = 0
+            demotions = 0
             try:
                 if isinstance(on, Node):
                     node = on
                 elif self._topology is not None:
                     node = await self._topology.node_for(on or _key_of(command))
-                departures = node.departures
-                turn = node.turns if in_turn else nullcontext()
+                demotions = node.demotions
+                turn = nullcontext() if blocking else node.call_limit
                 async with turn, asyncio.timeout(REPLY_SECONDS) as deadline:
-                    if self._topology is None and not self._wait_replicas:
-                        return await (node.send_in_company if in_turn else node.send)(command)
-                    if node.departures != departures:  # While this waited for its turn.
+                    if self.shares_writes and not blocking:
+                        return await node.send_in_batch(command)
+                    if node.demotions != demotions:  # It was demoted while this call waited.
                         raise TimeoutError
-                    return await self._send_far(node, command, deadline)
-            except exceptions.AskError as error:  # MOVED is one too.
+                    return await self._send_routed(node, command, deadline)
+            except exceptions.AskError as error:  # redis-py's MovedError is an AskError too.
                 self._as_cluster().redirected(error, node)
                 cause = "a slot is on the move"
             except (exceptions.AuthenticationError, exceptions.ResponseError) as error:
@@ -169,7 +176,7 @@ class Connection:
                     raise errors.refusal(self.name_of(node), error) from None
                 cause = str(error).partition(". ")[0]
             except (TimeoutError, exceptions.TimeoutError):
-                if node.departures == departures:
+                if node.demotions == demotions:
                     raise errors.unavailable(self.name_of(node), "no answer in time") from None
                 cause = "its primary was replaced"
             except (exceptions.RedisError, OSError) as error:
@@ -182,7 +189,8 @@ class Connection:
             if self._topology is not None:
                 await self._topology.reconsider()
 
-    async def _send_far(self, node: Node, command: Command, deadline: asyncio.Timeout) -> Any:
+    async def _send_routed(self, node: Node, command: Command, deadline: asyncio.Timeout) -> Any:
+        """Follows a cluster's redirections. If the node is demoted, the deadline comes at once."""
         asking: list[Command] = []
         (watched := node.deadlines).add(deadline)
         try:
@@ -198,10 +206,10 @@ class Connection:
 
     async def _send_and_confirm(self, node: Node, command: Command, asking: list[Command]) -> Any:
         if not self._wait_replicas or (key := _key_of(command)) is None:
-            return (await node.converse([*asking, command]))[-1]
+            return (await node.send([*asking, command]))[-1]
         mark = ("EVAL", script("mark").source, 1, keys.mark_beside(key))
         wait = ("WAIT", self._wait_replicas, _REPLICA_MS)
-        replies = await node.converse([*asking, command], [*asking, mark, wait])
+        replies = await node.send([*asking, command], [*asking, mark, wait])
         if (reached := replies[-1]) < self._wait_replicas:
             raise errors.too_few_replicas(self.name_of(node), reached, self._wait_replicas)
         return replies[len(asking)]
@@ -222,7 +230,7 @@ class Connection:
 
 
 def _key_of(command: Command) -> str | None:
-    """Its first key. The others are in the same slot."""
+    """The command's first key, which decides its server. Its other keys are in the same slot."""
     name = command[0]
     if name in ("EVALSHA", "EVAL"):
         key = command[3] if command[2] else None
@@ -234,6 +242,6 @@ def _key_of(command: Command) -> str | None:
 
 
 def _memory_server(url: str) -> "MemoryServer":
-    from .memory import memory_server  # On demand: fakeredis is slow to import.
+    from .memory import memory_server  # fakeredis is slow to import, and is seldom needed.
 
     return memory_server(url)

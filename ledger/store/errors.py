@@ -1,10 +1,10 @@
-"""The client library's errors, put plainly."""
+"""Translates redis-py's errors into ours, whose messages name the store and the remedy."""
 
 from redis import exceptions
 
 from ..errors import StoreError, StoreUnavailable
 
-_PASSING = ("MISCONF", "BUSY", "LOADING", "NOREPLICAS")
+_TEMPORARY = ("MISCONF", "BUSY", "LOADING", "NOREPLICAS")
 _ELSEWHERE = ("READONLY", "MASTERDOWN", "UNBLOCKED", "TRYAGAIN", "CLUSTERDOWN", "REDIRECT")
 
 
@@ -13,7 +13,7 @@ class CommandRefused(StoreError):
 
 
 class ScriptNotCached(StoreError):
-    pass
+    """The server does not know a script by its hash, so the source has to be sent."""
 
 
 def points_elsewhere(error: exceptions.RedisError) -> bool:
@@ -56,7 +56,7 @@ def refusal(store: str, error: exceptions.RedisError) -> StoreError:
             f"The store at {store} is full (out of memory). Nothing was acknowledged. "
             "Raise its maxmemory, then try again with the same action ids."
         )
-    if str(error).startswith(_PASSING):
+    if str(error).startswith(_TEMPORARY):
         return unavailable(store, str(error).partition(". ")[0])
     if isinstance(error, exceptions.AuthenticationError):
         return StoreError(

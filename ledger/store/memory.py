@@ -1,10 +1,12 @@
-"""`memory://`: a Redis inside this process, with a clock that a sandbox can move."""
+"""The `memory://` store: a fake Redis inside this process, whose clock a sandbox can move."""
 
+from typing import Any
 from weakref import WeakValueDictionary
 
-from fakeredis import FakeServer
+from fakeredis import FakeAsyncRedis, FakeRedis, FakeServer
 
-# Shadows `redis` for the script that follows. No script minds microseconds above a million.
+# This replaces `redis` for the script that follows it, so that TIME reads the moved clock. The
+# microseconds may then pass a million, which does no harm since scripts only add the two parts.
 _AHEAD = """\
 local server = redis
 local redis = setmetatable({call = function(command, ...)
@@ -19,18 +21,18 @@ class MemoryServer(FakeServer):
     ahead_us = 0
 
     def prelude(self) -> str:
-        """Lua that makes a script's TIME read this server's clock."""
         return _AHEAD % divmod(self.ahead_us, 1_000_000)
 
-    def shifted(self, time: list[bytes]) -> list[bytes]:
-        """The reply to TIME, by this server's clock."""
-        now_us = int(time[0]) * 1_000_000 + int(time[1]) + self.ahead_us
-        return [b"%d" % part for part in divmod(now_us, 1_000_000)]
+    def async_pool(self) -> Any:
+        return FakeAsyncRedis(server=self, protocol=2, max_connections=2**16).connection_pool
+
+    def blocking_client(self) -> FakeRedis:
+        return FakeRedis(server=self)
 
 
 _named: WeakValueDictionary[str, MemoryServer] = WeakValueDictionary()
 
 
 def memory_server(url: str) -> MemoryServer:
-    """`memory://` is a store of its own; all users of `memory://name` in a process share one."""
+    """Each `memory://` is a new store. All users of `memory://name` in a process share one."""
     return MemoryServer() if url == "memory://" else _named.setdefault(url, MemoryServer())

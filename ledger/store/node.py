@@ -1,8 +1,13 @@
-"""The links to one server, with the client library's own re-sending off."""
+"""One Redis server, and the sockets ("links") that this process holds open to it.
+
+The links are redis-py's, but its `Redis` client is not used. That client sends each command in a
+write of its own, and took four times the CPU with 16 callers. Its automatic retries are turned off,
+because `Connection` has to decide where a command is sent again.
+"""
 
 import asyncio
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import hiredis
 import redis
@@ -13,9 +18,6 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from .addresses import Address
-
-if TYPE_CHECKING:
-    from .memory import MemoryServer
 
 CONNECT_SECONDS = 3
 REPLY_SECONDS = 10
@@ -31,83 +33,40 @@ Command = tuple[Any, ...]
 
 
 class Node:
-    """Raises the client library's own errors."""
+    """It raises redis-py's own errors, which `Connection` translates."""
 
-    def __init__(self, url: str, name: str, memory: "MemoryServer | None" = None) -> None:
+    def __init__(self, url: str, name: str, pool: Any = None) -> None:
         self.name = name
-        self.turns = asyncio.Semaphore(_CALLS_AT_ONCE)  # Its own, so that it holds up no other.
-        self.departures = 0
-        self.deadlines: set[asyncio.Timeout] = set()  # Of the calls that `leave` is to end.
-        self._memory = memory
+        # Each server has its own limit, so that a slow one holds up no calls to another.
+        self.call_limit = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self.demotions = 0
+        self.deadlines: set[asyncio.Timeout] = (
+            set()
+        )  # `demote` ends the calls that these belong to.
         self._idle: list[Any] = []
-        self._gathered: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._batch: list[tuple[Command, asyncio.Future[Any]]] = []
         self._sending: set[asyncio.Task[None]] = set()
-        if memory is not None:
-            from fakeredis import FakeAsyncRedis
+        self._pool: Any = pool or redis.asyncio.ConnectionPool.from_url(
+            url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **_OPTIONS
+        )
+        self._pool.make_connection()  # This connects to nothing, but checks the URL's options.
 
-            fake = FakeAsyncRedis(server=memory, protocol=2, max_connections=2**16)
-            self._pool: Any = fake.connection_pool
-        else:
-            self._pool = redis.asyncio.ConnectionPool.from_url(
-                url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **_OPTIONS
-            )
-            self._pool.make_connection()  # Checks the URL's options.
+    async def _take_link(self) -> Any:
+        """Idle links are kept here, since the pool's bookkeeping adds a sixth to a lone call."""
+        return self._idle.pop() if self._idle else await self._pool.get_connection()
 
-    async def send(self, command: Command) -> Any:
-        # Links are kept here, since the pool's bookkeeping costs as much as the call itself.
-        link = self._idle.pop() if self._idle else await self._pool.get_connection()
-        try:
-            if self._memory is None:
-                await link.send_packed_command(hiredis.pack_command(command), check_health=False)
-                return await link.read_response()
-            await link.send_command(*command)
-            reply = await link.read_response()
-            return self._memory.shifted(reply) if command == ("TIME",) else reply
-        finally:
-            self._idle.append(link)
+    async def send(self, *steps: list[Command]) -> list[Any]:
+        """Sends each step in one write, all on the same link, and returns every reply.
 
-    async def send_in_company(self, command: Command) -> Any:
-        """Commands that come in one turn of the loop share a write, and so an fsync, in order."""
-        if self._memory is not None:
-            return await self.send(command)
-        if not self._gathered:
-            self._sending.add(task := asyncio.create_task(self._send_gathered()))
-            task.add_done_callback(self._sending.discard)
-        reply = asyncio.get_running_loop().create_future()
-        self._gathered.append((command, reply))
-        return await reply
-
-    async def _send_gathered(self) -> None:
-        calls, self._gathered = self._gathered, []
-        link = None
-        try:
-            async with asyncio.timeout(REPLY_SECONDS):
-                link = self._idle.pop() if self._idle else await self._pool.get_connection()
-                calls = [call for call in calls if not call[1].done()]
-                packed = b"".join(hiredis.pack_command(command) for command, _ in calls)
-                await link.send_packed_command(packed, check_health=False)
-                for _, reply in calls:
-                    try:
-                        _settle(reply, await link.read_response())
-                    except exceptions.ResponseError as error:
-                        _settle(reply, error)
-        except Exception as error:  # The library has closed the link, with its unread replies.
-            for _, reply in calls:
-                _settle(reply, error)
-        finally:
-            if link is not None:
-                self._idle.append(link)
-
-    async def converse(self, *steps: list[Command]) -> list[Any]:
-        """Every reply, all from one link. A step is sent only if those before it succeeded."""
-        link = self._idle.pop() if self._idle else await self._pool.get_connection()
+        A step is sent only if those before it succeeded.
+        """
+        link = await self._take_link()
         replies: list[Any] = []
         try:
             for step in steps:
-                if replies and not link.is_connected:  # The library would quietly make another.
+                if replies and not link.is_connected:  # redis-py would quietly open another.
                     raise exceptions.ConnectionError("The link was closed")
-                packed = b"".join(map(hiredis.pack_command, step))
-                await link.send_packed_command(packed, check_health=False)
+                await _write(link, step)
                 for number in range(1, len(step) + 1):
                     try:
                         replies.append(await link.read_response())
@@ -119,12 +78,47 @@ class Node:
         except exceptions.AskError:
             if len(replies) < len(steps[0]):
                 raise
-            # The first step's keys are still here. Sent where a later step's are, it would miss.
+            # Only a later step was redirected. The first step's keys are still on this server, so
+            # the caller must not follow the redirection.
             raise exceptions.TryAgainError(
                 "a slot is on the move", status_code="TRYAGAIN"
             ) from None
         finally:
             self._idle.append(link)
+
+    def send_in_batch(self, command: Command) -> asyncio.Future[Any]:
+        """Commands that come in one turn of the event loop share a write, and so share an fsync.
+
+        They keep their order, and each succeeds or fails alone.
+        """
+        if not self._batch:
+            self._sending.add(task := asyncio.create_task(self._send_batch()))
+            task.add_done_callback(self._sending.discard)
+        reply = asyncio.get_running_loop().create_future()
+        self._batch.append((command, reply))
+        return reply
+
+    async def _send_batch(self) -> None:
+        calls, self._batch = self._batch, []
+        link = None
+        try:
+            async with asyncio.timeout(REPLY_SECONDS):
+                link = await self._take_link()
+                calls = [call for call in calls if not call[1].done()]
+                await _write(link, [command for command, _ in calls])
+                for _, reply in calls:
+                    try:
+                        _settle(reply, await link.read_response())
+                    except exceptions.ResponseError as error:
+                        _settle(reply, error)
+        except (
+            Exception
+        ) as error:  # redis-py has closed the link, so no unread reply is left on it.
+            for _, reply in calls:
+                _settle(reply, error)
+        finally:
+            if link is not None:
+                self._idle.append(link)
 
     async def drop_idle_links(self) -> None:
         links, self._idle = self._idle, []
@@ -132,9 +126,9 @@ class Node:
             await link.disconnect(nowait=True)
             await self._pool.release(link)
 
-    async def leave(self) -> None:
-        """It is no longer a primary, and may never answer: those who wait for it stop at once."""
-        self.departures += 1
+    async def demote(self) -> None:
+        """Ends the calls that wait for this server, since a replaced primary may never answer."""
+        self.demotions += 1
         for deadline in self.deadlines:
             if not deadline.expired():
                 deadline.reschedule(0)
@@ -145,6 +139,11 @@ class Node:
             await asyncio.wait(self._sending, timeout=CONNECT_SECONDS)
         await self.drop_idle_links()
         await self._pool.disconnect()
+
+
+async def _write(link: Any, commands: Iterable[Command]) -> None:
+    packed = b"".join(map(hiredis.pack_command, commands))
+    await link.send_packed_command(packed, check_health=False)
 
 
 def _settle(reply: asyncio.Future[Any], outcome: object) -> None:
@@ -159,12 +158,12 @@ def _settle(reply: asyncio.Future[Any], outcome: object) -> None:
 def blocking_client(
     url: str, reply_seconds: float, primary: Callable[[], Address | None] | None = None
 ) -> redis.Redis:
-    """With `primary`, each command goes to the server that it names at that moment."""
+    """A synchronous client. If `primary` is given, it is asked where to send each command."""
     pool = redis.ConnectionPool.from_url(url, retry=Retry(NoBackoff(), 0), **_OPTIONS)
 
     class Link(pool.connection_class):  # type: ignore[name-defined,misc]
         def __init__(self, **options: Any) -> None:
-            # RQ raises the pool's timeout to minutes, for which a dead server would hold a worker.
+            # RQ raises the pool's timeout to minutes. A dead server would stall a worker that long.
             super().__init__(**options | {"socket_timeout": reply_seconds})
 
         def connect(self) -> None:  # The pool calls it each time that it lends a link.

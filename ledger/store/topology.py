@@ -1,7 +1,9 @@
-"""Which server is the primary for a key, as sentinels or a cluster's nodes tell it.
+"""Finds the primary for a key, by asking the sentinels or the nodes of a cluster.
 
-The answer is asked for again all the time, and not only after an error: a primary that has been
-replaced may go on taking writes that will be thrown away, or may never answer at all.
+They are asked continually, because a replaced primary may go on taking writes that will be thrown
+away, or may never answer. redis-py's Sentinel and Cluster clients are not used, because they ask
+only after an error. In a trial, its Sentinel client kept writing to a replaced primary, and both
+clients waited out their whole timeout on a frozen one.
 """
 
 import asyncio
@@ -62,12 +64,13 @@ class Topology(ABC):
         return [self.node_at(address) for address in sorted(self._primaries())]
 
     async def reconsider(self) -> None:
-        """After a call has failed. Its own error says more than a failure to ask would."""
+        """Asks again after a failed call. It never raises, as that call's error says more."""
         self._in_doubt = True
         with suppress(*_FAULTS):
             await self._look()
 
     async def _look(self) -> None:
+        """Callers who come together share one round of questions. The first starts the polling."""
         if self._watching is None:
             self._watching = asyncio.create_task(self._watch())
         if self._looking is None or self._looking.done():
@@ -81,7 +84,7 @@ class Topology(ABC):
         self._in_doubt = False
         for address in before - self._primaries():
             self.handovers += 1
-            await self.node_at(address).leave()
+            await self.node_at(address).demote()
 
     async def _watch(self) -> None:
         while True:
@@ -115,11 +118,12 @@ class Sentinels(Topology):
 
     async def _ask_around(self) -> None:
         epoch, address = max(await _answers(map(self._ask, self._sentinels), _STRAGGLER_SECONDS))
-        # An older epoch is a sentinel that has missed a failover, unless all were set up anew.
+        # An older epoch comes from a sentinel that missed a failover. It is believed only after a
+        # call has failed, because the sentinels may all have been set up anew.
         if epoch < self._epoch and not self._in_doubt:
             return
         if address != self.primary:
-            (hello,) = await _answers([self.node_at(address).send(("HELLO", 2))], 0)
+            [[hello]] = await _answers([self.node_at(address).send([("HELLO", 2)])], 0)
             if as_mapping(hello).get(b"role") != b"master":
                 raise exceptions.ConnectionError(f"its sentinels name {address}, a replica")
         self._epoch, self.primary = epoch, address
@@ -129,7 +133,7 @@ class Sentinels(Topology):
         store = f"The sentinel at {sentinel.name}, of {without_credentials(self._url.whole)},"
         try:
             # Until a failover has ended, only the second of these names the new primary.
-            details, (host, port) = await sentinel.converse(
+            details, (host, port) = await sentinel.send(
                 [("SENTINEL", "MASTER", service), ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)]
             )
         except exceptions.AuthenticationError:
@@ -168,7 +172,7 @@ class Cluster(Topology):
         return {owner for _, _, owner in self._ranges}
 
     def redirected(self, error: exceptions.AskError, by: Node) -> Node:
-        """The node that a MOVED or an ASK names."""
+        """Returns the node that a MOVED or an ASK names. Only a MOVED changes the slot's owner."""
         speaker = next((at.host for at, node in self._nodes.items() if node is by), None)
         address = Address(error.host.strip("[]") or speaker or self._url.hosts[0].host, error.port)
         self._members.add(address)
@@ -193,7 +197,7 @@ class Cluster(Topology):
 
     async def _ask(self, member: Address) -> tuple[list[tuple[int, int, Address]], set[Address]]:
         try:
-            slots = await self.node_at(member).send(("CLUSTER", "SLOTS"))
+            [slots] = await self.node_at(member).send([("CLUSTER", "SLOTS")])
         except exceptions.ResponseError as error:
             raise StoreError(
                 f"The server at {member} did not list a cluster's slots ({error}). Several hosts "
@@ -204,7 +208,7 @@ class Cluster(Topology):
             raise exceptions.ConnectionError(f"the node at {member} has joined no cluster")
         ranges, known = [], set()
         for first, last, *servers in slots:
-            # No host means "the one that you asked".
+            # An empty host stands for the host that was asked.
             found = [Address((s[0] or b"").decode() or member.host, s[1]) for s in servers]
             ranges.append((first, last, found[0]))
             known.update(found)
@@ -216,7 +220,7 @@ def as_mapping(reply: list[Any]) -> dict[bytes, Any]:
 
 
 async def _answers(questions: Iterable[Awaitable[T]], more_seconds: float) -> list[T]:
-    """The first answer, and those that follow it closely. Raises if there is none."""
+    """Returns the first answer and any that come within `more_seconds`, or raises if none does."""
     tasks = [asyncio.ensure_future(question) for question in questions]
     try:
         fault: Exception = exceptions.ConnectionError("no answer in time")

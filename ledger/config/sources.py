@@ -17,6 +17,7 @@ from .fields import (
     matching,
     one_or_many,
 )
+from .providers import ProviderName
 
 ANY_TENANT: Final = "*"
 STALE_AFTER_US: Final = 4 * 3_600 * SECOND  # The longest call that Twilio allows by default.
@@ -68,7 +69,7 @@ class Source(Section):
     tenant: Annotated[
         str, matching(rf"\*|{TENANT_PATTERN}", f'a tenant. {TENANT_ADVICE}, or "*"')
     ] = "default"
-    provider: Literal["retell", "twilio", "vapi", "elevenlabs", "stripe", "github", "standard"]
+    provider: ProviderName
     secrets: Secrets = ()
     public_url: PublicUrl | None = None
     about: Annotated[tuple[BracedPath, ...], BeforeValidator(one_or_many)] = ()

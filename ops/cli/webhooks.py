@@ -42,8 +42,6 @@ def _read(source: Source, file: str) -> list[intake.Prepared]:
     prepared: list[intake.Prepared] = []
     for value, where in files.read_records(file):
         try:
-            if not isinstance(value, dict) and source.provider != "twilio":
-                raise InputError("A payload is an object, as the provider sends it.")
             prepared += intake.backfilled(source, value)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None

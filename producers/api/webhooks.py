@@ -47,10 +47,10 @@ async def _take(ledger: Ledger, route: str, scope: Scope, receive: Receive) -> t
     delivery = Delivery(_url(scope, headers.get("host", "")), headers, body)
     accepted = await intake.accept(ledger, source, tenant or None, delivery)
     del body, delivery  # The commit copies what it stores, and should not come on top of these.
-    received = await accepted.store()
-    if received.answer is not None:
-        return received.answer.content_type.encode(), received.answer.body
-    return b"application/json", orjson.dumps(received.outcome)
+    outcome = await accepted.store()
+    if accepted.answer is not None:
+        return accepted.answer.content_type.encode(), accepted.answer.body
+    return b"application/json", orjson.dumps(outcome)
 
 
 def _url(scope: Scope, host: str) -> str:

@@ -183,4 +183,5 @@ class AsyncClient(Reading, Governing):
         source = as_id(source, "source")
         tenant = intake.tenant_for(intake.source_named(self._config, source), self.tenant)
         ledger, delivery = (await self._open()).ledger, Delivery.of(url, headers, body)
-        return Webhook(**(await intake.receive(ledger, source, tenant, delivery)).outcome)
+        accepted = await intake.accept(ledger, source, tenant, delivery)
+        return Webhook(**await accepted.store())

@@ -7,11 +7,11 @@ from typing import Any
 from ...ledger.errors import InputError, suggest
 from .deliveries import Delivery
 from .providers import PROVIDERS
-from .signatures import BadSignature
+from .signatures import BadSignature, usable_keys
 
 __all__ = ["BadSignature", "verify"]
 
-_ALIASES = {"svix": "standard", "standard_webhooks": "standard", "vapi_hmac": "vapi"}
+_BY_ALIAS = {alias: provider for provider in PROVIDERS.values() for alias in provider.aliases}
 
 
 def verify(
@@ -28,7 +28,8 @@ def verify(
     `url` is the public URL that the provider called, `body` the raw bytes, `now` Unix seconds.
     """
     name = str(provider)
-    found = PROVIDERS.get(_ALIASES.get(name, name))
+    found = PROVIDERS.get(name) or _BY_ALIAS.get(name)
     if found is None:
         raise InputError(f"There is no provider {name[:60]!r}. {suggest(name[:60], PROVIDERS)}")
-    found.verify(Delivery.of(url, headers, body), secrets, time.time() if now is None else now)
+    delivery = Delivery.of(url, headers, body)
+    found.verify(delivery, usable_keys(secrets), time.time() if now is None else now)

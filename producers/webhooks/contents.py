@@ -1,4 +1,4 @@
-"""From the bytes of a genuine delivery to its meaning and to the body that is stored."""
+"""Reads a genuine delivery, and builds the body in which its payload is stored."""
 
 import os
 from typing import Any, Final, Self
@@ -9,7 +9,7 @@ from ...ledger.config.sources import Source
 from ...ledger.events.bodies import SALT_BYTES, Body
 from ...ledger.formats import values
 from . import large_json
-from .deliveries import Delivery, Notice
+from .deliveries import Delivery, ParsedWebhook
 from .providers import PROVIDERS
 
 OFF_THE_LOOP_BYTES: Final = 256 * 1024  # A larger delivery is verified and read on a thread.
@@ -46,30 +46,30 @@ class PackedBody(Body):
         return Body.unpack(self.data).content()
 
 
-def read(source: Source, delivery: Delivery) -> tuple[Notice, Body]:
-    notice, text = PROVIDERS[source.provider].read(delivery), delivery.body
+def read(source: Source, delivery: Delivery) -> tuple[ParsedWebhook, Body]:
+    webhook, text = PROVIDERS[source.provider].read(delivery), delivery.body
     is_large = len(text) > large_json.LARGE_BYTES
     kind = PackedBody if len(text) > OFF_THE_LOOP_BYTES else Body
     may_be_deep = is_large or text.count(b"[") + text.count(b"{") > _MAX_DEPTH
-    if may_be_deep and _deeper_than(_MAX_DEPTH, notice.payload):
+    if may_be_deep and _deeper_than(_MAX_DEPTH, webhook.payload):
         body = kind.of({"text": text.decode(errors="replace")})
     else:
-        body = kind.of({"payload": notice.payload})
-    if is_large and _compares_a_long_list(source, notice):
-        notice = notice._replace(payload=large_json.loaded(notice.payload))
-    return notice, body
+        body = kind.of({"payload": webhook.payload})
+    if is_large and _compares_a_long_list(source, webhook):
+        webhook.payload = large_json.loaded(webhook.payload)
+    return webhook, body
 
 
-def _compares_a_long_list(source: Source, notice: Notice) -> bool:
+def _compares_a_long_list(source: Source, webhook: ParsedWebhook) -> bool:
     """Paths and templates can read a long list as it is, but a condition needs an ordinary one."""
     conditions = (reaction.when for reaction in (*source.triggers, *source.settles))
     return any(
-        large_json.holds_long_list(when.resolved(notice.payload)) for when in conditions if when
+        large_json.holds_long_list(when.resolved(webhook.payload)) for when in conditions if when
     )
 
 
 def _deeper_than(depth: int, value: object) -> bool:
-    """It does not look into long lists, which are never too deep."""
+    """It need not look into long lists, since `large_json` never makes one that is too deep."""
     level = [value]
     for _ in range(depth):
         inner = (

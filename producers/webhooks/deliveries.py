@@ -1,17 +1,22 @@
-"""What arrives from a provider, and what a provider's module makes of it."""
+"""A delivery as it arrives from a provider, and what the provider's module reads from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ...ledger.errors import InputError
+from ...ledger.formats import values
 
 Phase = Literal["pending", "started", "ended", "analyzed"]
 TransferState = Literal["started", "cancelled", "bridged"]
 Transfers = tuple[tuple[str, TransferState], ...]
 
+COMPACT_JSON = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
+
 
 class Delivery(NamedTuple):
-    """One request: the URL that the provider called, lower-case header names, the raw body."""
+    """One request, with the URL that the provider called. Header names are in lower case."""
 
     url: str
     headers: Mapping[str, str]
@@ -21,7 +26,7 @@ class Delivery(NamedTuple):
     def of(
         cls, url: object, headers: Mapping[Any, Any], body: bytes | bytearray | memoryview | str
     ) -> "Delivery":
-        """A delivery from whatever types a web framework uses for these parts."""
+        """Converts from whatever types a web framework uses for these parts."""
         if not isinstance(body, bytes | bytearray | memoryview | str):
             raise InputError(
                 f"The body is a {type(body).__name__}, but a signature covers bytes. "
@@ -45,8 +50,8 @@ def _text(value: object) -> str:
 class CallFacts(NamedTuple):
     """What one delivery proves about a call. It goes in the log, so it holds nothing personal.
 
-    `pending` says nothing about the phase. A transfer's attempt id is "" where the provider does
-    not tell attempts apart.
+    The phase is `pending` if the delivery says nothing about it. Each transfer has the id of its
+    attempt, which is "" where the provider does not tell attempts apart.
     """
 
     call_id: str
@@ -61,28 +66,21 @@ class Answer(NamedTuple):
     body: bytes
 
 
-class Notice(NamedTuple):
-    """A delivery, understood.
+@dataclass(slots=True)
+class ParsedWebhook:
+    """What a provider's module reads from a delivery."""
 
-    Repeats share an `identity`, and only the first is kept, so deliveries with one identity must
-    have the same `call`. `known` is False for a genuine event of an unfamiliar type or shape.
-    """
-
-    event: str
-    identity: str
+    event: str  # The name that the `event` of a trigger or a settle is matched against.
+    key: tuple[str, ...]  # It is the same for repeats: the event's id, or `identities.content`.
     payload: Any
-    known: bool
+    known: bool  # It is False for a genuine event of an unfamiliar type or shape.
     call: CallFacts | None = None
     answer: Answer | None = None
 
+    def __post_init__(self) -> None:
+        self.event = values.storable(self.event, values.MAX_ID_CHARS)
 
-class Provider(NamedTuple):
-    """`verify` takes the secrets and Unix seconds; `backfill` takes one record of a file."""
-
-    verify: Callable[[Delivery, Sequence[str], float], None]
-    read: Callable[[Delivery], Notice]
-    backfill: Callable[[Any], Delivery]
-    time_path: str = ""  # Where a payload says when its event occurred.
-    records_in: Callable[[Any], Sequence[Any]] = lambda item: [item]  # An item may be a page.
-    # Given an `event` from the config that no webhook can match, it says what to write instead.
-    correction: Callable[[str], str | None] = lambda written: None
+    @property
+    def identity(self) -> str:
+        """Only the first delivery of an identity is kept, so the call's facts are part of it."""
+        return COMPACT_JSON.encode((self.key, self.call))

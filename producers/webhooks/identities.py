@@ -1,36 +1,22 @@
-"""Names for events, calls and attempts: what makes two deliveries one, and what may be logged."""
+"""Keys that tell a repeated event from a new one, and ids that are safe to put in the log."""
 
 import hashlib
-import json
 import re
 
 import orjson
 
 from ...ledger.formats import values
 from . import large_json
-from .deliveries import Answer, CallFacts, Notice
+from .deliveries import COMPACT_JSON
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
 _PERSONAL = re.compile(r"^(?:\+|tel:|sips?:)|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$|@")
 
 
-def notice(
-    event: str,
-    key: tuple[str, ...],
-    payload: object,
-    *,
-    known: bool,
-    call: CallFacts | None = None,
-    answer: Answer | None = None,
-) -> Notice:
-    """Only the first delivery of an identity is kept, so the call's facts are part of it."""
-    identity = _ENCODER.encode((key, call))
-    name = values.storable(event, values.MAX_ID_CHARS)
-    return Notice(name, identity, payload, known, call, answer)
-
-
 def content(value: object) -> tuple[str, ...]:
-    """The key of an event with no id. It ignores layout, which a backfilled record has lost."""
+    """The key of an event that has no id: a hash of its values, whatever their layout.
+
+    A backfilled record has lost its layout, and must still match the live delivery.
+    """
     try:
         data = large_json.dumps(value, orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:  # An integer past 64 bits, or deep nesting.
@@ -39,7 +25,7 @@ def content(value: object) -> tuple[str, ...]:
 
 
 def _flattened(value: object) -> bytes:
-    """Walks without recursion: whatever depth could be parsed has to get a key."""
+    """It walks without recursion, since a value of any depth that was parsed needs a key."""
     parts: list[object] = []
     waiting = [value]
     while waiting:
@@ -53,11 +39,11 @@ def _flattened(value: object) -> bytes:
             waiting.extend(item)
         else:
             parts.append(item)
-    return _ENCODER.encode(parts).encode()
+    return COMPACT_JSON.encode(parts).encode()
 
 
 def loggable(given: str) -> str:
-    """A provider's id as it is, unless it is too long or looks like someone's address."""
+    """Returns the id, or a hash of it if it is too long or looks like someone's address."""
     if len(given) <= values.MAX_ID_CHARS and given.isprintable() and not _PERSONAL.search(given):
         return given
     return f"sha256-{content(given)[1][:32]}"

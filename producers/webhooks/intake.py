@@ -1,4 +1,4 @@
-"""From a request, or a backfilled record, to a committed webhook."""
+"""Takes a request or a backfilled record, verifies it, and builds the command that stores it."""
 
 import asyncio
 import hashlib
@@ -20,19 +20,14 @@ from ...projections.webhooks.state import webhook_subject
 from ..actions import admission, withdrawals
 from . import contents, triggers
 from .command import StoreWebhook
-from .deliveries import Answer, Delivery, Notice
+from .deliveries import Answer, Delivery, ParsedWebhook
 from .providers import PROVIDERS
-from .signatures import BadSignature
+from .signatures import BadSignature, usable_keys
 
 MAX_BODY: Final = "25 MB"
 MAX_BODY_BYTES: Final = 25 * 1024 * 1024  # GitHub's own cap, whichever way it counts a megabyte.
 
 _ROUTE = "/v1/webhooks/"
-
-
-class Received(NamedTuple):
-    outcome: dict[str, Any]
-    answer: Answer | None
 
 
 class Accepted(NamedTuple):
@@ -42,16 +37,15 @@ class Accepted(NamedTuple):
     command: StoreWebhook
     answer: Answer | None
 
-    async def store(self) -> Received:
-        decided = await self.tenant.run(self.command)
-        return Received(outcome(self.tenant.name, self.command, decided), self.answer)
+    async def store(self) -> dict[str, Any]:
+        return outcome(self.tenant.name, self.command, await self.tenant.run(self.command))
 
 
 class Prepared(NamedTuple):
     """A delivery that has been read, and not yet stored."""
 
     source: Source
-    notice: Notice
+    webhook: ParsedWebhook
     body: Body
     backfilled: bool
 
@@ -64,20 +58,17 @@ def source_named(config: Config, source_id: str) -> Source:
 
 
 def tenant_for(source: Source, own: str) -> str:
-    """For trusted callers: a source that names its tenant overrules theirs."""
+    """Chooses the tenant for a trusted caller. A source that names one overrules the caller's."""
     return own if source.tenant == ANY_TENANT else source.tenant
-
-
-async def receive(
-    ledger: Ledger, source_id: str, tenant: str | None, delivery: Delivery
-) -> Received:
-    return await (await accept(ledger, source_id, tenant, delivery)).store()
 
 
 async def accept(
     ledger: Ledger, source_id: str, tenant: str | None, delivery: Delivery
 ) -> Accepted:
-    """`tenant` is the route's. Until the signature holds, errors say nothing of what exists."""
+    """Verifies and reads a delivery. `tenant` is the one in the route, if the route has one.
+
+    Until the signature has been checked, no error may reveal what the config holds.
+    """
     source = ledger.config.sources_by_id.get(source_id)
     if source is None or source.tenant not in (ANY_TENANT, tenant or source.tenant):
         raise NotFound("There is no such source. Check the URL against `sources` in the config.")
@@ -92,7 +83,7 @@ async def accept(
     else:
         prepared = _verified(ledger.config, source, name, delivery)
     own = ledger.tenant(name)
-    return Accepted(own, await command_for(own, prepared, held=False), prepared.notice.answer)
+    return Accepted(own, await command_for(own, prepared, held=False), prepared.webhook.answer)
 
 
 def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -> Prepared:
@@ -100,13 +91,14 @@ def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -
     own = config.settings_of(tenant).sources.get(source.id)
     secrets = (own and own.secrets) or source.secrets
     if not secrets and source.tenant == ANY_TENANT:
-        secrets = (os.urandom(32).hex(),)  # A stranger is told what a wrong signature is.
+        # This fails like any wrong signature, so a stranger cannot learn which tenants exist.
+        secrets = (os.urandom(32).hex(),)
     public_url = (own and own.public_url) or source.public_url
-    failures = []
+    keys, failures = usable_keys(secrets), []
     for url in _signed_urls(public_url, source, tenant, delivery.url):
         signed = delivery if url == delivery.url else delivery._replace(url=url)
         try:
-            PROVIDERS[source.provider].verify(signed, secrets, time.time())
+            PROVIDERS[source.provider].verify(signed, keys, time.time())
         except BadSignature as error:
             failures.append(error)
         else:
@@ -115,7 +107,10 @@ def _verified(config: Config, source: Source, tenant: str, delivery: Delivery) -
 
 
 def _signed_urls(public_url: str | None, source: Source, tenant: str, url: str) -> Iterator[str]:
-    """What the provider may have called: `public_url` is the whole address, or its beginning."""
+    """Yields each URL that the provider may have called, and so signed.
+
+    `public_url` can be the whole address or only its beginning, so both readings are tried.
+    """
     if public_url is None:
         yield url
         return
@@ -132,7 +127,10 @@ def _signed_urls(public_url: str | None, source: Source, tenant: str, url: str) 
 
 
 def backfilled(source: Source, item: Any) -> Iterator[Prepared]:
+    """Reads one item of a file for `ingest`. It has no signature to check."""
     provider = PROVIDERS[source.provider]
+    if provider.objects_only and not isinstance(item, dict):
+        raise InputError("A payload is an object, as the provider sends it.")
     for payload in provider.records_in(item):
         delivery = provider.backfill(payload)
         _require_within_limit(delivery)
@@ -147,37 +145,35 @@ def _require_within_limit(delivery: Delivery) -> None:
 
 
 async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -> StoreWebhook:
-    source, notice = prepared.source, prepared.notice
-    identity = hashlib.sha256(notice.identity.encode()).hexdigest()[:32]
+    """With `held`, the command stores the webhook without settling or triggering anything yet."""
+    source, webhook = prepared.source, prepared.webhook
+    identity = hashlib.sha256(webhook.identity.encode()).hexdigest()[:32]
     facts: dict[str, Any] = {
         "source": source.id,
         "provider": source.provider,
-        "event": notice.event,
-        "call": notice.call and notice.call.call_id,
-        "unfamiliar": not notice.known or None,
+        "event": webhook.event,
+        "call": webhook.call and webhook.call.call_id,
+        "unfamiliar": not webhook.known or None,
         "backfilled": prepared.backfilled or None,
     }
-    if source.about and (about := triggers.people_in(source, notice.payload)):
+    if source.about and (about := triggers.people_in(source, webhook.payload)):
         facts["about"] = people.hashed(await tenant.log.people_key(), about)
     submits: list[admission.Submit] = []
     if source.triggers:
-        screened = triggers.triggered(
-            source, notice, identity, tenant.name, tenant.config, tenant.ledger.builds
-        )
-        requests = list(screened)
+        requests = list(triggers.triggered(tenant, source, webhook, identity))
         submits = await admission.commands_for(tenant, requests, f"source:{source.id}")
-        if not held:  # An id that is made from this delivery's identity is no one else's.
+        if not held:  # No other requester can have asked for an id that holds this identity.
             shared = [each.action_id for each in requests if identity not in each.action_id]
             await withdrawals.note_asked(tenant, shared)
-    settlements = triggers.settlements(source, notice)
+    settlements = triggers.settlements(source, webhook)
     time_path = PROVIDERS[source.provider].time_path
     return StoreWebhook(
         webhook_subject(source.id, identity),
         source.id,
         facts,
         prepared.body,
-        notice.call,
-        triggers.occurred_us(time_path, notice.payload) if settlements else None,
+        webhook.call,
+        triggers.occurred_us(time_path, webhook.payload) if settlements else None,
         settlements,
         submits,
         held,
@@ -185,7 +181,7 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
 
 
 def outcome(tenant: str, command: StoreWebhook, decided: Decided) -> dict[str, Any]:
-    """The fields of a `Webhook`. The route sends them as they are, which is quicker."""
+    """Returns the fields of a `Webhook` as a dict, which the route can send without a model."""
     first = decided.events[0] if decided.events else None
     data = first.data if first else {}
     return {

@@ -1,9 +1,13 @@
-"""Large JSON, parsed a little at a time, with its long lists left as text until they are read.
+"""Parses large JSON a little at a time, and leaves its long lists as text until they are read.
 
 A parser holds the interpreter's lock from start to end, so even on a thread, one call on 23 MB
-stops every other request. Its result also takes five to twenty times the size of the text.
-Here regular expressions only choose where to cut. The ordinary parser reads every piece, so it
-alone decides what is valid and what a value means.
+stops every other request. Its result also takes five to twenty times the size of the text. Here
+regular expressions only choose where to cut. The ordinary parser reads every piece, so it alone
+decides what is valid and what a value means.
+
+No library does this job. jiter and simdjson hold the lock throughout, and take six to eight times
+the text's size. ijson and `msgspec.Raw` come close in time and memory, but the first refuses an
+integer past 64 bits and the second half of a surrogate pair, both of which we must store.
 """
 
 import re
@@ -24,7 +28,7 @@ _PIECE_BYTES: Final = 64 * 1024
 # A piece is nested at most this deep, and lies at most so many levels down. A `LongList`
 # therefore never holds a payload that is too deep to store.
 _PIECE_DEPTH: Final = 32
-_WALK_DEPTH: Final = 90
+_SCAN_DEPTH: Final = 90
 
 # Groups are made atomic with `(?>...)`, since `(...)*+` ends in the wrong place on Python 3.11.2.
 _STRING: Final = rb'"[^"\\]*+(?>(?:\\.[^"\\]*+)*)"'
@@ -37,7 +41,7 @@ _ANY_TEXT: Final = re.compile(rb'(?>(?:[^"\\]++|\\.)*)')
 
 @cache  # Compiling them takes a while, and most processes never meet a large payload.
 def _nested_patterns() -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """One for a whole list or object, and one for any number of members with their commas."""
+    """The first matches a whole list or object, and the second its members with their commas."""
     container = rb"(?!)"
     for _ in range(_PIECE_DEPTH):
         container = rb'[\[{](?>(?:[^"\[\]{}]++|%s|%s)*)[\]}]' % (_STRING, container)
@@ -46,7 +50,7 @@ def _nested_patterns() -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
 
 
 class _Run:
-    """Neighbouring items of a list: their text with the commas between, or one large item."""
+    """Neighbouring items of a list, held as their text, or one large item that is parsed."""
 
     __slots__ = ("_parse", "_source", "count")
 
@@ -65,7 +69,8 @@ class _Run:
 class LongList(list[Any]):
     """A list that can be counted, indexed and iterated, and parses its items each time.
 
-    What it really holds is runs of items. Write it with `dumps`, and use `loaded` for the rest.
+    What it really holds is runs of items. Serialise it with this module's `dumps`, and call
+    `loaded` before doing anything else with it.
     """
 
     def runs(self) -> Iterator[_Run]:
@@ -85,7 +90,7 @@ class LongList(list[Any]):
 
 
 def dumps(value: object, option: int | None = None) -> bytes:
-    """As `orjson.dumps`, for a value that may hold long lists."""
+    """Works like `orjson.dumps`, for a value that may hold long lists."""
 
     def written(run: object) -> orjson.Fragment:
         if not isinstance(run, _Run):
@@ -106,18 +111,18 @@ def holds_long_list(value: object) -> bool:
 
 
 def loaded(value: object) -> Any:
-    """The same value, with ordinary lists."""
+    """Returns the same value, with each long list parsed into an ordinary one."""
     if isinstance(value, dict):
         return {key: loaded(item) for key, item in value.items()}
     return [loaded(item) for item in value] if isinstance(value, LongList) else value
 
 
 def parse(text: bytes, parse_whole: Parse) -> Any:
-    """Equal to `parse_whole(text)`, which raises InputError for text that is not valid."""
+    """Gives the same value as `parse_whole(text)`, and the same InputError for invalid text."""
     try:
-        walk = _Walk(text, parse_whole)
-        value = walk.value(depth=1)
-        if walk.next_byte() == b"":
+        scanner = _Scanner(text, parse_whole)
+        value = scanner.value(depth=1)
+        if scanner.next_byte() == b"":
             return value
     except (InputError, UnicodeDecodeError, _CannotCut):
         pass
@@ -134,7 +139,7 @@ def _let_others_run() -> None:
     time.sleep(0)
 
 
-class _Walk:
+class _Scanner:
     def __init__(self, text: bytes, parse_piece: Parse) -> None:
         self._text, self._view, self._parse = text, memoryview(text), parse_piece
         self._whole_container, self._whole_members = _nested_patterns()
@@ -165,7 +170,7 @@ class _Walk:
             return self._parse(bytes(self._take(_WORD)))
         if small := self._take(self._whole_container):
             return self._parse(bytes(small))
-        if depth > _WALK_DEPTH:
+        if depth > _SCAN_DEPTH:
             raise _CannotCut
         self._at += 1
         return self._list(depth) if first == b"[" else self._object(depth)

@@ -1,4 +1,7 @@
-"""Bodies to values and back. A sender cannot fix its payload, so only a broken one is refused."""
+"""Parses the body of a webhook, and reads fields from a payload of any shape.
+
+A sender cannot correct a payload that we refuse, so only a body that cannot be parsed is refused.
+"""
 
 import binascii
 import json
@@ -12,7 +15,6 @@ import orjson
 from ...ledger.errors import InputError
 from ...ledger.formats.paths import as_text
 from . import large_json
-from .deliveries import Delivery
 
 MAX_FORM_FIELDS = 10_000
 
@@ -75,7 +77,10 @@ def decode(data: bytes) -> str:
 
 
 def parse_form(body: bytes) -> list[tuple[bytes, bytes]]:
-    """Names and values, unescaped but not decoded. It runs before the sender is known."""
+    """Returns the names and values, unescaped but still as bytes.
+
+    It runs before the signature is checked, so the number of fields is limited.
+    """
     if body.count(b"&") >= MAX_FORM_FIELDS:
         raise InputError(f"The body has more than {MAX_FORM_FIELDS} form fields. {_UNCHANGED}")
     fields = [field.partition(b"=") for field in body.replace(b"+", b" ").split(b"&") if field]
@@ -92,7 +97,7 @@ def _unescape(escaped: bytes) -> bytes:
 
 
 def at(value: object, *path: str) -> Any:
-    """The value under some keys, or None if the shape is otherwise."""
+    """Returns the value under these keys, or None if the payload has another shape."""
     for key in path:
         if not isinstance(value, dict):
             return None
@@ -101,12 +106,13 @@ def at(value: object, *path: str) -> Any:
 
 
 def text(value: object, *path: str) -> str:
+    """Returns the text under these keys, or "" if it is missing, blank or not text."""
     found = at(value, *path)
     return found if isinstance(found, str) and not found.isspace() else ""
 
 
 def stamp(value: object, *path: str) -> str:
-    """A time or a counter as text, whether it came as a number or as a string."""
+    """Returns a time or a counter as text, whether it came as a number or as a string."""
     found = at(value, *path)
     return as_text(found) if type(found) in (int, float, str) else ""
 
@@ -127,17 +133,3 @@ def as_json(record: object) -> bytes:
         return json.dumps(record, separators=(",", ":")).encode()
     except (TypeError, ValueError, RecursionError):
         raise InputError("The record is not plain JSON. Give the provider's payload.") from None
-
-
-def from_payload(record: object) -> Delivery:
-    return Delivery("", {}, as_json(record))
-
-
-def from_payload_or_request(record: object) -> Delivery:
-    """For providers that keep an event's id in a header, which a bare payload has lost."""
-    if not (
-        isinstance(record, dict) and isinstance(record.get("headers"), dict) and "body" in record
-    ):
-        return from_payload(record)
-    body = record["body"]
-    return Delivery.of("", record["headers"], body if isinstance(body, str) else as_json(body))

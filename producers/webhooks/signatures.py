@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ...ledger.errors import CounterfoilError
 from .deliveries import Delivery
@@ -16,12 +16,12 @@ class BadSignature(CounterfoilError):
 
 
 def as_bytes(text: str) -> bytes:
-    """Any text as bytes: `compare_digest` raises on text that is not ASCII."""
+    """Encodes any text, since `compare_digest` raises on text that is not ASCII."""
     return text.encode(errors="surrogatepass")
 
 
-def keys(secrets: Sequence[str | bytes] | bytes) -> list[bytes]:
-    """The usable secrets. Anyone can sign with an empty one, as an unset variable would give."""
+def usable_keys(secrets: Sequence[str | bytes] | bytes) -> list[bytes]:
+    """Leaves out empty secrets, which an unset variable gives and with which anyone can sign."""
     # A lone string would otherwise be read as many secrets of one character.
     listed = [secrets] if isinstance(secrets, str | bytes) else secrets or ()
     given = (secret for secret in listed if isinstance(secret, str | bytes) and secret.strip())
@@ -77,8 +77,9 @@ def token_matches(secrets: Iterable[bytes], tokens: Iterable[str]) -> bool:
     )
 
 
-def check_hex(name: str, offered: Iterable[str], secrets: Iterable[bytes], *parts: bytes) -> None:
-    if not any_match((digest(key, *parts).hex().encode() for key in secrets), offered):
+def check_hex(name: str, offered: Iterable[str], keys: Iterable[bytes], *parts: bytes) -> None:
+    """Raises unless one of `offered` is the hex HMAC-SHA256 of the parts under one of the keys."""
+    if not any_match((digest(key, *parts).hex().encode() for key in keys), offered):
         raise mismatch(name)
 
 
@@ -89,7 +90,7 @@ def timestamp(name: str, text: str) -> int:
 
 
 def check_time(signed_at: float, now: float, max_age_seconds: int = WINDOW_SECONDS) -> None:
-    """Comes after the digest, so that "too old" is only ever said of a genuine request."""
+    """Call it after checking the digest, so that only a genuine request is told "too old"."""
     age = round(now - signed_at, 3)
     if -WINDOW_SECONDS <= age <= max_age_seconds:
         return
@@ -105,26 +106,23 @@ def check_time(signed_at: float, now: float, max_age_seconds: int = WINDOW_SECON
 
 
 def items(value: str, label: str) -> list[str]:
-    """The values under one label in a header such as `t=1,v1=a,v1=b`."""
+    """Returns the values under one label in a header such as `t=1,v1=a,v1=b`."""
     pairs = (item.partition("=") for item in value.split(","))
     return [text.strip() for name, _, text in pairs if name.strip() == label]
 
 
-def check_stamped(
-    delivery: Delivery,
-    secrets: Sequence[str],
-    now: float,
-    *,
-    name: str,
-    label: str,
-    max_age_seconds: int,
-) -> None:
-    """The scheme `t=<seconds>,<label>=<hex>`, signed over the timestamp, a dot and the body."""
-    usable = keys(secrets)
-    value = header(delivery, name)
-    stamps, offered = items(value, "t"), items(value, label)
-    if not stamps or not offered:
-        raise malformed(name, f"t=<seconds>,{label}=<hex>")
-    signed_at = timestamp(name, stamps[0])
-    check_hex(name, offered, usable, stamps[0].encode(), b".", delivery.body)
-    check_time(signed_at, now, max_age_seconds)
+def timestamped_hmac(
+    name: str, label: str, max_age_seconds: int = WINDOW_SECONDS
+) -> Callable[[Delivery, Sequence[bytes], float], None]:
+    """Makes a `verify` for the header `t=<seconds>,<label>=<hex>`, which signs `<seconds>.BODY`."""
+
+    def verify(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
+        value = header(delivery, name)
+        stamps, offered = items(value, "t"), items(value, label)
+        if not stamps or not offered:
+            raise malformed(name, f"t=<seconds>,{label}=<hex>")
+        signed_at = timestamp(name, stamps[0])
+        check_hex(name, offered, keys, stamps[0].encode(), b".", delivery.body)
+        check_time(signed_at, now, max_age_seconds)
+
+    return verify

@@ -1,21 +1,21 @@
-"""What a source's `triggers`, `settles` and `about` make of a payload. No state is read here."""
+"""Applies a source's `triggers`, `settles` and `about` to a payload, without reading any state."""
 
 from collections.abc import Iterator
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.config.sources import Settle, Source, Trigger
 from ...ledger.errors import InputError
 from ...ledger.events.evidence import Evidence
 from ...ledger.formats import paths, values
 from ...ledger.formats.units import SECOND, parse_time
+from ...projections.ledger import TenantLedger
 from ..actions.validation import Screened, screen
 from ..refusals import Refusal
 from ..requests import Request
-from .deliveries import Notice
+from .deliveries import ParsedWebhook
 
 _MILLISECONDS_FROM = 10**11  # As seconds, this would be the year 5138.
 
@@ -34,7 +34,7 @@ def people_in(source: Source, payload: Any) -> tuple[str, ...]:
 
 
 def occurred_us(path: str, payload: Any) -> int | None:
-    """When the provider says that the event occurred, if it does."""
+    """Returns the time at which the provider says that the event occurred, if it says."""
     value = paths.look_up(path, payload)
     if isinstance(value, str) and value.isascii() and value.isdigit():
         value = int(value[:20])
@@ -51,42 +51,41 @@ def occurred_us(path: str, payload: Any) -> int | None:
         return None
 
 
-def settlements(source: Source, notice: Notice) -> list[Settlement]:
-    """At most one for each action: the first that applies."""
+def settlements(source: Source, webhook: ParsedWebhook) -> list[Settlement]:
+    """Returns at most one settlement for each action, from the first `settles` that applies."""
     found: dict[tuple[str, str], Settlement] = {}
     for settle in source.settles:
-        if settle.applies(notice.event, notice.payload):
+        if settle.applies(webhook.event, webhook.payload):
             try:
-                action_id = paths.fill(settle.action_id, notice.payload)
+                action_id = paths.fill(settle.action_id, webhook.payload)
             except paths.Unresolved:
-                continue  # Such as a refund that someone made by hand.
+                continue  # It names no action of ours, as when someone made a refund by hand.
             if not values.id_problem(action_id, "action_id"):
-                settlement = _settlement(action_id, settle, notice)
+                settlement = _settlement(action_id, settle, webhook)
                 found.setdefault((action_id, settle.capability), settlement)
     return list(found.values())
 
 
-def _settlement(action_id: str, settle: Settle, notice: Notice) -> Settlement:
-    receipt = paths.look_up(settle.receipt, notice.payload) if settle.receipt else None
+def _settlement(action_id: str, settle: Settle, webhook: ParsedWebhook) -> Settlement:
+    receipt = paths.look_up(settle.receipt, webhook.payload) if settle.receipt else None
     text = str(receipt) if type(receipt) in (str, int) else ""
     receipt_id = values.storable(text, values.MAX_ID_CHARS)
     evidence = Evidence("happened", receipt_id=receipt_id)
     if settle.outcome == "failed":
-        detail = f"A {notice.event} webhook says that it failed."
+        detail = f"A {webhook.event} webhook says that it failed."
         evidence = Evidence("failed", "webhook_failed", detail)
     return Settlement(action_id, settle.capability, evidence, receipt_id)
 
 
 def triggered(
-    source: Source, notice: Notice, identity: str, tenant: str, config: Config, builds: Builds
+    tenant: TenantLedger, source: Source, webhook: ParsedWebhook, identity: str
 ) -> Iterator[Screened]:
     for number, trigger in enumerate(source.triggers):
-        if trigger.applies(notice.event, notice.payload):
+        if trigger.applies(webhook.event, webhook.payload):
             own_id = f"{source.id}-{identity}-{number}"
-            request = _request(trigger, notice.payload, own_id, config)
-            screened = screen(
-                request._replace(about=people_in(source, notice.payload)), tenant, config, builds
-            )
+            request = _request(trigger, webhook.payload, own_id, tenant.config)
+            request = request._replace(about=people_in(source, webhook.payload))
+            screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds)
             if screened.refusal and screened.action_id.startswith("refused-"):
                 screened.action_id = own_id
             yield screened

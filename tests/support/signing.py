@@ -19,7 +19,7 @@ SECRET = "whsec_" + base64.b64encode(b"a secret that is only for tests").decode(
 def signed(provider, secret, body, url=URL, *, now=None, **options):
     """`now` is the signing time in Unix seconds. Each signer below lists its own options."""
     now = time.time() if now is None else now
-    return {"Content-Type": "application/json"} | _SIGNERS[provider](
+    return {"Content-Type": "application/json"} | SIGNERS[provider](
         secret, body, url, now, **options
     )
 
@@ -99,7 +99,7 @@ def _standard(secret, body, url, now, id=None, prefix="webhook"):
     }
 
 
-_SIGNERS = {
+SIGNERS = {
     "retell": _retell,
     "twilio": _twilio,
     "vapi": _vapi,

@@ -34,10 +34,10 @@ def meaning(body, *, in_pieces):
             patch.setattr(large_json, "LARGE_BYTES", 60)
             patch.setattr(large_json, "_PIECE_BYTES", 40)
         try:
-            notice, stored = contents.read(SOURCE, Delivery("", {}, body))
+            webhook, stored = contents.read(SOURCE, Delivery("", {}, body))
         except InputError as error:
             return str(error)
-        return notice.identity, json.dumps(notice.payload), json.dumps(stored.content())
+        return webhook.identity, json.dumps(webhook.payload), json.dumps(stored.content())
 
 
 @settings(max_examples=80, deadline=None, derandomize=True)
@@ -79,12 +79,12 @@ def test_a_large_payload_is_never_parsed_or_held_whole(monkeypatch):
     )
     tracemalloc.start()
     try:
-        notice, stored = contents.read(SOURCE, Delivery("", {}, body))
+        webhook, stored = contents.read(SOURCE, Delivery("", {}, body))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert max(sizes) < 70_000 and peak < 4 * len(body)  # Held whole, it takes ten times its size.
-    assert notice.event == "t" and stored.content()["payload"]["push"]["commits"] == commits
+    assert webhook.event == "t" and stored.content()["payload"]["push"]["commits"] == commits
 
 
 def test_triggers_and_calls_read_the_long_lists_of_a_large_webhook(project):

@@ -42,8 +42,8 @@ def elevenlabs(kind, at=17, **data):
     return read("elevenlabs", payload)
 
 
-def distinct(*notices):
-    return len({notice.identity for notice in notices})
+def distinct(*webhooks):
+    return len({webhook.identity for webhook in webhooks})
 
 
 @pytest.mark.parametrize(
@@ -62,9 +62,9 @@ def distinct(*notices):
     ],
 )
 def test_retell_events_give_the_calls_facts(event, reason, phase, transfer):
-    notice = retell(event, {"disconnection_reason": reason, "call_status": "registered"})
-    assert (notice.event, notice.known, notice.answer) == (event, True, None)
-    assert notice.call == ("c1", phase, (("", transfer),) if transfer else ())
+    webhook = retell(event, {"disconnection_reason": reason, "call_status": "registered"})
+    assert (webhook.event, webhook.known, webhook.answer) == (event, True, None)
+    assert webhook.call == ("c1", phase, (("", transfer),) if transfer else ())
 
 
 def test_a_retell_call_ends_once_however_the_repeats_differ():
@@ -108,16 +108,16 @@ def test_retell_attempts_with_no_mark_survive_and_keep_the_number_out_of_their_i
         destination = {"number": number}
         return retell("transfer_started", {"transcript": said}, transfer_destination=destination)
 
-    notices = [transfer(NUMBER, "a"), transfer(NUMBER, "ab"), transfer("+12025550178", "ab")]
-    first, again, other = (notice.call.transfers[0][0] for notice in notices)
-    assert distinct(*notices) == 3
+    webhooks = [transfer(NUMBER, "a"), transfer(NUMBER, "ab"), transfer("+12025550178", "ab")]
+    first, again, other = (webhook.call.transfers[0][0] for webhook in webhooks)
+    assert distinct(*webhooks) == 3
     assert first == again != other
     assert len(first) == len("to-0000")
 
 
 def test_a_retell_chat_is_known_and_is_not_a_call():
-    notice = read("retell", {"event": "chat_ended", "chat": {"chat_id": "h1"}})
-    assert (notice.known, notice.call) == (True, None)
+    webhook = read("retell", {"event": "chat_ended", "chat": {"chat_id": "h1"}})
+    assert (webhook.known, webhook.call) == (True, None)
 
 
 @pytest.mark.parametrize(
@@ -152,15 +152,15 @@ def test_a_twilio_status_moves_a_call_but_a_child_leg_only_its_transfer(status, 
     ],
 )
 def test_only_dial_bridged_proves_a_twilio_transfer(status, bridged, transfer):
-    notice = twilio(
+    webhook = twilio(
         CallStatus="in-progress", DialCallSid="CA2", DialCallStatus=status, DialBridged=bridged
     )
-    assert (notice.event, notice.call) == (
+    assert (webhook.event, webhook.call) == (
         f"dial.{status}",
         ("CA1", "started", (("CA2", transfer),)),
     )
-    assert notice.answer.content_type == "text/xml"
-    assert notice.answer.body.endswith(b"<Response/>")
+    assert webhook.answer.content_type == "text/xml"
+    assert webhook.answer.body.endswith(b"<Response/>")
 
 
 def test_twilio_repeats_collapse_while_other_legs_and_requests_survive():
@@ -173,9 +173,9 @@ def test_twilio_repeats_collapse_while_other_legs_and_requests_survive():
 
 
 def test_a_twilio_payload_holds_the_fields_and_the_query():
-    notice = twilio(f"{URL}?action=a+1#rc=2", To=NUMBER, Tag=["z", "a"], Note="é=📞")
+    webhook = twilio(f"{URL}?action=a+1#rc=2", To=NUMBER, Tag=["z", "a"], Note="é=📞")
     fields = {"CallSid": "CA1", "To": NUMBER, "Tag": ["a", "z"], "Note": "é=📞"}
-    assert notice.payload == fields | {"query": {"action": "a 1"}}
+    assert webhook.payload == fields | {"query": {"action": "a 1"}}
     assert read("twilio", b'{"a": 1}', url=f"{URL}?bodySHA256=x").payload["a"] == 1
 
 
@@ -226,13 +226,13 @@ def test_a_vapi_status_happens_once_but_forwarding_and_speech_can_recur():
 
 def test_every_vapi_tool_call_gets_an_error_and_no_result():
     refund = {"id": "t1", "function": {"name": "refund"}}
-    notice = vapi(
+    webhook = vapi(
         "tool-calls",
         toolCallList=[refund, {"id": "t2", "name": "book"}],
         toolWithToolCallList=[{"toolCall": refund}],
     )
     error = "This endpoint only records events and has no result to give."
-    assert json.loads(notice.answer.body)["results"] == [
+    assert json.loads(webhook.answer.body)["results"] == [
         {"toolCallId": "t1", "name": "refund", "error": error},
         {"toolCallId": "t2", "name": "book", "error": error},
     ]
@@ -256,8 +256,8 @@ def test_an_elevenlabs_transcript_lists_each_transfer_and_success_is_no_bridge()
         turn("r1", "transfer_to_number_error"),
         turn("r2", "transfer_to_number_twilio_success"),
     ]
-    notice = elevenlabs("post_call_transcription", transcript=transcript)
-    assert notice.call == ("c1", "analyzed", (("r1", "cancelled"), ("r2", "started")))
+    webhook = elevenlabs("post_call_transcription", transcript=transcript)
+    assert webhook.call == ("c1", "analyzed", (("r1", "cancelled"), ("r2", "started")))
 
 
 def test_elevenlabs_events_are_one_per_type_call_and_time():
@@ -278,41 +278,42 @@ def test_stripe_events_are_one_per_id():
 
 def test_a_github_event_is_named_by_header_and_action_in_either_encoding():
     headers = {"X-GitHub-Event": "issues", "X-GitHub-Delivery": "d1"}
-    notice = read("github", {"action": "opened"}, headers)
-    assert (notice.event, notice.known) == ("issues.opened", True)
-    assert read("github", b"payload=%7B%22action%22:+%22opened%22%7D", headers) == notice
+    webhook = read("github", {"action": "opened"}, headers)
+    assert (webhook.event, webhook.known) == ("issues.opened", True)
+    assert read("github", b"payload=%7B%22action%22:+%22opened%22%7D", headers) == webhook
     assert read("github", {}, {"X-GitHub-Event": "push"}).event == "push"
     assert (
-        distinct(notice, read("github", notice.payload, headers | {"X-GitHub-Delivery": "2"})) == 2
+        distinct(webhook, read("github", webhook.payload, headers | {"X-GitHub-Delivery": "2"}))
+        == 2
     )
 
 
 def test_standard_events_are_one_per_message_id_under_either_name():
     payload = {"type": "invoice.paid"}
-    notice = read("standard", payload, {"webhook-id": "m1"})
-    assert (notice.event, notice.known) == ("invoice.paid", True)
-    assert distinct(notice, read("standard", payload, {"svix-id": "m1"})) == 1
-    assert distinct(notice, read("standard", payload, {"webhook-id": "m2"})) == 2
+    webhook = read("standard", payload, {"webhook-id": "m1"})
+    assert (webhook.event, webhook.known) == ("invoice.paid", True)
+    assert distinct(webhook, read("standard", payload, {"svix-id": "m1"})) == 1
+    assert distinct(webhook, read("standard", payload, {"webhook-id": "m2"})) == 2
 
 
 def test_an_unfamiliar_event_is_marked_and_says_nothing_about_its_call():
-    for notice in (
+    for webhook in (
         retell("call_teleported"),
         twilio(CallSid="c1", CallStatus="teleported"),
         vapi("status-update", status="teleported"),
         elevenlabs("post_call_teleport"),
     ):
-        assert (notice.known, notice.call) == (False, ("c1", "pending", ()))
+        assert (webhook.known, webhook.call) == (False, ("c1", "pending", ()))
 
 
 @pytest.mark.parametrize("provider", JSON_PROVIDERS)
 def test_odd_shapes_are_marked_and_kept_apart(provider):
     shapes = [None, 7, "text", [], {}, {"event": [], "type": {}, "message": 1, "call": "x"}]
-    notices = [read(provider, shape) for shape in shapes]
-    assert [(each.payload, each.known, each.call) for each in notices] == [
+    webhooks = [read(provider, shape) for shape in shapes]
+    assert [(each.payload, each.known, each.call) for each in webhooks] == [
         (shape, False, None) for shape in shapes
     ]
-    assert distinct(*notices) == len(shapes)
+    assert distinct(*webhooks) == len(shapes)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -455,15 +456,15 @@ def damaged(draw, value):
 def test_any_json_in_any_field_gives_a_notice_that_can_be_logged(provider, sample, data):
     record = damaged(data.draw, sample)
     try:
-        notice = backfilled(provider, record)
+        webhook = backfilled(provider, record)
     except InputError:
         assert not isinstance(record, dict) or isinstance(record.get("body"), str)
         return
-    logged = [notice.event]
-    if notice.call:
-        logged += [notice.call.call_id, *(attempt for attempt, _ in notice.call.transfers)]
+    logged = [webhook.event]
+    if webhook.call:
+        logged += [webhook.call.call_id, *(attempt for attempt, _ in webhook.call.transfers)]
         assert NUMBER not in logged[1:]
     assert all(len(each.encode().decode()) <= 255 for each in logged)
-    assert notice.identity.isascii()
+    assert webhook.identity.isascii()
     original = backfilled(provider, sample)
-    assert notice.identity != original.identity or notice.call == original.call
+    assert webhook.identity != original.identity or webhook.call == original.call

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from counterfoil.ledger.errors import CounterfoilError, InputError
 from counterfoil.producers.webhooks import BadSignature, verify
-from counterfoil.producers.webhooks.providers import PROVIDERS
-from support.signing import SECRET, URL, signed
+from support.signing import SECRET, SIGNERS, URL, signed
 
 NOW = 1_800_000_000
 OTHER = "whsec_" + b64encode(b"the secret of some other endpoint").decode()
@@ -17,7 +16,7 @@ JSON = '{ "note" :\t"Zoë 📞",\n "amount": 12 }\n'.encode()
 FORM = b"To=%2B15550100&Note=Zo%C3%AB+%F0%9F%93%9E&Blank=&Tag=z&Tag=a&Tag=z&amount=12"
 WINDOWS = {"retell": 300, "vapi": 300, "elevenlabs": 1800, "stripe": 300, "standard": 300}
 
-every_provider = pytest.mark.parametrize("provider", PROVIDERS)
+every_provider = pytest.mark.parametrize("provider", SIGNERS)
 
 
 def body_of(provider):

@@ -1,14 +1,24 @@
-"""One module for each provider. They are pure: no clock, no store, no network."""
+"""One module for each webhook provider.
 
-from ..deliveries import Provider
-from . import elevenlabs, github, retell, standard, stripe, twilio, vapi
+To add a provider, write `NAME.py` in this folder and add "NAME" to `ledger/config/providers.py`.
+The config, the route, `verify`, `ingest` and `doctor` then all know it. `github.py` is a short
+example. The module must hold `PROVIDER = Provider(verify, read)`, with these two functions:
+
+- `verify(delivery, keys, now)` raises `BadSignature` unless one of the keys signed the request.
+  The keys are the source's secrets, as bytes, and `now` is in Unix seconds. `signatures.py` has the
+  usual steps.
+- `read(delivery)` returns a `ParsedWebhook`, which names the event and says which deliveries are
+  repeats of it. It must accept a payload of any shape, as the functions in `payloads.py` do.
+
+Neither may use a clock, the store or the network. `base.py` lists the optional fields.
+"""
+
+from importlib import import_module
+from typing import get_args
+
+from ....ledger.config.providers import ProviderName
+from .base import Provider
 
 PROVIDERS: dict[str, Provider] = {
-    "retell": retell.PROVIDER,
-    "twilio": twilio.PROVIDER,
-    "vapi": vapi.PROVIDER,
-    "elevenlabs": elevenlabs.PROVIDER,
-    "stripe": stripe.PROVIDER,
-    "github": github.PROVIDER,
-    "standard": standard.PROVIDER,
+    name: import_module(f"{__name__}.{name}").PROVIDER for name in get_args(ProviderName)
 }

@@ -1,17 +1,49 @@
-"""Notices an `event` in the config that no webhook of its provider can match."""
+"""The interface of a provider, and ready-made values for its optional fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from ....ledger.errors import suggest
 from ....ledger.formats.names import matches_any
+from ..deliveries import Delivery, ParsedWebhook
+from ..payloads import as_json
+
+
+def from_payload(record: object) -> Delivery:
+    return Delivery("", {}, as_json(record))
+
+
+def from_payload_or_request(record: object) -> Delivery:
+    """Also takes `{"headers": ..., "body": ...}`, since an event's id may be in a header."""
+    match record:
+        case {"headers": dict(headers), "body": body}:
+            return Delivery.of("", headers, body if isinstance(body, str) else as_json(body))
+    return from_payload(record)
 
 
 def only(*names: str) -> Callable[[str], str | None]:
-    """For a provider that publishes the whole list of its events."""
+    """Makes the `correction` for a provider that publishes the whole list of its events."""
 
     def correction(written: str) -> str | None:
-        if any(matches_any(name, [written]) for name in names):
-            return None
-        return suggest(written, names)
+        matched = any(matches_any(name, [written]) for name in names)
+        return None if matched else suggest(written, names)
 
     return correction
+
+
+class Provider(NamedTuple):
+    verify: Callable[[Delivery, Sequence[bytes], float], None]
+    read: Callable[[Delivery], ParsedWebhook]
+    # The path at which a payload says when its event occurred, such as "message.timestamp".
+    time_path: str = ""
+    # Other names that the public `verify` function accepts for this provider.
+    aliases: tuple[str, ...] = ()
+    # `doctor` calls this with each `event` in the config. If no webhook can match that event, it
+    # returns a sentence that says what to write instead.
+    correction: Callable[[str], str | None] = lambda written: None
+    # `ingest` splits each item of its file with `records_in`, since an item may be a page of
+    # records. `backfill` then turns a record into the delivery that would have brought it.
+    records_in: Callable[[Any], Sequence[Any]] = lambda item: [item]
+    backfill: Callable[[Any], Delivery] = from_payload
+    # Whether `ingest` refuses an item that is not an object, before `backfill` sees it.
+    objects_only: bool = True

@@ -1,12 +1,10 @@
-"""ElevenLabs: post-call events. None of them marks the start of a call."""
-
-from collections.abc import Sequence
+"""ElevenLabs sends events after a call, so none of them marks the start of one."""
 
 from .. import signatures
-from ..deliveries import CallFacts, Delivery, Notice, Phase, Provider, Transfers, TransferState
-from ..identities import content, loggable, notice
-from ..payloads import from_payload, objects, parse_json, stamp, text
-from .base import only
+from ..deliveries import CallFacts, Delivery, ParsedWebhook, Phase, Transfers, TransferState
+from ..identities import content, loggable
+from ..payloads import objects, parse_json, stamp, text
+from .base import Provider, only
 
 _TRANSFER_TOOL = "transfer_to_number"
 _PHASES: dict[str, Phase] = {
@@ -19,7 +17,7 @@ _PHASES: dict[str, Phase] = {
     "post_call_unredacted_audio": "ended",
     "call_initiation_failure": "ended",
 }
-# The rest of what a workspace's webhook can be sent, according to the SDK.
+# According to the SDK, a workspace's webhook can also be sent these.
 _OTHER_EVENTS = """
     agent_qa_evaluation_completed answering_machine_detection chapter_conversion_status
     convai_alerting_notification conversation_initiation_client_data dubbing_language_completed
@@ -30,23 +28,17 @@ _OTHER_EVENTS = """
 """
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    signatures.check_stamped(
-        delivery, secrets, now, name="ElevenLabs-Signature", label="v0", max_age_seconds=1_800
-    )
-
-
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     payload = parse_json(delivery.body)
     event = text(payload, "type")
     call_id = loggable(text(payload, "data", "conversation_id"))
     if not call_id or event not in _PHASES:
         about = CallFacts(call_id, "pending") if call_id else None
-        return notice(event, content(payload), payload, known=False, call=about)
+        return ParsedWebhook(event, content(payload), payload, known=False, call=about)
     happened = stamp(payload, "event_timestamp")
     key = (event, happened) if happened else content(payload)
     call = CallFacts(call_id, _PHASES[event], _transfers(payload))
-    return notice(event, key, payload, known=True, call=call)
+    return ParsedWebhook(event, key, payload, known=True, call=call)
 
 
 def _transfers(payload: object) -> Transfers:
@@ -65,5 +57,8 @@ def _transfers(payload: object) -> Transfers:
 
 
 PROVIDER = Provider(
-    verify, read, from_payload, "event_timestamp", correction=only(*_PHASES, *_OTHER_EVENTS.split())
+    signatures.timestamped_hmac("ElevenLabs-Signature", "v0", max_age_seconds=1_800),
+    read,
+    time_path="event_timestamp",
+    correction=only(*_PHASES, *_OTHER_EVENTS.split()),
 )

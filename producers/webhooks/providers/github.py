@@ -1,14 +1,15 @@
-"""GitHub: the event's name and id come in headers, which the signature does not cover."""
+"""GitHub sends an event's name and id in headers, which its signature does not cover."""
 
 from collections.abc import Sequence
 
 from .. import signatures
-from ..deliveries import Delivery, Notice, Provider
-from ..identities import content, notice
-from ..payloads import from_payload_or_request, parse_form, parse_json, text
+from ..deliveries import Delivery, ParsedWebhook
+from ..identities import content
+from ..payloads import parse_form, parse_json, text
+from .base import Provider, from_payload_or_request
 
 _HEADER = "X-Hub-Signature-256"
-# The commonest of the events that always come with an `action`. GitHub keeps adding others.
+# These are the commonest events that always come with an `action`. GitHub keeps adding others.
 _WITH_AN_ACTION = """
     check_run check_suite code_scanning_alert commit_comment dependabot_alert deployment
     deployment_status discussion discussion_comment installation installation_repositories
@@ -18,22 +19,21 @@ _WITH_AN_ACTION = """
 """
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    keys = signatures.keys(secrets)
+def verify(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
     algorithm, _, offered = signatures.header(delivery, _HEADER).partition("=")
     if algorithm != "sha256":
         raise signatures.malformed(_HEADER, "sha256=<hex>")
     signatures.check_hex(_HEADER, [offered], keys, delivery.body)
 
 
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     body = delivery.body
     payload = parse_json(parse_form(body)[0][1] if body.startswith(b"payload=") else body)
     kind, action = delivery.headers.get("x-github-event", ""), text(payload, "action")
     event = f"{kind}.{action}" if kind and action else kind
     delivery_id = delivery.headers.get("x-github-delivery")
     key = (delivery_id,) if delivery_id else (*content(payload), kind)
-    return notice(event, key, payload, known=bool(kind) and isinstance(payload, dict))
+    return ParsedWebhook(event, key, payload, known=bool(kind) and isinstance(payload, dict))
 
 
 def _correction(written: str) -> str | None:
@@ -42,4 +42,4 @@ def _correction(written: str) -> str | None:
     return f"Its name always ends with the payload's action. Write '{written}.*' for all of them."
 
 
-PROVIDER = Provider(verify, read, from_payload_or_request, correction=_correction)
+PROVIDER = Provider(verify, read, correction=_correction, backfill=from_payload_or_request)

@@ -1,13 +1,13 @@
-"""Retell: call, transfer and chat events."""
+"""Retell sends events about calls, transfers and chats."""
 
 import re
 from collections.abc import Sequence
 
 from .. import signatures
-from ..deliveries import CallFacts, Delivery, Notice, Phase, Provider, TransferState
-from ..identities import attempt_id, content, loggable, notice
-from ..payloads import at, from_payload, objects, parse_json, stamp, text, without
-from .base import only
+from ..deliveries import CallFacts, Delivery, ParsedWebhook, Phase, TransferState
+from ..identities import attempt_id, content, loggable
+from ..payloads import at, objects, parse_json, stamp, text, without
+from .base import Provider, only
 
 _HEADER = "X-Retell-Signature"
 _SIGNATURE = re.compile(r"v=([0-9]{1,20}),d=([0-9a-f]{64})")
@@ -32,8 +32,7 @@ _CHATS = {"chat_started", "chat_ended", "chat_analyzed"}
 _EVENTS = (*_PHASES, *_TRANSFERS, *_CHATS, "transcript_updated")
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    keys = signatures.keys(secrets)
+def verify(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
     match = _SIGNATURE.fullmatch(signatures.header(delivery, _HEADER))
     if match is None:
         raise signatures.malformed(_HEADER, "v=<milliseconds>,d=<64 hex digits>")
@@ -41,38 +40,42 @@ def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
     signatures.check_time(int(match[1]) / 1000, now)
 
 
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     payload = parse_json(delivery.body)
     event = text(payload, "event")
     if event in _CHATS and (chat_id := text(payload, "chat", "chat_id")):
-        return notice(event, (event, chat_id), payload, known=True)
+        return ParsedWebhook(event, (event, chat_id), payload, known=True)
     call_id = loggable(text(payload, "call", "call_id"))
     if not call_id:
-        return notice(event, _content(payload), payload, known=False)
+        return ParsedWebhook(event, _content(payload), payload, known=False)
     if event in _TRANSFERS:
         return _transfer(event, call_id, payload)
     if event in _PHASES:
         state = _DISCONNECTIONS.get(text(payload, "call", "disconnection_reason"))
         call = CallFacts(call_id, _PHASES[event], (("", state),) if state else ())
-        return notice(event, (event,), payload, known=True, call=call)
+        return ParsedWebhook(event, (event,), payload, known=True, call=call)
     call = CallFacts(call_id, "pending")
-    return notice(event, _content(payload), payload, known=event == "transcript_updated", call=call)
+    return ParsedWebhook(
+        event, _content(payload), payload, known=event == "transcript_updated", call=call
+    )
 
 
-def _transfer(event: str, call_id: str, payload: object) -> Notice:
+def _transfer(event: str, call_id: str, payload: object) -> ParsedWebhook:
     destination = at(payload, "transfer_destination")
     invocation = _latest_invocation(payload)
     began = stamp(payload, "start_timestamp")
     if began == stamp(payload, "call", "start_timestamp"):
         began = ""
-    # Without a mark of its own, a second attempt at one number differs only in the call around it.
+    # If an attempt has neither an id nor a start time, only the rest of the payload tells it from
+    # another attempt at the same number.
     key = (event, began, *content(destination)) if invocation or began else _content(payload)
     attempt = loggable(invocation) or attempt_id(call_id, began, None if began else destination)
     call = CallFacts(call_id, "pending", ((attempt, _TRANSFERS[event]),))
-    return notice(event, key, payload, known=True, call=call)
+    return ParsedWebhook(event, key, payload, known=True, call=call)
 
 
 def _latest_invocation(payload: object) -> str:
+    """Returns the id of the last `transfer_call` tool call, which serves as the attempt's id."""
     latest = ""
     for entry in objects(payload, "call", "transcript_with_tool_calls"):
         if entry.get("role") == "tool_call_invocation" and "transfer_call" in (
@@ -88,4 +91,4 @@ def _content(payload: object) -> tuple[str, ...]:
     return content(without(payload, "event_timestamp"))
 
 
-PROVIDER = Provider(verify, read, from_payload, "event_timestamp", correction=only(*_EVENTS))
+PROVIDER = Provider(verify, read, time_path="event_timestamp", correction=only(*_EVENTS))

@@ -1,4 +1,4 @@
-"""Standard Webhooks, under its own header names or Svix's."""
+"""Standard Webhooks is a scheme that many senders use, with its own header names or Svix's."""
 
 import base64
 import binascii
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from .. import signatures
-from ..deliveries import Delivery, Notice, Provider
-from ..identities import content, notice
-from ..payloads import from_payload_or_request, parse_json, text
+from ..deliveries import Delivery, ParsedWebhook
+from ..identities import content
+from ..payloads import parse_json, text
 from ..signatures import BadSignature
+from .base import Provider, from_payload_or_request
 
 _NAME_FIELDS = ("type", "event_type", "eventType", "event")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]+=*")
@@ -18,12 +19,12 @@ _STRONG_KEY_BYTES = 12
 
 
 def _prefix(delivery: Delivery) -> str:
-    """One choice for verifying and reading, so that the id that deduplicates is the signed one."""
+    """`verify` and `read` both ask this, so the id that deduplicates is the one that was signed."""
     return "svix" if delivery.headers.get("svix-id") else "webhook"
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    keys = _keys(signatures.keys(secrets))
+def verify(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
+    keys = _with_decoded(keys)
     prefix = _prefix(delivery)
     name, time_name = f"{prefix}-signature", f"{prefix}-timestamp"
     offered = [item[3:] for item in signatures.header(delivery, name).split() if item[:3] == "v1,"]
@@ -43,7 +44,7 @@ def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
     signatures.check_time(signed_at, now)
 
 
-def _keys(secrets: list[bytes]) -> list[bytes]:
+def _with_decoded(secrets: Sequence[bytes]) -> list[bytes]:
     """The standard's key is the secret decoded from base64. Some senders, such as Polar with its
     older secrets, sign with the secret's own text instead.
     """
@@ -65,12 +66,18 @@ def _keys(secrets: list[bytes]) -> list[bytes]:
     return keys
 
 
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     payload = parse_json(delivery.body)
     event = next(filter(None, (text(payload, field) for field in _NAME_FIELDS)), "")
     message_id = delivery.headers.get(f"{_prefix(delivery)}-id")
     key = (message_id,) if message_id else content(payload)
-    return notice(event, key, payload, known=bool(event))
+    return ParsedWebhook(event, key, payload, known=bool(event))
 
 
-PROVIDER = Provider(verify, read, from_payload_or_request, "timestamp")
+PROVIDER = Provider(
+    verify,
+    read,
+    time_path="timestamp",
+    aliases=("svix", "standard_webhooks"),
+    backfill=from_payload_or_request,
+)

@@ -1,25 +1,20 @@
-"""Stripe: snapshot and thin events."""
+"""Stripe sends snapshot events and thin events. Both have a `type` and an `id`."""
 
 from collections.abc import Sequence
 
 from .. import signatures
-from ..deliveries import Delivery, Notice, Provider
-from ..identities import content, notice
-from ..payloads import at, from_payload, parse_json, text, without
+from ..deliveries import Delivery, ParsedWebhook
+from ..identities import content
+from ..payloads import at, parse_json, text, without
+from .base import Provider
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    signatures.check_stamped(
-        delivery, secrets, now, name="Stripe-Signature", label="v1", max_age_seconds=300
-    )
-
-
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     payload = parse_json(delivery.body)
     event, event_id = text(payload, "type"), text(payload, "id")
-    # `pending_webhooks` counts down between retries.
+    # `pending_webhooks` counts down between retries, so it is no part of the event's key.
     key = (event_id,) if event_id else content(without(payload, "pending_webhooks"))
-    return notice(event, key, payload, known=bool(event and event_id))
+    return ParsedWebhook(event, key, payload, known=bool(event and event_id))
 
 
 def _events_in(item: object) -> Sequence[object]:
@@ -28,4 +23,6 @@ def _events_in(item: object) -> Sequence[object]:
     return events if text(item, "object") == "list" and isinstance(events, list) else [item]
 
 
-PROVIDER = Provider(verify, read, from_payload, "created", _events_in)
+verify = signatures.timestamped_hmac("Stripe-Signature", "v1")
+
+PROVIDER = Provider(verify, read, time_path="created", records_in=_events_in)

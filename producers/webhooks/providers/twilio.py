@@ -1,4 +1,4 @@
-"""Twilio: call status, `<Dial>` results, and message and recording status."""
+"""Twilio reports the status of calls, messages and recordings, and the results of `<Dial>`."""
 
 import base64
 import hashlib
@@ -9,17 +9,17 @@ from urllib.parse import parse_qsl, urlencode
 
 from ....ledger.errors import InputError
 from .. import signatures
-from ..deliveries import Answer, CallFacts, Delivery, Notice, Phase, Provider, TransferState
-from ..identities import content, loggable, notice
+from ..deliveries import Answer, CallFacts, Delivery, ParsedWebhook, Phase, TransferState
+from ..identities import content, loggable
 from ..payloads import as_json, at, decode, parse_form, parse_json, stamp, text, without
 from ..signatures import BadSignature
-from .base import only
+from .base import Provider, only
 
 _HEADER = "X-Twilio-Signature"
 _SETTINGS_HEADER = "X-Twilio-Webhooks-Signature-Settings"
 _ALGORITHMS = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 _BODY_HASH = "bodySHA256"
-# The signature covers the parsed fields, so anyone can have a form of this size parsed.
+# A form must be parsed to check its signature, so any stranger can make us parse this much.
 _MAX_FORM_BYTES = 1024 * 1024
 _URL = re.compile(r"(https?)://([^/?#]*)([^#]*)", re.IGNORECASE)
 
@@ -48,12 +48,11 @@ _known_events = only(
 )
 _BRIDGED: dict[str, TransferState] = {"true": "bridged", "false": "cancelled"}
 
-# A request does not say whether it waits for instructions, and status callbacks ignore them.
+# A request does not say whether it waits for instructions, so every request gets an empty list.
 _NO_INSTRUCTIONS = Answer("text/xml", b'<?xml version="1.0" encoding="UTF-8"?><Response/>')
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    keys = signatures.keys(secrets)
+def verify(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
     offered = signatures.header(delivery, _HEADER)
     algorithm = _algorithm(delivery)
     urls = _signed_urls(delivery.url)
@@ -129,7 +128,7 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     }
 
 
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     query = _query(delivery.url)
     if _BODY_HASH in query:
         fields = parse_json(delivery.body)
@@ -139,11 +138,11 @@ def read(delivery: Delivery) -> Notice:
     event, key, known, call = _interpret(payload)
     if not key:
         key = content(without(payload, "Timestamp") if known else payload)
-    return notice(event, key, payload, known=known, call=call, answer=_NO_INSTRUCTIONS)
+    return ParsedWebhook(event, key, payload, known=known, call=call, answer=_NO_INSTRUCTIONS)
 
 
 def _interpret(fields: object) -> tuple[str, tuple[str, ...], bool, CallFacts | None]:
-    """The event's name, its key if it has one, whether it is known, and the call's facts."""
+    """Returns the event's name, its key (empty if none), whether it is known, and call facts."""
     own_id = loggable(text(fields, "CallSid"))
     parent_id = loggable(text(fields, "ParentCallSid"))
     call_id, leg_id = (parent_id, own_id) if parent_id else (own_id, "")
@@ -202,9 +201,11 @@ def _form(fields: dict[str, Any]) -> str:
 
 
 def _correction(written: str) -> str | None:
-    if written in ("answered", "child.answered"):  # The name under which one subscribes to it.
+    if written in ("answered", "child.answered"):  # Twilio uses this name only for subscribing.
         return f"Twilio reports an answer as {written.replace('answered', 'in-progress')!r}."
     return _known_events(written)
 
 
-PROVIDER = Provider(verify, read, backfill, "Timestamp", correction=_correction)
+PROVIDER = Provider(
+    verify, read, "Timestamp", correction=_correction, backfill=backfill, objects_only=False
+)

@@ -1,21 +1,21 @@
-"""Vapi: server messages, some of which wait for an answer."""
+"""Vapi sends server messages, some of which wait for an answer."""
 
 from collections.abc import Sequence
 
 from ....ledger.formats import values
 from ....ledger.formats.redaction import HIDDEN
 from .. import signatures
-from ..deliveries import Answer, CallFacts, Delivery, Notice, Phase, Provider, Transfers
-from ..identities import attempt_id, content, loggable, notice
-from ..payloads import as_json, at, from_payload, objects, parse_json, stamp, text, without
+from ..deliveries import Answer, CallFacts, Delivery, ParsedWebhook, Phase, Transfers
+from ..identities import attempt_id, content, loggable
+from ..payloads import as_json, at, objects, parse_json, stamp, text, without
 from ..signatures import BadSignature
-from .base import only
+from .base import Provider, only
 
 _SIGNATURE_HEADER = "X-Signature"
 _TIME_HEADER = "X-Timestamp"
 # Vapi does not document the unit. As seconds this is the year 5138; as milliseconds, 1973.
 _MILLISECONDS_FROM = 10**11
-_MIN_TOKEN_CHARS = 8  # A shorter one may as well be a word of the payload.
+_MIN_TOKEN_CHARS = 8  # A shorter token could be an ordinary word, so it is not hidden.
 
 _PHASES: dict[str, Phase] = {
     "scheduled": "pending",
@@ -65,7 +65,7 @@ def _json(value: object) -> Answer:
 
 
 _ANSWERS = {
-    # The caller hears this one.
+    # Vapi reads this message out to the caller.
     "assistant-request": _json({"error": "Sorry, this call cannot be taken."}),
     "transfer-destination-request": _json({"error": _NO_RESULT}),
     "handoff-destination-request": _json({"error": _NO_RESULT}),
@@ -94,8 +94,7 @@ _EVENTS = (
 )
 
 
-def verify(delivery: Delivery, secrets: Sequence[str], now: float) -> None:
-    keys = signatures.keys(secrets)
+def verify(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
     tokens = _tokens(delivery)
     if tokens and signatures.token_matches(keys, tokens):
         return
@@ -122,7 +121,7 @@ def _tokens(delivery: Delivery) -> list[str]:
     return [token for token in offered if token]
 
 
-def _check_hmac(delivery: Delivery, keys: list[bytes], now: float) -> None:
+def _check_hmac(delivery: Delivery, keys: Sequence[bytes], now: float) -> None:
     offered = signatures.header(delivery, _SIGNATURE_HEADER)
     written = signatures.header(delivery, _TIME_HEADER)
     signed_at = signatures.timestamp(_TIME_HEADER, written)
@@ -130,40 +129,43 @@ def _check_hmac(delivery: Delivery, keys: list[bytes], now: float) -> None:
     signatures.check_time(signed_at / 1000 if signed_at >= _MILLISECONDS_FROM else signed_at, now)
 
 
-def read(delivery: Delivery) -> Notice:
+def read(delivery: Delivery) -> ParsedWebhook:
     """A message embeds its assistant, whose `server.headers` may hold this endpoint's token.
 
     The token is hidden in what is stored. The identity still comes from the payload as it was
     sent, so that a backfilled copy, which has no headers, is recognised as the same event.
     """
-    found, body = _notice(parse_json(delivery.body)), delivery.body
+    found, body = _parsed(parse_json(delivery.body)), delivery.body
     for token in _tokens(delivery):
         for lead in ("", "Bearer ") if len(token) >= _MIN_TOKEN_CHARS else ():
             body = body.replace(as_json(lead + token), as_json(lead + HIDDEN))
-    return found if body == delivery.body else found._replace(payload=parse_json(body))
+    if body != delivery.body:
+        found.payload = parse_json(body)
+    return found
 
 
-def _notice(payload: object) -> Notice:
+def _parsed(payload: object) -> ParsedWebhook:
     message = at(payload, "message")
     event = text(message, "type")
     call_id = loggable(text(message, "call", "id"))
     if call_id and event == "end-of-call-report":
         report = CallFacts(call_id, "analyzed", _how_it_ended(message))
-        return notice(event, (event,), payload, known=True, call=report)
+        return ParsedWebhook(event, (event,), payload, known=True, call=report)
     if call_id and event == "status-update" and text(message, "status") in _PHASES:
         return _status_update(call_id, payload)
 
     call = CallFacts(call_id, "pending") if call_id else None
     if event == "tool-calls":
         return _tool_calls(call, payload)
-    # These two cannot truly recur unchanged. For the rest, only the time tells "yes" from "yes".
+    # If one of these two comes again with the same content, it is a repeat whatever its time. The
+    # others can really happen twice, as when a caller says "yes" twice, so their time counts.
     timeless = call_id and event in ("assistant-request", "conversation-update")
     key = content(without(message, "timestamp") if timeless else payload)
     known = event in _INFORMATIONAL or event in _ANSWERS
-    return notice(event, key, payload, known=known, call=call, answer=_ANSWERS.get(event))
+    return ParsedWebhook(event, key, payload, known=known, call=call, answer=_ANSWERS.get(event))
 
 
-def _status_update(call_id: str, payload: object) -> Notice:
+def _status_update(call_id: str, payload: object) -> ParsedWebhook:
     message = at(payload, "message")
     status = text(message, "status")
     key: tuple[str, ...] = ("status-update", status)
@@ -173,7 +175,7 @@ def _status_update(call_id: str, payload: object) -> Notice:
         key += content(destination)
         transfers = ((attempt_id(call_id, stamp(message, "timestamp"), destination), "started"),)
     call = CallFacts(call_id, _PHASES[status], transfers)
-    return notice("status-update", key, payload, known=True, call=call)
+    return ParsedWebhook("status-update", key, payload, known=True, call=call)
 
 
 def _how_it_ended(message: object) -> Transfers:
@@ -183,7 +185,7 @@ def _how_it_ended(message: object) -> Transfers:
     return (("", "started"),) if reason in _HANDED_OFF else ()
 
 
-def _tool_calls(call: CallFacts | None, payload: object) -> Notice:
+def _tool_calls(call: CallFacts | None, payload: object) -> ParsedWebhook:
     message = at(payload, "message")
     requests = [
         *objects(message, "toolCallList"),
@@ -200,7 +202,9 @@ def _tool_calls(call: CallFacts | None, payload: object) -> Notice:
     ]
     key = ("tool-calls", *sorted(names)) if names else content(payload)
     answer = _json({"results": results})
-    return notice("tool-calls", key, payload, known=bool(names), call=call, answer=answer)
+    return ParsedWebhook("tool-calls", key, payload, known=bool(names), call=call, answer=answer)
 
 
-PROVIDER = Provider(verify, read, from_payload, "message.timestamp", correction=only(*_EVENTS))
+PROVIDER = Provider(
+    verify, read, time_path="message.timestamp", aliases=("vapi_hmac",), correction=only(*_EVENTS)
+)

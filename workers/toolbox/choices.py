@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from ...ledger.formats.paths import MISSING
 from ...producers.actions.origins import Place, differences, value_at, within
-from .factories import reads_the_clock
+from .generated_defaults import reads_the_clock
 
 
 class Choices:

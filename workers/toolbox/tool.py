@@ -21,8 +21,8 @@ from ...ledger.formats.units import SECOND, parse_duration
 from ..answers import Context, Failed
 from ..executors.handlers import bind, is_async
 from .arguments import Arguments
-from .factories import require_steady_dataclasses, require_steady_id
-from .loops import Loops
+from .event_loops import Loops
+from .generated_defaults import require_steady_dataclasses, require_steady_id
 from .parameters import is_context, open_parameters
 from .runs import in_run
 

@@ -27,7 +27,7 @@ from ..loop import prefork
 from .arguments import as_given
 from .definitions import Definition, Definitions, Standing
 from .engine import Engine, store_of
-from .loops import Loops
+from .event_loops import Loops
 from .plan import Plan, joined, with_own_tools, without_early_notify
 from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
 from .tool import Tool, plain

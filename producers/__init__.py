@@ -1,6 +1,6 @@
 """Whatever turns a request into events. Programs start from `Client` or `AsyncClient`."""
 
-TYPE_CHECKING = False  # Not from `typing`, which the loop hook would then have to import.
+TYPE_CHECKING = False  # Importing it from `typing` would slow the loop hook down.
 
 if TYPE_CHECKING:
     from .client import AsyncClient, Client
@@ -9,7 +9,7 @@ __all__ = ["AsyncClient", "Client"]
 
 
 def __getattr__(name: str) -> object:
-    # On demand: the loop hook imports `fingerprints` from here before every tool call.
+    # The clients load on first use, since the loop hook imports this package for every tool call.
     if name in __all__:
         from . import client
 

@@ -9,4 +9,4 @@ class Refusal(NamedTuple):
 
 
 class Refused(Exception):
-    """Ends screening. Its arguments are a refusal's."""
+    """A check raises this to turn a request down, with a `Refusal`'s reason and detail."""

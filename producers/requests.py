@@ -1,18 +1,21 @@
-"""An action as it is submitted."""
+"""A request for an action, and checks on the types of what a caller passes in."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 from ..ledger.errors import InputError, suggest
+from ..ledger.formats.values import id_problem
 from .refusals import Refusal
 
+T = TypeVar("T")
+
 _SHAPE = '{"action_id": "...", "capability": "...", "args": {...}}'
-_KEYS = ("action_id", "capability", "args", "run", "about", "dependencies")
+_KEYS = ("capability", "args", "action_id", "run", "about", "dependencies")
 
 
 class Request(NamedTuple):
-    """Well-formed, but not yet judged: what is wrong with its values becomes a logged refusal."""
+    """It has the right shape. If its values are wrong, admission logs a refusal."""
 
     capability: str
     args: Any
@@ -23,6 +26,11 @@ class Request(NamedTuple):
     # Only a task packet or a trigger brings these.
     run_limits: Mapping[str, int] = {}
     refusal: Refusal | None = None
+
+
+def parse_requests(records: Iterable[Mapping[str, Any]]) -> list[Request]:
+    records = listed(records, "submit_many takes a list of actions. For one, use submit.")
+    return [parse_request(record, f"actions[{n}]") for n, record in enumerate(records)]
 
 
 def parse_request(record: object, where: str = "") -> Request:
@@ -38,26 +46,44 @@ def _parse(record: object) -> Request:
     for key in record:
         if key not in _KEYS:
             raise InputError(f"unknown key {str(key)[:60]!r}. {suggest(str(key), _KEYS)}")
-    if (capability := text_field(record, "capability")) is None:
+    return request_of(*map(record.get, _KEYS))
+
+
+def request_of(
+    capability: object, args: Any, action_id: object, run: object, about: Any, dependencies: Any
+) -> Request:
+    if capability is None:
         raise InputError(f"`capability` is missing. An action looks like {_SHAPE}.")
-    args, about = record.get("args"), record.get("about") or ()
-    people = about if isinstance(about, list | tuple) else [about]
+    people = about if isinstance(about, list | tuple) else [about] if about else ()
     return Request(
-        capability,
+        as_id(capability, "capability"),
         {} if args is None else args,
-        text_field(record, "action_id"),
-        text_field(record, "run"),
+        optional_id(action_id, "action_id"),
+        optional_id(run, "run"),
         tuple(as_id(person, "about") for person in people),
-        record.get("dependencies"),
+        dependencies,
     )
 
 
-def text_field(record: Mapping[str, Any], key: str) -> str | None:
-    value = record.get(key)
+def listed(given: Iterable[T], error: str) -> Iterable[T]:
+    """Refuses one item that was given by itself, which would be iterated by key or by letter."""
+    if isinstance(given, Mapping | str | bytes) or not isinstance(given, Iterable):
+        raise InputError(error)
+    return given
+
+
+def checked_id(value: object, key: str) -> str:
+    if problem := id_problem(text := as_id(value, key), key):
+        raise InputError(problem)
+    return text
+
+
+def optional_id(value: object, key: str) -> str | None:
     return None if value is None else as_id(value, key)
 
 
 def as_id(value: object, key: str) -> str:
+    """Accepts text, a UUID or a whole number. A subclass of `str` becomes a plain string."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, UUID) or (type(value) is int and abs(value) < 10**255):

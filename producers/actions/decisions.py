@@ -24,7 +24,7 @@ from ...projections.queries.configs import config_of
 from ...projections.queries.records import Action, Event
 from ...projections.runs import limits as run_limits
 from ...projections.runs.state import run_subject
-from ..requests import text_field
+from ..requests import optional_id
 from .revisions import Changes, read_up_to
 
 Verb = Literal["approve", "deny", "cancel", "retry", "resolve"]
@@ -121,7 +121,7 @@ def _may_meet_a_stored_error(failed: ActionState) -> bool:
 
 
 def _checked(decision: Decision) -> Decision:
-    texts: dict[str, Any] = {name: text_field(vars(decision), name) for name in _TEXTS}
+    texts: dict[str, Any] = {name: optional_id(vars(decision)[name], name) for name in _TEXTS}
     texts["action_id"] = texts["action_id"] or ""
     decision = replace(decision, **texts)
     revision = decision.if_revision

@@ -1,41 +1,130 @@
 """The client for asyncio programs. `Client` runs this same code on a loop of its own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import asyncio
+import math
+import os
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from datetime import timedelta
-from typing import Any, Literal
+from datetime import datetime, timedelta
+from typing import Any, Literal, Self
 
+from ...ledger.config.file import load_config
+from ...ledger.config.handlers import Builds
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError, StoreError
+from ...ledger.formats.names import checked_tenant
+from ...ledger.formats.units import SECOND, parse_duration
 from ...ledger.runtime.garbage_collector import rare_collections
+from ...projections.claims import statements
+from ...projections.claims.verdicts import Verdict
 from ...projections.engine.writer import MAX_COMMANDS
-from ...projections.queries import actions as action_queries
-from ...projections.queries.records import Action, Webhook
-from ..actions import admission, decisions
+from ...projections.ledger import Ledger, TenantLedger
+from ...projections.queries import actions, calls, configs, events, limits, runs
+from ...projections.queries.pages import MAX_PAGE, Paging
+from ...projections.queries.past import At, as_of
+from ...projections.queries.records import (
+    Action,
+    Admission,
+    Budget,
+    Call,
+    Circuit,
+    Event,
+    LoggedConfig,
+    Run,
+    Webhook,
+)
+from ...projections.queries.registry import KINDS
+from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
+from ..actions.notifications import NotifyingLedger
 from ..actions.validation import Screened, screen
-from ..requests import as_id, parse_request
+from ..requests import (
+    Request,
+    as_id,
+    checked_id,
+    listed,
+    optional_id,
+    parse_requests,
+    request_of,
+)
+from ..runs import capsule_admission, reports
 from ..webhooks import intake
 from ..webhooks.deliveries import Delivery
-from .arguments import listed, seconds_in
-from .base import default_tenant as default_tenant
-from .queries import Reading
-from .runs import Governing
+from .record_iterator import RecordIterator
+
+Filter = str | Sequence[str] | None
+Since = str | datetime | timedelta | None
 
 
-class AsyncClient(Reading, Governing):
+def default_tenant(tenant: str | None) -> str:
+    return checked_tenant(tenant or os.environ.get("COUNTERFOIL_TENANT", "").strip() or "default")
+
+
+def _seconds_in(timeout: float | str | timedelta | None) -> float | None:
+    if isinstance(timeout, timedelta):
+        return timeout.total_seconds()
+    if isinstance(timeout, float) and math.isnan(timeout):
+        raise InputError("`timeout` is not a number. Give seconds, a duration such as 2m, or None.")
+    if timeout is None or isinstance(timeout, int | float):
+        return timeout
+    return parse_duration(timeout) / SECOND
+
+
+class AsyncClient:
     """Submits, decides and reads for one tenant, on one event loop.
 
-    It holds the store's address, so it is trusted. `actor` is the name under which its requests
-    are logged. It connects on first use.
+    It holds the store's address, so it is trusted. `actor` is the name under which its requests are
+    logged. It connects on first use. A read that is given `at`, a seq or a time, shows the record
+    as it stood then.
     """
 
-    def _screen(self, actions: Iterable[Mapping[str, Any]]) -> list[Screened]:
-        actions = listed(actions, "submit_many takes a list of actions. For one, use submit.")
-        requests = [parse_request(item, f"actions[{n}]") for n, item in enumerate(actions)]
+    def __init__(
+        self,
+        config: str | os.PathLike[str] | Config | None = None,
+        url: str | None = None,
+        tenant: str | None = None,
+        *,
+        actor: str = "client",
+    ) -> None:
+        self._actor = checked_id(actor, "actor")
+        self.tenant = default_tenant(tenant)
+        self._config = load_config(config)
+        self._builds = Builds(self._config.folder)
+        self._url = url
+        self._closed = False
+        self._ledger: Ledger | None = None
+        self._opening = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        self._closed = True
+        async with self._opening:
+            ledger, self._ledger = self._ledger, None
+            if ledger is not None:
+                await ledger.close()
+
+    async def _open(self) -> TenantLedger:
+        if self._ledger is None:
+            async with self._opening:
+                if self._closed:
+                    raise StoreError("This client is closed. Make a new one.")
+                if self._ledger is None:
+                    self._ledger = await NotifyingLedger.open(self._config, self._url, self._builds)
+        return self._ledger.tenant(self.tenant)
+
+    def _forget_parent(self) -> None:
+        """Drops the connections after a fork, since they and their loop belong to the parent."""
+        self._ledger, self._opening = None, asyncio.Lock()
+
+    def _screen(self, requests: Sequence[Request]) -> list[Screened]:
         with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():
             return [screen(one, self.tenant, self._config, self._builds) for one in requests]
-
-    def _screen_one(self, **fields: object) -> list[Screened]:
-        return [screen(parse_request(fields), self.tenant, self._config, self._builds)]
 
     async def _admit(self, screened: Sequence[Screened]) -> list[Action]:
         return await admission.submit(await self._open(), screened, self._actor)
@@ -51,19 +140,12 @@ class AsyncClient(Reading, Governing):
         dependencies: Mapping[str, Any] | None = None,
     ) -> Action:
         """Asks for an action. A refusal is returned, with status `refused`, and not raised."""
-        screened = self._screen_one(
-            capability=capability,
-            args=args,
-            action_id=action_id,
-            run=run,
-            about=about,
-            dependencies=dependencies,
-        )
-        return (await self._admit(screened))[0]
+        request = request_of(capability, args, action_id, run, about, dependencies)
+        return (await self._admit(self._screen([request])))[0]
 
     async def submit_many(self, actions: Iterable[Mapping[str, Any]]) -> list[Action]:
-        """One answer for each action, in order. If one is malformed, none is submitted."""
-        return await self._admit(self._screen(actions))
+        """Returns one record for each action, in order. One malformed action stops them all."""
+        return await self._admit(self._screen(parse_requests(actions)))
 
     async def wait(
         self,
@@ -72,9 +154,10 @@ class AsyncClient(Reading, Governing):
         *,
         stop_for_person: bool = False,
     ) -> Action:
-        """The action once it is final, or as it stands at the timeout.
+        """Returns the action once it is final, or as it stands at the timeout.
 
-        With `stop_for_person`, also as soon as only a person can take it further.
+        With `stop_for_person`, it also returns as soon as only a person can take the action
+        further.
         """
         (action,) = await self.wait_many([action_id], timeout, stop_for_person=stop_for_person)
         return action
@@ -86,10 +169,10 @@ class AsyncClient(Reading, Governing):
         *,
         stop_for_person: bool = False,
     ) -> list[Action]:
-        """As `wait`, with one record for each distinct id."""
+        """Waits as `wait` does, and returns one record for each distinct id."""
         action_ids = listed(action_ids, "wait_many takes a list of action ids. For one, use wait.")
-        seconds = seconds_in(timeout)
-        return await action_queries.wait_for(
+        seconds = _seconds_in(timeout)
+        return await actions.wait_for(
             await self._open(), list(action_ids), seconds, stop_for_person=stop_for_person
         )
 
@@ -185,3 +268,138 @@ class AsyncClient(Reading, Governing):
         ledger, delivery = (await self._open()).ledger, Delivery.of(url, headers, body)
         accepted = await intake.accept(ledger, source, tenant, delivery)
         return Webhook(**await accepted.store())
+
+    async def report_usage(self, run: str, usage: Mapping[str, float], *, report_id: str) -> Run:
+        """Adds what the agent used since its last report. A repeated `report_id` counts once."""
+        return await reports.report_usage(await self._open(), run, usage, report_id, self._actor)
+
+    async def checkpoint(self, run: str, checkpoint: Mapping[str, Any]) -> Run:
+        """Records where a run is, for whoever takes it up. It does not count as progress."""
+        return await reports.write_checkpoint(await self._open(), run, checkpoint, self._actor)
+
+    async def limit_run(self, run: str, limits: Mapping[str, float]) -> Run:
+        """Gives a run limits of its own, higher or lower than the config's."""
+        return await reports.limit_run(await self._open(), run, limits, self._actor)
+
+    async def admit(self, capsule: Mapping[str, Any], *, run: str | None = None) -> Admission:
+        """Judges a capsule. With a run, its budget and cache count, and the verdict is logged."""
+        if run is None:
+            return capsule_admission.admit_alone(capsule)
+        return await capsule_admission.admit(await self._open(), capsule, run, self._actor)
+
+    async def invalidate(
+        self,
+        capability: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        dependencies: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Forgets the cached result for these args or, with none, all of the capability's."""
+        tenant, capability = await self._open(), as_id(capability, "capability")
+        await cache.invalidate(tenant, capability, args, dependencies, self._actor)
+
+    async def _as_of(self, at: At) -> TenantLedger:
+        return await as_of(await self._open(), at)
+
+    def _list(self, kind: str, at: At, **filters: Any) -> RecordIterator[Any]:
+        async def pages() -> AsyncGenerator[list[Any]]:
+            tenant, paging = (
+                await self._as_of(at),
+                Paging(MAX_PAGE, since=filters.pop("since", None)),
+            )
+            while True:
+                page = await KINDS[kind].page(tenant, paging, **filters)
+                yield page.items
+                if page.next is None:
+                    return
+                paging = paging._replace(cursor=page.next)
+
+        return RecordIterator(pages())
+
+    async def action(self, action_id: str, *, at: At = None) -> Action:
+        """Raises NotFound if there is no such action, as every read of one record does."""
+        return await actions.get_action(await self._as_of(at), action_id)
+
+    def actions(
+        self,
+        *,
+        status: Filter = None,
+        capability: str | None = None,
+        run: str | None = None,
+        since: Since = None,
+        contradicted: bool = False,
+        at: At = None,
+    ) -> RecordIterator[Action]:
+        """Lists every matching action, oldest first."""
+        capability = optional_id(capability, "capability")
+        filters = {"status": status, "capability": capability, "contradicted": contradicted}
+        return self._list("actions", at, since=since, run=run, **filters)
+
+    async def call(self, call_id: str, *, at: At = None) -> Call:
+        return await calls.get_call(await self._as_of(at), call_id)
+
+    def calls(
+        self,
+        *,
+        phase: Filter = None,
+        transfer: Filter = None,
+        stale: bool = False,
+        since: Since = None,
+        at: At = None,
+    ) -> RecordIterator[Call]:
+        """Lists every matching call, in the order in which they were first heard of."""
+        return self._list("calls", at, since=since, phase=phase, transfer=transfer, stale=stale)
+
+    async def run(self, run: str, *, at: At = None) -> Run:
+        return await runs.get_run(await self._as_of(at), run)
+
+    def runs(self, *, since: Since = None, at: At = None) -> RecordIterator[Run]:
+        return self._list("runs", at, since=since)
+
+    async def budget(self, budget_id: str, *, at: At = None) -> Budget:
+        return await limits.get_budget(await self._as_of(at), as_id(budget_id, "budget_id"))
+
+    def budgets(self, *, at: At = None) -> RecordIterator[Budget]:
+        return self._list("budgets", at)
+
+    async def circuit(self, capability: str, *, at: At = None) -> Circuit:
+        capability = as_id(capability, "capability")
+        return await limits.get_circuit(await self._as_of(at), capability)
+
+    def circuits(self, *, at: At = None) -> RecordIterator[Circuit]:
+        return self._list("circuits", at)
+
+    async def logged_config(self, digest: str | None = None, *, at: At = None) -> LoggedConfig:
+        """Returns the config with this digest, or by default the one that was logged last."""
+        tenant = await self._as_of(at)
+        if digest is None:
+            return await configs.get_config(tenant)
+        return await configs.config_with_digest(tenant, as_id(digest, "digest"))
+
+    async def check_claim(self, claim: Mapping[str, Any]) -> Verdict:
+        """Judges whether the log supports what an agent says happened."""
+        return await statements.check_claim(await self._open(), claim)
+
+    async def check_claims(self, many: Iterable[Mapping[str, Any]], /) -> list[Verdict]:
+        many = listed(many, "check_claims takes a list of claims. For one, use check_claim.")
+        return [await self.check_claim(claim) for claim in many]
+
+    def events(
+        self, after: int = 0, follow: bool = False, *, bodies: bool = False
+    ) -> RecordIterator[Event]:
+        """Lists the events after a seq. With `follow` it never ends, and waits out an outage."""
+
+        async def pages() -> AsyncGenerator[list[Event]]:
+            tenant = await self._open()
+            async for page in events.event_pages(tenant, after, follow=follow, bodies=bodies):
+                if self._closed:
+                    return
+                yield page
+
+        return RecordIterator(pages())
+
+    async def history(self, action_id: str, *, bodies: bool = False) -> list[Event]:
+        """Returns one action's events, oldest first."""
+        tenant = await self._open()
+        entries = await events.history(tenant, "action", action_id)
+        return await events.event_records(tenant, entries, bodies=bodies)

@@ -18,4 +18,5 @@ class RecordIterator(AsyncIterator[T]):
         return self._items.popleft()
 
     async def _next_page(self) -> list[T] | None:
+        """`Client` takes whole pages, so that it does not change threads for every record."""
         return await anext(self._pages, None)

@@ -11,25 +11,24 @@ from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
 from ...ledger.runtime.background_loop import BackgroundLoop
 from ...projections.queries.records import Action
+from ..requests import parse_requests, request_of
 from .async_client import AsyncClient
 from .record_iterator import RecordIterator
 
 P = ParamSpec("P")
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _like(original: Callable[..., Any], method: F) -> F:
-    return functools.update_wrapper(method, original, ("__name__", "__doc__"))  # type: ignore[return-value]
+_COPIED = ("__name__", "__doc__")
 
 
 def _blocking(
     original: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate["Client", P], T]:
+    """Makes a method of `Client` from one of `AsyncClient`. Editors see the same signature."""
+
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._loop().run(original(self._client, *args, **kwargs))
 
-    return _like(original, method)
+    return functools.update_wrapper(method, original, _COPIED)
 
 
 def _iterating(
@@ -40,7 +39,7 @@ def _iterating(
         while (page := self._loop().run(listing._next_page())) is not None:
             yield from page
 
-    return _like(original, method)
+    return functools.update_wrapper(method, original, _COPIED)
 
 
 class Client:
@@ -88,7 +87,7 @@ class Client:
 
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
-            # Kept alive, since finalising them would disturb the sockets that the parent uses.
+            # These are kept alive, since finalising them would disturb the parent's sockets.
             self._inherited += (self._background, self._client._ledger)
             self._lock, self._background = threading.Lock(), None
             self._client._forget_parent()
@@ -104,7 +103,8 @@ class Client:
                 atexit.register(self.close)
             return self._background
 
-    # These two screen on the caller's thread, which may hold the import lock of a handler's module.
+    # These two check their requests on the caller's thread. The check imports the handler's module,
+    # and the loop's thread would wait for ever if the caller held that module's import lock.
 
     def submit(
         self,
@@ -117,19 +117,13 @@ class Client:
         dependencies: Mapping[str, Any] | None = None,
     ) -> Action:
         """Asks for an action. A refusal is returned, with status `refused`, and not raised."""
-        screened = self._client._screen_one(
-            capability=capability,
-            args=args,
-            action_id=action_id,
-            run=run,
-            about=about,
-            dependencies=dependencies,
-        )
+        request = request_of(capability, args, action_id, run, about, dependencies)
+        screened = self._client._screen([request])
         return self._loop().run(self._client._admit(screened))[0]
 
     def submit_many(self, actions: Iterable[Mapping[str, Any]]) -> list[Action]:
-        """One answer for each action, in order. If one is malformed, none is submitted."""
-        screened = self._client._screen(actions)
+        """Returns one record for each action, in order. One malformed action stops them all."""
+        screened = self._client._screen(parse_requests(actions))
         return self._loop().run(self._client._admit(screened))
 
     wait = _blocking(AsyncClient.wait)

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import Field, ValidationError
 
-from ...ledger.config.fields import Count, Section, one_or_many
+from ...ledger.config.fields import Count, Section, Texts
 from ...ledger.config.models import Authority, Privacy
 from ...ledger.config.sections import explain
 from ...ledger.errors import InputError, suggest
@@ -19,8 +19,6 @@ _FENCE = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _WRITING_TOOLS = ("write", "edit", "multiedit", "notebookedit", "bash", "powershell", "*")
 _SAFETY_KEYS = ("write_authority", "requires_primary_review", "privacy_policy", "model_selector")
 _PLATFORMS = {"linux": "linux", "wsl": "linux", "macos": "darwin", "windows": "win32"}
-
-Words = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
 
 
 class Selector(Section):
@@ -36,10 +34,10 @@ class Agent(Section):
     name: Annotated[str, Field(min_length=1)]
     description: str
     model: str | None = None
-    tools: tuple[str, ...] | None = None  # None: a host may grant every tool.
+    tools: tuple[str, ...] | None = None  # With no list, a host may grant every tool.
     model_selector: Selector = Field(default_factory=Selector)
-    skill_allowlist: Words = ()
-    hooks: Words | dict[str, Any] = ()
+    skill_allowlist: Texts = ()
+    hooks: Texts | dict[str, Any] = ()
     privacy_policy: Privacy = "internal"
     loop_policy: LoopPolicy = Field(default_factory=LoopPolicy)
     write_authority: Authority = "none"
@@ -60,7 +58,7 @@ class Agent(Section):
 
 
 def find_agent(name: str, folder: Path) -> Agent:
-    """Raises InputError."""
+    """Raises InputError if there is no such agent, or if its definition is not safe."""
     if not re.fullmatch(r"\w[\w.-]{0,199}", name):
         raise InputError(f"{name[:60]!r} is not an agent's name. Give its file's name, less `.md`.")
     if not (path := folder / f"{name}.md").is_file():
@@ -70,7 +68,7 @@ def find_agent(name: str, folder: Path) -> Agent:
 
 
 def load_agent(path: Path) -> tuple[Agent, list[str]]:
-    """A safe definition and the warnings about it. Raises InputError for any other."""
+    """Returns the agent and any warnings about it. Raises InputError if it is not safe to run."""
     text = files.read_text(path)
     try:
         given, body = _front_matter(text)

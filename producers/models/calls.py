@@ -4,17 +4,14 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from ...ledger.config.capabilities import Capability
 from ...ledger.config.fields import Count, Section
 from ...ledger.config.models import Effort, Model, Price, Privacy
-from ...ledger.config.sections import explain
-from ...ledger.errors import InputError
-from ...ledger.formats import paths, values
+from ...ledger.formats import values
 from ...ledger.formats.schemas.schema import Schema
 from ...ledger.formats.units import ONE
-from .privacy import Work, stricter
+from .privacy import Work
 
 _BYTES_PER_TOKEN = 4
 _TEMPLATE_TOKENS = 16  # What a chat template may put around one message.
@@ -81,12 +78,12 @@ class ModelCall(Section):
 
     @property
     def most_tokens(self) -> int:
-        """A token is at least a byte, whatever the tokenizer."""
+        """This is a safe upper bound, since no tokenizer makes a token of less than a byte."""
         schema = len(values.encode(self.reply_schema)) if self.reply_schema else 0
         return self._bytes + schema + _TEMPLATE_TOKENS * (len(self.turns) + 1)
 
     def output_limit(self, model: Model) -> int:
-        """Zero or less if the prompt leaves no room for a reply."""
+        """It is zero or less if the prompt leaves no room for a reply."""
         limits = [model.max_output_tokens, self.max_output_tokens or model.max_output_tokens]
         if model.context_window:
             limits.append(model.context_window - self.likely_tokens)
@@ -96,29 +93,12 @@ class ModelCall(Section):
         return TokenCounts(self.most_tokens, self.output_limit(model) * model.completions)
 
     def to_hold(self, model: Model) -> dict[str, int]:
-        """The most that it could cost. An unpriced model holds a millionth of a dollar, so that
-        it does not pass for a free one at a budget's cap.
+        """Returns the most that the call could cost.
+
+        An unpriced model holds a millionth of a dollar, so that a spent budget does not let it
+        through as if it were free.
         """
         return self.most(model).cost(model.price) | ({"usd": 1} if model.unpriced else {})
-
-
-def read_call(capability: Capability, args: Mapping[str, Any]) -> ModelCall:
-    """Raises InputError. The call's class is the capability's, unless the caller raised it."""
-    given = dict(args)
-    try:
-        if capability.prompt:  # The args are then the template's, and only one is ours.
-            given = {"privacy": args.get("privacy")}
-            given["prompt"] = paths.fill(capability.prompt, {"args": args})
-        if capability.system:
-            if given.get("system") is not None:
-                raise InputError("args.system: the capability sets this. Leave it out.")
-            given["system"] = paths.fill(capability.system, {"args": args})
-        call = ModelCall.model_validate(given)
-    except paths.Unresolved as error:
-        raise InputError(f"The prompt is made from {error.path}, which is missing.") from None
-    except ValidationError as error:
-        raise InputError(explain(error, "args")) from None
-    return call.model_copy(update={"privacy": stricter(capability.privacy, call.privacy)})
 
 
 class TokenCounts(NamedTuple):
@@ -127,7 +107,7 @@ class TokenCounts(NamedTuple):
     cached: int = 0  # The part of the input that came from the provider's cache.
 
     def cost(self, price: Price | None) -> dict[str, int]:
-        """In millionths, by the dimensions that budgets and runs count."""
+        """Returns the cost in millionths, for each dimension that budgets and runs count."""
         fresh = self.input - self.cached
         counts = {
             "tokens": self.input + self.output,
@@ -146,7 +126,7 @@ class TokenCounts(NamedTuple):
 
 
 def dearest(costs: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    """The least that covers each of the costs."""
+    """Returns the largest amount in each dimension, which covers any one of the costs."""
     most: dict[str, int] = {}
     for cost in costs:
         most |= {name: max(amount, most.get(name, 0)) for name, amount in cost.items()}

@@ -1,19 +1,23 @@
-"""What admission checks of a model call, before any state is read. Workers check it again."""
+"""Checks a model call against the config alone. Admission does so, and workers do so again."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import ValidationError
+
 from ...ledger.config.capabilities import Capability
 from ...ledger.config.models import Model
 from ...ledger.config.schema import Config
+from ...ledger.config.sections import explain
 from ...ledger.errors import InputError, suggest
+from ...ledger.formats import paths
 from ..refusals import Refusal, Refused
-from .calls import ModelCall, dearest, read_call
-from .privacy import privacy_refusal
+from .calls import ModelCall, dearest
+from .privacy import privacy_refusal, stricter
 
 
 def unfit(model: Model, call: ModelCall, config: Config) -> Refusal | None:
-    """Why this model must not take this call, as far as the config can tell."""
+    """Returns the reason why this model must not take this call, if the config shows one."""
     if not config.pool.enabled:
         return Refusal("model_not_permitted", "Model calls are off (pool.enabled).")
     if not model.in_use:
@@ -39,7 +43,7 @@ def takes_role(model: Model, role: str, privacy: str, config: Config) -> bool:
 
 
 def listed(capability: Capability, call: ModelCall, config: Config) -> list[Model]:
-    """The capability's models, or the one of them that the call names."""
+    """Returns the capability's models, or only the one of them that the call names."""
     names = list(dict.fromkeys(capability.models))
     if call.model is not None:
         if call.model not in names:
@@ -50,7 +54,7 @@ def listed(capability: Capability, call: ModelCall, config: Config) -> list[Mode
 
 
 def candidates(capability: Capability, call: ModelCall, config: Config) -> list[Model]:
-    """The capability's models that may take the call, in order. Raises Refused if none may."""
+    """Returns the models that may take the call, in order. Raises Refused if none may."""
     verdicts = [(model, unfit(model, call, config)) for model in listed(capability, call, config)]
     if fit := [model for model, refusal in verdicts if refusal is None]:
         return fit
@@ -60,16 +64,31 @@ def candidates(capability: Capability, call: ModelCall, config: Config) -> list[
 
 
 def checked_call(capability: Capability, args: Mapping[str, Any]) -> ModelCall:
+    """Raises Refused for bad args. A caller can raise the privacy class, and never lower it."""
+    given = dict(args)
     try:
-        return read_call(capability, args)
+        if capability.prompt:  # The args then fill the template, and only `privacy` is an option.
+            given = {"privacy": args.get("privacy")}
+            given["prompt"] = paths.fill(capability.prompt, {"args": args})
+        if capability.system:
+            if given.get("system") is not None:
+                raise InputError("args.system: the capability sets this. Leave it out.")
+            given["system"] = paths.fill(capability.system, {"args": args})
+        call = ModelCall.model_validate(given)
+    except paths.Unresolved as error:
+        detail = f"The prompt is made from {error.path}, which is missing."
+        raise Refused("arguments_invalid", detail) from None
+    except ValidationError as error:
+        raise Refused("arguments_invalid", explain(error, "args")) from None
     except InputError as error:
         raise Refused("arguments_invalid", str(error)) from None
+    return call.model_copy(update={"privacy": stricter(capability.privacy, call.privacy)})
 
 
 def model_holds(
     capability: Capability, context: dict[str, Any], config: Config, declared: Mapping[str, int]
 ) -> list[dict[str, int]]:
-    """What to hold for all candidates, then for all but the dearest, and so on.
+    """Returns the amounts to hold for all candidates, then for all but the dearest, and so on.
 
     Admission takes the first that fits, so a spent budget rules out dear models and not free ones.
     """

@@ -1,6 +1,7 @@
-"""A task for an advisory model: whether it may go, to which model, and in which words.
+"""Decides whether a task may go to an advisory model, to which one, and with which prompt.
 
-The order of the checks, their categories and their sentences are agent-gateway's.
+The order of the checks, their categories and their messages follow agent-gateway, so that its
+callers get the answers that they expect.
 """
 
 import json
@@ -64,6 +65,8 @@ class Contract(Section):
 
 
 class Overrides(NamedTuple):
+    """The command's flags, which take the place of what the task says."""
+
     role: str | None = None
     model: str | None = None
     shadow: bool = False
@@ -97,7 +100,7 @@ class Assignment(NamedTuple):
     agent: Agent | None
 
     def args(self) -> dict[str, Any]:
-        """The model call. What the task excludes is not sent, not even as a list of exclusions."""
+        """Builds the model call. Excluded context is not sent, not even as a list of exclusions."""
         contract = self.contract
         allowed = [i for i in contract.allowed_context if i not in contract.excluded_context]
         task = contract.model_dump() | {"allowed_context": allowed, "excluded_context": []}
@@ -122,7 +125,11 @@ class Assignment(NamedTuple):
 def assign(
     task: Mapping[str, Any], config: Config, agent: Agent | None = None, *, named: bool = False
 ) -> Assignment:
-    """Raises Refused. With `named` the caller chose the model, which then implies its execution."""
+    """Chooses the task's model, or raises Refused.
+
+    `named` means that the caller chose the model with a flag. The task then need not say whether
+    that model is local or in the cloud.
+    """
     try:
         contract = Contract.model_validate(task)
     except ValidationError as error:

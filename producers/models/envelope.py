@@ -1,4 +1,4 @@
-"""What `advise` answers. The model fills in the advice; everything else is the ledger's word."""
+"""Builds the result of `advise`. The model gives only the advice, and the ledger all the rest."""
 
 import json
 import math
@@ -24,12 +24,12 @@ ANSWER_SCHEMA: Final = {
     "additionalProperties": False,
 }
 
-# A worker can find these too, and then nothing was sent.
+# An action that a worker failed for one of these reasons sent nothing, so it counts as rejected.
 _REJECTIONS = ("privacy_blocked", "cloud_disabled", "execution_mismatch", "locality_unverified")
 
 
 def envelope(task: Mapping[str, Any], action: Action, latency_ms: int = 0) -> dict[str, Any]:
-    """`task` may be broken in any way."""
+    """A rejected task gets a result too, so `task` may be malformed in any way."""
     metrics: dict[str, Any] = {"latency_ms": 0, "prompt_tokens": None, "output_tokens": None}
     result: dict[str, Any] = {
         "task_id": _text(task.get("task_id")),
@@ -66,7 +66,7 @@ def _text(value: object) -> str:
 
 
 def _parsed(text: str) -> Any:
-    """Advice is read kindly: a repeated key, or a number that is not finite, does not spoil it."""
+    """It is lenient: a repeated key, or a number that is not finite, does not spoil the advice."""
 
     def finite(literal: str) -> float | None:
         return number if math.isfinite(number := float(literal)) else None

@@ -1,4 +1,4 @@
-"""The one check of what a model may be sent. Admission, fallback, routing and advice all ask it."""
+"""Checks what a model may be sent. Admission, fallback, routing and advice all use this check."""
 
 import re
 from typing import Final, NamedTuple
@@ -13,7 +13,7 @@ _CLOUD_TAG = re.compile(r":(?:[^:]*-)?cloud(?::|$)", re.IGNORECASE)
 
 
 class Work(NamedTuple):
-    """What decides where something may be sent."""
+    """The properties of a request that decide where it may be sent."""
 
     privacy: Privacy
     local_only: bool = False
@@ -24,7 +24,7 @@ def stricter(first: Privacy, second: Privacy | None) -> Privacy:
 
 
 def why_cloud(model: Model, pool: Pool) -> str | None:
-    """Why a model counts as being in the cloud, whatever its label says."""
+    """Returns the reason why a model counts as being in the cloud, whatever it is labelled."""
     host = urlsplit(model.base_url).hostname or ""
     if model.execution == "cloud":
         return "runs in the cloud"
@@ -38,9 +38,9 @@ def why_cloud(model: Model, pool: Pool) -> str | None:
 def privacy_refusal(
     model: Model, work: Work, pool: Pool, *, found: str | None = None
 ) -> Refusal | None:
-    """Why this work must not go to this model, if it must not.
+    """Returns the reason why this work must not go to this model, if there is one.
 
-    `found` is what the model's own server gave away: a reason for which it counts as cloud.
+    `found` is a reason for counting the model as cloud that was learnt from its own server.
     """
     cloud, privacy = found or why_cloud(model, pool), work.privacy
     if cloud and privacy in NEVER_IN_THE_CLOUD:

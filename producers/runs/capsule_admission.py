@@ -17,9 +17,9 @@ from ...projections.runs import watchdog
 from ...projections.runs.state import RunState
 from ..actions import run_checks
 from ..actions.validation import cache_key
+from ..requests import checked_id
 from . import capsules
 from .capsules import Capsule, CapsuleVerdict
-from .reports import checked_id
 
 _FRESH = "fresh_input_tokens"
 

@@ -21,7 +21,7 @@ from ...projections.queries.runs import get_run
 from ...projections.runs import limits as run_limits
 from ...projections.runs.state import RunState, UsageState, run_counters, run_subject
 from ..actions.run_checks import opened
-from ..requests import as_id
+from ..requests import checked_id
 
 _MAX_DIMENSIONS = 100
 
@@ -50,12 +50,6 @@ async def limit_run(tenant: TenantLedger, run: object, limits: object, actor: st
     run_id = checked_id(run, "run")
     await tenant.run(_Limit(run_id, checked_amounts(limits, "limits"), actor))
     return await get_run(tenant, run_id)
-
-
-def checked_id(given: object, name: str) -> str:
-    if problem := values.id_problem(text := as_id(given, name), name):
-        raise InputError(problem)
-    return text
 
 
 def checked_amounts(given: object, name: str) -> dict[str, int]:

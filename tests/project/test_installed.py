@@ -44,10 +44,21 @@ def test_doctor_names_the_server_and_warns_of_an_fsync_that_lapses(project, serv
     assert [level for detail, level in found.items() if "on-rewrite" in detail] == ["warning"]
 
 
-def test_a_built_wheel_works_beside_a_users_own_workers_and_ops(tmp_path):
-    def run(*command, cwd=tmp_path):
+TYPED_PROGRAM = """\
+from typing import assert_type
+
+from counterfoil import Action, ActionReceipt, Client, Tolbox
+
+action = assert_type(Client().submit("refund.issue", {"order": 7}), Action)
+assert_type(action.receipt, ActionReceipt | None)
+action.statsu
+"""
+
+
+def test_a_built_wheel_has_types_and_works_beside_a_users_own_workers_and_ops(tmp_path):
+    def run(*command, cwd=tmp_path, code=0):
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
         return done.stdout
 
     source, environment, work = tmp_path / "source", tmp_path / "env", tmp_path / "work"
@@ -72,3 +83,9 @@ def test_a_built_wheel_works_beside_a_users_own_workers_and_ops(tmp_path):
     assert str(site) in run(python, "-c", "import counterfoil.ledger as m; print(m.__file__)")
     assert (site / "counterfoil/py.typed").exists()
     assert not (site / "counterfoil/ops/bench").exists()
+
+    (tmp_path / "program.py").write_text(TYPED_PROGRAM)
+    mypy = (sys.executable, "-m", "mypy", "--strict", "--python-executable", python)
+    misspelt_name, misspelt_field, _summary = run(*mypy, "program.py", code=1).splitlines()
+    assert 'Module "counterfoil" has no attribute "Tolbox"' in misspelt_name
+    assert '"Action" has no attribute "statsu"' in misspelt_field

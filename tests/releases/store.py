@@ -16,7 +16,7 @@ from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers import Client
 from counterfoil.workers import Worker
 from support import eventually
-from support.project import Project
+from support.project import Project, reaches
 from support.signing import SECRET, URL, signed
 
 HANDLERS = """
@@ -89,21 +89,29 @@ def commands_for(store, key):
     return [[b"XADD", key, id_, *sum(fields.items(), ())] for id_, fields in entries]
 
 
+def write(project):
+    """Fills the project's store, and returns the commands that would restore its lasting keys."""
+    set_up(project)
+    with Client(project.config, project.url) as client:
+        with Worker(project.config, project.url):
+            # One action at a time, because the circuit's events depend on the order of results.
+            for then in ("pay", "fail", "crash", "pend", "ask"):
+                action_id = submit(client, then).action_id
+                reaches(client, action_id, STATUSES[then])
+                if then == "pend":
+                    eventually(lambda waiting=action_id: client.action(waiting).pending_id)
+        submit(client, "wait")
+        deliver(client)
+    with redis.Redis.from_url(project.url) as store:
+        lasting = sorted(key for key in store.scan_iter() if store.ttl(key) < 0)
+        commands = [command for key in lasting for command in commands_for(store, key)]
+    return [[part.decode("latin-1") for part in command] for command in commands]
+
+
 def main(target):
     with tempfile.TemporaryDirectory() as folder, LocalServer(Path(folder, "redis")) as server:
-        set_up(project := Project(Path(folder, "project"), server.url))
-        with Client(project.config, server.url) as client:
-            with Worker(project.config, server.url):
-                for then in ("pay", "fail", "crash", "pend", "ask"):
-                    submit(client, then)
-                eventually(lambda: len(project.notes()) == 4)
-            submit(client, "wait")
-            deliver(client)
-        with redis.Redis.from_url(server.url) as store:
-            lasting = sorted(key for key in store.scan_iter() if store.ttl(key) < 0)
-            commands = [command for key in lasting for command in commands_for(store, key)]
-        lines = (json.dumps([part.decode("latin-1") for part in command]) for command in commands)
-        target.write_text("".join(f"{line}\n" for line in lines))
+        project = Project(Path(folder, "project"), server.url)
+        target.write_text("".join(f"{json.dumps(command)}\n" for command in write(project)))
         target.with_name("keys_sent.txt").write_text("\n".join(sorted(project.notes())) + "\n")
 
 

@@ -1,9 +1,11 @@
 """All that a release offered still works. Each folder here is named for a release's commit."""
 
+import json
 from pathlib import Path
 
 import pytest
 from releases import store
+from releases.comparison import comparable
 from releases.surface import surface
 
 from support import eventually
@@ -17,6 +19,14 @@ def test_every_import_command_route_and_config_key_is_still_there(release):
     released = set((release / "surface.txt").read_text().splitlines())
     assert len(released) > 1000
     assert sorted(released - surface()) == []
+
+
+@every_release
+def test_the_same_requests_still_write_the_same_keys_and_bytes(release, project):
+    """An old process reads what a new one writes, during a rolling deploy and after a rollback."""
+    released = list(map(json.loads, (release / "store.jsonl").read_text().splitlines()))
+    assert comparable(store.write(project)) == comparable(released)
+    assert sorted(project.notes()) == (release / "keys_sent.txt").read_text().splitlines()
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Moves bodies to the archive, and clears erased ones out of files.
 
-A file is listed among the log's leftovers before it can hold a body that the store does not point
+A file is listed in `Keys.files_to_clean` before it can hold a body that the store does not point
 to, and stays listed until it is clean. So a crash leaves work to finish, and never a secret.
 """
 
@@ -28,7 +28,7 @@ async def move(log: Log, first_seq: int, bodies: Mapping[str, Body]) -> int:
         async with disk.locked(log.archive.folder):
             await _remark(log, name, b"", _DRAFT)
             log.archive.write(name, bodies)
-            keys = (log.keys.bodies, log.keys.leftovers)
+            keys = (log.keys.bodies, log.keys.files_to_clean)
             moved: int = await log.connection.run(script("archive"), keys, name, *bodies)
     except OSError as error:
         raise _unwritable(log, error) from None
@@ -36,15 +36,17 @@ async def move(log: Log, first_seq: int, bodies: Mapping[str, Body]) -> int:
 
 
 async def unfinished(log: Log) -> bool:
-    return any(mark != _DRAFT for mark in await log.connection.call("HVALS", log.keys.leftovers))
+    return any(
+        mark != _DRAFT for mark in await log.connection.call("HVALS", log.keys.files_to_clean)
+    )
 
 
 async def finish(log: Log, *, embedded: bool) -> None:
     """Cleans every file that is listed, whoever listed it."""
-    names = [name.decode() for name in await log.connection.call("HKEYS", log.keys.leftovers)]
+    names = [name.decode() for name in await log.connection.call("HKEYS", log.keys.files_to_clean)]
     if _SERVER in names:
         names.remove(_SERVER)
-        mark = await log.connection.call("HGET", log.keys.leftovers, _SERVER)
+        mark = await log.connection.call("HGET", log.keys.files_to_clean, _SERVER)
         if embedded:
             await _rewrite_server_files(log)
         await _remark(log, _SERVER, mark or b"", b"")
@@ -64,11 +66,11 @@ def _unwritable(log: Log, error: OSError) -> StoreError:
 
 
 async def _remark(log: Log, name: str, before: bytes, after: bytes) -> None:
-    await log.connection.run(script("leftover"), [log.keys.leftovers], name, before, after)
+    await log.connection.run(script("file_status"), [log.keys.files_to_clean], name, before, after)
 
 
 async def _clean(log: Log, name: str) -> None:
-    if (mark := await log.connection.call("HGET", log.keys.leftovers, name)) is None:
+    if (mark := await log.connection.call("HGET", log.keys.files_to_clean, name)) is None:
         return
     path = log.archive.path(name)
     disk.draft_of(path).unlink(missing_ok=True)
@@ -91,7 +93,7 @@ async def _clean(log: Log, name: str) -> None:
         kept = {key: held[key] for key, to in zip(held, pointers, strict=True) if to == own}
     log.archive.write(name, kept)
     await _remark(log, name, mark, b"")
-    if not kept and not await log.connection.call("HEXISTS", log.keys.leftovers, name):
+    if not kept and not await log.connection.call("HEXISTS", log.keys.files_to_clean, name):
         path.unlink()
 
 

@@ -20,13 +20,13 @@ _LIFE_SECONDS = 21_600  # As in `lua/load.lua`.
 
 def _moved(keys: Keys) -> list[str]:
     """In the order that `lua/publish.lua` expects."""
-    record = [keys.log, keys.people_key, keys.bodies, keys.seals, keys.leftovers]
-    return [*record, keys.state, keys.ordered, keys.tree]
+    record = [keys.log, keys.people_key, keys.bodies, keys.seals, keys.files_to_clean]
+    return [*record, keys.state, keys.index, keys.tree]
 
 
 class Staging:
     def __init__(self, live: Log, people_key: bytes) -> None:
-        keys = Keys.under(f"{live.keys.prefix}import:{uuid.uuid4().hex}:")
+        keys = Keys(f"{live.keys.prefix}import:{uuid.uuid4().hex}:")
         self.log = Log(live.connection, live.tenant, keys=keys)
         self._live = live
         self._people_key = people_key

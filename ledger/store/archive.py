@@ -1,4 +1,4 @@
-"""One tenant's archived bodies: gzipped JSON Lines files, to which pointers in the store lead."""
+"""One tenant's archived bodies. They are in gzipped JSON Lines files that the store points to."""
 
 import gzip
 import re
@@ -11,7 +11,8 @@ from ..errors import LogDamaged, StoreError
 from ..events.bodies import Body
 from ..runtime import disk
 
-POINTER: Final = b"a"  # A stored body that starts with it is the name of a file.
+# A stored body that starts with this byte is a pointer, and the rest of it names a file.
+POINTER: Final = b"a"
 
 _NAME = re.compile(r"[0-9]+-[0-9a-f]+")
 _LINE = re.compile(rb'\{"key":"([\w-]+)","salt":"([0-9a-f]{32})","body":(.*)\}')

@@ -15,7 +15,7 @@ _PAUSE_MS = 2_000
 _CLAIM_MS = 5_000
 
 
-class Places(NamedTuple):
+class Differences(NamedTuple):
     fields: set[bytes]
     members: set[bytes]
 
@@ -32,7 +32,7 @@ class Generation:
         return int(await self._call("HGET", self._live.state, "#position") or 0)
 
     async def claim(self, *, renew: bool = False) -> bool:
-        """Tells other processes that a rebuild is under way. It saves work; nothing rests on it."""
+        """Announces a rebuild. This only saves work, since two rebuilds at once are still safe."""
         only_if_free = () if renew else ("NX",)
         return bool(
             await self._call("SET", self._live.rebuilding, 1, "PX", _CLAIM_MS, *only_if_free)
@@ -50,8 +50,8 @@ class Generation:
         self.position = position
 
     async def swap_in(self) -> bool:
-        """False if the log has moved on meanwhile."""
-        reply = await self._log.run("swap", self._live, (self._keys.state, self._keys.ordered))
+        """Makes these projections the live ones. Returns False if the log has moved past them."""
+        reply = await self._log.run("swap", self._live, (self._keys.state, self._keys.index))
         self._raise_if_lost(reply[0])
         return bool(reply[0] == b"ok")
 
@@ -69,19 +69,20 @@ class Generation:
             if needed:
                 await self._call("DEL", self._live.pause)
 
-    async def differences(self) -> Places:
-        """Where the two differ. Under traffic that includes whatever changed during the scan."""
-        found = Places(set(), set())
+    async def differences(self) -> Differences:
+        """Compares these with the live projections. What changes during the scan differs too."""
+        found = Differences(set(), set())
         for keys in (self._live, self._keys):
             async for fields in self._scan("HSCAN", keys.state):
                 found.fields.update(await self._unequal_fields(fields))
-            async for members in self._scan("ZSCAN", keys.ordered):
+            async for members in self._scan("ZSCAN", keys.index):
                 found.members.update(await self._unequal_members(members))
         return found
 
-    async def still_different(self, places: Places) -> Places:
-        return Places(
-            await self._unequal_fields(places.fields), await self._unequal_members(places.members)
+    async def still_different(self, suspects: Differences) -> Differences:
+        return Differences(
+            await self._unequal_fields(suspects.fields),
+            await self._unequal_members(suspects.members),
         )
 
     async def _scan(self, command: str, key: str) -> AsyncIterator[list[bytes]]:
@@ -94,7 +95,7 @@ class Generation:
         return await self._unequal("HMGET", self._live.state, self._keys.state, list(fields))
 
     async def _unequal_members(self, members: Collection[bytes]) -> set[bytes]:
-        return await self._unequal("ZMSCORE", self._live.ordered, self._keys.ordered, list(members))
+        return await self._unequal("ZMSCORE", self._live.index, self._keys.index, list(members))
 
     async def _unequal(self, command: str, one: str, other: str, names: list[bytes]) -> set[bytes]:
         unequal: set[bytes] = set()
@@ -107,4 +108,4 @@ class Generation:
 
     async def discard(self) -> None:
         with suppress(StoreError):  # They expire in any case.
-            await self._call("UNLINK", self._keys.state, self._keys.ordered, self._live.rebuilding)
+            await self._call("UNLINK", self._keys.state, self._keys.index, self._live.rebuilding)

@@ -1,12 +1,12 @@
-"""Indexes. All of a tenant's live in one sorted set, as members "<index> <time> <rest>"."""
+"""A tenant's indexes, which share one sorted set. Each member is "<index> <time> <rest>"."""
 
 from typing import NamedTuple
 
-_END = "g"  # Sorts after every hexadecimal digit.
+_END = "g"  # It sorts after every hexadecimal digit.
 
 
 def index_name(name: str, label: str = "") -> str:
-    """One index, or its part for one label such as a status or a run."""
+    """Names an index, or its part for one label, such as a status. Spaces have to be escaped."""
     return f"{name}:{label.replace('%', '%25').replace(' ', '%20')}"
 
 
@@ -39,6 +39,7 @@ class Range(NamedTuple):
     reverse: bool = False
 
     def encoded(self) -> tuple[str, str, int, bool]:
+        """The range in the form that `lua/read.lua` takes."""
         low = f"{self.since_us:014x}"
         high = _END if self.until_us is None else f"{max(0, self.until_us + 1):014x}"
         if self.after and self.reverse:

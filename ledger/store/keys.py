@@ -1,7 +1,7 @@
 """The name of every Redis key."""
 
 import re
-from typing import Final, NamedTuple, Self
+from typing import Final, Self
 
 from ..formats.names import TENANT_PATTERN, checked_tenant
 
@@ -19,53 +19,39 @@ def liveness(worker: str) -> str:
 
 
 def mark_beside(key: str) -> str:
-    """A key in the same slot of a cluster."""
+    """The key that `lua/mark.lua` writes. It must be in the same cluster slot as the given one."""
     tag = re.search(r"\{([^}]+)\}", key)
     return f"cf:{{{tag[1] if tag else key}}}:mark"
 
 
-class Keys(NamedTuple):
-    """One tenant's keys. Those that start with `log` are the record; the rest can be lost."""
+class Keys:
+    """One tenant's keys. Those that start with `log` are the record, and the rest can be lost."""
 
-    prefix: str
-    log: str
-    bodies: str
-    state: str  # A hash: every state and counter, and the position in the log that they reflect.
-    ordered: str  # A sorted set: every index, ordered by its members' bytes.
-    pause: str  # While it exists, commits wait, so that a rebuild can catch up.
-    rebuilding: str
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.log = f"{prefix}log"
+        self.bodies = f"{prefix}log:bodies"
+        self.people_key = f"{prefix}log:people-key"
+        # This list holds the signed checkpoints, oldest first.
+        self.seals = f"{prefix}log:seals"
+        # This hash names the files that may still hold bodies which the store no longer points to.
+        self.files_to_clean = f"{prefix}log:leftovers"
+        # This hash holds every state and counter, and the position in the log that they reflect.
+        self.state = f"{prefix}state"
+        # This sorted set holds every index, ordered by its members' bytes.
+        self.index = f"{prefix}index"
+        # This hash holds enough of the sealed Merkle tree to extend it and to make proofs.
+        self.tree = f"{prefix}tree"
+        # While this key exists, commits wait, so that a rebuild can catch up.
+        self.pause = f"{prefix}pause"
+        # These two tell other processes that the work is already being done.
+        self.rebuilding = f"{prefix}rebuilding"
+        self.sealing = f"{prefix}sealing"
 
     @classmethod
     def of(cls, tenant: str) -> Self:
-        return cls.under(f"cf:{{{checked_tenant(tenant)}}}:")
-
-    @classmethod
-    def under(cls, prefix: str) -> Self:
-        names = ("log", "log:bodies", "state", "index", "pause", "rebuilding")
-        return cls(prefix, *(prefix + name for name in names))
-
-    @property
-    def people_key(self) -> str:
-        return f"{self.log}:people-key"
-
-    @property
-    def seals(self) -> str:
-        """A list of signed checkpoints, oldest first."""
-        return f"{self.log}:seals"
-
-    @property
-    def leftovers(self) -> str:
-        """A hash of the files that may still hold bodies which the store has let go."""
-        return f"{self.log}:leftovers"
-
-    @property
-    def tree(self) -> str:
-        """A hash: enough of the sealed Merkle tree to extend it and to make proofs."""
-        return f"{self.prefix}tree"
-
-    @property
-    def sealing(self) -> str:
-        return f"{self.prefix}sealing"
+        """The braces are a hash tag, which keeps all of a tenant's keys on one shard."""
+        return cls(f"cf:{{{checked_tenant(tenant)}}}:")
 
     def last_commit(self, writer: str) -> str:
         return f"{self.prefix}commit:{writer}"
@@ -75,10 +61,12 @@ class Keys(NamedTuple):
         return f"{self.prefix}asker:{action_id}"
 
     def tool_name(self, name: str) -> str:
-        """The id of the capability that was first listed under this name over MCP."""
+        """It holds the id of the capability that was first listed under this name over MCP."""
         return f"{self.prefix}tool:{name}"
 
-    def generation(self, name: str) -> Self:
-        return self._replace(
-            state=f"{self.prefix}next:{name}:state", ordered=f"{self.prefix}next:{name}:index"
-        )
+    def generation(self, name: str) -> "Keys":
+        """The same keys, but with a separate state and index for a rebuild to fill."""
+        keys = Keys(self.prefix)
+        keys.state = f"{self.prefix}next:{name}:state"
+        keys.index = f"{self.prefix}next:{name}:index"
+        return keys

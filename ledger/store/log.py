@@ -23,6 +23,7 @@ from .keys import Keys
 # until something is stored that they would misread. From then on they refuse the tenant.
 PROJECTION_FORMAT = 2
 
+# A counter is stored as two numbers, high and low, because Lua's numbers are exact only to 2^53.
 _COUNTER_BASE = 10**12
 
 
@@ -79,20 +80,23 @@ class Snapshot(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """A commit with its id. Sending it again tells whether it landed, and never repeats it."""
+    """A numbered commit. If it is sent again, the store repeats its answer and writes nothing."""
 
     number: int
     changes: bytes
     bodies: Sequence[bytes]
 
 
-class Landed(NamedTuple):
-    changes: list[bool]
-    first_seq: int = 0  # Zero if no command landed.
+class CommitResult(NamedTuple):
+    changes: list[bool]  # Each command was either committed (True) or stale (False).
+    first_seq: int = 0  # It is zero if no event was appended.
 
 
 class Bodies(dict[str, Body | None]):
-    """None for a body that is gone. An unreadable one fails only whoever looks it up."""
+    """Bodies by their keys, with None for one that was erased.
+
+    A damaged body raises only when it is looked up, so it fails no other command of the same read.
+    """
 
     def __init__(self) -> None:
         self.faults: dict[str, StoreError] = {}
@@ -122,12 +126,12 @@ class Log:
         self._people_key: bytes | None = None
 
     def about_now_us(self) -> int:
-        """The store's time as of the last read, carried forward. Good for guessing what to load."""
+        """Estimates the store's time from the last read. Use it only to guess what to load."""
         return time.time_ns() // 1_000 + self._clock_offset_us
 
     async def run(self, name: str, keys: Keys, more_keys: Sequence[str], *arguments: object) -> Any:
         """Runs one of the scripts that start with `lua/common.lua`."""
-        all_keys = (keys.log, keys.bodies, keys.state, keys.ordered, *more_keys)
+        all_keys = (keys.log, keys.bodies, keys.state, keys.index, *more_keys)
         reply = await self.connection.run(
             script("common", name), all_keys, PROJECTION_FORMAT, *arguments
         )
@@ -151,7 +155,7 @@ class Log:
         return LogDamaged(
             f"The log of tenant {self.tenant!r} has lost events {head + 1} to {position}, so "
             "actions could run twice. Restore it from a backup, or accept the loss by deleting "
-            f"{self.keys.state} and {self.keys.ordered}."
+            f"{self.keys.state} and {self.keys.index}."
         )
 
     async def read(
@@ -174,7 +178,7 @@ class Log:
         return (await self.sizes_at(ranges))[1]
 
     async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
-        """The head, and the sizes at that head."""
+        """Returns the seq of the log's last event, and the ranges' sizes at that moment."""
         wanted = orjson.dumps([[], [], [range_._replace(limit=0).encoded() for range_ in ranges]])
         _, _, head, _, _, sizes = await self.run("read", self.keys, (), wanted)
         return head, sizes
@@ -182,16 +186,16 @@ class Log:
     def batch(self, changes: Sequence[Change], bodies: Sequence[bytes]) -> Batch:
         return Batch(next(self._batch_numbers), orjson.dumps(changes), bodies)
 
-    async def commit(self, batch: Batch) -> Landed:
-        """One batch at a time: the server remembers only the last."""
-        more_keys = (self.keys.last_commit(self._writer), self.keys.pause, self.keys.leftovers)
+    async def commit(self, batch: Batch) -> CommitResult:
+        """Callers must commit one batch at a time, since the server remembers only the last."""
+        more_keys = (self.keys.last_commit(self._writer), self.keys.pause, self.keys.files_to_clean)
         reply = await self.run(
             "commit", self.keys, more_keys, batch.number, batch.changes, *batch.bodies
         )
         if reply[0] != b"ok":
             raise Paused(f"Tenant {self.tenant!r} is being rebuilt. Try again in a moment.")
         self._on_append(self.tenant)
-        return Landed([mark == "1" for mark in reply[1].decode()], *reply[2:])
+        return CommitResult([mark == "1" for mark in reply[1].decode()], *reply[2:])
 
     async def people_key(self) -> bytes:
         """The tenant's secret, under which `about` is hashed. The first caller makes it."""
@@ -209,7 +213,7 @@ class Log:
         return int(last[0][0].partition(b"-")[0]) if last else 0
 
     async def entries(self, after: int, limit: int, *, wait_ms: int = 0) -> list[Entry]:
-        """The next events, waiting for the first if asked to. A gap is an error, never a skip."""
+        """Reads the events after a seq, waiting up to `wait_ms` for the first. A gap raises."""
         read = ("COUNT", limit, "STREAMS", self.keys.log, f"{after}-0")
         if wait_ms:
             reply = await self.connection.call_blocking("XREAD", "BLOCK", wait_ms, *read)
@@ -248,7 +252,7 @@ class Log:
         return found
 
     async def unpack(self, keys: Sequence[str], packed: Sequence[bytes | None]) -> Bodies:
-        """Stored bodies, with those that were archived fetched from their files."""
+        """Decodes stored bodies, and fetches those that were archived from their files."""
         found = Bodies()
         archived: dict[bytes, list[str]] = {}
         for key, stored in zip(keys, packed, strict=True):
@@ -273,7 +277,7 @@ class Log:
         if lacking := [key for key in keys if key not in held]:
             pointers = await self.connection.call("HMGET", self.keys.bodies, *lacking)
             for key, pointer in zip(lacking, pointers, strict=True):
-                if pointer is None:  # Erased a moment ago.
+                if pointer is None:  # It was erased after its pointer was read.
                     found[key] = None
                 else:
                     found.faults[key] = fault or LogDamaged(

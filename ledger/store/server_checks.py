@@ -1,7 +1,7 @@
-"""Whether a store's servers keep what they acknowledge."""
+"""Checks that a store's servers are set up to keep what they acknowledge."""
 
 import asyncio
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..errors import StoreUnavailable
 from .connection import Connection, script
@@ -17,7 +17,7 @@ class Finding(NamedTuple):
 
 
 async def inspect_server(connection: Connection, wait_replicas: int = 0) -> list[Finding]:
-    """Of every primary. A shard that is down must not keep the others' tenants from starting."""
+    """Checks every primary. A shard that is down is only a warning, so other tenants can start."""
     if connection.in_memory:
         return [Finding("ok", "memory:// is a throw-away store: it keeps nothing.")]
     inspections = (_inspect(connection, n, wait_replicas) for n in await connection.primaries())
@@ -35,7 +35,7 @@ async def inspect_server(connection: Connection, wait_replicas: int = 0) -> list
 
 
 async def inspect_replicas(connection: Connection, wanted: int) -> list[Finding]:
-    """Whether each primary is up, with the replicas that `wait_replicas` asks for."""
+    """Checks that each primary is up, and has the replicas that `wait_replicas` asks for."""
     findings = []
     for node in [] if connection.in_memory else await connection.primaries():
         store = f"The store at {connection.name_of(node)}"
@@ -55,7 +55,7 @@ async def inspect_replicas(connection: Connection, wanted: int) -> list[Finding]
 
 
 async def inspect_crash_recovery(connection: Connection) -> list[Finding]:
-    """Whether each primary would load a file that a crash has torn. See `aof.py` for the harm."""
+    """Warns of a primary that would load a file torn by a crash. `aof.py` explains the harm."""
     findings = []
     for node in [] if connection.in_memory else await connection.primaries():
         try:
@@ -79,7 +79,7 @@ async def inspect_crash_recovery(connection: Connection) -> list[Finding]:
 
 async def _inspect(connection: Connection, node: Node, wait_replicas: int) -> list[Finding]:
     info = await _info(connection, node)
-    if info.get("loading") == "1":  # Until then it says that appendonly is off.
+    if info.get("loading") == "1":  # While it loads, it wrongly says that appendonly is off.
         raise unavailable(connection.name_of(node), "it is still loading its data")
     store = f"The store at {connection.name_of(node)}"
     findings = [
@@ -92,7 +92,9 @@ async def _inspect(connection: Connection, node: Node, wait_replicas: int) -> li
             await _setting(connection, node, "no-appendfsync-on-rewrite"),
         ),
     ]
-    if forbidden := await _forbidden(connection, node):
+    # A server that refuses this has no ACLs to ask about, or refuses every script before it writes.
+    if commands := await _ask(connection, node, "EVAL", script("forbidden").source, 0):
+        forbidden = b", ".join(commands).decode()
         remedy = "so a commit could stop halfway. Allow that in its ACL."
         findings.append(
             Finding("error", f"{store} forbids this user {forbidden} on the keys cf:*, {remedy}")
@@ -106,11 +108,16 @@ async def _inspect(connection: Connection, node: Node, wait_replicas: int) -> li
     return findings
 
 
-async def _info(connection: Connection, node: Node) -> dict[str, str]:
+async def _ask(connection: Connection, node: Node, *command: object) -> Any:
+    """Returns None if the command is refused, as managed servers refuse CONFIG."""
     try:
-        text = (await connection.call("INFO", on=node)).decode(errors="replace")
+        return await connection.call(*command, on=node)
     except CommandRefused:
-        return {}
+        return None
+
+
+async def _info(connection: Connection, node: Node) -> dict[str, str]:
+    text = (await _ask(connection, node, "INFO") or b"").decode(errors="replace")
     return dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
 
 
@@ -121,19 +128,8 @@ def _replicas_online(info: dict[str, str]) -> int | None:
 
 
 async def _setting(connection: Connection, node: Node, name: str) -> str | None:
-    try:
-        reply = await connection.call("CONFIG", "GET", name, on=node)
-    except CommandRefused:  # Managed servers hide CONFIG.
-        return None
+    reply = await _ask(connection, node, "CONFIG", "GET", name)
     return reply[1].decode() if reply else None
-
-
-async def _forbidden(connection: Connection, node: Node) -> str:
-    try:
-        names = await connection.call("EVAL", script("forbidden").source, 0, on=node)
-    except CommandRefused:  # It has no ACLs to ask about, or will refuse every script whole.
-        return ""
-    return b", ".join(names).decode()
 
 
 def _version(store: str, version: str | None, valkey: str | None) -> Finding:

@@ -83,7 +83,7 @@ class Ours(System):
 
     def count(self, status: str, tenant: str = _TENANT) -> int:
         low, high = f"[s:{status} ", f"(s:{status}!"
-        return int(self.server.redis.zlexcount(Keys.of(tenant).ordered, low, high))
+        return int(self.server.redis.zlexcount(Keys.of(tenant).index, low, high))
 
     def submit(self, count: int, capability: str, **more: Any) -> None:
         self.client.submit_many(self.record(capability, **more) for _ in range(count))

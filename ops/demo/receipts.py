@@ -78,7 +78,7 @@ async def _rebuild(stage: Stage) -> None:
         return [budget, *[action async for action in stage.client.actions()]]
 
     before, log = await everything(), stage.tenant.log
-    await log.connection.call("DEL", log.keys.state, log.keys.ordered)
+    await log.connection.call("DEL", log.keys.state, log.keys.index)
     events, _ = await rebuild(log)
     same = await everything() == before
     stage.check(f"the same state is rebuilt from the log's {events} events", same, True)

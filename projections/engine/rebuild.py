@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...ledger.errors import StoreUnavailable
 from ...ledger.runtime.garbage_collector import rare_collections
-from ...ledger.store.generation import Generation, Places
+from ...ledger.store.generation import Differences, Generation
 from ...ledger.store.log import Log, ProjectionsBehind
 from .replayer import Replayer
 
@@ -66,7 +66,7 @@ async def _is_sound(log: Log) -> bool:
     return True
 
 
-def _names(places: Places) -> list[str]:
+def _names(places: Differences) -> list[str]:
     return sorted(field.decode(errors="replace") for field in places.fields) + sorted(
         f"index {member.decode(errors='replace')}" for member in places.members
     )

@@ -16,7 +16,7 @@ from typing import Any
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND, local_clock
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import Landed, Log, Paused, Snapshot
+from ...ledger.store.log import CommitResult, Log, Paused, Snapshot
 from ..commands import Board, Command, Wants
 from ..config.versions import LogConfig
 from .rounds import Decided, PendingCommand, Round
@@ -189,12 +189,12 @@ class Writer:
         board = Board(snapshot, {}, wants.guesses, guessed=True, config_digest=config_digest)
         return Round(board, now)
 
-    async def _commit(self, round_: Round) -> Landed:
+    async def _commit(self, round_: Round) -> CommitResult:
         batch = self._log.batch(round_.changes, round_.bodies)
         give_up = time.monotonic() + _MAX_PAUSE_SECONDS
         while True:
             try:
-                landed: Landed = await self._persevere(lambda: self._log.commit(batch))
+                landed: CommitResult = await self._persevere(lambda: self._log.commit(batch))
                 return landed
             except Paused as error:
                 if time.monotonic() > give_up:

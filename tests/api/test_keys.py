@@ -122,7 +122,7 @@ def test_only_a_hash_is_stored_and_keys_outlive_the_projections(api, agent, serv
     written = b"".join(p.read_bytes() for p in (tmp_path / "redis").rglob("*") if p.is_file())
     assert agent.actor.split(":")[1].encode() in written
     assert agent.key[-48:].encode() not in written
-    server.redis.delete(Keys.of("default").state, Keys.of("default").ordered)
+    server.redis.delete(Keys.of("default").state, Keys.of("default").index)
     assert agent.get("/v1/actions").is_success
     problem(revoked.get("/v1/actions"), 401)
 

@@ -66,7 +66,7 @@ class Tenant:
         return self.redis.hget(self.keys.state, name)
 
     def index(self):
-        return self.redis.zrange(self.keys.ordered, 0, -1)
+        return self.redis.zrange(self.keys.index, 0, -1)
 
     def everything(self):
         return {key: self.redis.dump(key) for key in self.redis.keys(f"{self.keys.prefix}*")}
@@ -199,7 +199,7 @@ def test_the_last_word_in_a_batch_decides_whether_a_member_is_in_the_index(tenan
         change("a", removed=["brief"], added=["back"]),
     )
     assert tenant.index() == [b"#", b"back", b"new"]
-    assert {score for _, score in tenant.redis.zscan_iter(tenant.keys.ordered)} == {0}
+    assert {score for _, score in tenant.redis.zscan_iter(tenant.keys.index)} == {0}
 
 
 def test_a_batch_larger_than_lua_can_pass_to_one_call_lands_whole(tenant):
@@ -241,7 +241,7 @@ def test_a_writers_last_answer_is_kept_for_a_day(tenant):
     assert 86_000 < tenant.redis.ttl(key) <= 86_400
 
 
-@pytest.mark.parametrize("lost", ["state", "ordered"])
+@pytest.mark.parametrize("lost", ["state", "index"])
 def test_nothing_is_committed_on_projections_that_were_lost(tenant, lost):
     tenant.commit(change("a", added=["member"]))
     tenant.redis.delete(getattr(tenant.keys, lost))
@@ -268,7 +268,7 @@ def test_the_format_rises_only_when_a_command_that_needs_it_lands_and_never_fall
     assert tenant.field("#format") == b"2"
 
 
-@pytest.mark.parametrize("key", ["bodies", "ordered"])
+@pytest.mark.parametrize("key", ["bodies", "index"])
 def test_a_key_of_the_wrong_type_stops_a_commit_before_its_first_write(tenant, key):
     tenant.redis.set(getattr(tenant.keys, key), "text")
     tenant.refuses(StoreError, change(event("a", body="key", number=1)), bodies=[b"x"])
@@ -288,12 +288,12 @@ class TestErasure:
     def test_the_commit_that_logs_it_removes_the_bodies_and_lists_the_files_to_clean(self, tenant):
         tenant.commit(self.erasure(1, 2, 99))
         assert tenant.redis.hkeys(tenant.keys.bodies) == [self.KEYS[2]]
-        assert tenant.redis.hgetall(tenant.keys.leftovers) == {b"#": b"3", b"file-1": b"3"}
+        assert tenant.redis.hgetall(tenant.keys.files_to_clean) == {b"#": b"3", b"file-1": b"3"}
 
     def test_a_stale_one_removes_nothing(self, tenant):
         tenant.commit(self.erasure(1, read={"a": 0}), change("b"))
         assert tenant.redis.hlen(tenant.keys.bodies) == 3
 
     def test_it_is_not_logged_if_the_files_to_clean_cannot_be_listed(self, tenant):
-        tenant.redis.set(tenant.keys.leftovers, "text")
+        tenant.redis.set(tenant.keys.files_to_clean, "text")
         tenant.refuses(StoreError, self.erasure(1))

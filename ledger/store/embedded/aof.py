@@ -59,7 +59,7 @@ def repair(folder: Path) -> list[str]:
 
 
 def _incremental_files(files: Path) -> list[Path]:
-    """Oldest first. The base file is renamed into place when it is whole, so it is never torn."""
+    """Lists them oldest first. The base file is written under another name, so it is never torn."""
     manifest = files / "appendonly.aof.manifest"
     listed = manifest.read_text(errors="replace") if manifest.exists() else ""
     return [files / name for name in re.findall(r"(?m)^file (\S+) seq \d+ type i\b", listed)]
@@ -90,10 +90,10 @@ def _repair_file(path: Path, *, is_last: bool, accepted: bool) -> int:
 
 
 def _looks_whole(data: mmap.mmap) -> bool:
-    """A quick search, since every start pays for it: MULTI and EXEC take turns to the end.
+    """Checks that MULTI and EXEC alternate to the end. It runs at every start, so it only searches.
 
-    A stored value could hold those words. So nothing is cut on this function's word, and the
-    server is told to refuse a torn file that gets past it.
+    A stored value could hold those words. So this search alone never causes a cut, and the
+    server is told to refuse a torn file that the search misses.
     """
     position, opened = 0, data.find(_MULTI)
     while opened >= 0:
@@ -151,8 +151,8 @@ def _find_torn(data: mmap.mmap, path: Path) -> tuple[list[range], int]:
 def _was_relied_on(data: mmap.mmap, torn: range, end: int, *, is_last: bool) -> bool:
     """Whether a server applied this torn commit at a restart, and later writes depend on that.
 
-    They do not if it held only events and bodies, its events' numbers had all been used again
-    before that restart, and no rebuild has read them. Every decision was then made on true states.
+    Nothing depends on it if three things hold: it wrote only events and bodies, the numbers of its
+    events had all been used again before that restart, and no rebuild has read those events.
     """
     writes = [
         command.words
@@ -177,7 +177,7 @@ def _was_relied_on(data: mmap.mmap, torn: range, end: int, *, is_last: bool) -> 
 
 
 def _commands(data: mmap.mmap, position: int, end: int | None = None) -> Iterator[_Command]:
-    """Stops before a command that the end of the file cuts short."""
+    """Yields whole commands, and stops before one that the end of the file cuts short."""
     size = len(data)
     while position < (size if end is None else end):
         if annotation := _ANNOTATION.match(data, position):
@@ -203,7 +203,7 @@ def _commands(data: mmap.mmap, position: int, end: int | None = None) -> Iterato
 
 
 def _header(data: mmap.mmap, position: int, kind: bytes) -> tuple[int, int] | None:
-    """Its number and where it ends, or None if the file ends first."""
+    """Returns a header's number and the position after it, or None if the file ends first."""
     if (found := _HEADER.match(data, position)) and found[1] == kind:
         return int(found[2]), found.end()
     if _PART_OF_A_HEADER.fullmatch(data, position):

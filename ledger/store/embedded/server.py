@@ -1,7 +1,7 @@
 """The embedded store: one server for a data folder, shared by everyone who uses that folder.
 
-Each user holds a shared lock on `users.lock`, which the kernel lets go however the user ends.
-A detached keeper (`keeper.py`) runs the server until it can take that lock exclusively.
+Each user holds a shared lock on `users.lock`, which the kernel releases however the user ends.
+A detached process (`supervisor.py`) runs the server until it can take that lock exclusively.
 """
 
 import fcntl
@@ -24,6 +24,8 @@ INSTALL_HINT = (
     "Install one with `sudo apt-get install redis-server` or `brew install valkey`, "
     "or name a running server with --url."
 )
+# The supervisor holds this. Earlier releases may share the folder, so the name must not change.
+_SUPERVISOR_LOCK = "keeper.lock"
 _MAX_SOCKET_PATH_BYTES = 100  # The kernel allows 104 on macOS and 108 on Linux.
 _START_SECONDS = 600  # Loading a long log takes time.
 _STOP_SECONDS = 10
@@ -37,7 +39,7 @@ class EmbeddedServer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self._membership: int | None = None
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._supervisor: subprocess.Popen[bytes] | None = None
 
     def join(self) -> str:
         """Starts the server unless it is running, and returns its URL once it answers."""
@@ -62,18 +64,20 @@ class EmbeddedServer:
         return f"unix://{quote(str(socket))}"
 
     def leave(self) -> None:
-        """Lets go. The last user waits until the server has stopped, so the folder is at rest."""
+        """The last user to leave waits for the server to stop, so that nothing is still writing."""
         if self._membership is None:
             return
         os.close(self._membership)
         self._membership = None
         deadline = time.monotonic() + _STOP_SECONDS
         try:
-            while not self._is_free("keeper.lock", fcntl.LOCK_EX) and time.monotonic() < deadline:
+            while (
+                not self._is_free(_SUPERVISOR_LOCK, fcntl.LOCK_EX) and time.monotonic() < deadline
+            ):
                 if self._has_other_users():
                     return
                 time.sleep(0.005)
-        except OSError:  # The folder is gone; the keeper stops all the same.
+        except OSError:  # The folder is gone; the supervisor stops all the same.
             return
 
     def _open(self, name: str) -> int:
@@ -96,13 +100,14 @@ class EmbeddedServer:
     def _has_other_users(self) -> bool:
         if self._is_free("users.lock", fcntl.LOCK_EX):
             return False
-        return self._is_free("users.lock", fcntl.LOCK_SH)  # Otherwise it is the keeper, stopping.
+        # Users share the lock. Only the supervisor holds it exclusively, while it stops the server.
+        return self._is_free("users.lock", fcntl.LOCK_SH)
 
     def _socket_path(self) -> Path:
         beside = self._folder / "store.sock"
         if len(os.fsencode(beside)) <= _MAX_SOCKET_PATH_BYTES:
             return beside
-        # Not TMPDIR: every user of the folder must arrive at the same path.
+        # TMPDIR is ignored, because every user of the folder must arrive at the same path.
         private = Path(f"/tmp/counterfoil-{os.getuid()}")
         private.mkdir(mode=0o700, exist_ok=True)
         status = private.lstat()
@@ -115,10 +120,10 @@ class EmbeddedServer:
     def _await_server(self, program: str, socket: Path) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
-            if self._keeper is not None and self._keeper.poll():
+            if self._supervisor is not None and self._supervisor.poll():
                 break
-            if (lock := self._try_lock("keeper.lock", fcntl.LOCK_EX)) is not None:
-                self._start_keeper(program, socket, lock)
+            if (lock := self._try_lock(_SUPERVISOR_LOCK, fcntl.LOCK_EX)) is not None:
+                self._start_supervisor(program, socket, lock)
             if supervisor.ask(str(socket), b"PING") == b"+PONG":
                 return
             time.sleep(0.005)
@@ -126,9 +131,9 @@ class EmbeddedServer:
         last_lines = log.read_text(errors="replace").splitlines()[-3:] if log.exists() else []
         raise StoreError(f"The embedded store did not start. From {log}: {' '.join(last_lines)}")
 
-    def _start_keeper(self, program: str, socket: Path, lock: int) -> None:
+    def _start_supervisor(self, program: str, socket: Path, lock: int) -> None:
         try:
-            self._keeper = subprocess.Popen(
+            self._supervisor = subprocess.Popen(
                 [sys.executable, "-I", "-S", supervisor.__file__, program, str(socket), str(lock)],
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
@@ -139,4 +144,5 @@ class EmbeddedServer:
             )
         finally:
             os.close(lock)
-        threading.Thread(target=self._keeper.wait, daemon=True).start()  # Leaves no zombie.
+        # Waiting for the process keeps it from becoming a zombie when it ends.
+        threading.Thread(target=self._supervisor.wait, daemon=True).start()

@@ -1,6 +1,6 @@
 """Runs the embedded server for as long as it has users, and starts it again if it is killed.
 
-Run as a script in the data folder, so it imports the standard library only:
+It is run as a script in the data folder, so it imports the standard library only:
     supervisor.py SERVER_PROGRAM SOCKET LOCK_DESCRIPTOR
 """
 
@@ -18,7 +18,7 @@ _SETTINGS = {
     "unixsocketperm": "700",
     "appendonly": "yes",
     "appendfsync": "always",
-    "aof-load-truncated": "no",  # Its own repair of a torn file is not safe. See aof.py.
+    "aof-load-truncated": "no",  # The server's own repair is not safe. See aof.py.
     "save": "",
     "maxmemory-policy": "noeviction",
     "dir": ".",
@@ -45,10 +45,10 @@ def ask(path: str, command: bytes) -> bytes | None:
 def _start(program: str, path: str) -> subprocess.Popen[bytes] | None:
     """Repairs the files and starts a server on them, unless some process still has them.
 
-    The repair and the server inherit `server.lock`. So one that outlives its keeper keeps the next
-    away from the files, even while it is not listening.
+    The repair and the server inherit `server.lock`. If either outlives its supervisor, the lock
+    keeps the next supervisor away from the files, even while nothing is listening.
     """
-    if ask(path, b"PING") is not None:  # It lost its keeper. This one adopts it.
+    if ask(path, b"PING") is not None:  # A server has outlived its supervisor, so adopt it.
         return None
     with open("server.lock", "wb") as lock:
         try:
@@ -63,15 +63,15 @@ def _start(program: str, path: str) -> subprocess.Popen[bytes] | None:
             if os.path.isdir("appendonlydir"):
                 repair = spawn(sys.executable, "-I", "-S", _REPAIR, ".")
                 if repair.wait() != 0:
-                    return repair  # It is judged as a server that ended in the same way would be.
+                    return repair  # The caller treats its exit code like a server's.
             settings = _SETTINGS | {"unixsocket": path}
             return spawn(program, *(p for k, v in settings.items() for p in (f"--{k}", v)))
 
 
-def _keep(program: str, path: str, unused: threading.Event) -> int:
+def _supervise(program: str, path: str, unused: threading.Event) -> int:
     server = _start(program, path)
     while not unused.wait(0.2):
-        if server is not None and (server.poll() or 0) > 0:  # It gave up, and would again.
+        if server is not None and (server.poll() or 0) > 0:  # It failed, and would again.
             return 1
         if server is None or server.returncode is not None:
             server = _start(program, path)
@@ -92,9 +92,10 @@ def main(program: str, path: str, lock: str) -> None:
         unused.set()
 
     threading.Thread(target=wait_for_last_user, daemon=True).start()
-    code = _keep(program, path, unused)
+    code = _supervise(program, path, unused)
     if code == 0:
-        os.close(int(lock))  # First, so that a user who is waiting can start the next keeper.
+        # This lock goes before `users.lock`, so that a waiting user can start the next supervisor.
+        os.close(int(lock))
     os._exit(code)
 
 

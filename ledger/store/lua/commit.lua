@@ -1,6 +1,6 @@
--- Commits a batch of commands. Each lands whole or is stale; the reply has a 1 or a 0 for each,
--- and the seq of the first new event.
--- KEYS[5] this writer's last commit, KEYS[6] the pause key, KEYS[7] the leftovers.
+-- Commits a batch of commands. Each is written whole, or is stale and writes nothing. The reply has
+-- a 1 or a 0 for each, and the seq of the first new event.
+-- KEYS[5] this writer's last commit, KEYS[6] the pause key, KEYS[7] the files to clean.
 -- ARGV[2] the batch's number, ARGV[3] the commands as JSON (see `Change`), ARGV[4...] bodies.
 --
 -- Lua never rolls back, so nothing is written until everything has been checked.
@@ -75,7 +75,7 @@ local function is_fresh(reads, guards)
   return true
 end
 
--- An erasure's bodies go in the commit that logs it, so that a crash cannot part the two.
+-- Bodies are deleted in the commit that logs their erasure, so a crash cannot do only one of these.
 local erased = {}
 
 local function note_erased(data)
@@ -125,7 +125,8 @@ for i, event in ipairs(appends) do
 end
 in_chunks('HSET', BODIES, bodies)
 
--- Files are cleaned afterwards. Until then they are listed: '#' stands for the server's own.
+-- A script cannot touch files, so it lists the archive files that still hold these bodies, and
+-- `erase` rewrites them next. The field '#' means the server's own append-only file.
 for _, key in ipairs(erased) do
   local file = string.match(redis.call('HGET', BODIES, key) or '', '^a(.+)')
   if file then redis.call('HSET', KEYS[7], file, digits(head)) end

@@ -1,4 +1,4 @@
--- Put in front of every script that touches a tenant.
+-- This is put in front of every script that touches a tenant.
 -- KEYS[1] log, KEYS[2] bodies, KEYS[3] state, KEYS[4] index. ARGV[1] the newest format of
 -- projections that the caller reads. It reads every earlier one too.
 --
@@ -11,7 +11,7 @@ local function digits(number)
   return string.format('%.0f', number)
 end
 
--- The last event's seq and time.
+-- Returns the seq and the time of the last event.
 local function log_head()
   local last = redis.call('XREVRANGE', LOG, '+', '-', 'COUNT', 1)[1]
   if not last then return 0, 0 end
@@ -23,8 +23,8 @@ local function now_us(not_before)
   return math.max(tonumber(time[1]) * 1000000 + tonumber(time[2]), not_before)
 end
 
--- Why the projections cannot be trusted at this head, or nil. The index holds the member '#',
--- so that a lost index does not read as an empty one.
+-- Returns why the projections cannot be trusted at this head, or nil. The index always holds the
+-- member '#', so that a lost index does not read as an empty one.
 local function distrust(head)
   local marks = redis.call('HMGET', STATE, '#position', '#format')
   local position, format = tonumber(marks[1] or 0), tonumber(marks[2] or 0)

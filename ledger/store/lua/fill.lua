@@ -17,7 +17,7 @@ for _, member in ipairs(step[3]) do
   added[#added + 1] = member
 end
 in_chunks('ZADD', INDEX, added)
--- A rebuild that dies leaves nothing behind for long.
+-- The keys expire, so that a rebuild that dies does not leave them behind.
 redis.call('EXPIRE', STATE, 3600)
 redis.call('EXPIRE', INDEX, 3600)
 return {'ok'}

@@ -4,7 +4,7 @@
 -- Replicas get only the last deletion, which changes nothing, so no server touches its disk.
 
 redis.set_repl(redis.REPL_NONE)
-redis.call('DEL', KEYS[1]) -- First: a full server then lets the script go on.
+redis.call('DEL', KEYS[1]) -- A full server accepts a deletion, and then lets the script go on.
 redis.call('SET', KEYS[1], '')
 redis.set_repl(redis.REPL_REPLICA)
 return redis.call('DEL', KEYS[1])

@@ -12,6 +12,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="start every command without a fork")
+
+
+def pytest_configure(config):
+    Project.cold = config.getoption("--cold")
+
+
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
     for name in list(os.environ):

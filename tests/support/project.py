@@ -12,6 +12,7 @@ from typing import NamedTuple
 from counterfoil.producers import Client
 from counterfoil.workers import Worker
 from support import eventually
+from support.fork_server import ForkedProcess
 
 COUNTERFOIL = str(Path(sys.executable).with_name("counterfoil"))
 HANDLER_IMPORTS = """\
@@ -41,6 +42,10 @@ class Result(NamedTuple):
 
 
 class Project:
+    # Commands come from the fork server unless this is set. A cold command starts a new
+    # interpreter, and so also proves that it imports all that it needs.
+    cold = False
+
     def __init__(self, folder, url=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
@@ -79,28 +84,27 @@ class Project:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("COUNTERFOIL_")}
         return inherited | ({"COUNTERFOIL_URL": self.url} if self.url else {}) | self.env
 
+    def _start(self, command, **options):
+        command = list(map(str, command))
+        # An interpreter reads its own variables only as it starts, so a fork would miss them.
+        cold = self.cold or any(name.startswith("PYTHON") for name in self.env)
+        start = ForkedProcess if command[0] == COUNTERFOIL and not cold else subprocess.Popen
+        return start(command, cwd=self.folder, env=self._environment(), **options)
+
     def cli(self, *arguments, stdin=b""):
-        done = subprocess.run(
-            [COUNTERFOIL, *map(str, arguments)],
-            cwd=self.folder,
-            env=self._environment(),
-            input=stdin,
-            capture_output=True,
-            timeout=120,
-        )
-        result = Result(done.returncode, done.stdout.decode(), done.stderr.decode())
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self._start([COUNTERFOIL, *arguments], **pipes) as process:
+            try:
+                out, err = process.communicate(stdin, timeout=120)
+            finally:
+                process.kill()
+        result = Result(process.returncode, out.decode(), err.decode())
         assert "Traceback" not in result.err and "error: Unexpected" not in result.err, result.err
         return result
 
     def spawn(self, *command, **options):
-        """A process that is killed when the test ends."""
-        process = subprocess.Popen(
-            list(map(str, command)),
-            cwd=self.folder,
-            env=self._environment(),
-            text=True,
-            **{"stdout": subprocess.PIPE, **options},
-        )
+        """Starts a process that is killed when the test ends."""
+        process = self._start(command, text=True, **{"stdout": subprocess.PIPE, **options})
         self.exits.enter_context(process)
         self.exits.callback(process.kill)
         return process

@@ -1,1 +1,1 @@
-"""Seals, and the checks, exports and proofs that rest on them. `docs/format.md` is the spec."""
+"""Seals, and the checks, exports and proofs built on them. `docs/format.md` specifies them all."""

@@ -1,22 +1,23 @@
 """Checks events against their seals and bodies, in one pass, wherever they are read from."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..events.bodies import Body
-from .findings import Expected, Findings, Trust, span
+from .findings import ALTERED, GONE, MAX_PROBLEMS, Expected, Findings, Trust, span
 from .lines import Row
 from .merkle import Tree, leaf_hash
-from .notes import MARK_BYTES, Seal
+from .notes import MARK_BYTES, Checkpoint, Seal
 
 
 class LogPage(NamedTuple):
     rows: Sequence[Row]
-    bodies: Mapping[int, Body | str]  # By seq: the body, or why it cannot be read.
+    bodies: Mapping[int, Body | str]  # For each seq, the body or the reason why it is unreadable.
 
 
 class Seqs:
-    """A set of positions, at one bit each."""
+    """A set of seqs that takes one bit for each, since a log can have millions of them."""
 
     def __init__(self) -> None:
         self._words: dict[int, int] = {}
@@ -40,7 +41,7 @@ class Seqs:
 
 
 class Checker:
-    """Give it every page in order with `check`, then `finish`."""
+    """Call `check` with every page in order, and then `finish`."""
 
     def __init__(
         self,
@@ -50,22 +51,23 @@ class Checker:
         seals: AsyncIterator[bytes],
         on_seal: Callable[[Seal], None] = lambda _seal: None,
     ) -> None:
+        self.findings = findings
         self.position = 0
+        self.tree = Tree()
         self.seal_count = 0
-        self.absent = Seqs()  # Bodies that are gone, and that no erasure has accounted for yet.
-        self.lingering = Seqs()  # Bodies that were there, and that an erasure names.
-        self.lost_the_thread = False
-        self._findings = findings
+        self.covered = 0  # The number of events that the seals reached so far cover.
+        self.published: Checkpoint | None = None  # The last signed one, or else the last of all.
+        self.absent = Seqs()  # These bodies are gone, and no erasure has accounted for them yet.
+        self.reappeared = Seqs()  # These bodies are there, although an erasure names them.
+        self.out_of_order = False  # Once events are out of order, no more can be checked.
         self._origin = origin
         self._since = expected.since
         self._trust = Trust(findings, expected.keys)
         self._seals = seals
         self._on_seal = on_seal
-        self.tree = Tree()
         self._tree_is_sound = True
-        self._seal: Seal | None = None  # The next one to reach.
-        self.covered = 0  # The size of the one before it.
-        self._unlike_marks: list[int] = []
+        self._seal: Seal | None = None  # The next seal, whose last event has not been read yet.
+        self._mismatched: list[int] = []  # These events do not match that seal's marks.
 
     @property
     def awaits_a_seal(self) -> bool:
@@ -79,14 +81,14 @@ class Checker:
             if seq != self.position + 1 and not await self._find_place(seq):
                 return
             self.position += 1
-            self._findings.events += 1
+            self.findings.events += 1
             self.tree.add(leaf := leaf_hash(line))
             if not line:
                 self._break(self.position, f"Position {self.position} holds no readable event.")
             elif seal := self._seal:
                 at = (seq - self.covered - 1) * MARK_BYTES
                 if not seal.marks.startswith(leaf[:MARK_BYTES], at):
-                    self._unlike_marks.append(seq)
+                    self._mismatched.append(seq)
             if digest:
                 self._check_body(seq, digest, page.bodies.get(seq))
             for erased in erases:
@@ -98,10 +100,13 @@ class Checker:
 
     def _break(self, seq: int, text: str) -> None:
         self._tree_is_sound = False
-        self._findings.fault(seq, text)
+        self.findings.fault(seq, text)
 
     async def _find_place(self, seq: int) -> bool:
-        """For an event that is not the next. After a gap the check goes on, to name them all."""
+        """Reports an event that is not the next one, and returns whether the check can go on.
+
+        It can after a gap, so that every gap is named.
+        """
         due = self.position + 1
         if seq > due:
             self._break(due, f"{span(due, seq - 1)} missing or out of place.")
@@ -109,33 +114,29 @@ class Checker:
             await self._reach_seals()
         elif seq:
             self._break(due, f"Event {seq} stands at position {due}: it was moved or inserted.")
-            self.lost_the_thread = True
-        return not self.lost_the_thread
+            self.out_of_order = True
+        return not self.out_of_order
 
     def _check_body(self, seq: int, digest: str, body: Body | str | None) -> None:
         if body is None:
             self.absent.add(seq)
         elif isinstance(body, str):
-            self._findings.fault(seq, f"The body of event {seq} cannot be read. {body}")
+            self.findings.body_fault(seq, f"cannot be read. {body}")
         elif body.digest() != digest:
-            self._findings.fault(seq, f"The body of event {seq} was altered.")
+            self.findings.body_fault(seq, ALTERED)
 
     def _note_erasure(self, seq: int) -> None:
-        self._findings.erased += 1
+        self.findings.erased += 1
         if seq in self.absent:
             self.absent.discard(seq)
         elif 0 < seq < self.position:
-            self.lingering.add(seq)
+            self.reappeared.add(seq)
 
     def _check_since(self) -> None:
-        if (
-            (since := self._since)
-            and since.origin == self._origin
-            and since.root != self.tree.root()
-        ):
-            self._findings.fault(
-                None, f"History was rewritten: events 1 to {since.size} differ from --since."
-            )
+        since = self._since
+        if since and since.origin == self._origin and since.root != self.tree.root():
+            text = f"History was rewritten: events 1 to {since.size} differ from --since."
+            self.findings.fault(None, text)
 
     async def _take_seal(self) -> None:
         self._seal = None
@@ -144,44 +145,45 @@ class Checker:
             try:
                 seal = Seal.parse(line)
             except ValueError:
-                self._findings.fault(None, f"Checkpoint {self.seal_count} cannot be read.")
+                self.findings.fault(None, f"Checkpoint {self.seal_count} cannot be read.")
                 continue
-            extra = len(seal.marks) - (seal.checkpoint.size - self.covered) * MARK_BYTES
-            if extra:
+            if not self._follows_on(seal):
                 text = f"Checkpoint {self.seal_count} does not follow on from the one before it."
-                self._findings.fault(None, text)
+                self.findings.fault(None, text)
             self._seal = seal
             return
+
+    def _follows_on(self, seal: Seal) -> bool:
+        return len(seal.marks) == (seal.checkpoint.size - self.covered) * MARK_BYTES
 
     async def _reach_seals(self) -> None:
         while (seal := self._seal) and seal.checkpoint.size <= self.position:
             self._judge(seal)
             self._on_seal(seal)
+            if seal.key or not (self.published and self.published.signatures):
+                self.published = seal.checkpoint
             self.covered = max(self.covered, seal.checkpoint.size)
             await self._take_seal()
 
     def _judge(self, seal: Seal) -> None:
         checkpoint, size = seal.checkpoint, seal.checkpoint.size
         signed = self._trust.follow(seal)
-        unlike, self._unlike_marks = self._unlike_marks, []
-        marks_fit = len(seal.marks) == (size - self.covered) * MARK_BYTES
+        # A seal with the wrong number of marks cannot say which events changed.
+        mismatched, self._mismatched = self._mismatched if self._follows_on(seal) else [], []
         if checkpoint.origin != self._origin:
             self._tree_is_sound = False
-            self._findings.fault(
+            self.findings.fault(
                 None,
                 f"Checkpoints name the log {checkpoint.origin}, but its tenant and people key "
                 f"make it {self._origin}. One or the other was changed.",
             )
-        elif self._tree_is_sound and (size, checkpoint.root) == (
-            self.tree.size,
-            self.tree.root(),
-        ):
+        elif self._tree_is_sound and size == self.tree.size and checkpoint.root == self.tree.root():
             if signed:
-                self._findings.last = seal
-            if unlike and marks_fit:
-                self._findings.fault(None, f"The marks of the checkpoint at {size} were altered.")
-        elif unlike and marks_fit:
-            self._report_changed(unlike)
+                self.findings.last = seal
+            if mismatched:
+                self.findings.fault(None, f"The marks of the checkpoint at {size} were altered.")
+        elif mismatched:
+            self._report_changed(mismatched)
         elif self._tree_is_sound:
             first = min(self.covered + 1, size)
             self._break(first, f"{span(first, size)} at odds with the checkpoint at {size}.")
@@ -191,23 +193,23 @@ class Checker:
         self._break(seqs[0], f"Event {seqs[0]} was changed{more}.")
 
     def finish(self, reached: int) -> None:
-        """`reached` is how long the log is otherwise known to have been."""
-        if self.lost_the_thread:
+        """`reached` is the length that the log is known to have had, from evidence outside it."""
+        if self.out_of_order:
             return
-        if self._unlike_marks and self._seal:
-            self._report_changed(self._unlike_marks)
+        if self._mismatched and self._seal:
+            self._report_changed(self._mismatched)
         since = self._since
         if since and since.origin != self._origin:
-            self._findings.fault(None, f"--since is a checkpoint of another log, {since.origin}.")
+            self.findings.fault(None, f"--since is a checkpoint of another log, {since.origin}.")
         elif since:
             reached = max(reached, since.size)
         reached = max(reached, self._seal.checkpoint.size if self._seal else 0)
         if reached > self.position:
             text = f"The log was cut short. {span(self.position + 1, reached)} missing."
-            self._findings.fault(self.position + 1, text)
+            self.findings.fault(self.position + 1, text)
         else:
             self._trust.conclude(self.position)
-        for _, seq in zip(range(20), self.absent, strict=False):
-            self._findings.fault(seq, f"The body of event {seq} is gone, and no erasure is logged.")
-        for _, seq in zip(range(20), self.lingering, strict=False):
-            self._findings.fault(seq, f"The body of event {seq} was erased, and is there again.")
+        for seq in islice(self.absent, MAX_PROBLEMS):
+            self.findings.body_fault(seq, GONE)
+        for seq in islice(self.reappeared, MAX_PROBLEMS):
+            self.findings.body_fault(seq, "was erased, and is there again.")

@@ -1,4 +1,4 @@
-"""An export's folder: reading it, and verifying it with no store."""
+"""Reads an export's folder, and verifies it without a store."""
 
 import asyncio
 import codecs
@@ -23,6 +23,7 @@ EVENTS: Final = "events.jsonl"
 BODIES: Final = "bodies.jsonl"
 CHECKPOINTS: Final = "checkpoints.jsonl"
 CHECKPOINT: Final = "checkpoint.txt"
+FILES: Final = (MANIFEST, EVENTS, BODIES, CHECKPOINTS, CHECKPOINT)
 
 _FORMAT, _VERSION = "counterfoil-export", 1
 _PAGE_BYTES = 8 * 1024 * 1024
@@ -81,7 +82,7 @@ def read_lines(path: Path) -> Iterator[bytes]:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    """From a signed note, from the JSON that `seal` or `verify` prints, or from an export."""
+    """Reads a signed note, the JSON that `seal` or `verify` prints, or an export's folder."""
     text = files.read_text(path / CHECKPOINT if path.is_dir() else path)
     try:
         note = "\n".join(line.strip(" \t") for line in text.strip().split("\n"))
@@ -96,6 +97,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def _pages(folder: Path, findings: Findings) -> Iterator[LogPage]:
+    """Pairs events with their bodies. Both files are in order of seq, so one pass does it."""
     body_lines = enumerate(map(parse_body_line, map(as_written, read_lines(folder / BODIES))), 1)
 
     def next_body() -> tuple[int, Body] | None:
@@ -137,8 +139,7 @@ async def _seal_lines(folder: Path) -> AsyncIterator[bytes]:
 def read_manifest(folder: Path, findings: Findings) -> Manifest | None:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name one that `counterfoil export` wrote.")
-    names = (MANIFEST, EVENTS, BODIES, CHECKPOINTS, CHECKPOINT)
-    if lacking := [name for name in names if not (folder / name).is_file()]:
+    if lacking := [name for name in FILES if not (folder / name).is_file()]:
         what = "not a Counterfoil export" if MANIFEST in lacking else "an incomplete export"
         findings.fault(None, f"{folder} is {what}: it lacks {', '.join(lacking)}.")
         return None
@@ -157,22 +158,19 @@ async def verify_export(
     progress: Progress | None = None,
     keep: Callable[[LogPage, list[Seal]], Awaitable[None]] | None = None,
 ) -> Findings:
-    """`keep` gets each page, and the seals that end in it, for as long as all is well."""
+    """Until a problem is found, `keep` is given each page, and the seals that end in it."""
     findings = Findings()
     if (manifest := read_manifest(folder, findings)) is None:
         return findings
     seals: list[Seal] = []
     origin = origin_of(manifest.tenant, manifest.people_key)
     checker = Checker(findings, origin, expected, _seal_lines(folder), seals.append)
-    last: Seal | None = None
     for page in _pages(folder, findings):
         await checker.check(page)
-        if checker.lost_the_thread:
+        if checker.out_of_order:
             return findings
         if keep and not findings.problems:
             await keep(page, seals)
-        for seal in seals:
-            last = seal if seal.key or not (last and last.key) else last
         seals.clear()
         if progress:
             progress(checker.position, manifest.events)
@@ -181,7 +179,7 @@ async def verify_export(
     if not findings.events:
         findings.fault(1, f"{EVENTS} is empty.")
     if not findings.problems:
-        _check_ends(folder, manifest, checker, last, findings)
+        _check_ends(folder, manifest, checker)
     sealed = findings.last.checkpoint.size if findings.last else 0
     if expected.keys and not findings.problems and sealed < checker.position:
         text = f"{span(sealed + 1, checker.position)} unsealed, so no key vouches for that part."
@@ -189,13 +187,11 @@ async def verify_export(
     return findings
 
 
-def _check_ends(
-    folder: Path, manifest: Manifest, checker: Checker, last: Seal | None, findings: Findings
-) -> None:
-    if (first := min(checker.covered, manifest.events) + 1) <= checker.position:
-        text = (
-            f"{span(first, checker.position)} beyond the last checkpoint, or the manifest's count."
-        )
+def _check_ends(folder: Path, manifest: Manifest, checker: Checker) -> None:
+    """Checks that the events, the checkpoints and the manifest all end at the same place."""
+    findings, events = checker.findings, checker.position
+    if (first := min(checker.covered, manifest.events) + 1) <= events:
+        text = f"{span(first, events)} beyond the last checkpoint, or the manifest's count."
         findings.fault(first, text)
     if checker.seal_count != manifest.checkpoints:
         findings.fault(
@@ -207,5 +203,5 @@ def _check_ends(
         copy = read_checkpoint(folder / CHECKPOINT)
     except InputError:
         copy = None
-    if last is None or copy != last.checkpoint:
+    if copy is None or copy != checker.published:
         findings.fault(None, f"{CHECKPOINT} is not the last checkpoint in {CHECKPOINTS}.")

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from .notes import Checkpoint, PublicKey, Seal
 
-_MAX_PROBLEMS = 20
+MAX_PROBLEMS = 20
+ALTERED = "was altered."
+GONE = "is gone, and no erasure is logged."
 
 
 class AuditProblem(NamedTuple):
@@ -15,7 +17,7 @@ class AuditProblem(NamedTuple):
 
 
 class Expected(NamedTuple):
-    """What the auditor brings."""
+    """The keys and the earlier checkpoint that an auditor trusts, from outside the log."""
 
     keys: Sequence[PublicKey] = ()
     since: Checkpoint | None = None
@@ -24,7 +26,7 @@ class Expected(NamedTuple):
 @dataclass
 class Findings:
     tenant: str | None = None
-    subject: str | None = None  # Of a proof.
+    subject: str | None = None  # Only a proof has one.
     events: int = 0
     erased: int = 0
     last: Seal | None = None  # The last signed checkpoint that the events match.
@@ -32,11 +34,14 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
     def fault(self, seq: int | None, text: str) -> None:
-        """Keeps the earliest few."""
+        """Only the earliest few problems are kept, since one fault can spoil all that follows."""
         if (problem := AuditProblem(seq, text)) not in self.problems:
             self.problems.append(problem)
             self.problems.sort(key=lambda found: (found.seq is None, found.seq))
-            del self.problems[_MAX_PROBLEMS:]
+            del self.problems[MAX_PROBLEMS:]
+
+    def body_fault(self, seq: int, what: str) -> None:
+        self.fault(seq, f"The body of event {seq} {what}")
 
 
 def span(first: int, last: int) -> str:
@@ -56,7 +61,7 @@ class Trust:
         self._last_is_trusted = False
 
     def follow(self, seal: Seal) -> bool:
-        """Whether the seal bears the signature that it claims to."""
+        """Takes the next seal, and returns whether it has a good signature by its own key."""
         key, checkpoint = seal.key, seal.checkpoint
         if key is None:
             return False

@@ -1,4 +1,4 @@
-"""The file of private seal keys: Ed25519 in PEM, the one in use last."""
+"""The file of private seal keys. They are Ed25519 keys in PEM, and the last one is in use."""
 
 import re
 from functools import lru_cache
@@ -20,7 +20,7 @@ _NOT_PEM = (ValueError, TypeError, UnsupportedAlgorithm)
 
 
 def read_keyring(path: Path) -> Keyring:
-    """Empty if there is no such file."""
+    """Returns an empty keyring if there is no such file."""
     try:
         return dict(_parsed(path, path.read_bytes()))
     except FileNotFoundError:
@@ -62,15 +62,14 @@ def _pem(key: Ed25519PrivateKey) -> bytes:
 
 
 def public_keys(given: str) -> list[PublicKey]:
-    """A key as `verify` prints it, or the name of a file that holds such keys, or PEM."""
+    """Reads a key as `verify` prints it, or a file of such keys, or PEM."""
     try:
         content = files.read_text(given).encode()
     except ValueError:
         content = given.encode(errors="replace")
     try:
-        keys = list(map(_public_half, _PEM.findall(content))) or list(
-            map(PublicKey.parse, content.decode().split())
-        )
+        keys = [_public_half(block) for block in _PEM.findall(content)]
+        keys = keys or [PublicKey.parse(word) for word in content.decode().split()]
     except _NOT_PEM:
         keys = []
     if not keys:

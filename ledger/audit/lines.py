@@ -1,4 +1,4 @@
-"""An event as one line of JSON: what an export holds, and what a leaf of the tree hashes."""
+"""An event as one line of JSON. An export holds these lines, and the Merkle tree hashes them."""
 
 import json
 import re
@@ -24,14 +24,14 @@ _EVENT = (
     b'"version":%d,"prev":%d,"body_digest":%b,"nonce":"%b"}'
 )
 _BODY = re.compile(rb'\{"seq":([1-9][0-9]{0,17}),"salt":"([0-9a-f]{32})","body":(\{.*\})\}')
-_FOREIGN_ESCAPE = re.compile(rb"\\u(?!00[01])")  # Ours are for control characters only.
+_FOREIGN_ESCAPE = re.compile(rb"\\u(?!00[01])")  # We write `\u` only for control characters.
 _ERASED = Type.ERASED.encode()
 _VERSION = b"%d" % VERSION
 
 
 class Row(NamedTuple):
-    seq: int  # 0 when it cannot be told.
-    line: bytes  # Empty for something that is not an event.
+    seq: int  # It is 0 if the line does not say.
+    line: bytes  # It is empty if what was read is not an event.
     body_digest: str = ""
     erases: Sequence[int] = ()
 
@@ -61,7 +61,11 @@ def _require_known(seq: int, version: int) -> None:
 
 
 def stored_row(entry: Stored, people_key: bytes) -> Row:
-    """The nonce keeps the hashes in a proof from confirming a guess about a neighbour."""
+    """Builds the line for an entry of the stream.
+
+    The line has a secret nonce, or a proof's hashes would let its reader test guesses about the
+    events next to the proven one.
+    """
     entry_id, fields = entry
     seq, quoted = int(entry_id[: entry_id.index(b"-")]), orjson.dumps
     try:
@@ -91,7 +95,7 @@ def stored_row(entry: Stored, people_key: bytes) -> Row:
 
 
 async def stored_rows(log: Log, people_key: bytes, after: int, until: int) -> list[Row]:
-    """Exactly these events. Anything else there is damage."""
+    """Returns exactly these events, and raises LogDamaged if any is missing or unreadable."""
     entries = await log.connection.call("XRANGE", log.keys.log, after + 1, until)
     rows = [stored_row(entry, people_key) for entry in entries]
     if len(rows) != until - after or not all(row.line for row in rows):
@@ -132,11 +136,11 @@ def exported_row(line: bytes) -> Row:
 
 
 def to_stored(row: Row, people_key: bytes) -> list[str]:
-    """An exported event's seq and field values, such that the store gives the same line again."""
+    """Returns the seq and field values to store, so that an imported event gives the same line."""
     try:
         event = orjson.loads(row.line)
         _require_known(row.seq, event["version"])
-        # Sliced and not encoded again, so that no library's way of writing a number matters.
+        # The data is sliced out, since encoding it again could spell a number differently.
         data = row.line[row.line.index(b',"data":') + 8 : row.line.rindex(b',"version":')]
         texts = [str(event["version"]), str(parse_time(event["at"])), str(event["prev"])]
         texts += (event["type"], event["subject"], event["actor"], data.decode(), row.body_digest)

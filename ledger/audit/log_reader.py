@@ -18,80 +18,88 @@ from .seals import STEP, Progress, SealStatus
 _SEALS_AT_ONCE = 200
 
 
-async def seal_lines(log: Log, count: int, start: int = 0) -> AsyncIterator[bytes]:
-    for first in range(start, count, _SEALS_AT_ONCE):
-        last = min(first + _SEALS_AT_ONCE, count) - 1
-        for line in await log.connection.call("LRANGE", log.keys.seals, first, last):
-            yield line
-
-
-async def rows_between(
-    log: Log, people_key: bytes, after: int, until: int
-) -> AsyncIterator[list[Row]]:
-    """Whatever the stream holds there, gaps and all."""
-    start = b"%d" % (after + 1 if after else 0)
-    while entries := await log.connection.call("XRANGE", log.keys.log, start, until, "COUNT", STEP):
-        yield [stored_row(entry, people_key) for entry in entries]
-        start = b"(" + entries[-1][0]
-
-
 async def packed_bodies(log: Log, keys: Sequence[str]) -> list[bytes | None]:
-    """The first of them: at least one, and no more than is sensible to hold in memory."""
+    """Returns only the first few bodies if they are large, but always at least one."""
     found: list[bytes | None] = await log.connection.run(
         script("bodies"), [log.keys.bodies], orjson.dumps(keys)
     )
     return found
 
 
-async def pages(log: Log, people_key: bytes, after: int, until: int) -> AsyncIterator[LogPage]:
-    async for rows in rows_between(log, people_key, after, until):
-        while rows:
-            places = [place for place, row in enumerate(rows) if row.body_digest]
-            keys = [body_key(rows[place].body_digest) for place in places]
-            packed = await packed_bodies(log, keys) if keys else []
-            found = await log.unpack(keys[: len(packed)], packed)
-            bodies: dict[int, Body | str] = {}
-            for place, key in zip(places[: len(packed)], keys, strict=False):
-                if body := found.get(key):
-                    bodies[rows[place].seq] = body
-                elif fault := found.faults.get(key):
-                    if not isinstance(fault, LogDamaged):
-                        raise fault
-                    bodies[rows[place].seq] = str(fault)
-            end = places[len(packed)] if len(packed) < len(places) else len(rows)
-            yield LogPage(rows[:end], bodies)
-            rows = rows[end:]
+class LogReader:
+    def __init__(self, log: Log, status: SealStatus) -> None:
+        self.log, self.status = log, status
+        self.people_key = status.people_key or b""
+        self.origin = origin_of(log.tenant, self.people_key)
+
+    async def seal_lines(self) -> AsyncIterator[bytes]:
+        log, count = self.log, self.status.seal_count
+        for first in range(0, count, _SEALS_AT_ONCE):
+            last = min(first + _SEALS_AT_ONCE, count) - 1
+            for line in await log.connection.call("LRANGE", log.keys.seals, first, last):
+                yield line
+
+    async def _rows(self, after: int, until: int) -> AsyncIterator[list[Row]]:
+        """Yields whatever the stream holds there. Gaps are left for the checker to report."""
+        call, start = self.log.connection.call, b"%d" % (after + 1 if after else 0)
+        while entries := await call("XRANGE", self.log.keys.log, start, until, "COUNT", STEP):
+            yield [stored_row(entry, self.people_key) for entry in entries]
+            start = b"(" + entries[-1][0]
+
+    async def erasures_after(self, seq: int) -> list[Row]:
+        pages = self._rows(seq, await self.log.head())
+        return [row async for rows in pages for row in rows if row.erases]
+
+    async def pages(self, after: int, until: int) -> AsyncIterator[LogPage]:
+        async for rows in self._rows(after, until):
+            while rows:
+                yield (page := await self._first_page(rows))
+                rows = rows[len(page.rows) :]
+
+    async def _first_page(self, rows: list[Row]) -> LogPage:
+        """Takes as many of the rows as one reply from the store holds the bodies of."""
+        places = [place for place, row in enumerate(rows) if row.body_digest]
+        keys = [body_key(rows[place].body_digest) for place in places]
+        packed = await packed_bodies(self.log, keys) if keys else []
+        found = await self.log.unpack(keys[: len(packed)], packed)
+        bodies: dict[int, Body | str] = {}
+        for place, key in zip(places[: len(packed)], keys, strict=False):
+            if body := found.get(key):
+                bodies[rows[place].seq] = body
+            elif fault := found.faults.get(key):
+                if not isinstance(fault, LogDamaged):
+                    raise fault
+                bodies[rows[place].seq] = str(fault)
+        return LogPage(rows[: places[len(packed)]] if len(packed) < len(places) else rows, bodies)
+
+    def conclude(self, checker: Checker, known_length: int) -> None:
+        findings, sealed = checker.findings, self.status.tree.size
+        checker.finish(max(known_length, sealed))
+        if not findings.problems and sealed > checker.covered:
+            text = f"The log was sealed up to event {sealed}, and checkpoints were removed."
+            findings.fault(checker.covered + 1, text)
+        if not findings.problems and not findings.events:
+            findings.fault(None, no_events(self.log))
 
 
-def conclude(log: Log, standing: SealStatus, checker: Checker, findings: Findings) -> None:
-    checker.finish(max(standing.position, standing.tree.size))
-    if not findings.problems and standing.tree.size > checker.covered:
-        findings.fault(
-            checker.covered + 1,
-            f"The log was sealed up to event {standing.tree.size}, and checkpoints were removed.",
-        )
-    if not findings.problems and not findings.events:
-        findings.fault(
-            None, f"Tenant {log.tenant!r} has no events. Check the tenant and the store."
-        )
+def no_events(log: Log) -> str:
+    return f"Tenant {log.tenant!r} has no events. Check the tenant and the store."
 
 
 async def verify_log(log: Log, expected: Expected, progress: Progress | None = None) -> Findings:
-    standing, findings = await SealStatus.of(log), Findings(log.tenant)
-    people_key = standing.people_key or b""
-    origin = origin_of(log.tenant, people_key)
-    checker = Checker(findings, origin, expected, seal_lines(log, standing.seal_count))
+    reader = LogReader(log, status := await SealStatus.of(log))
+    checker = Checker(Findings(log.tenant), reader.origin, expected, reader.seal_lines())
     with rare_collections():
-        async for page in pages(log, people_key, 0, standing.head):
+        async for page in reader.pages(0, status.head):
             await checker.check(page)
-            if checker.lost_the_thread:
+            if checker.out_of_order:
                 break
             if progress:
-                progress(checker.position, standing.head)
-    if checker.absent:  # They may have been erased since the check began.
-        async for rows in rows_between(log, people_key, standing.head, await log.head()):
-            for seq in (seq for row in rows for seq in row.erases):
+                progress(checker.position, status.head)
+    if checker.absent:  # These bodies may have been erased since the check began.
+        for row in await reader.erasures_after(status.head):
+            for seq in row.erases:
                 checker.absent.discard(seq)
-    await checker.check(LogPage([], {}))
-    conclude(log, standing, checker, findings)
-    return findings
+    await checker.check(LogPage([], {}))  # An empty log has no page, and may still have seals.
+    reader.conclude(checker, status.position)
+    return checker.findings

@@ -1,4 +1,8 @@
-"""The Merkle tree of RFC 9162, section 2.1, with SHA-256."""
+"""The Merkle tree of RFC 9162, section 2.1, with SHA-256.
+
+pymerkle gives the same roots, but its trees keep every leaf, where sealing must go on from a few
+stored hashes. It also took six times as long for each leaf, and is under the GPL.
+"""
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
@@ -17,7 +21,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Tree:
-    """Only the right edge: the roots of the full subtrees, largest first."""
+    """It keeps only the roots of its full subtrees, largest first, which is enough to append."""
 
     def __init__(self, size: int = 0, edge: Iterable[bytes] = ()) -> None:
         self.size = size
@@ -45,7 +49,7 @@ class Tree:
 
 
 class Levels:
-    """A whole tree in memory. The last node of an odd level moves up as it is."""
+    """A whole tree in memory, for making proofs. An unpaired node moves up a level unchanged."""
 
     def __init__(self, hashes: Sequence[bytes]) -> None:
         self._levels = [level := list(hashes)]
@@ -60,7 +64,7 @@ class Levels:
 
 
 def root_from_path(leaf: bytes, index: int, size: int, path: Sequence[bytes]) -> bytes | None:
-    """The root that an inclusion proof leads to, or None if it does not fit that place."""
+    """Returns the root that an inclusion proof leads to, or None if it cannot fit that place."""
     if not 0 <= index < size:
         return None
     steps, last = list(reversed(path)), size - 1

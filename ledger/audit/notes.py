@@ -1,4 +1,8 @@
-"""Checkpoints and their signatures, in the C2SP tlog-checkpoint and signed-note formats."""
+"""Checkpoints and their signatures, in the C2SP tlog-checkpoint and signed-note formats.
+
+The cryptography is a library's. The few lines of format are ours, because metamorphic-log only
+verifies, and aics-tlog does not run on Python 3.11.
+"""
 
 import re
 from base64 import b64decode, b64encode
@@ -33,7 +37,7 @@ def from_base64(text: str) -> bytes:
 
 
 def origin_of(tenant: str, people_key: bytes) -> str:
-    """Tells two ledgers of one name apart, and puts the people key under the signature."""
+    """Names a log. The hash tells two ledgers apart, and makes each seal cover the people key."""
     return f"counterfoil/{tenant}/{sha256(people_key + b'origin').hexdigest()[:32]}"
 
 
@@ -88,7 +92,7 @@ class Checkpoint(NamedTuple):
         return self._replace(signatures=f"{_SIGNED_BY}{to_base64(signature)}\n")
 
     def is_signed_by(self, key: PublicKey) -> bool:
-        """Others' signatures, such as a witness's, are ignored."""
+        """Signatures by anyone else, such as a witness, are ignored."""
         verifier = Ed25519PublicKey.from_public_bytes(key.raw)
         try:
             for line in self.signatures.splitlines():
@@ -106,8 +110,8 @@ class Seal(NamedTuple):
     """A checkpoint as it is stored and exported."""
 
     checkpoint: Checkpoint
-    key: PublicKey | None  # None in an export, over events that no key has sealed.
-    marks: bytes  # The start of each new leaf's hash. They prove nothing, and say which changed.
+    key: PublicKey | None  # An export covers its unsealed events with seals that have no key.
+    marks: bytes  # The first bytes of each new leaf's hash, to tell which event was changed.
 
     @classmethod
     def parse(cls, line: bytes) -> Self:
@@ -115,9 +119,8 @@ class Seal(NamedTuple):
             case {"note": str(note), "key": str() | None as key, "marks": str(marks), **rest}:
                 checkpoint = Checkpoint.parse(note)
                 if rest == {"size": checkpoint.size} and bool(key) == bool(checkpoint.signatures):
-                    return cls(
-                        checkpoint, PublicKey.parse(key) if key else None, from_base64(marks)
-                    )
+                    signer = PublicKey.parse(key) if key else None
+                    return cls(checkpoint, signer, from_base64(marks))
         raise ValueError("it is not a checkpoint")
 
     def line(self) -> bytes:

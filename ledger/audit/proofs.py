@@ -1,4 +1,4 @@
-"""One subject's events with their inclusion proofs: a file that verifies with no store."""
+"""Makes and checks a proof: a file that shows one subject's events to be in a sealed log."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from ..events.bodies import SALT_BYTES, Body, body_key
 from ..formats import files
 from ..store.log import Log
 from .export_reader import parse_versioned
-from .findings import Expected, Findings, Trust
+from .findings import ALTERED, GONE, AuditProblem, Expected, Findings, Trust
 from .lines import Row, exported_row, stored_rows
 from .merkle import BLOCK, Levels, leaf_hash, root_from_path
 from .notes import Checkpoint, PublicKey, Seal, from_base64, to_base64
@@ -22,19 +22,20 @@ _FORMAT, _VERSION = "counterfoil-proof", 1
 
 async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
     """`seqs` are all of the subject's events, in order."""
-    standing = await SealStatus.of(log)
-    last = standing.last(log)
+    status = await SealStatus.of(log)
+    last = status.last(log)
     if last is None or last.checkpoint.size < seqs[-1]:
         raise Conflict(
             f"Event {seqs[-1]} is not sealed, so nothing can prove it. "
             "Set `store: {seal_key: FILE}`, or let a worker that has the key seal it."
         )
-    size, people_key = last.checkpoint.size, standing.people_key or b""
+    size, people_key = last.checkpoint.size, status.people_key or b""
 
     async def block(number: int) -> tuple[list[Row], Levels]:
         rows = await stored_rows(log, people_key, number * BLOCK, min(size, (number + 1) * BLOCK))
         return rows, Levels([leaf_hash(row.line) for row in rows])
 
+    # A path runs through the event's own block, and then through the tree of the blocks' roots.
     roots = []
     for start in range(0, size // BLOCK, STEP):
         numbers = range(start, min(start + STEP, size // BLOCK))
@@ -54,7 +55,7 @@ async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
         "subject": subject,
         "checkpoint": last.checkpoint.note,
         "key": str(last.key),
-        "handovers": await _handovers(log, standing.seal_count, last),
+        "handovers": await _handovers(log, status.seal_count, last),
         "events": events,
     }
     if problems := check_proof(proof, Expected()).problems:
@@ -74,7 +75,10 @@ async def _with_body(log: Log, row: Row, path: list[bytes]) -> dict[str, Any]:
 
 
 async def _handovers(log: Log, count: int, last: Seal) -> list[dict[str, str]]:
-    """The unbroken chain of them that leads to the last key. Each is found by bisection."""
+    """Returns the checkpoints in which each key named the next, up to the last seal's key.
+
+    A key's seals stand together, so bisection finds its first, and the handover just before it.
+    """
 
     async def seal_at(index: int) -> Seal:
         try:
@@ -101,11 +105,8 @@ def verify_proof(path: Path, expected: Expected) -> Findings:
     try:
         proof = parse_versioned(files.read_text(path), _FORMAT, _VERSION)
     except ValueError as error:
-        findings = Findings()
-        findings.fault(
-            None, f"{path} is neither a proof nor an export's folder: {str(error).rstrip('.')}."
-        )
-        return findings
+        text = f"{path} is neither a proof nor an export's folder: {str(error).rstrip('.')}."
+        return Findings(problems=[AuditProblem(None, text)])
     return check_proof(proof, expected)
 
 
@@ -144,13 +145,13 @@ def _check_events(events: list[Any], checkpoint: Checkpoint, findings: Findings)
         if (item["salt"], item["body"]) == (None, None):
             absent |= {seq} if digest else set()
         elif not _is_body_of(digest, bytes.fromhex(item["salt"]), item["body"].encode()):
-            findings.fault(seq, f"The body of event {seq} was altered.")
+            findings.body_fault(seq, ALTERED)
         absent -= set(erases)
         findings.events += 1
         findings.erased += len(erases)
         before = seq
     for seq in absent:
-        findings.fault(seq, f"The body of event {seq} is gone, and no erasure is logged.")
+        findings.body_fault(seq, GONE)
     if not events:
         findings.fault(None, "The proof holds no event.")
 

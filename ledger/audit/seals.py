@@ -1,4 +1,7 @@
-"""Seals a log: adds its new events to the tree and signs a checkpoint. Any process may try."""
+"""Seals a log, by adding its new events to the Merkle tree and signing a checkpoint.
+
+Any process may try at any time. If two race, the script accepts only the first one's step.
+"""
 
 import asyncio
 import time
@@ -34,7 +37,7 @@ class SealStatus(NamedTuple):
     last_line: bytes | None
     tree: Tree
     people_key: bytes | None
-    position: int  # Of the projections.
+    position: int  # The seq up to which the projections have followed the log.
 
     @classmethod
     async def of(cls, log: Log) -> "SealStatus":
@@ -60,35 +63,30 @@ def _damaged(log: Log, cause: str) -> LogDamaged:
 async def seal(
     log: Log, key_file: Path | None, *, take_over: bool = False, progress: Progress | None = None
 ) -> Seal | None:
-    """Seals up to the head as it is now, and returns the last seal. With no key, only reads it."""
-    standing = await SealStatus.of(log)
-    goal = standing.head
+    """Seals up to the present head, and returns the last seal. Without a key, it only reads."""
+    status = await SealStatus.of(log)
+    goal = status.head
     if key_file is None or goal == 0:
-        return standing.last(log)
-    keyring = read_keyring(key_file) or await _first_key(log, key_file, standing, take_over)
+        return status.last(log)
+    keyring = read_keyring(key_file) or await _first_key(log, key_file, status, take_over)
+    newest, progress = [*keyring][-1], progress or (lambda done, total: None)
     while True:
-        last = standing.last(log)
+        last = status.last(log)
         if not take_over:
             require_key(log, last, keyring, key_file)
-        require_sound(log, standing, last)
-        if (
-            last
-            and last.key == [*keyring][-1]
-            and goal <= last.checkpoint.size == standing.tree.size
-        ):
+        require_sound(log, status, last)
+        if not (last and last.key == newest and goal <= last.checkpoint.size == status.tree.size):
+            last = await _step(log, status, last, keyring, goal)
+        if last and last.checkpoint.size >= goal:
+            progress(goal, goal)
             return last
-        if (
-            made := await _step(log, standing, last, keyring, goal)
-        ) and made.checkpoint.size >= goal:
-            return made
-        standing = await SealStatus.of(log)
-        if progress:
-            progress(min(standing.tree.size, goal), goal)
+        status = await SealStatus.of(log)
+        progress(min(status.tree.size, goal), goal)
 
 
-async def _first_key(log: Log, key_file: Path, standing: SealStatus, take_over: bool) -> Keyring:
-    """Only a store's first seal makes a key, or a host that lacks the file would make a rival."""
-    if not take_over and (standing.seal_count or await _any_tenant_is_sealed(log)):
+async def _first_key(log: Log, key_file: Path, status: SealStatus, take_over: bool) -> Keyring:
+    """Only a store's first seal makes a key, or each host without the file would make one."""
+    if not take_over and (status.seal_count or await _any_tenant_is_sealed(log)):
         if keyring := read_keyring(key_file):  # Another process here has just made it.
             return keyring
         raise NoKeyHere(
@@ -113,7 +111,10 @@ async def sealed_up_to(
     warn: Callable[[str], None],
     progress: Progress | None = None,
 ) -> bool:
-    """For readers. They seal if they can, and else give the workers that have the key a moment."""
+    """Returns whether the log is sealed up to `seq`, after trying to make it so.
+
+    It seals if the key is here, and otherwise waits a moment for the workers that have the key.
+    """
     try:
         await seal(log, key_file, progress=progress)
     except StoreUnavailable:
@@ -139,35 +140,35 @@ def require_key(log: Log, last: Seal | None, keyring: Keyring, key_file: Path) -
         )
 
 
-def require_sound(log: Log, standing: SealStatus, last: Seal | None) -> None:
-    """A signature must never lend its weight to a history that was changed under it."""
-    tree, sealed = standing.tree, last.checkpoint.size if last else 0
+def require_sound(log: Log, status: SealStatus, last: Seal | None) -> None:
+    """Raises if the log changed under its seals, since a new signature would vouch for that."""
+    tree, sealed = status.tree, last.checkpoint.size if last else 0
     if tree.size > sealed:
         raise _damaged(log, f"its checkpoints after event {sealed} are gone")
     if len(tree.edge) != tree.size.bit_count():
         raise _damaged(log, f"{log.keys.tree} is damaged (it can be deleted)")
     if last is None:
         return
-    if sealed > standing.head:
-        raise _damaged(log, f"it has lost events {standing.head + 1} to {sealed}")
+    if sealed > status.head:
+        raise _damaged(log, f"it has lost events {status.head + 1} to {sealed}")
     if last.key is None or not last.checkpoint.is_signed_by(last.key):
         raise _damaged(log, "its last checkpoint has a bad signature")
-    if last.checkpoint.origin != origin_of(log.tenant, standing.people_key or b""):
+    if last.checkpoint.origin != origin_of(log.tenant, status.people_key or b""):
         raise _damaged(log, f"{log.keys.people_key} was lost or changed")
     if tree.size == sealed and tree.root() != last.checkpoint.root:
         raise _damaged(log, "it does not match its last checkpoint")
 
 
 async def _step(
-    log: Log, standing: SealStatus, last: Seal | None, keyring: Keyring, goal: int
+    log: Log, status: SealStatus, last: Seal | None, keyring: Keyring, goal: int
 ) -> Seal | None:
-    """The seal that it added, if any. It does nothing if another sealer moves first."""
-    if (people_key := standing.people_key) is None:
+    """Returns the seal that it added, if any. It changes nothing if another sealer got in first."""
+    if (people_key := status.people_key) is None:
         await log.make_people_key()
         return None
-    tree, before = standing.tree, standing.tree.size
+    tree, before = status.tree, status.tree.size
     sealed = last.checkpoint.size if last else 0
-    regrowing = before < sealed  # The tree was lost, or the log imported.
+    regrowing = before < sealed  # The tree was lost or the log was imported, so it must catch up.
     until = min(before + STEP, sealed if regrowing else max(goal, before))
     fields: list[object] = []
     marks = bytearray()
@@ -187,6 +188,6 @@ async def _step(
         checkpoint = Checkpoint(origin_of(log.tenant, people_key), tree.size, tree.root())
         seals.append(Seal(checkpoint.signed(private), key, bytes(marks)))
     keys = (log.keys.seals, log.keys.tree)
-    arguments = (standing.seal_count, before, len(seals), *map(Seal.line, seals), *fields)
+    arguments = (status.seal_count, before, len(seals), *map(Seal.line, seals), *fields)
     landed = await log.connection.run(script("seal"), keys, *arguments)
     return seals[-1] if landed and seals else None

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from counterfoil.ledger import Conflict, NotFound, StoreError
-from counterfoil.ledger.audit import body_files as shelving
+from counterfoil.ledger.audit import body_files
 from counterfoil.producers.audit.archive import archive
 from counterfoil.producers.audit.erasure import erase
 
@@ -208,18 +208,18 @@ def test_an_erasure_that_is_killed_says_so_until_it_is_run_again(audited, client
     assert result.code == 1 and "An erasure has not finished" in result.out
     erased(audited, "action", "ann-1")
     assert b"Ann's" not in on_disk(audited.folder / "archive")
-    assert not audited.within(lambda tenant: shelving.unfinished(tenant.log))
+    assert not audited.within(lambda tenant: body_files.unfinished(tenant.log))
 
 
 def test_a_body_erased_while_it_is_being_archived_does_not_survive(audited, client, monkeypatch):
-    move = shelving.move
+    move = body_files.move
 
     async def work(tenant):
         async def erasing_first(*arguments):
             await erase(tenant, "action", "ann-1", "ops")
             return await move(*arguments)
 
-        monkeypatch.setattr(shelving, "move", erasing_first)
+        monkeypatch.setattr(body_files, "move", erasing_first)
         return await archive(tenant, 2**62)
 
     assert audited.within(work).bodies == 2

@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from counterfoil.ledger import Conflict, InputError, NotFound
-from counterfoil.ledger.audit import log_reader as live
-from counterfoil.ledger.audit import seals as sealing
+from counterfoil.ledger.audit import log_reader, seals
 from counterfoil.ledger.audit.export_reader import read_checkpoint, verify_export
 from counterfoil.ledger.audit.export_writer import export
 from counterfoil.ledger.audit.findings import Expected
@@ -142,7 +141,7 @@ def test_an_older_export_fails_against_a_later_checkpoint(audited):
 
 
 def test_a_pinned_key_vouches_for_nothing_unsealed(audited, monkeypatch):
-    monkeypatch.setattr(sealing, "_WORKERS_SEAL_SECONDS", 0)
+    monkeypatch.setattr(seals, "_WORKERS_SEAL_SECONDS", 0)
     audited.queue(2)
     key = audited.seal().key
     audited.set_up().queue(1, "b")
@@ -182,8 +181,8 @@ def test_an_export_under_traffic_is_sealed_whole_at_one_position(audited):
 def test_an_erasure_during_an_export_is_in_it_whole(audited, monkeypatch):
     audited.queue(3)
     audited.client().cancel("a2", note="private")
-    monkeypatch.setattr(live, "STEP", 2)
-    read_bodies, folder = live.packed_bodies, audited.folder / "export"
+    monkeypatch.setattr(log_reader, "STEP", 2)
+    read_bodies, folder = log_reader.packed_bodies, audited.folder / "export"
 
     async def work(tenant):
         async def erasing_after_the_first_page(log, keys):
@@ -191,7 +190,7 @@ def test_an_erasure_during_an_export_is_in_it_whole(audited, monkeypatch):
             await erase(tenant, "action", "a2", "ops")
             return found
 
-        monkeypatch.setattr(live, "packed_bodies", erasing_after_the_first_page)
+        monkeypatch.setattr(log_reader, "packed_bodies", erasing_after_the_first_page)
         return await export(tenant.log, folder, tenant.ledger.store.seal_key)
 
     assert audited.within(work).problems == [] == check(folder).problems

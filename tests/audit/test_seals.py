@@ -40,6 +40,14 @@ def test_a_command_seals_before_it_exits_with_a_key_that_the_embedded_store_make
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
 
 
+def test_sealing_reports_its_progress_to_the_end(audited):
+    audited.set_up().queue(2)
+    audited.set_up(seal_key="seal.key")
+    reported = []
+    audited.seal(progress=lambda *step: reported.append(step))
+    assert reported[-1] == (3, 3)
+
+
 def test_with_no_key_doctor_and_verify_say_that_the_log_is_unsealed(audited, server):
     audited.set_up().queue(2)
     assert "unsealed" in audited.cli("doctor").out and "unsealed" in audited.cli("verify").out

@@ -1,36 +1,17 @@
-"""The `counterfoil` command.
-
-The modules here only declare commands. Each imports its work when it runs, so that `--help`
-loads neither Redis nor pydantic.
-"""
+"""The `counterfoil` command. `app.py` lists its commands, and says which module holds each."""
 
 import sys
-from importlib import import_module
-
-_COMMAND_MODULES = (
-    "acting",
-    "advising",
-    "auditing",
-    "governing",
-    "hooking",
-    "integrating",
-    "operating",
-    "reading",
-    "serving",
-    "version",
-)
 
 
 def main() -> None:
     match sys.argv[1:]:
-        # Ahead of Typer, which is slow to import, and whose exit 2 would block the tool call.
+        # The hook runs before Typer is imported. Typer is slow to import, and it answers a wrong
+        # option with exit status 2, which would block the tool call.
         case ["check-loop-hook", *options] if {"-h", "--help"}.isdisjoint(options):
             from .loop_hook import run
 
             run(options)
         case _:
-            from .command import app
+            from .app import app
 
-            for name in _COMMAND_MODULES:
-                import_module(f".{name}", __package__)
             app(prog_name="counterfoil")

@@ -4,6 +4,9 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Sequence
+from typing import Annotated
+
+import typer
 
 from ...ledger.errors import InputError
 from ...ledger.formats import files
@@ -17,6 +20,7 @@ from ...projections.queries.actions import await_states, get_actions
 from ...projections.queries.records import Action
 from ..output.terminal import Output
 from .invocation import Invocation, on_stop_signal
+from .options import File
 
 _STEP = 2_000
 _MAX_ROWS = 200
@@ -54,7 +58,8 @@ async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]
     return answers
 
 
-async def submit_file(invocation: Invocation, file: str) -> bool:
+async def submit(invocation: Invocation, file: File) -> bool:
+    """Submit a file of actions, for workers to perform."""
     invocation.config(required=True)
     requests, _ = _read_requests(file)
     async with invocation.tenant_ledger() as tenant:
@@ -63,7 +68,14 @@ async def submit_file(invocation: Invocation, file: str) -> bool:
     return all(action.status != "refused" for action in answers)
 
 
-async def execute_file(invocation: Invocation, file: str, timeout: str | None) -> bool:
+async def execute(
+    invocation: Invocation,
+    file: File,
+    timeout: Annotated[
+        str | None, typer.Option(help="Stop waiting after this, such as 2m.")
+    ] = None,
+) -> bool:
+    """Submit a file of actions, work, and wait until each is final or needs a person."""
     invocation.config(required=True)
     seconds = None if timeout is None else parse_duration(timeout) / SECOND
     requests, packets = _read_requests(file)

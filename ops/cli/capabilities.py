@@ -37,7 +37,8 @@ async def _with_logged_tools(invocation: Invocation, config: Config) -> Config:
         await ledger.close()
 
 
-async def list_capabilities(invocation: Invocation) -> bool:
+async def capabilities(invocation: Invocation) -> bool:
+    """List the declared capabilities, and whether each is built."""
     config, out = await config_with_tools(invocation), invocation.out
     builds = Builds(config.folder)
     rows = []

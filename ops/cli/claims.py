@@ -4,6 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Annotated
+
+import typer
 
 from ...ledger.errors import InputError
 from ...ledger.formats import files
@@ -13,11 +16,19 @@ from ...projections.claims.traces import check_trace
 from ...projections.claims.verdicts import Verdict
 from ..output.terminal import Output
 from .invocation import Invocation
+from .options import File
 
 _AT_ONCE = 32
 
 
-async def check_file(invocation: Invocation, file: str, *, traces: bool) -> bool:
+async def check_claims(
+    invocation: Invocation,
+    file: File,
+    traces: Annotated[
+        bool, typer.Option("--traces", help="Judge self-contained traces, with no store.")
+    ] = False,
+) -> bool:
+    """Check what an agent said against the ledger. Exit 1 unless every claim is supported."""
     if not (records := files.read_records(file)):  # An empty file must not pass a gate.
         raise InputError(
             f"{files.display_name(file)}, line 1: there is nothing in it to check. "

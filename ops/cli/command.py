@@ -1,85 +1,63 @@
-"""What every command shares: its four options, its exit codes and its way of reporting errors."""
+"""Turns an async function into a command, and turns its result or its error into an exit status."""
 
 import inspect
 import os
 import sys
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 import typer
+import uvloop
 
 from ...ledger.errors import Conflict, CounterfoilError, NotFound, describe
-
-if TYPE_CHECKING:
-    from .invocation import Invocation
+from ...ledger.runtime.garbage_collector import rare_collections
+from ..output.terminal import complain
+from .invocation import Invocation
 
 YES, NO, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 
-app = typer.Typer(
-    help="A ledger through which AI agents act on the world. Try `counterfoil demo` first.",
-    epilog="Exit status: 0 yes; 1 it ran, and the answer is no; 2 it could not run.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-
-Body = Callable[..., Coroutine[Any, Any, bool]]
+# A command takes the `Invocation` and then its own flags. It returns False if its answer is no.
+Body = Callable[..., Coroutine[Any, Any, bool | None]]
 
 
-def _shared(name: str, kind: Any, default: Any, help_: str, **more: Any) -> inspect.Parameter:
-    option = typer.Option(f"--{name}", help=help_, rich_help_panel="Every command", **more)
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
-    )
+def load_command(name: str, module_name: str, function: str | None) -> Any:
+    with _errors_as_exit_status(), rare_collections():
+        module = import_module(f".{module_name}", __package__)
+    app = typer.Typer(name=name, help=module.__doc__, no_args_is_help=True, add_completion=False)
+    bodies = {name: getattr(module, function)} if function else module.SUBCOMMANDS
+    for word, body in bodies.items():
+        app.command(word, help=inspect.getdoc(body))(_with_shared_options(body))
+    return typer.main.get_command(app)
 
 
-_SHARED = [
-    _shared("config", str | None, None, "Else COUNTERFOIL_CONFIG, else ./counterfoil.yaml."),
-    _shared("url", str | None, None, "Else COUNTERFOIL_URL, else the embedded store."),
-    _shared("tenant", str | None, None, "Else COUNTERFOIL_TENANT, else `default`."),
-    _shared("json", bool, False, "One record a line, in place of tables."),
-]
+def _with_shared_options(body: Body) -> Callable[..., None]:
+    """Typer reads flags from a signature, so this joins the body's with that of `Invocation`."""
+    shared = inspect.signature(Invocation).parameters
+    _, *own = inspect.signature(body).parameters.values()
+
+    def run(**given: Any) -> None:
+        with _errors_as_exit_status(), rare_collections():
+            invocation = Invocation(**{name: given.pop(name) for name in shared})
+            answer = uvloop.run(body(invocation, **given))
+        raise typer.Exit(NO if answer is False else YES)
+
+    parameters = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
-def command(
-    panel: str | None, name: str | None = None, group: typer.Typer = app
-) -> Callable[[Body], Body]:
-    """Declares a command. Its body gets the `Invocation` first, and returns whether it is a yes."""
-
-    def declare(body: Body) -> Body:
-        def run(**given: Any) -> None:
-            shared = {parameter.name: given.pop(parameter.name) for parameter in _SHARED}
-            raise typer.Exit(_exit_code(lambda invocation: body(invocation, **given), shared))
-
-        own = list(inspect.signature(body).parameters.values())[1:]
-        run.__signature__ = inspect.Signature([*own, *_SHARED])  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in (*own, *_SHARED)}
-        group.command(name or body.__name__, help=inspect.getdoc(body), rich_help_panel=panel)(run)
-        return body
-
-    return declare
-
-
-def _exit_code(
-    body: Callable[["Invocation"], Coroutine[Any, Any, bool]], shared: dict[str, Any]
-) -> int:
-    import uvloop
-
-    from ...ledger.runtime.garbage_collector import rare_collections
-    from ..output.terminal import complain
-    from .invocation import Invocation
-
+@contextmanager
+def _errors_as_exit_status() -> Iterator[None]:
     try:
-        with rare_collections():
-            return YES if uvloop.run(body(Invocation(**shared))) else NO
-    except (Conflict, NotFound) as error:
-        complain(str(error))
-        return NO
+        yield
     except CounterfoilError as error:
         complain(str(error))
+        raise typer.Exit(NO if isinstance(error, Conflict | NotFound) else COULD_NOT_RUN) from None
     except KeyboardInterrupt:
-        return INTERRUPTED
+        raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         sys.stderr.flush()
         os._exit(YES)
@@ -87,4 +65,4 @@ def _exit_code(
         if os.environ.get("COUNTERFOIL_DEBUG"):
             raise
         complain(f"Unexpected {describe(error)}. Set COUNTERFOIL_DEBUG=1 to see where.")
-    return COULD_NOT_RUN
+        raise typer.Exit(COULD_NOT_RUN) from None

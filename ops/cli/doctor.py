@@ -35,7 +35,8 @@ from .invocation import Invocation
 _OVERDUE_US = 30 * SECOND
 
 
-async def examine(invocation: Invocation) -> bool:
+async def doctor(invocation: Invocation) -> bool:
+    """Check the config, its handlers, the store's settings and stranded work."""
     config = await config_with_tools(invocation)
     builds = Builds(config.folder)
     found = [("config", finding) for finding in _config_findings(config)]

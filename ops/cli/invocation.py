@@ -5,7 +5,9 @@ import os
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ...ledger.config.file import load_config
 from ...ledger.config.schema import Config
@@ -15,8 +17,24 @@ from ...projections.ledger import Ledger, TenantLedger
 from ..output.terminal import Output
 
 
+def _shared(flag: str, help_: str) -> Any:
+    return typer.Option(flag, help=help_, rich_help_panel="Every command")
+
+
 class Invocation:
-    def __init__(self, config: str | None, url: str | None, tenant: str | None, json: bool) -> None:
+    def __init__(
+        self,
+        config: Annotated[
+            str | None, _shared("--config", "Else COUNTERFOIL_CONFIG, else ./counterfoil.yaml.")
+        ] = None,
+        url: Annotated[
+            str | None, _shared("--url", "Else COUNTERFOIL_URL, else the embedded store.")
+        ] = None,
+        tenant: Annotated[
+            str | None, _shared("--tenant", "Else COUNTERFOIL_TENANT, else `default`.")
+        ] = None,
+        json: Annotated[bool, _shared("--json", "One record a line, in place of tables.")] = False,
+    ) -> None:
         self.out = Output(json=json)
         self.config_file = config
         self.url = url

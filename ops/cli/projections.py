@@ -1,15 +1,25 @@
 """`rebuild` and `rebuild --check`."""
 
+from typing import Annotated
+
+import typer
+
 from ...ledger.errors import LogDamaged
-from ...projections.engine.rebuild import rebuild
+from ...projections.engine.rebuild import rebuild as rebuild_from_log
 from ...projections.ledger import TenantLedger
 from ..output.terminal import Output, complain
 from .invocation import Invocation
+from .options import ForAllTenants
 
 _SHOWN_DIFFERENCES = 20
 
 
-async def rebuild_tenants(invocation: Invocation, *, check: bool, all_tenants: bool) -> bool:
+async def rebuild(
+    invocation: Invocation,
+    check: Annotated[bool, typer.Option("--check", help="Only compare.")] = False,
+    all_tenants: ForAllTenants = False,
+) -> bool:
+    """Rebuild the projections from the log. Traffic can go on meanwhile."""
     async with invocation.ledger() as ledger:
         tenants = await invocation.tenants(ledger, all_tenants)
         return all([await _rebuild(invocation.out, tenant, check) for tenant in tenants])
@@ -18,7 +28,7 @@ async def rebuild_tenants(invocation: Invocation, *, check: bool, all_tenants: b
 async def _rebuild(out: Output, tenant: TenantLedger, check: bool) -> bool:
     try:
         with out.progress(f"Replaying {tenant.name}") as progress:
-            events, differences = await rebuild(tenant.log, check=check, progress=progress)
+            events, differences = await rebuild_from_log(tenant.log, check=check, progress=progress)
     except LogDamaged as error:
         out.result({"tenant": tenant.name, "ok": False, "detail": str(error)})
         complain(str(error))

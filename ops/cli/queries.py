@@ -1,7 +1,9 @@
 """`get`: records of one kind, once or as they change."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
+
+import typer
 
 from ...ledger.errors import InputError, NotFound
 from ...projections.ledger import TenantLedger
@@ -12,6 +14,7 @@ from ...projections.queries.records import Event, Record
 from ...projections.queries.registry import KINDS, kind_named
 from ..output.terminal import Output
 from .invocation import Invocation, until_stopped
+from .options import OfAllTenants
 
 _TABLE_ROWS = 50
 
@@ -39,9 +42,51 @@ class Query(NamedTuple):
         return cls(kind, id_, filters, since, limit)
 
 
-async def show(
-    invocation: Invocation, query: Query, all_tenants: bool, follow: bool, at: str | None
+async def get(
+    invocation: Invocation,
+    kind: Annotated[
+        str, typer.Argument(help="actions, calls, runs, budgets, circuits, events or config.")
+    ],
+    record_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Just this one.")] = None,
+    status: Annotated[
+        list[str] | None, typer.Option(help="Actions: one or more, by commas.")
+    ] = None,
+    capability: Annotated[str | None, typer.Option(help="Actions of this capability.")] = None,
+    run: Annotated[str | None, typer.Option(help="Actions of this run.")] = None,
+    contradicted: Annotated[
+        bool, typer.Option("--contradicted", help="Actions that later evidence disputes.")
+    ] = False,
+    phase: Annotated[list[str] | None, typer.Option(help="Calls: one or more, by commas.")] = None,
+    transfer: Annotated[
+        list[str] | None, typer.Option(help="Calls: one or more, by commas.")
+    ] = None,
+    stale: Annotated[bool, typer.Option("--stale", help="Calls whose end never came.")] = False,
+    call: Annotated[str | None, typer.Option(help="Events of this call.")] = None,
+    action: Annotated[str | None, typer.Option(help="Events of this action.")] = None,
+    after: Annotated[int | None, typer.Option(help="Events after this seq.")] = None,
+    bodies: Annotated[bool, typer.Option("--bodies", help="Events with their bodies.")] = False,
+    since: Annotated[str | None, typer.Option(help="A duration such as 24h, or a time.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="As it stood then.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="The newest N. Tables show 50.")] = None,
+    all_tenants: OfAllTenants = False,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep showing changes.")] = False,
 ) -> None:
+    """Show records."""
+    filters = {
+        "status": status,
+        "capability": capability,
+        "run": run,
+        "contradicted": contradicted,
+        "phase": phase,
+        "transfer": transfer,
+        "stale": stale,
+        "call": call,
+        "action": action,
+        "after": after,
+        "bodies": bodies,
+        "since": since,
+    }
+    query = Query.of(kind, record_id, filters, limit)
     out = invocation.out
     if at is not None and follow:
         raise InputError("The past does not change. Give either --at or --follow.")

@@ -2,19 +2,30 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ...ledger.config.rule_packs import load_pack
 from ...ledger.errors import InputError
 from ...ledger.formats import files
 from ...producers.actions.rules import UNKNOWN, Evaluation, evaluate
-from ..output.terminal import Output, notice
+from ..output.terminal import notice
+from .invocation import Invocation
 
 
-def evaluate_file(out: Output, pack_file: str, context_file: str) -> bool:
-    if pack_file == context_file == "-":
+async def evaluate_rules(
+    invocation: Invocation,
+    pack: Annotated[str, typer.Argument(help="A rule pack, in YAML or JSON.")],
+    context: Annotated[
+        str, typer.Option(metavar="FILE", help="The data that rules name; - for standard input.")
+    ],
+) -> bool:
+    """Apply a rule pack to a context. It passes only if a rule that does not block matches."""
+    out = invocation.out
+    if pack == context == "-":
         raise InputError("Only one file can come from standard input. Name the other.")
-    evaluation = evaluate(load_pack(Path(pack_file)), _read_context(context_file))
+    evaluation = evaluate(load_pack(Path(pack)), _read_context(context))
     out.result(evaluation.to_json(), "\n".join(_lines(evaluation)))
     if not evaluation.passed and not out.json:
         notice(f"Not passed. {evaluation.detail}")

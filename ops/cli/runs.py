@@ -1,6 +1,8 @@
 """`admit`, `limit` and `invalidate`."""
 
-from collections.abc import Sequence
+from typing import Annotated
+
+import typer
 
 from ...ledger.errors import InputError
 from ...ledger.formats import files
@@ -10,7 +12,14 @@ from ...producers.runs import capsule_admission, reports
 from .invocation import Invocation
 
 
-async def admit_file(invocation: Invocation, file: str, run: str | None) -> bool:
+async def admit(
+    invocation: Invocation,
+    file: Annotated[str, typer.Argument(help="A capsule, in YAML or JSON; - for standard input.")],
+    run: Annotated[
+        str | None, typer.Option(help="Weigh this run's budget and the cache, and log the verdict.")
+    ] = None,
+) -> bool:
+    """Judge a context capsule: may this much go to a model, and to which one?"""
     capsule = files.read_document(file).value
     if run is None:
         verdict = capsule_admission.admit_alone(capsule)
@@ -21,19 +30,27 @@ async def admit_file(invocation: Invocation, file: str, run: str | None) -> bool
     return verdict.admitted
 
 
-async def set_limits(invocation: Invocation, run: str, pairs: Sequence[str]) -> None:
-    limits = {}
-    for pair in pairs:
+async def limit(
+    invocation: Invocation,
+    run: Annotated[str, typer.Argument(help="The run's id.")],
+    limits: Annotated[list[str], typer.Argument(metavar="NAME=N...", help="Such as turns=40.")],
+) -> None:
+    """Give a run limits of its own, higher or lower than the config's."""
+    parsed = {}
+    for pair in limits:
         name, _, number = pair.partition("=")
         try:
-            limits[name] = float(number)
+            parsed[name] = float(number)
         except ValueError:
             raise InputError(f"{pair[:60]!r} is not a limit. Write it like turns=40.") from None
     async with invocation.tenant_ledger() as tenant:
-        invocation.out.records([await reports.limit_run(tenant, run, limits, login_name())])
+        invocation.out.records([await reports.limit_run(tenant, run, parsed, login_name())])
 
 
-async def clear_cache(invocation: Invocation, capability: str) -> None:
+async def invalidate(
+    invocation: Invocation, capability: Annotated[str, typer.Argument(help="Its id.")]
+) -> None:
+    """Forget every cached result of a capability."""
     invocation.config(required=True)
     async with invocation.tenant_ledger() as tenant:
         await cache.invalidate(tenant, capability, None, None, login_name())

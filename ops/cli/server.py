@@ -5,7 +5,9 @@ import gc
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
+
+import typer
 
 from ...ledger.config.schema import Config
 from ...ledger.storage import Store
@@ -19,7 +21,12 @@ from ..output import logs
 from ..output.terminal import notice
 from .capabilities import config_with_tools
 from .invocation import Invocation, on_stop_signal
+from .options import DEFAULT_HOST, Host, LogFormat
 from .supervisor import SupervisedWorker
+
+DEFAULT_PORT = 8450
+
+Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
 
 # Something that runs until it is told to stop, and how to tell it.
 Part = tuple[Callable[[], Awaitable[None]], Callable[[], None]]
@@ -33,7 +40,13 @@ class _Worker(Protocol):
     def stop(self) -> None: ...
 
 
-async def run_api(invocation: Invocation, host: str, port: int, log: str | None) -> None:
+async def serve(
+    invocation: Invocation,
+    host: Host = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
+    log: LogFormat = None,
+) -> None:
+    """Run the HTTP API and the console, with no worker, for every tenant."""
     config, log_format = invocation.config(), logs.chosen_format(log)
     allow_more_open_files()
     with listen(host, port) as listener:
@@ -44,24 +57,29 @@ async def run_api(invocation: Invocation, host: str, port: int, log: str | None)
             await _run(parts, lambda: _announce(invocation, server, {}))
 
 
-async def run_everything(
-    invocation: Invocation, host: str, port: int, count: int, log: str | None
+async def up(
+    invocation: Invocation,
+    host: Host = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
+    workers: Annotated[int, typer.Option(min=0, max=256, help="Worker processes.")] = 1,
+    log: LogFormat = None,
 ) -> None:
+    """Run the store, the API, the console and workers together, until Ctrl-C."""
     config, log_format = invocation.config(), logs.chosen_format(log)
     allow_more_open_files()
     with listen(host, port) as listener:
         if config.path is None:
             await config_with_tools(invocation)  # It asks for a config unless there are tools.
-            count = 0  # Only the program that declares a tool performs it.
+            workers = 0  # Only the program that declares a tool performs it.
         _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
-            workers = _workers(invocation, ledger, count, log_format)
-            checks = [partial(_fault, number, w) for number, w in enumerate(workers, 1)]
+            crew = _workers(invocation, ledger, workers, log_format)
+            checks = [partial(_fault, number, w) for number, w in enumerate(crew, 1)]
             server = ApiServer(ledger, listener, checks)
             key = await _first_key(ledger.tenant(invocation.tenant))
-            more = {"tenant": invocation.tenant, "workers": count, "key": key}
+            more = {"tenant": invocation.tenant, "workers": workers, "key": key}
             await _run(
-                [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in workers)],
+                [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in crew)],
                 lambda: _announce(invocation, server, more),
             )
 

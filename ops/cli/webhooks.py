@@ -1,6 +1,9 @@
 """`ingest`: a file of a provider's payloads."""
 
 from collections import Counter
+from typing import Annotated
+
+import typer
 
 from ...ledger.config.sources import Source
 from ...ledger.errors import InputError
@@ -9,16 +12,25 @@ from ...producers.webhooks import intake
 from ...projections.queries.records import Webhook
 from ..output.terminal import Output, notice
 from .invocation import Invocation
+from .options import File
 
 _STEP = 1_000
 
 
-async def ingest_file(invocation: Invocation, source_id: str, file: str, *, act: bool) -> None:
-    out, source = invocation.out, intake.source_named(invocation.config(required=True), source_id)
-    prepared = _read(source, file)
+async def ingest(
+    invocation: Invocation,
+    source: Annotated[str, typer.Argument(help="The id of a source in the config.")],
+    file: File,
+    act: Annotated[
+        bool, typer.Option("--act", help="Apply the source's triggers and settles too.")
+    ] = False,
+) -> None:
+    """Backfill a provider's payloads. They have no signatures, and are marked as such."""
+    out, declared = invocation.out, intake.source_named(invocation.config(required=True), source)
+    prepared = _read(declared, file)
     counts: Counter[str] = Counter()
     async with invocation.ledger() as ledger:
-        tenant = ledger.tenant(intake.tenant_for(source, invocation.tenant))
+        tenant = ledger.tenant(intake.tenant_for(declared, invocation.tenant))
         with out.progress("Ingesting") as progress:
             for start in range(0, len(prepared), _STEP):
                 step = prepared[start : start + _STEP]

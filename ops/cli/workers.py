@@ -3,16 +3,29 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack
+from typing import Annotated
+
+import typer
 
 from ...workers.loop.worker_loop import WorkerLoop
 from ..output import logs
 from ..output.terminal import notice
 from .invocation import Invocation, on_stop_signal
+from .options import DEFAULT_HOST, Host, LogFormat
 
 
-async def work_until_stopped(
-    invocation: Invocation, concurrency: int | None, host: str, port: int | None, log: str | None
+async def work(
+    invocation: Invocation,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="Actions at once. Else workers.concurrency.")
+    ] = None,
+    host: Host = DEFAULT_HOST,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="Serve /healthz and /metrics here.")
+    ] = None,
+    log: LogFormat = None,
 ) -> None:
+    """Run one worker, for every tenant. SIGTERM or Ctrl-C drains it."""
     config, log_format = invocation.config(required=True), logs.chosen_format(log)
     async with AsyncExitStack() as exits:
         if port is not None:  # A worker with no port need not load the web framework.

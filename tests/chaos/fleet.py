@@ -19,6 +19,7 @@ _FORKS.set_forkserver_preload(
     [
         __name__,
         "chaos.handlers",
+        "counterfoil.ops.cli.app",
         "counterfoil.ops.cli.audit.exports",
         "counterfoil.ops.cli.command",
         "counterfoil.ops.cli.server",

@@ -1,10 +1,12 @@
 import asyncio
 import gzip
 import json
+from unittest.mock import Mock
 
 import pytest
 from openrouter import components
 
+from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.errors import InputError
 from counterfoil.ops.cli.models.probe import probe
 from support.model_server import choice, decision
@@ -24,8 +26,9 @@ class Printed(list):
 
 def probed(monkeypatch, url, key=KEY, timeout="30s"):
     monkeypatch.setenv("PROBE_KEY", key)
-    lines, settings = Printed(), {"endpoint": url, "timeout": timeout}
-    return asyncio.run(probe(lines, settings, "PROBE_KEY", None, effort=True)), lines
+    invocation = Mock(out=Printed(), config=Config, tenant="default")
+    passed = asyncio.run(probe(invocation, endpoint=url, key_env="PROBE_KEY", timeout=timeout))
+    return passed, invocation.out
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,14 @@ Each page gets a fresh `counterfoil init` project and a Redis server, and its bl
 """
 
 import ast
+import asyncio
 import re
 import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import Mock
 from urllib.parse import unquote
 
 import pytest
@@ -24,8 +26,7 @@ from counterfoil.ledger import ConfigError
 from counterfoil.ledger.config.file import load_config
 from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.formats import strict_yaml
-from counterfoil.ops.cli.starter import write_project
-from counterfoil.ops.output.terminal import Output
+from counterfoil.ops.cli.starter import init
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -95,7 +96,7 @@ def to_run(block):
 
 def check_examples(page, project):
     found = blocks(page)
-    write_project(Output(json=True), project.folder)
+    asyncio.run(init(Mock(), project.folder))
     names = set(re.findall(r"\$\{(\w+)\}", "".join(block.text for block in found)))
     project.write(".env", "".join(f"{name}={stand_in(name)}\n" for name in names))
     for block in found:

@@ -14,7 +14,8 @@ import typer
 from pydantic import BaseModel
 
 from counterfoil.ledger.config.schema import Config
-from counterfoil.ops import cli, console
+from counterfoil.ops import console
+from counterfoil.ops.cli import app as cli
 from counterfoil.producers.api import create_app
 
 MODULES = [
@@ -85,10 +86,9 @@ def of_command(name, command):
 
 
 def commands():
-    for module in cli._COMMAND_MODULES:
-        import_module(f"{cli.__name__}.{module}")
-    app = import_module(f"{cli.__name__}.command").app
-    return of_command("counterfoil", typer.main.get_command(app))
+    root = typer.main.get_command(cli.app)
+    root.commands = {name: cli.load(name) for name in root.commands}
+    return of_command("counterfoil", root)
 
 
 def routes():

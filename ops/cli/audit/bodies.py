@@ -1,22 +1,34 @@
 """`erase` and `archive`."""
 
+from typing import Annotated, Literal
+
+import typer
+
 from ....ledger.errors import InputError
 from ....ledger.formats import values
 from ....ledger.formats.units import parse_since
 from ....producers.actions.decisions import login_name
-from ....producers.audit.archive import archive
-from ....producers.audit.erasure import Scope, erase
+from ....producers.audit.archive import archive as archive_bodies
+from ....producers.audit.erasure import erase as erase_bodies
 from ..invocation import Invocation
+from ..options import ForAllTenants
 
 
-async def erase_bodies(
-    invocation: Invocation, scope: Scope, id_: str, by: str | None, *, dry_run: bool
+async def erase(
+    invocation: Invocation,
+    scope: Annotated[
+        Literal["action", "call", "person", "run"], typer.Argument(help="What ID names.")
+    ],
+    id_: Annotated[str, typer.Argument(metavar="ID", help="For a person: as given in `about`.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    by: Annotated[str | None, typer.Option(help="Who erases. Else your login name.")] = None,
 ) -> bool:
+    """Delete args, outputs, payloads and notes for good. The log still verifies."""
     if by is not None and (problem := values.id_problem(by, "by")):
         raise InputError(problem)
     out = invocation.out
     async with invocation.tenant_ledger() as tenant:
-        results = await erase(tenant, scope, id_, by or login_name(), dry_run=dry_run)
+        results = await erase_bodies(tenant, scope, id_, by or login_name(), dry_run=dry_run)
         embedded = tenant.ledger.store.embedded
     rows = []
     for subject, bodies, unfinished in results:
@@ -38,16 +50,20 @@ async def erase_bodies(
     return not left
 
 
-async def archive_bodies(invocation: Invocation, before: str, *, all_tenants: bool) -> bool:
+async def archive(
+    invocation: Invocation,
+    before: Annotated[str, typer.Option(help="An age such as 30d, or a time.")] = "30d",
+    all_tenants: ForAllTenants = False,
+) -> None:
+    """Move the bodies of finished work out of the store, into compressed files."""
     out = invocation.out
     async with invocation.ledger() as ledger:
         before_us = parse_since(before, await ledger.store.now_us())
         for tenant in await invocation.tenants(ledger, all_tenants):
             with out.progress(f"Archiving {tenant.name}") as progress:
-                bodies, size = await archive(tenant, before_us, progress)
+                bodies, size = await archive_bodies(tenant, before_us, progress)
             folder = tenant.log.archive.folder
             out.result(
                 {"tenant": tenant.name, "bodies": bodies, "bytes": size, "folder": str(folder)},
                 f"{tenant.name}: moved {bodies} bodies ({size:,} bytes) to {folder}.",
             )
-    return True

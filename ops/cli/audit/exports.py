@@ -2,34 +2,50 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ....ledger.audit.export_reader import read_manifest
-from ....ledger.audit.export_writer import export
-from ....ledger.audit.findings import Expected, Findings
+from ....ledger.audit.export_writer import export as write_export
+from ....ledger.audit.findings import Findings
 from ....ledger.errors import InputError
 from ....producers.actions.decisions import login_name
 from ....producers.audit.restore import restore
 from ...output.terminal import Output
 from ..invocation import Invocation
-from .verification import report
+from .verification import Keys, Since, expectations, report
 
 _SHOWN_IDS = 10
 
 
-async def export_log(invocation: Invocation, folder: Path) -> bool:
+async def export(
+    invocation: Invocation,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+) -> bool:
+    """Write the log, its bodies and its checkpoints as JSON Lines. Traffic can go on meanwhile."""
     out = invocation.out
     async with invocation.tenant_ledger() as tenant:
         with out.progress("Exporting") as progress:
-            findings = await export(tenant.log, folder, tenant.ledger.store.seal_key, progress)
+            findings = await write_export(
+                tenant.log, folder, tenant.ledger.store.seal_key, progress
+            )
     if not report(out, findings, "Exported", own=True, folder=str(folder)):
         out.say(f"{folder} holds the log as it is, damage included.")
     return not findings.problems
 
 
-async def import_log(
-    invocation: Invocation, folder: Path, expected: Expected, *, resume: bool
+async def import_(
+    invocation: Invocation,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `export` wrote.")],
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Nothing has run since the export: let work go on.")
+    ] = False,
+    key: Keys = None,
+    since: Since = None,
 ) -> bool:
+    """Restore an export into an empty store. Work that may have run since waits for a person."""
+    expected = expectations(key, since)
     out, findings = invocation.out, Findings()
     unknown: Sequence[str] = ()
     asking: Sequence[str] = ()

@@ -1,6 +1,9 @@
 """`replay --with`: what another config would have decided."""
 
 from collections import Counter
+from typing import Annotated
+
+import typer
 
 from ....ledger.config.file import load_config
 from ....ledger.formats import files
@@ -10,7 +13,12 @@ from ..invocation import Invocation
 _MAX_ROWS = 200
 
 
-async def replay_with(invocation: Invocation, other: str, *, every: bool) -> None:
+async def replay(
+    invocation: Invocation,
+    other: Annotated[str, typer.Option("--with", metavar="CONFIG", help="The config to try.")],
+    every: Annotated[bool, typer.Option("--all", help="List the unchanged ones too.")] = False,
+) -> None:
+    """List the admissions that another config would have decided otherwise. Nothing is written."""
     files.read_text(other)  # Or a wrong path would be blamed on --config.
     out, config = invocation.out, load_config(other, required=True)
     counts: Counter[str] = Counter()

@@ -2,20 +2,33 @@
 
 import json
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from ....ledger.audit import proofs
 from ....ledger.audit.keyring import add_key
 from ....ledger.audit.notes import Seal
-from ....ledger.audit.seals import seal, sealed_up_to
+from ....ledger.audit.seals import seal as seal_log
+from ....ledger.audit.seals import sealed_up_to
 from ....ledger.errors import ConfigError, InputError, NotFound, StoreError, StoreUnavailable
 from ....projections.queries.events import history
 from ...output.terminal import complain, notice
 from ..invocation import Invocation
+from ..options import ActionId, ForAllTenants
 
 
-async def seal_tenants(
-    invocation: Invocation, *, all_tenants: bool, rotate: bool, take_over: bool
+async def seal(
+    invocation: Invocation,
+    all_tenants: ForAllTenants = False,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Make a new key, and hand every tenant over to it.")
+    ] = False,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Go on with this key, the last one being lost.")
+    ] = False,
 ) -> bool:
+    """Seal the log now, and print its signed checkpoint."""
     out, ok = invocation.out, True
     async with invocation.ledger() as ledger:
         key_file = ledger.store.seal_key
@@ -28,7 +41,9 @@ async def seal_tenants(
         for tenant in await invocation.tenants(ledger, all_tenants or rotate):
             try:
                 with out.progress(f"Sealing {tenant.name}") as progress:
-                    last = await seal(tenant.log, key_file, take_over=take_over, progress=progress)
+                    last = await seal_log(
+                        tenant.log, key_file, take_over=take_over, progress=progress
+                    )
                 _show(invocation, tenant.name, last, await tenant.log.head())
             except StoreUnavailable:
                 raise
@@ -50,22 +65,28 @@ def _show(invocation: Invocation, tenant: str, last: Seal | None, head: int) -> 
         notice(f"Tenant {tenant} is sealed up to event {checkpoint.size}. Key: {last.key}")
 
 
-async def prove(invocation: Invocation, action_id: str, file: Path | None) -> bool:
+async def prove(
+    invocation: Invocation,
+    action_id: ActionId,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file. Else standard output.")
+    ] = None,
+) -> None:
+    """Give one action's events with proofs, which `verify` checks with no store."""
     async with invocation.tenant_ledger() as tenant:
         entries = await history(tenant, "action", action_id)
         await sealed_up_to(tenant.log, entries[-1].seq, tenant.ledger.store.seal_key, notice)
         subject, seqs = entries[0].fact.subject, [entry.seq for entry in entries]
         proof = await proofs.prove(tenant.log, subject, seqs)
     text = json.dumps(proof, indent=2)
-    if file is None:
+    if output is None:
         invocation.out.result(proof, text)
-        return True
+        return
     try:
-        file.write_text(text + "\n")
+        output.write_text(text + "\n")
     except OSError as error:
-        raise InputError(f"Cannot write {file}: {error.strerror}.") from None
+        raise InputError(f"Cannot write {output}: {error.strerror}.") from None
     invocation.out.result(
-        {"action_id": action_id, "events": len(seqs), "file": str(file), "key": proof["key"]},
-        f"Wrote a proof of {len(seqs)} events. Anyone can check it: `counterfoil verify {file}`.",
+        {"action_id": action_id, "events": len(seqs), "file": str(output), "key": proof["key"]},
+        f"Wrote a proof of {len(seqs)} events. Anyone can check it: `counterfoil verify {output}`.",
     )
-    return True

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ....ledger.audit import body_files
 from ....ledger.audit.export_reader import read_checkpoint, verify_export
@@ -20,12 +22,31 @@ UNFINISHED_ERASURE = (
 )
 
 
+Keys = Annotated[
+    list[str] | None,
+    typer.Option("--key", help="The public key to expect, or a file with it. May be repeated."),
+]
+Since = Annotated[
+    Path | None,
+    typer.Option(metavar="CHECKPOINT", help="An earlier checkpoint or export that it must extend."),
+]
+
+
 def expectations(keys: Sequence[str] | None, since: Path | None) -> Expected:
     pinned = [key for given in keys or () for key in public_keys(given)]
     return Expected(pinned, read_checkpoint(since) if since else None)
 
 
-async def verify(invocation: Invocation, path: Path | None, expected: Expected) -> bool:
+async def verify(
+    invocation: Invocation,
+    path: Annotated[
+        Path | None, typer.Argument(help="An export's folder or a proof. Else the live store.")
+    ] = None,
+    key: Keys = None,
+    since: Since = None,
+) -> bool:
+    """Check that no event or body was changed, removed, inserted or moved."""
+    expected = expectations(key, since)
     out, trusted_from = invocation.out, "--key" if expected.keys else None
     if path is None:
         findings, trusted_from = await _verify_store(invocation, expected, trusted_from)

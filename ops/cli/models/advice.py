@@ -1,7 +1,9 @@
 """`advise`: a user's file of tasks."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ....ledger.config.file import config_from
 from ....ledger.config.pool_files import POOL_FILE, ROLES_FILE
@@ -9,18 +11,61 @@ from ....ledger.config.schema import Config
 from ....ledger.errors import InputError
 from ....ledger.formats import files, paths, values
 from ....producers.actions.notifications import NotifyingLedger
-from ....producers.models.agents import find_agent
+from ....producers.models.agents import Agent, find_agent
 from ....producers.models.contract import Overrides
 from ....producers.models.envelope import LISTS
-from ....workers.models.advice import advise
+from ....workers.models.advice import advise as ask_for_advice
 from ...output.terminal import Output, notice
 from ..invocation import Invocation
+from ..options import option
 from .lease import leased
 
 _YES = ("completed", "partial")
 
 
-def config_with_pool(invocation: Invocation, pool: str | None, roles: str | None) -> Config:
+async def advise(
+    invocation: Invocation,
+    file: Annotated[str, typer.Argument(help="Task contracts; - for standard input.")],
+    role: Annotated[str | None, option("In place of the task's agent_role.", "NAME")] = None,
+    model: Annotated[str | None, option("In place of the task's model_tag.", "NAME")] = None,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Review another's result.")] = False,
+    primary_summary: Annotated[str | None, option("The result to review.", "TEXT")] = None,
+    agent: Annotated[str | None, option("Run as this agent definition.", "NAME")] = None,
+    agents_dir: Annotated[Path, option("Where definitions are.", "DIR")] = Path(".claude/agents"),
+    pool: Annotated[str | None, option("An agent-pool.yaml, in place of `models`.", "FILE")] = None,
+    roles: Annotated[str | None, option("An agent-roles.yaml.", "FILE")] = None,
+    run: Annotated[str | None, option("Count it against this run.", "ID")] = None,
+) -> bool:
+    """Ask a model of the pool for advice, which always requires review."""
+    config = _config_with_pool(invocation, pool, roles)
+    overrides = Overrides(role, model, shadow, primary_summary)
+    tasks = _read_tasks(file)
+    if run is not None and (problem := values.id_problem(run, "--run")):
+        raise InputError(problem)
+    if agent is not None and overrides.names_model:
+        raise InputError("An agent names its own model. Leave out --model or --agent.")
+    if not config.models:
+        notice(f"No model is declared. Add `models` to the config, or write an {POOL_FILE}.")
+    elif config.roles == {}:
+        notice(f"No role is declared, so no task can pass. List the roles in an {ROLES_FILE}.")
+
+    def definition() -> Agent | None:
+        return None if agent is None else find_agent(agent, agents_dir)
+
+    ledger, statuses = await NotifyingLedger.open(config, invocation.url), []
+    try:
+        async with leased(ledger) as worker:
+            tenant = ledger.tenant(invocation.tenant)
+            for task in tasks:
+                envelope = await ask_for_advice(tenant, task, overrides, definition, run, worker)
+                statuses.append(envelope["status"])
+                _show(invocation.out, envelope)
+    finally:
+        await ledger.close()
+    return all(status in _YES for status in statuses)
+
+
+def _config_with_pool(invocation: Invocation, pool: str | None, roles: str | None) -> Config:
     """With no `models`, an `agent-pool.yaml` beside the config, or here, takes their place."""
     config = invocation.config()
     named = {"models": pool, "roles": roles}
@@ -38,38 +83,6 @@ def config_with_pool(invocation: Invocation, pool: str | None, roles: str | None
         runs = config.runs.model_copy(update={"models": None})  # It names the config's models.
         changes |= {"models": loaded.models, "pool": loaded.pool, "runs": runs}
     return config.model_copy(update=changes)
-
-
-async def advise_file(
-    invocation: Invocation,
-    config: Config,
-    file: str,
-    overrides: Overrides,
-    agent: tuple[str, Path] | None,
-    run: str | None,
-) -> bool:
-    tasks = _read_tasks(file)
-    if run is not None and (problem := values.id_problem(run, "--run")):
-        raise InputError(problem)
-    if agent and overrides.names_model:
-        raise InputError("An agent names its own model. Leave out --model or --agent.")
-    if not config.models:
-        notice(f"No model is declared. Add `models` to the config, or write an {POOL_FILE}.")
-    elif config.roles == {}:
-        notice(f"No role is declared, so no task can pass. List the roles in an {ROLES_FILE}.")
-    ledger, statuses = await NotifyingLedger.open(config, invocation.url), []
-    try:
-        async with leased(ledger) as worker:
-            tenant = ledger.tenant(invocation.tenant)
-            for task in tasks:
-                envelope = await advise(
-                    tenant, task, overrides, lambda: agent and find_agent(*agent), run, worker
-                )
-                statuses.append(envelope["status"])
-                _show(invocation.out, envelope)
-    finally:
-        await ledger.close()
-    return all(status in _YES for status in statuses)
 
 
 def _read_tasks(file: str) -> list[dict[str, Any]]:

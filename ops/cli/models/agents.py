@@ -1,16 +1,24 @@
 """`agents`: definition files against the safety rules."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ....ledger.errors import InputError
 from ....producers.models.agents import AGENTS_FOLDER, load_agent
-from ...output.terminal import Output
+from ..invocation import Invocation
 
 
-def check_agents(out: Output, places: Sequence[str]) -> bool:
-    records = [_checked(path) for place in places or [AGENTS_FOLDER] for path in _files(place)]
+async def agents(
+    invocation: Invocation,
+    paths: Annotated[
+        list[str] | None, typer.Argument(help="Files or folders. Else .claude/agents.")
+    ] = None,
+) -> bool:
+    """Check agent definitions against the safety rules."""
+    out = invocation.out
+    records = [_checked(path) for place in paths or [AGENTS_FOLDER] for path in _files(place)]
     for record in records:
         if record["valid"]:
             terms = (

@@ -4,8 +4,9 @@ import json
 import os
 import textwrap
 import uuid
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import typer
 from pydantic import ValidationError
 
 from ....ledger.config.models import ROUTE, Model, Routing, bearer_key
@@ -25,6 +26,7 @@ from ....workers.models.usage import UNCOUNTED, Usage, cost_of
 from ....workers.models.wire import Deadline, Fault, Wire, without_key
 from ...output.terminal import Output, notice
 from ..invocation import Invocation
+from ..options import option
 from .lease import leased
 
 _PROMPT = (
@@ -47,15 +49,18 @@ class Outcome(NamedTuple):
 
 
 async def probe(
-    out: Output,
-    settings: dict[str, str | None],
-    key_env: str,
-    prompt: str | None,
-    *,
-    effort: bool,
-    invocation: Invocation | None = None,
+    invocation: Invocation,
+    prompt: Annotated[str | None, option("The made-up request to route.", "TEXT")] = None,
+    no_effort: Annotated[bool, typer.Option("--no-effort", help="Ask the route only.")] = False,
+    model: Annotated[str | None, option("Else typesafe/jev-1.13.", "NAME")] = None,
+    endpoint: Annotated[
+        str | None, option("https, or http on loopback. Else OpenRouter's.", "URL")
+    ] = None,
+    key_env: Annotated[str, option("The variable with the key.", "NAME")] = "OPENROUTER_API_KEY",
+    timeout: Annotated[str, option("How long to wait.", "DURATION")] = "20s",
 ) -> bool:
-    """If a budget of the invocation's config covers routing, the call counts against it."""
+    """Send one made-up decision to a Decisions API, and show what came of it. It is billed."""
+    settings = {"endpoint": endpoint, "model": model, "timeout": timeout}
     try:
         routing = Routing.model_validate(settings)
         call = ModelCall.model_validate({"prompt": _PROMPT if prompt is None else prompt})
@@ -63,10 +68,10 @@ async def probe(
         raise InputError(f"--{explain(error)}") from None
     routing = routing.model_copy(update={"api_key": (key := _key(key_env))})
     pool = [
-        Model.model_validate(model | {"model_tag": f"example-{model['id']}"}) for model in _POOL
+        Model.model_validate(entry | {"model_tag": f"example-{entry['id']}"}) for entry in _POOL
     ]
-    request = decisions.build_request(routing, call, pool, text=True, effort=effort)
-    if invocation and _is_budgeted(invocation):
+    request = decisions.build_request(routing, call, pool, text=True, effort=not no_effort)
+    if _is_budgeted(invocation):
         outcome = await _ask_as_an_action(invocation, routing, request)
     else:
         outcome = await _ask(
@@ -81,7 +86,7 @@ async def probe(
         "read": outcome.read,
         "detail": outcome.detail,
     }
-    _show(out, _keyless(record, key) | {"verdict": outcome.verdict})
+    _show(invocation.out, _keyless(record, key) | {"verdict": outcome.verdict})
     return outcome.verdict == "OK"
 
 

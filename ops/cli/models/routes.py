@@ -1,6 +1,8 @@
 """`route`: where a model call would go. It calls the decider, and none of the models."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from ....ledger.config.capabilities import Capability
 from ....ledger.config.models import ADVISE
@@ -16,21 +18,34 @@ from ....workers.models.previews import preview
 from ....workers.models.wire import Wire
 from ...output.terminal import Output
 from ..invocation import Invocation
+from ..options import option
 from .lease import leased
 
 
-async def route_calls(
+async def route(
     invocation: Invocation,
-    file: str | None,
-    capability: str | None,
-    args: dict[str, Any],
-    run: str | None,
+    file: Annotated[str | None, typer.Argument(help="Actions, or the args of model calls.")] = None,
+    prompt: Annotated[str | None, option("In place of a file.", "TEXT")] = None,
+    capability: Annotated[str | None, option("Whose candidates. Else every model.", "ID")] = None,
+    privacy: Annotated[str | None, option("Else the capability's, or internal.", "CLASS")] = None,
+    role: Annotated[str | None, option("Only models with this role.", "NAME")] = None,
+    run: Annotated[str | None, option("Alone: show which model this run is on.", "ID")] = None,
+    fall_back: Annotated[
+        str | None, option("Move --run to its fallback, such as for operator_takeover.", "REASON")
+    ] = None,
 ) -> bool:
-    """The options fill in, or override, each record of the file."""
+    """Ask which model should take a call, and with what effort."""
+    if run is not None and file is None and prompt is None:
+        return await _show_standing(invocation, run, fall_back)
+    if fall_back is not None:
+        raise InputError("--fall-back takes --run, and neither a file nor --prompt.")
+    # The options fill in, or override, each record of the file.
+    given = {"prompt": prompt, "privacy": privacy, "role": role}
+    args = {name: value for name, value in given.items() if value is not None}
     config = invocation.config(required=True)
     if not config.models:
         raise InputError("No model is declared. Add `models` to the config.")
-    if file is None and "prompt" not in args:
+    if file is None and prompt is None:
         raise InputError("There is nothing to route. Give a file of actions, or --prompt.")
     records = files.read_records(file) if file else [files.FileRecord({}, "The options")]
     if not records:
@@ -89,7 +104,7 @@ def _show(out: Output, record: dict[str, Any]) -> None:
         out.say(record["detail"])
 
 
-async def show_standing(invocation: Invocation, run: str, failure: str | None) -> bool:
+async def _show_standing(invocation: Invocation, run: str, failure: str | None) -> bool:
     """Which model a run is on, after the failure if one is given."""
     if (pair := invocation.config(required=True).runs.models) is None:
         raise InputError("Runs have no fallback. Add `runs: {models: {primary: A, fallback: B}}`.")

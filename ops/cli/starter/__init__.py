@@ -3,9 +3,12 @@
 import shlex
 from importlib.resources import files
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from ....ledger.errors import InputError
-from ...output.terminal import Output
+from ..invocation import Invocation
 
 _FILES = {
     "counterfoil.yaml": "counterfoil.yaml",
@@ -14,7 +17,12 @@ _FILES = {
 }
 
 
-def write_project(out: Output, folder: Path) -> None:
+async def init(
+    invocation: Invocation,
+    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
+) -> None:
+    """Write a starter project: a config, a handler and a file of actions."""
+    out = invocation.out
     if taken := [name for name in _FILES if (folder / name).exists()]:
         raise InputError(
             f"{folder / taken[0]} already exists, so nothing was written. "

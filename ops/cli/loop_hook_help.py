@@ -1,29 +1,24 @@
 """The loop hook's entry in `--help`. `main` runs the hook itself, before Typer is imported."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from . import loop_hook
-from .command import command
-
-if TYPE_CHECKING:
-    from .invocation import Invocation
+from .invocation import Invocation
 
 
-@command("Govern", loop_hook.NAME)
 async def check_loop_hook(
-    invocation: "Invocation",
+    invocation: Invocation,
     limit: Annotated[
         int, typer.Option(help="Identical calls that pass without a warning.")
     ] = loop_hook.LIMIT,
     window: Annotated[
         str, typer.Option(help="How long a call is remembered.")
     ] = f"{loop_hook.WINDOW_SECONDS // 60}m",
-) -> bool:
+) -> None:
     """A PreToolUse hook for Claude Code: warn the model when it repeats a tool call.
 
     It reads the call from standard input, needs no config or store, and always exits 0.
     """
     loop_hook.run([f"--limit={limit}", f"--window={window}"])
-    return True

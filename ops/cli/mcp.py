@@ -1,20 +1,16 @@
 """Commands that connect agents."""
 
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from ...ledger.errors import InputError
-from .command import command
-
-if TYPE_CHECKING:
-    from .invocation import Invocation
+from .invocation import Invocation
 
 
-@command("Act")
 async def mcp(
-    invocation: "Invocation",
+    invocation: Invocation,
     tools: Annotated[
         str | None,
         typer.Option(metavar="MODULE:NAME", help="Serve this Toolbox, such as shop:tools."),
@@ -28,11 +24,10 @@ async def mcp(
     ] = None,
     wait: Annotated[str, typer.Option(help="How long a call waits for its outcome.")] = "45s",
     worker: Annotated[bool, typer.Option(help="Whether it also performs actions.")] = True,
-) -> bool:
+) -> None:
     """Serve the capabilities as MCP tools, over standard input and output."""
     if find_spec("mcp") is None:
         raise InputError("`counterfoil mcp` needs the MCP SDK: pip install 'counterfoil[mcp]'.")
     from ..mcp.server import serve
 
     await serve(invocation, toolbox=tools, only=only or ["*"], run=run, wait=wait, worker=worker)
-    return True

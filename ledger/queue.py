@@ -1,4 +1,4 @@
-"""Drain tokens: RQ jobs that say "work on this tenant's due actions of this capability".
+"""Tokens: RQ jobs that say "work on this tenant's due actions of this capability".
 
 Each capability has a queue, and each tenant at most one token waiting in it. The job exists from
 when it is issued until a worker has had its turn, so producers need not issue another meanwhile.
@@ -6,11 +6,14 @@ A token is only ever a hint: it grants nothing, and the sweeper replaces one tha
 
 A worker that serves one tenant alone takes its tokens from queues of that tenant's own, so it
 never touches another's. Producers issue a token there while such a worker is registered.
+
+Stock RQ workers add two kinds of job, which `workers/stock_rq` explains: copies and reminders.
 """
 
 import asyncio
 import hashlib
 import re
+import uuid
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -18,6 +21,7 @@ from typing import Any, NamedTuple, Self
 from redis import Redis
 from rq import Queue
 from rq.job import Job, JobStatus
+from rq.registry import ReadyJobRegistry
 from rq.serializers import JSONSerializer
 from rq.worker_registration import WORKERS_BY_QUEUE_KEY
 
@@ -25,8 +29,9 @@ from .errors import StoreError
 from .formats.names import TENANT_PATTERN
 from .store.connection import Connection, script
 
-_FUNCTION = "counterfoil.drain"  # A label for people. No worker imports or calls it.
-_LEAVE_TO_SWEEPER_US = 5_000_000
+FUNCTION = "counterfoil.drain"  # Stock RQ workers call it. Our own workers read only a job's id.
+JOB_PREFIX = "cf-"
+_LEAVE_TO_SWEEPER_US = 5_000_000  # A producer issues no token for work that is further off.
 # The first token leaves at once. A steady trickle of actions then shares tokens, and so turns.
 _GATHER_SECONDS = 0.008
 
@@ -36,8 +41,12 @@ def queue_name(capability: str, tenant: str | None = None) -> str:
     return f"counterfoil:{tenant}:{capability}" if tenant else f"counterfoil.{capability}"
 
 
+def is_our_queue(name: str) -> bool:
+    return name.startswith(queue_name("")) or bool(re.fullmatch(r"counterfoil(:[^:]+){2}", name))
+
+
 def parse_queue_name(name: str) -> tuple[str, str | None]:
-    """The capability, and the tenant if the queue is one tenant's own."""
+    """Returns the capability, and the tenant if the queue is one tenant's own."""
     if name.count(":") != 2:
         return name.removeprefix(queue_name("")), None
     _, tenant, capability = name.split(":")
@@ -56,8 +65,8 @@ class Token(NamedTuple):
 
     @classmethod
     def of(cls, job_id: str, capability: str, own_queue: bool = False) -> Self | None:
-        """The id says it all, which saves fetching the job. None for one that is not a token."""
-        token = cls(job_id.removeprefix("cf-").rpartition("-")[0], capability, own_queue)
+        """Reads a token from its id, which saves fetching the job. Any other id gives None."""
+        token = cls(job_id.removeprefix(JOB_PREFIX).rpartition("-")[0], capability, own_queue)
         is_token = re.fullmatch(TENANT_PATTERN, token.tenant) and _job(token)[1] == job_id
         return token if is_token else None
 
@@ -67,10 +76,10 @@ def _job(token: Token) -> tuple[tuple[str, ...], str, list[Any]]:
     """A token's keys, id and stored fields, as RQ itself would write them."""
     name = queue_name(token.capability, token.tenant if token.own_queue else None)
     job = Job.create(
-        _FUNCTION,
+        FUNCTION,
         args=(token.tenant, token.capability),
-        connection=Redis(),  # Required, and never used.
-        id=f"cf-{token.tenant}-{hashlib.sha256(name.encode()).hexdigest()[:16]}",
+        connection=Redis(),  # RQ requires a client here, but never connects it.
+        id=f"{JOB_PREFIX}{token.tenant}-{_digest(name)}",
         origin=name,
         status=JobStatus.QUEUED,
         serializer=JSONSerializer,
@@ -85,7 +94,36 @@ def _job(token: Token) -> tuple[tuple[str, ...], str, list[Any]]:
     return keys, job.id, [part for pair in stored.items() if pair[1] != "" for part in pair]
 
 
+def _digest(queue: str) -> str:
+    """Stands for a queue in a job's id, which may not hold every character that a name may."""
+    return hashlib.sha256(queue.encode()).hexdigest()[:16]
+
+
+def copy_id(job_id: str) -> str:
+    """Makes an id that no other job has, from which `id_stem` can tell what it is a copy of."""
+    return f"{JOB_PREFIX}{id_stem(job_id).removeprefix(JOB_PREFIX)}_{uuid.uuid4().hex[:12]}"
+
+
+def id_stem(job_id: str) -> str:
+    return re.sub(r"_[0-9a-f]{12}$", "", job_id)
+
+
+def reminder_id(queue: Queue) -> str:
+    return f"{JOB_PREFIX}reminder_{_digest(queue.name)}"
+
+
+def leave_reminder(queue: Queue) -> None:
+    """Leaves a job that RQ itself enqueues when a stock worker starts or does its maintenance."""
+    job = queue.create_job(FUNCTION, job_id=reminder_id(queue), status=JobStatus.READY_TO_ENQUEUE)
+    with queue.connection.pipeline() as pipeline:
+        job.save(pipeline)
+        ReadyJobRegistry(queue=queue).add(job, pipeline=pipeline)
+        pipeline.execute()
+
+
 class TokenQueue:
+    """Issues and retires tokens."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._closed = False
@@ -93,11 +131,12 @@ class TokenQueue:
         self._issuing: asyncio.Task[None] | None = None
 
     async def issue(self, token: Token, *, even_if_held: bool = False) -> None:
+        """Queues the token, unless it is waiting already or a worker seems to hold it."""
         keys, job_id, fields = _job(token)
         await self.connection.run(script("token"), keys, job_id, int(even_if_held), *fields)
 
     async def _issue_to_its_workers(self, token: Token) -> None:
-        """On the shared queue, on the tenant's own, or on both, by which of them have workers."""
+        """Issues it on the shared queue, the tenant's own or both, whichever have workers."""
         keys, job_id, fields = _job(token)
         workers = _worker_sets(token.capability, token.tenant)
         if await self.connection.run(script("token"), (*keys, *workers), job_id, 0, *fields):

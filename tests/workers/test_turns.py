@@ -20,7 +20,7 @@ from counterfoil.projections.engine.writer import MAX_COMMANDS
 from counterfoil.projections.ledger import Ledger
 from counterfoil.projections.queries.actions import get_action
 from counterfoil.workers.actions.capacity import Capacity
-from counterfoil.workers.actions.dispatcher import Drain, startable
+from counterfoil.workers.actions.dispatcher import Dispatcher, startable
 from counterfoil.workers.executors.base import Executor
 
 
@@ -47,11 +47,11 @@ class Scene:
         self.ledger = Ledger(store.store, config, store.builds, patient=False)
         self.tenant = self.ledger.tenant(self.name)
         self.executor, self.capacity = Held(), Capacity(size)
-        self.drain = self.worker("w1", self.capacity)
+        self.dispatcher = self.worker("w1", self.capacity)
 
     def worker(self, name, capacity):
         capability = self.ledger.config.by_id[self.name]
-        return Drain(self.ledger, capability, self.executor, capacity, name)
+        return Dispatcher(self.ledger, capability, self.executor, capacity, name)
 
     def submit(self, *ids, run=None):
         requests = [Request(self.name, {"order": id_}, id_, run) for id_ in ids]
@@ -59,7 +59,7 @@ class Scene:
         self.run(admission.submit(self.tenant, screened, "agent"))
 
     def turn(self):
-        return self.run(self.drain.take_turn(self.name))
+        return self.run(self.dispatcher.take_turn(self.name))
 
     def started(self):
         self.run(asyncio.sleep(0))
@@ -138,7 +138,7 @@ def test_of_two_workers_that_find_the_same_action_due_one_performs_it(scene):
     rival = scene.worker("w2", scene.capacity)
 
     async def both():
-        return await asyncio.gather(*(d.take_turn(scene.name) for d in (scene.drain, rival)))
+        return await asyncio.gather(*(d.take_turn(scene.name) for d in (scene.dispatcher, rival)))
 
     assert [turn.due for turn in scene.run(both())] == [2, 2]
     assert scene.started() == ["a", "b"]
@@ -162,7 +162,7 @@ def test_nothing_is_performed_if_the_dispatch_cannot_be_committed(scene, monkeyp
     monkeypatch.setattr(scene.tenant.log, "commit", refuse)
     with pytest.raises(StoreError, match="full"):
         scene.turn()
-    assert (scene.started(), scene.drain.room()) == ([], 10)
+    assert (scene.started(), scene.dispatcher.room()) == ([], 10)
 
 
 @pytest.mark.parametrize(("size", "most_at_once"), [(2, None), (2, 5), (5, 2)])
@@ -174,13 +174,13 @@ def test_a_turn_starts_the_oldest_that_it_has_room_for_and_passes_the_token_on(
     scene.submit("a", "b", "c", "d")
     scene.hold_token()
     assert (scene.turn(), scene.started()) == ((3, False), ["a", "b"])
-    assert (scene.tokens(), scene.drain.room()) == (1, 0)
+    assert (scene.tokens(), scene.dispatcher.room()) == (1, 0)
     scene.end("happened")
     scene.hold_token()
     assert (scene.turn(), scene.started()) == ((2, True), ["a", "b", "c", "d"])
     assert scene.tokens() == 0
     scene.end("happened")
-    assert scene.drain.room() == 2
+    assert scene.dispatcher.room() == 2
 
 
 @pytest.mark.parametrize(("size", "most_at_once"), [(3, None), (9, 3)])
@@ -188,23 +188,23 @@ def test_room_is_taken_while_a_dispatch_is_being_committed(scene, size, most_at_
     scene, seen = scene(size=size), []
 
     async def prepare(_attempts):
-        seen.append(scene.drain.room())
+        seen.append(scene.dispatcher.room())
 
     scene.executor.most_at_once, scene.executor.prepare = most_at_once, prepare
     for action_id in "ab":
         scene.submit(action_id)
         scene.turn()
-    assert (seen, scene.drain.room()) == ([2, 1], 1)
+    assert (seen, scene.dispatcher.room()) == ([2, 1], 1)
 
 
 def test_a_retired_token_is_issued_again_only_if_an_action_is_due(scene):
     scene = scene()
     scene.hold_token()
-    scene.run(scene.drain.retire(scene.name))
+    scene.run(scene.dispatcher.retire(scene.name))
     assert scene.tokens() == 0
     scene.hold_token()
     scene.submit("a")
-    scene.run(scene.drain.retire(scene.name))
+    scene.run(scene.dispatcher.retire(scene.name))
     assert scene.tokens() == 1
 
 
@@ -247,6 +247,6 @@ def test_the_backoffs_of_a_turn_are_spread_by_a_quarter_either_way(scene):
 
 
 def test_an_action_that_its_batch_dated_just_ahead_of_the_clock_is_tried(scene):
-    capability = scene().drain.capability
+    capability = scene().dispatcher.capability
     due = [Item(1_000 + MAX_COMMANDS, "a"), Item(1_001 + MAX_COMMANDS, "b")]
     assert startable(capability, Snapshot(1_000, 1, {}, {}, []), due) == due[:1]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -10,12 +11,16 @@ from ...ledger.errors import CounterfoilError
 
 logger = logging.getLogger("counterfoil")
 
-# Handlers that outlive their timeout give their place up, but not without bound.
+# A handler that outlives its timeout is overrunning, and gives its place to another attempt.
+# Each still holds a thread, so those beyond this number keep their places.
 _MAX_OVERRUNNING = 1_000
 
 
 class Capacity:
+    """Holds a worker's attempts and look-ups as tasks, up to `workers.concurrency` of them."""
+
     def __init__(self, size: int) -> None:
+        self.last_ended_at = time.monotonic()
         self._size = size
         self._tasks: set[asyncio.Task[None]] = set()
         self._overrunning: set[asyncio.Task[None]] = set()
@@ -24,7 +29,11 @@ class Capacity:
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks or self._reserved)
+
+    @property
+    def overrunning(self) -> bool:
+        return bool(self._overrunning)
 
     def room(self) -> int:
         excess = max(0, len(self._overrunning) - _MAX_OVERRUNNING)
@@ -56,15 +65,17 @@ class Capacity:
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         self._overrunning.discard(task)
+        self.last_ended_at = time.monotonic()
         self._freed.set()
         if not task.cancelled() and (error := task.exception()):
             trace = None if isinstance(error, CounterfoilError) else error
             logger.error("Could not record a result: %s", error, exc_info=trace)
 
     async def drain(self, seconds: float, *, overrunning_too: bool) -> None:
+        """Waits up to `seconds` for the work in hand to end."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._tasks or self._reserved or (overrunning_too and self._overrunning):
+                while self.busy or (overrunning_too and self._overrunning):
                     await self._next_change()
 
     async def abandon(self) -> int:

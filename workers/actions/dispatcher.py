@@ -1,4 +1,4 @@
-"""A turn: a worker holding a token dispatches as many due actions as it has room for."""
+"""Takes a turn: dispatches as many of a tenant's due actions as the worker has room for."""
 
 import random
 from collections.abc import Sequence
@@ -63,12 +63,12 @@ def context_of(tenant: str, action_id: str, action: ActionState) -> Context:
 
 
 class Turn(NamedTuple):
-    due: int  # At most one more than there was room for.
-    last: bool  # The token is still held, and is to be retired.
+    due: int  # How many actions were due. The count stops at one more than there was room for.
+    last: bool  # Whether none is left, in which case the caller must retire the token.
 
 
-class Drain:
-    """One capability's share of a worker."""
+class Dispatcher:
+    """Starts the attempts of one capability in one worker."""
 
     def __init__(
         self,
@@ -105,11 +105,12 @@ class Drain:
         finally:
             self._capacity.reserve(-room)
             self._running -= room
-        if len(due) > room:  # To the back of the queue, behind other tenants.
+        if len(due) > room:  # The token goes to the back of the queue, behind other tenants'.
             await tokens.issue(token, even_if_held=True)
         return Turn(len(due), len(due) <= room)
 
     async def retire(self, tenant_name: str) -> None:
+        """Deletes the token, so that producers issue one again with the next action."""
         tokens = self._ledger.store.tokens
         token = Token(tenant_name, self.capability.id, self._own_queue)
         await tokens.retire(token)

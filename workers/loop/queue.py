@@ -1,68 +1,87 @@
-"""The worker's RQ side: takes tokens off the queues, and keeps `rq info` true.
+"""Takes tokens off RQ's queues.
 
-RQ's calls block, so they run on threads. Its own work loop is not used: that spends some fifty
-commands on the bookkeeping of each job, and the ledger already knows all that they would record.
+RQ's own work loop is not used here. It runs one job at a time and spends some fifty commands on
+the bookkeeping of each, although the ledger already knows all that they would record.
 """
 
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from redis import RedisError
-from rq import Queue, SimpleWorker, worker_registration
+from redis import Redis, RedisError
+from rq import Queue
+from rq.job import Job
 from rq.serializers import JSONSerializer
-from rq.worker import WorkerStatus
+from rq.suspension import WORKERS_SUSPENDED
 
-from ...ledger.queue import Token, queue_name
-from ...ledger.store.connection import Connection
+from ...ledger.queue import JOB_PREFIX, Token, id_stem, leave_reminder, queue_name, reminder_id
 
 logger = logging.getLogger("counterfoil")
 
 
-class Intake:
+class TokenReader:
+    """Its methods block, so the worker calls them on threads."""
+
     def __init__(
-        self,
-        connection: Connection,
-        capabilities: Sequence[str],
-        worker: str,
-        only_tenant: str | None = None,
+        self, redis: Redis, capabilities: Sequence[str], worker: str, only_tenant: str | None
     ) -> None:
-        self._own_queues = only_tenant is not None
-        self._redis = connection.blocking_client()
-        self._queues = {
-            name: Queue(
-                queue_name(name, only_tenant), connection=self._redis, serializer=JSONSerializer
-            )
+        self.queues = {
+            name: Queue(queue_name(name, only_tenant), connection=redis, serializer=JSONSerializer)
             for name in capabilities
         }
-        self._capabilities = {queue.key: name for name, queue in self._queues.items()}
-        self._name = worker
+        self.suspended = False  # Whether `rq suspend` was in force when `take` last returned.
+        self._redis = redis
+        self._own_queues = only_tenant is not None
+        self._capabilities = {queue.key: name for name, queue in self.queues.items()}
         self._wake_key = f"cf:wake:{worker}"
-        self._presence: SimpleWorker | None = None
-        self._taken = 0
+        self._takes = 0
 
-    def take(
-        self, capabilities: Sequence[str], most: int, seconds: float
-    ) -> list[Token] | RedisError:
-        """The next tokens of one of these capabilities, if any comes in time."""
-        keys = [self._queues[name].key for name in capabilities]
-        first = self._taken % len(keys)  # The first key always wins, so they take turns at it.
-        self._taken += 1
-        keys = [self._wake_key, *keys[first:], *keys[:first]]
+    def take(self, capabilities: Sequence[str], most: int, seconds: float) -> list[Token] | None:
+        """Waits up to `seconds` for tokens of one of these capabilities.
+
+        It returns None if none can be had, because RQ is suspended or its server does not answer.
+        """
         try:
-            popped: Any = self._redis.blmpop(
-                seconds, len(keys), *keys, direction="LEFT", count=most
-            )
-        except RedisError as error:
-            return error
+            if self.suspended and self._redis.exists(WORKERS_SUSPENDED):
+                return None
+            return self._pop(capabilities, most, seconds)
+        except RedisError:
+            return None
+
+    def _pop(self, capabilities: Sequence[str], most: int, seconds: float) -> list[Token]:
+        # Redis pops from the first key that is not empty, so the queues take turns at being first.
+        first = self._takes % len(capabilities)
+        self._takes += 1
+        keys = [self.queues[name].key for name in (*capabilities[first:], *capabilities[:first])]
+        # The server answers EXISTS after the wait, so a suspension that began meanwhile is seen.
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.blmpop(seconds, len(keys) + 1, self._wake_key, *keys, direction="LEFT", count=most)
+        pipeline.exists(WORKERS_SUSPENDED)
+        popped, suspended = pipeline.execute()
+        self._note_suspension(bool(suspended))
         if not popped or (capability := self._capabilities.get(popped[0].decode())) is None:
             return []
-        job_ids = [job_id.decode(errors="replace") for job_id in popped[1]]
-        tokens = [Token.of(job_id, capability, self._own_queues) for job_id in job_ids]
-        if None in tokens:
-            logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
+        tokens = (self._token(job_id.decode(errors="replace"), capability) for job_id in popped[1])
         return list(filter(None, tokens))
+
+    def _note_suspension(self, suspended: bool) -> None:
+        if suspended and not self.suspended:
+            logger.warning("RQ is suspended, so no action starts. `rq resume` ends that.")
+        elif self.suspended and not suspended:
+            logger.warning("RQ is no longer suspended.")
+        self.suspended = suspended
+
+    def _token(self, job_id: str, capability: str) -> Token | None:
+        """Also clears away a job that was meant for a stock RQ worker, as that worker would."""
+        if token := Token.of(job_id, capability, self._own_queues):
+            return token
+        if job_id == reminder_id(queue := self.queues[capability]):
+            leave_reminder(queue)
+        elif job_id.startswith(JOB_PREFIX):
+            self._redis.delete(Job.redis_job_namespace_prefix + job_id)
+        else:
+            logger.warning("Dropped a job from a Counterfoil queue: it is not a drain token.")
+        return Token.of(id_stem(job_id), capability, self._own_queues)
 
     def interrupt(self) -> None:
         """Ends a `take` that is waiting."""
@@ -70,28 +89,7 @@ class Intake:
             self._redis.rpush(self._wake_key, 1)
             self._redis.expire(self._wake_key, 5)
 
-    def show_alive(self, busy: bool, seconds: int) -> None:
-        with suppress(RedisError):
-            if not self._queues:
-                return
-            queues = list(self._queues.values())
-            presence = self._presence = self._presence or SimpleWorker(
-                queues, self._name, connection=self._redis, serializer=JSONSerializer
-            )
-            if not self._redis.exists(presence.key):  # New, or the queue's keys were lost.
-                presence.register_birth()  # type: ignore[no-untyped-call]
-                for queue in queues:
-                    worker_registration.clean_worker_registry(queue)
-            with self._redis.pipeline() as pipeline:
-                worker_registration.register(presence, pipeline)
-                pipeline.sadd(Queue.redis_queues_keys, *(queue.key for queue in queues))
-                presence.set_state(WorkerStatus.BUSY if busy else WorkerStatus.IDLE, pipeline)
-                presence.heartbeat(seconds, pipeline)
-                pipeline.execute()
-
     def close(self) -> None:
         with suppress(RedisError):
-            if self._presence is not None:
-                self._presence.register_death()  # type: ignore[no-untyped-call]
             self._redis.delete(self._wake_key)
         self._redis.close()

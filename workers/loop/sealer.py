@@ -17,7 +17,7 @@ _AFTER_A_FAULT_SECONDS = 10.0
 
 
 class Sealer:
-    """The sweeper tells it each head that it reads, so an idle log costs nothing."""
+    """The sweeper tells it where each log ends, so an idle log costs no call to the store."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -30,11 +30,16 @@ class Sealer:
         name = log.tenant
         if self._store.seal_key is None or head == self._sealed.get(name) or name in self._sealing:
             return
-        if self._sealing and not self._sealed:  # The first seal may have to make the key.
+        if self._sealing and not self._sealed:  # The first seal may have to create the key file.
             return
         if (now := time.monotonic()) >= self._not_before.get(name, 0.0):
             self._not_before[name] = now + _EVERY_SECONDS
             self._sealing[name] = asyncio.create_task(self._seal(log, head))
+
+    async def finish(self) -> None:
+        """Waits for the seals that are being made."""
+        if self._sealing:
+            await asyncio.wait(list(self._sealing.values()))
 
     def stop(self) -> None:
         for task in self._sealing.values():
@@ -44,8 +49,8 @@ class Sealer:
         name = log.tenant
         try:
             if await log.connection.call("HGET", log.keys.tree, "size") == b"%d" % head:
-                self._sealed[name] = head  # By another worker.
-            # The claim only saves work: of two sealers, one lands and the other reads again.
+                self._sealed[name] = head  # Another worker has sealed it.
+            # The claim only saves work. If two workers seal at once, one seal is stored.
             elif await log.connection.call("SET", log.keys.sealing, 1, "PX", _CLAIM_MS, "NX"):
                 last = await seal(log, self._store.seal_key)
                 self._sealed[name] = last.checkpoint.size if last else 0

@@ -1,13 +1,13 @@
-"""Finds what is overdue: lost tokens, dead leases, expired actions and look-ups that are due.
+"""Finds what is overdue: lost tokens, lapsed leases, expired actions and look-ups that are due.
 
-Every worker sweeps, so no process is special. Two that find the same thing race to commit it.
+Every worker sweeps, so no process is special. If two find the same thing, only one commit lands.
 """
 
 import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ...ledger.config.capabilities import Capability
@@ -31,7 +31,7 @@ _PAUSE_SECONDS = 0.2
 _TENANTS_PER_SWEEP = 50
 _RESCAN_SECONDS = 60
 _PAGE = 500
-_YOUNG_LEASE_US = 200_000  # Most attempts end sooner, and need no look.
+_YOUNG_LEASE_US = 200_000  # Most attempts end sooner than this, so their leases are not checked.
 
 
 class Sweeper:
@@ -41,28 +41,29 @@ class Sweeper:
         worker: str,
         performed: Sequence[Capability],
         look_ups: Sequence[LookUps],
-        leases_are_telling: Callable[[], bool],
         only_tenant: str | None = None,
     ) -> None:
         self.swept_at = time.monotonic()
+        # Before this time on the monotonic clock, no attempt is given up as lost.
+        self.judge_leases_from = 0.0
         self._ledger = ledger
         self._worker = worker
         self._only_tenant = only_tenant
         self._performed = performed
         self._disabled = [c for c in ledger.config.capabilities if not c.enabled]
         self._look_ups = look_ups
-        self._leases_are_telling = leases_are_telling
         self._sealer = Sealer(ledger.store)
         self._round: deque[str] = deque()
         self._rescan_at = time.monotonic() + _RESCAN_SECONDS
         self._oldest_due: dict[Token, Item] = {}
         self._sweeping: dict[str, asyncio.Task[None]] = {}
         self._complaints: dict[str, str] = {}
+        self._last_with_work = ""
 
     async def run(self) -> None:
         try:
             while True:
-                with suppress(StoreError):  # The heartbeat reports an outage.
+                with suppress(StoreError):  # The renewal of the lease reports an outage.
                     await self._next_tenants()
                 await asyncio.sleep(_PAUSE_SECONDS)
         finally:
@@ -77,7 +78,7 @@ class Sweeper:
             names = await self._ledger.store.tenants(rescan=rescan)
             self._round.extend(name for name in names if self._only_tenant in (None, name))
         for _ in range(min(len(self._round), _TENANTS_PER_SWEEP)):
-            # Side by side, so that one tenant that is being rebuilt holds up no other.
+            # Each has a task of its own, so that a tenant that is being rebuilt holds up no other.
             if (name := self._round.popleft()) not in self._sweeping:
                 self._sweeping[name] = asyncio.create_task(self._sweep_safely(name))
         self.swept_at = time.monotonic()
@@ -89,14 +90,43 @@ class Sweeper:
         except StoreUnavailable:
             pass
         except Exception as error:
-            if self._complaints.get(name) != str(error):
-                self._complaints[name] = str(error)
-                trace = None if isinstance(error, StoreError) else error
-                logger.error("Cannot sweep tenant %r: %s", name, error, exc_info=trace)
+            self._complain(name, error)
         finally:
             del self._sweeping[name]
 
-    async def sweep(self, tenant: TenantLedger) -> None:
+    def _complain(self, name: str, error: Exception) -> None:
+        if self._complaints.get(name) != str(error):
+            self._complaints[name] = str(error)
+            trace = None if isinstance(error, StoreError) else error
+            logger.error("Cannot sweep tenant %r: %s", name, error, exc_info=trace)
+
+    async def finds_work(self, *, future_too: bool) -> bool:
+        """Sweeps tenants until one has work that is due or, with `future_too`, that may fall due.
+
+        A worker that is to stop when it is idle asks this. False means that all have been swept.
+        """
+        names = await self._ledger.store.tenants()
+        for name in sorted(names, key=lambda name: name != self._last_with_work):
+            tenant = self._ledger.tenant(name)
+            try:
+                has_open_work = await self._has_open_work(tenant)
+                if (has_open_work and future_too) or await self.sweep(tenant):
+                    self._last_with_work = name
+                    return True
+                await self._sealer.finish()
+            except StoreUnavailable:
+                raise
+            except StoreError as error:  # A damaged tenant must not keep the worker for ever.
+                self._complain(name, error)
+        return False
+
+    async def _has_open_work(self, tenant: TenantLedger) -> bool:
+        indexes = [Indexes.LEASES, Indexes.EXPIRY, *(Indexes.due(c.id) for c in self._performed)]
+        indexes += [due.name for look_ups in self._look_ups for due in look_ups.due(0)]
+        return any((await tenant.read(ranges=[Range(index) for index in indexes])).ranges)
+
+    async def sweep(self, tenant: TenantLedger) -> bool:
+        """Deals with what is overdue in one tenant, and says whether there was any."""
         now_us = tenant.log.about_now_us()
         leases = Range(Indexes.LEASES, _PAGE, until_us=now_us - _YOUNG_LEASE_US)
         expiry = Range(Indexes.EXPIRY, _PAGE, until_us=now_us)
@@ -109,27 +139,34 @@ class Sweeper:
         self._sealer.saw(tenant.log, snapshot.head)
         found = dict(zip(ranges, snapshot.ranges, strict=True))
 
+        any_due = False
         for capability in self._performed:
-            await self._issue_token(tenant, capability, snapshot, found[due[capability.id]])
+            oldest = found[due[capability.id]]
+            any_due |= await self._issue_token(tenant, capability, snapshot, oldest)
         for look_ups, pair in looks.items():
             for item in (item for range_ in pair for item in found[range_]):
                 look_ups.begin(tenant, item.rest)
+                any_due = True
         commands: list[Command] = [
             Expire(action_subject(item.rest), self._worker) for item in found[expiry]
         ]
         commands += await self._lost_leases(tenant, leases, found[leases], snapshot.now_us)
         commands += await self._cancellations(tenant)
-        await tenant.run_all(commands)
+        results = await tenant.run_all(commands)
+        return any_due or any(decided.events for decided in results)
 
     async def _issue_token(
         self, tenant: TenantLedger, capability: Capability, snapshot: Snapshot, due: list[Item]
-    ) -> None:
+    ) -> bool:
+        """Issues a token if an action could start, and says whether one could."""
         token = Token(tenant.name, capability.id, own_queue=self._only_tenant is not None)
         before = self._oldest_due.pop(token, None)
-        if startable(capability, snapshot, due):
-            self._oldest_due[token] = due[0]
-            # Nothing has moved since the last sweep, so whoever took the token may be dead.
-            await self._ledger.store.tokens.issue(token, even_if_held=due[0] == before)
+        if not startable(capability, snapshot, due):
+            return False
+        self._oldest_due[token] = due[0]
+        # If nothing has moved since the last sweep, whoever took the token may be dead.
+        await self._ledger.store.tokens.issue(token, even_if_held=due[0] == before)
+        return True
 
     async def _lost_leases(
         self, tenant: TenantLedger, leases: Range, page: list[Item], now_us: int
@@ -141,7 +178,7 @@ class Sweeper:
         held = [(item.time_us, item.rest.split(" ", 2)) for item in items]
         others = {worker for _, (worker, _, _) in held} - {self._worker}
         dead = others - await self._ledger.store.alive(list(others))
-        if not self._leases_are_telling():
+        if time.monotonic() < self.judge_leases_from:
             return []
         return [
             LoseLease(action_subject(action_id), dispatched_us, self._worker)

@@ -112,8 +112,8 @@ class _SteppedWorker(WorkerLoop):
 
     def __init__(self, ledger: Ledger, replies_to_lose: Counter[str]) -> None:
         super().__init__(ledger)
-        for drain in self.drains.values():
-            drain.executor = _Forgetful(drain.executor, replies_to_lose)
+        for dispatcher in self.dispatchers.values():
+            dispatcher.executor = _Forgetful(dispatcher.executor, replies_to_lose)
 
     async def drain(self, *, network: bool) -> None:
         store = self._ledger.store
@@ -126,22 +126,22 @@ class _SteppedWorker(WorkerLoop):
 
     async def _drain_tenant(self, tenant: TenantLedger, network: bool) -> None:
         await tenant.read()  # The sweep goes by the time of the last read.
-        capabilities = [drain.capability for drain in self.drains.values()]
+        capabilities = [dispatcher.capability for dispatcher in self.dispatchers.values()]
         head = None
         while head != (head := await tenant.log.head()):
-            await self._sweeper.sweep(tenant)
+            await self.sweeper.sweep(tenant)
             for capability in await with_due_work(tenant, capabilities):
-                if not network and self.drains[capability.id].executor.reaches_network:
+                if not network and self.dispatchers[capability.id].executor.reaches_network:
                     raise ConfigError(
                         f"{capability.id!r} would reach the network from a sandbox. Give it a "
                         "stand-in with `replace`, or allow that with `network=True`."
                     )
-                await self.drains[capability.id].take_turn(tenant.name)
+                await self.dispatchers[capability.id].take_turn(tenant.name)
                 await self._finish_attempts()
             await self._finish_attempts()
 
     async def _finish_attempts(self) -> None:
-        await self._capacity.drain(MAX_DURATION_US / SECOND, overrunning_too=False)
+        await self.capacity.drain(MAX_DURATION_US / SECOND, overrunning_too=False)
 
 
 class _Forgetful(Executor):

@@ -1,7 +1,8 @@
-"""Moves bodies to the archive, and clears erased ones out of files.
+"""Moves bodies to the archive, and removes erased bodies from the files that still hold them.
 
-A file is listed in `Keys.files_to_clean` before it can hold a body that the store does not point
-to, and stays listed until it is clean. So a crash leaves work to finish, and never a secret.
+A script cannot touch files, so it lists them in `Keys.files_to_clean`, and `finish` rewrites them.
+A file is listed before it can hold a body that the store does not point to, and stays listed until
+it is clean. So a crash may leave work to finish, but never a body that nobody knows of.
 """
 
 import asyncio
@@ -16,17 +17,18 @@ from ..store.connection import script
 from ..store.errors import CommandRefused
 from ..store.log import Log
 
-_SERVER = "#"
-_DRAFT = b"draft"
+_SERVER = "#"  # In the list of files, this name means Redis's own append-only file.
+_DRAFT = b"draft"  # The file is being written, and the store does not point to it yet.
+_DROPPED = b"dropped"  # Its writer died, so the store must never point to it.
 _POLL_SECONDS = 0.02
 
 
 async def move(log: Log, first_seq: int, bodies: Mapping[str, Body]) -> int:
-    """Puts bodies in a new file and, once that is on disk, lets go of them in the store."""
+    """Writes the bodies to a new file, and only then replaces them by pointers in the store."""
     name = f"{first_seq:012}-{secrets.token_hex(4)}"
     try:
         async with disk.locked(log.archive.folder):
-            await _remark(log, name, b"", _DRAFT)
+            await _change_status(log, name, b"", _DRAFT)
             log.archive.write(name, bodies)
             keys = (log.keys.bodies, log.keys.files_to_clean)
             moved: int = await log.connection.run(script("archive"), keys, name, *bodies)
@@ -36,9 +38,9 @@ async def move(log: Log, first_seq: int, bodies: Mapping[str, Body]) -> int:
 
 
 async def unfinished(log: Log) -> bool:
-    return any(
-        mark != _DRAFT for mark in await log.connection.call("HVALS", log.keys.files_to_clean)
-    )
+    """Returns whether a file may still hold a body that has been erased."""
+    statuses = await log.connection.call("HVALS", log.keys.files_to_clean)
+    return any(status != _DRAFT for status in statuses)
 
 
 async def finish(log: Log, *, embedded: bool) -> None:
@@ -46,10 +48,10 @@ async def finish(log: Log, *, embedded: bool) -> None:
     names = [name.decode() for name in await log.connection.call("HKEYS", log.keys.files_to_clean)]
     if _SERVER in names:
         names.remove(_SERVER)
-        mark = await log.connection.call("HGET", log.keys.files_to_clean, _SERVER)
+        status = await log.connection.call("HGET", log.keys.files_to_clean, _SERVER)
         if embedded:
             await _rewrite_server_files(log)
-        await _remark(log, _SERVER, mark or b"", b"")
+        await _change_status(log, _SERVER, status or b"", b"")
     try:
         for name in names:
             async with disk.locked(log.archive.folder):
@@ -65,22 +67,23 @@ def _unwritable(log: Log, error: OSError) -> StoreError:
     )
 
 
-async def _remark(log: Log, name: str, before: bytes, after: bytes) -> None:
+async def _change_status(log: Log, name: str, before: bytes, after: bytes) -> None:
     await log.connection.run(script("file_status"), [log.keys.files_to_clean], name, before, after)
 
 
 async def _clean(log: Log, name: str) -> None:
-    if (mark := await log.connection.call("HGET", log.keys.files_to_clean, name)) is None:
+    """Rewrites one file, keeping only the bodies for which the store still points to it."""
+    if (status := await log.connection.call("HGET", log.keys.files_to_clean, name)) is None:
         return
     path = log.archive.path(name)
     disk.draft_of(path).unlink(missing_ok=True)
-    if mark == _DRAFT:
-        # Its writer died. Should that writer's last command still arrive, it must not land.
-        await _remark(log, name, _DRAFT, b"dropped")
+    if status == _DRAFT:
+        # A writer holds the folder's lock, so this one died. Its last command may still arrive.
+        await _change_status(log, name, _DRAFT, _DROPPED)
         await _clean(log, name)
         return
     kept: dict[str, Body] = {}
-    if mark != b"dropped":
+    if status != _DROPPED:
         try:
             held = log.archive.read(name)
         except LogDamaged as error:
@@ -92,13 +95,13 @@ async def _clean(log: Log, name: str) -> None:
         own = POINTER + name.encode()
         kept = {key: held[key] for key, to in zip(held, pointers, strict=True) if to == own}
     log.archive.write(name, kept)
-    await _remark(log, name, mark, b"")
+    await _change_status(log, name, status, b"")
     if not kept and not await log.connection.call("HEXISTS", log.keys.files_to_clean, name):
         path.unlink()
 
 
 async def _rewrite_server_files(log: Log) -> None:
-    """A rewrite that is under way began before the deletion, so it does not count."""
+    """A rewrite that is under way may have begun before the erasure, so a new one is needed."""
     while True:
         await _persistence_at_rest(log)
         try:

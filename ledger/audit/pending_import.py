@@ -1,8 +1,11 @@
-"""An import under way: a whole ledger beside the live keys, unseen until it is complete."""
+"""An import under way. It is built under keys of its own, and renamed to the tenant's at
+the end.
+"""
 
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 
 import orjson
 
@@ -15,11 +18,11 @@ from .checker import LogPage
 from .lines import to_stored
 from .notes import Seal
 
-_LIFE_SECONDS = 21_600  # As in `lua/load.lua`.
+_LIFE_SECONDS = 21_600  # `lua/load.lua` gives its keys the same lifetime.
 
 
 def _moved(keys: Keys) -> list[str]:
-    """In the order that `lua/publish.lua` expects."""
+    """Lists the keys that an import fills, in the order that `lua/publish.lua` expects."""
     record = [keys.log, keys.people_key, keys.bodies, keys.seals, keys.files_to_clean]
     return [*record, keys.state, keys.index, keys.tree]
 
@@ -52,6 +55,7 @@ class Staging:
         )
 
     async def keep(self, page: LogPage, seals: list[Seal]) -> None:
+        """Stores a page of the export that has been verified."""
         if page.rows:
             events = [to_stored(row, self._people_key) for row in page.rows]
             bodies: list[str | bytes] = []
@@ -66,15 +70,16 @@ class Staging:
             await self._call("EXPIRE", self.log.keys.seals, _LIFE_SECONDS)
 
     async def renew(self) -> None:
+        """The keys expire, so that an import that crashed leaves nothing behind. This
+        puts it off.
+        """
         for key in _moved(self.log.keys):
             await self._call("EXPIRE", key, _LIFE_SECONDS)
 
     async def publish(self) -> None:
         keys = self.log.keys
         await self._call("SET", keys.people_key, self._people_key, "EX", _LIFE_SECONDS)
-        pairs = [
-            key for pair in zip(_moved(keys), _moved(self._live.keys), strict=True) for key in pair
-        ]
+        pairs = list(chain(*zip(_moved(keys), _moved(self._live.keys), strict=True)))
         answer = await self.log.connection.run(script("publish"), pairs, self._people_key)
         if answer != b"ok":
             raise self._taken() if answer == b"taken" else _interrupted()

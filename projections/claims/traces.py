@@ -1,4 +1,4 @@
-"""Judges an evaluation trace by what it holds itself, with no store."""
+"""Judges an evaluation trace by the evidence in the trace itself, without a store."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
@@ -51,12 +51,8 @@ class Trace(Shape):
         return self
 
 
-def parse_trace(record: object) -> Trace:
-    return shaped(Trace, record, "a trace")
-
-
 def check_trace(record: object) -> Verdict:
-    trace = parse_trace(record)
+    trace = shaped(Trace, record, "a trace")
     known = trace.claim in (None, "completed", "failed", "pending", "unknown")
     return verdict_of(trace.id, [_NO_FAULT if known else _UNCHECKED, *_faults(trace)], [])
 

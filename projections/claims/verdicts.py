@@ -1,4 +1,4 @@
-"""What a check says of a claim."""
+"""The verdict on a claim, and how it is made from the findings about the claim's parts."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
@@ -27,7 +27,7 @@ class ClaimFinding(NamedTuple):
 def verdict_of(
     id_: str | int, findings: Sequence[ClaimFinding], evidence: Iterable[int]
 ) -> Verdict:
-    """A claim is as good as its worst part. A part that holds is no reason against it."""
+    """The worst finding decides. If it is against the claim, supporting reasons are left out."""
     word = min((finding.word for finding in findings), key=_WORST_FIRST.index)
     reasons = [f.reason for f in findings if (f.word == "supported") == (word == "supported")]
     return Verdict(id=id_, verdict=word, reasons=reasons, evidence=sorted(set(evidence)))

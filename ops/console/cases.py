@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from ...ledger.events.envelope import Entry, Type
+from ...producers.api.access import READ_BODIES
 from ...projections.actions.state import WAITING, ActionState
 from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import get_actions, needs_person, subject_of
@@ -46,7 +47,7 @@ class Case(NamedTuple):
 
 async def cases_of(visit: Visit, tenant: TenantLedger, ids: Sequence[str]) -> list[Case]:
     config, cases = await config_of(tenant), []
-    bodies = visit.may("read bodies or the config")
+    bodies = visit.may(READ_BODIES)
     # A record is one reading, so a form's revision and digest belong to the args that are shown.
     actions = await visit.readable(await get_actions(tenant, ids))
     states = await load_states(tenant, list(map(subject_of, ids)))

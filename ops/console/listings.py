@@ -5,6 +5,7 @@ from contextlib import suppress
 from starlette.responses import Response
 
 from ...ledger.errors import NotFound
+from ...producers.api.access import READ_BODIES
 from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import list_actions
 from ...projections.queries.calls import get_call, list_calls
@@ -19,7 +20,7 @@ from .visit import Visit
 async def timeline(
     visit: Visit, tenant: TenantLedger, *, action: str | None = None, call: str | None = None
 ) -> Page[Event]:
-    bodies = visit.may("read bodies or the config")
+    bodies = visit.may(READ_BODIES)
     return await list_events(tenant, visit.paging, action=action, call=call, bodies=bodies)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Final
 from starlette.responses import Response
 
 from ...ledger.audit.seals import SealStatus
-from ...ledger.errors import LogDamaged, NotFound, StoreError
+from ...ledger.errors import LogDamaged, NotFound
 from ...ledger.store.indexes import Range
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
@@ -62,10 +62,7 @@ async def show(visit: Visit) -> Response:
 async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
     """Most workers serve every tenant, so only what they do for this one is told."""
     declared = list((await config_of(tenant)).by_id)
-    try:
-        live = [w for w in await live_workers(tenant.ledger.store) if w.serves(tenant.name)]
-    except StoreError:  # The queue is down, so none can take work.
-        live = []
+    live = [w for w in await live_workers(tenant.ledger.store) or () if w.serves(tenant.name)]
     due = [Range(Indexes.due(name), until_us=now_us) for name in declared]
     leases, *backlogs = (await tenant.read(ranges=[Range(Indexes.LEASES, _LEASES), *due])).ranges
     performed = {name for worker in live for name in worker.capabilities}

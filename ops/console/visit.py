@@ -13,7 +13,6 @@ from ...producers.api.payload_privacy import WITHHELD
 from ...producers.api_keys import ApiKey
 from ...projections.ledger import TenantLedger
 from ...projections.queries.pages import Paging
-from ...projections.queries.past import as_of
 from ...projections.queries.records import Action
 from . import renderer
 from .sessions import form_token
@@ -21,8 +20,6 @@ from .sessions import form_token
 COOKIE: Final = "counterfoil_session"
 
 _PAGE_SIZE: Final = 50
-_REPLAY: Final = "replay the log, as this `at` would"
-_FROM_OWN_EVENTS: Final = ("action", "call", "events")  # Their past needs no replay.
 
 
 class Visit(Caller):
@@ -30,7 +27,6 @@ class Visit(Caller):
 
     def __init__(self, request: Request, secret: str, key: ApiKey) -> None:
         super().__init__(request, secret, key)
-        self.key = key
         self.token = request.cookies[COOKIE]
         self.page = request.scope["path"].rpartition("/")[2]
         self.query = {name: value for name, value in request.query_params.items() if value}
@@ -66,14 +62,9 @@ class Visit(Caller):
     def paging(self) -> Paging:
         return Paging(_PAGE_SIZE, self.query.get("cursor"), self.given("since"), newest_first=True)
 
-    def may_look_back(self, page: str) -> bool:
-        return page in _FROM_OWN_EVENTS or self.may(_REPLAY)
-
     async def ledger(self) -> TenantLedger:
-        """The ledger now, or as of `at`."""
-        if (at := self.given("at")) and not self.may_look_back(self.page):
-            self.require(_REPLAY)
-        ledger = await as_of(self.tenant, at)
+        """Returns the ledger as of `at`, or as it is now, and notes that moment for the page."""
+        ledger = await self.ledger_at(at := self.given("at"), self.page)
         snapshot = await ledger.read()
         self.now_us, self.seq = snapshot.now_us, snapshot.head
         if at:  # "1h" would name another moment on the next page, and replay the log again.

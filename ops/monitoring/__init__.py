@@ -1,1 +1,1 @@
-"""What operations watch: health, metrics and logs."""
+"""The health check and the Prometheus metrics, for the API's server and for a worker's port."""

@@ -1,8 +1,8 @@
 """A tenant's metrics. They are read from the store, so every process gives the same ones."""
 
 import math
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple, get_args
 
 from prometheus_client.core import Metric
@@ -22,7 +22,7 @@ from .presence import LiveWorker
 _RECENT_US: Final = 300 * SECOND
 _QUANTILES: Final = (0.5, 0.9, 0.99)
 
-# Without the prefix.
+# Each name is exposed with the prefix `counterfoil_`.
 MEANINGS: Final = {
     "store_up": "Whether the store takes writes.",
     "healthy": "Whether /healthz of this process says 200.",
@@ -71,23 +71,21 @@ def _type_of(figure: Figure) -> str:
     return "counter" if figure.name.endswith("_total") else "gauge"
 
 
-async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> AsyncIterator[Figure]:
-    """Capabilities are the declared ones: a caller can ask for any name at all."""
+async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> list[Figure]:
+    """Only declared capabilities become labels, since a caller can submit any name at all."""
     declared = list((await config_of(tenant)).by_id)
     now_us = (await tenant.read()).now_us
     standing = await SealStatus.of(tenant.log)
     seal = standing.last(tenant.log)
-    yield Figure("events_total", {}, standing.head)
-    yield Figure("unsealed_events", {}, standing.head - (seal.checkpoint.size if seal else 0))
-    for figure in (
+    serving = Counter(name for w in workers if w.serves(tenant.name) for name in {*w.capabilities})
+    return [
+        Figure("events_total", {}, standing.head),
+        Figure("unsealed_events", {}, standing.head - (seal.checkpoint.size if seal else 0)),
         *await _actions(tenant, declared, now_us),
         *await _latency(tenant, declared, standing.head, now_us),
         *await _limits(tenant),
-    ):
-        yield figure
-    for name in declared:
-        performing = sum(name in w.capabilities and w.serves(tenant.name) for w in workers)
-        yield Figure("capability_workers", {"capability": name}, performing)
+        *(Figure("capability_workers", {"capability": name}, serving[name]) for name in declared),
+    ]
 
 
 async def _actions(tenant: TenantLedger, declared: list[str], now_us: int) -> list[Figure]:
@@ -117,9 +115,8 @@ async def _latency(
     tenant: TenantLedger, declared: list[str], head: int, now_us: int
 ) -> list[Figure]:
     samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    for capability, stage, seconds in sorted(
-        await latest_timings(tenant, head, now_us - _RECENT_US)
-    ):
+    timings = await latest_timings(tenant, head, now_us - _RECENT_US)
+    for capability, stage, seconds in sorted(timings):
         if capability in declared:
             samples[capability, stage].append(seconds)
     return [
@@ -134,22 +131,15 @@ async def _latency(
 
 
 async def _limits(tenant: TenantLedger) -> list[Figure]:
-    budgets = [
-        Figure(f"budget_{name}", {"budget": budget.id, "dimension": dimension}, amount)
-        for budget in await list_budgets(tenant)
-        for name, amounts in {
-            "limit": budget.limits,
-            "spent": budget.spent,
-            "held": budget.held,
-        }.items()
-        for dimension, amount in amounts.items()
-    ]
-    return budgets + [
-        Figure(
-            "circuit_state",
-            {"capability": circuit.capability, "state": state},
-            circuit.state == state,
-        )
-        for circuit in await list_circuits(tenant)
-        for state in get_args(Position)
-    ]
+    figures = []
+    for budget in await list_budgets(tenant):
+        parts = {"limit": budget.limits, "spent": budget.spent, "held": budget.held}
+        for name, amounts in parts.items():
+            for dimension, amount in amounts.items():
+                labels = {"budget": budget.id, "dimension": dimension}
+                figures.append(Figure(f"budget_{name}", labels, amount))
+    for circuit in await list_circuits(tenant):
+        for state in get_args(Position):
+            labels = {"capability": circuit.capability, "state": state}
+            figures.append(Figure("circuit_state", labels, circuit.state == state))
+    return figures

@@ -16,7 +16,7 @@ _NEAR: Final = 10
 
 class Timing(NamedTuple):
     capability: str
-    stage: str  # "wait": from due to dispatched. "attempt": from there to its recorded end.
+    stage: str  # A "wait" runs from due to dispatched, and an "attempt" from there to its end.
     seconds: float
 
 
@@ -28,7 +28,7 @@ async def latest_timings(tenant: TenantLedger, head: int, since_us: int) -> list
     recent = [entry for entry in entries if entry.at_us >= since_us]
     starts = [entry for entry in recent if entry.fact.type == Type.DISPATCHED][-_ATTEMPTS:]
     ends = [entry for entry in recent if _ends_attempt(entry)][-_ATTEMPTS:]
-    # The slow ones began before this stretch of the log, and leaving them out would flatter.
+    # Slow attempts began before this stretch of the log. Without them, the figures would be low.
     known |= await _fetch(tenant, {entry.prev for entry in (*starts, *ends)} - known.keys())
     spans = [(entry, "wait", _due_us(known[entry.prev])) for entry in starts]
     spans += [
@@ -45,7 +45,7 @@ async def latest_timings(tenant: TenantLedger, head: int, since_us: int) -> list
 
 
 def _ends_attempt(entry: Entry) -> bool:
-    """With a result, or by a timeout or a lost worker."""
+    """An attempt ends with its result, with a timeout, or with the loss of its worker."""
     data = entry.fact.data
     told = "ended" in data or ("attempt" in data and entry.fact.type != Type.DISPATCHED)
     return told and entry.fact.subject.startswith("action:")

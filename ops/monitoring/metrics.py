@@ -1,9 +1,9 @@
-"""`/metrics`, and who sees what of it."""
+"""`/metrics`. The operator's token shows every tenant's figures, and a key shows its own."""
 
 import asyncio
 import hmac
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -18,7 +18,7 @@ from ...producers.api.problems import ProblemResponse
 from ...producers.api_keys import BadKey, authenticate
 from ...projections.ledger import Ledger
 from .figures import Figure, families, figures_of
-from .health import Health, HealthCheck
+from .health import Diagnosis, HealthCheck
 from .presence import LiveWorker, live_workers
 
 MEDIA_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
@@ -29,7 +29,7 @@ _TENANTS_AT_ONCE = 4
 _HINT = f"# For the ledger's figures, send `Authorization: Bearer` with a key or {_TOKEN}.\n"
 
 
-def operator_token() -> str:
+def _operator_token() -> str:
     token = os.environ.get(_TOKEN, "").strip()
     if token and (len(token) < _MIN_TOKEN_CHARS or not token.isascii()):
         raise InputError(
@@ -39,12 +39,11 @@ def operator_token() -> str:
     return token
 
 
-class _Collected:
-    def __init__(self, metrics: Iterable[Metric]) -> None:
-        self._metrics = metrics
+class _Scrape(list[Metric]):
+    """`generate_latest` takes a collector, but these metrics have been collected already."""
 
-    def collect(self) -> Iterator[Metric]:
-        yield from self._metrics
+    def collect(self) -> list[Metric]:
+        return self
 
 
 class Metrics:
@@ -53,7 +52,7 @@ class Metrics:
     ) -> None:
         self._ledger = ledger
         self._health = health
-        self._token = operator_token()
+        self._token = _operator_token()
         self._collectors = [*collectors, ProcessCollector(registry=None)]
 
     async def respond(self, request: Request) -> Response:
@@ -62,7 +61,7 @@ class Metrics:
             metrics = await self._visible_to(given)
         except CounterfoilError as error:
             return ProblemResponse(error)
-        text = generate_latest(_Collected(metrics)).decode()
+        text = generate_latest(_Scrape(metrics)).decode()
         return Response(text if given else _HINT + text, media_type=MEDIA_TYPE)
 
     async def _visible_to(self, authorization: str) -> list[Metric]:
@@ -71,34 +70,31 @@ class Metrics:
             raise BadKey(f"Send the header `Authorization: Bearer` with a key or {_TOKEN}.")
         secret = secret.strip()
         if not authorization:
-            return await self._of_process()
+            return self._of_process(await self._health.result())
         if self._token and hmac.compare_digest(secret.encode(), self._token.encode()):
-            metrics = await self._of_process()
-            with suppress(StoreError):  # `store_up` tells of it, and a failed scrape could not.
-                metrics += await self._of_tenants(await self._ledger.store.tenants())
+            metrics = self._of_process(health := await self._health.result())
+            with suppress(StoreError):  # The scrape must succeed, to deliver `store_up`.
+                tenants = await self._ledger.store.tenants()
+                metrics += await self._of_tenants(tenants, health.workers)
             return metrics
-        own = await self._of_tenants([(await authenticate(self._ledger, secret)).tenant])
-        # The process serves every tenant, so with a token set, its traffic is the operator's.
-        return own if self._token else await self._of_process() + own
-
-    async def _of_process(self) -> list[Metric]:
+        tenants = [(await authenticate(self._ledger, secret)).tenant]
+        if self._token:  # The process serves every tenant, so its figures are for the operator.
+            return await self._of_tenants(tenants, None)
         health = await self._health.result()
-        figures = [
-            Figure("store_up", {}, not isinstance(health, StoreError)),
-            Figure("healthy", {}, isinstance(health, Health)),
-        ]
-        if not isinstance(health, StoreError):
-            figures.append(Figure("workers", {}, len(await self._workers())))
+        return self._of_process(health) + await self._of_tenants(tenants, health.workers)
+
+    def _of_process(self, health: Diagnosis) -> list[Metric]:
+        store_up = not isinstance(health.fault, StoreError)
+        figures = [Figure("store_up", {}, store_up), Figure("healthy", {}, not health.fault)]
+        if store_up:
+            figures.append(Figure("workers", {}, len(health.workers or ())))
         return [*families(figures), *(m for part in self._collectors for m in part.collect())]
 
-    async def _workers(self) -> list[LiveWorker]:
-        try:
-            return await live_workers(self._ledger.store)
-        except StoreError:  # With the queue down, none can take work.
-            return []
-
-    async def _of_tenants(self, names: list[str]) -> list[Metric]:
-        workers, figures = await self._workers(), []
+    async def _of_tenants(self, names: list[str], workers: list[LiveWorker] | None) -> list[Metric]:
+        """`workers` are those that the health check found, if it has listed them."""
+        if workers is None:
+            workers = await live_workers(self._ledger.store) or []
+        figures = []
         for start in range(0, len(names), _TENANTS_AT_ONCE):
             some = names[start : start + _TENANTS_AT_ONCE]
             for found in await asyncio.gather(*(self._of_tenant(name, workers) for name in some)):
@@ -107,7 +103,7 @@ class Metrics:
 
     async def _of_tenant(self, name: str, workers: list[LiveWorker]) -> list[Figure]:
         try:
-            found = [figure async for figure in figures_of(self._ledger.tenant(name), workers)]
+            found = await figures_of(self._ledger.tenant(name), workers)
         except StoreUnavailable:
             raise
         except CounterfoilError:  # One damaged log must not blind the operator to the others.

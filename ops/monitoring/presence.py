@@ -7,10 +7,9 @@ from typing import NamedTuple
 from rq import Worker
 from rq.worker_registration import REDIS_WORKER_KEYS
 
+from ...ledger.errors import StoreError
 from ...ledger.queue import parse_queue_name
 from ...ledger.storage import Store
-
-_FIELDS = ("queues", "birth")
 
 
 class LiveWorker(NamedTuple):
@@ -23,17 +22,21 @@ class LiveWorker(NamedTuple):
         return self.only_tenant in (None, tenant)
 
 
-async def live_workers(store: Store) -> list[LiveWorker]:
-    keys = await store.tokens.connection.call("SMEMBERS", REDIS_WORKER_KEYS)
-    found = await asyncio.gather(*(_worker(store, key.decode(errors="replace")) for key in keys))
+async def live_workers(store: Store) -> list[LiveWorker] | None:
+    """Lists them, oldest first. Returns None while the queue is down, when none can take work."""
+    try:
+        keys = await store.tokens.connection.call("SMEMBERS", REDIS_WORKER_KEYS)
+        found = await asyncio.gather(*(_worker(store, key) for key in keys))
+    except StoreError:
+        return None
     return sorted(filter(None, found), key=lambda worker: worker.started_at)
 
 
-async def _worker(store: Store, key: str) -> LiveWorker | None:
-    name = key.removeprefix(Worker.redis_worker_namespace_prefix)
-    if not await store.alive([name]):  # Dead, stalled, or another application's.
+async def _worker(store: Store, key: bytes) -> LiveWorker | None:
+    name = key.decode(errors="replace").removeprefix(Worker.redis_worker_namespace_prefix)
+    if not await store.alive([name]):  # It is dead, stalled, or another application's.
         return None
-    stored = await store.tokens.connection.call("HMGET", key, *_FIELDS)
+    stored = await store.tokens.connection.call("HMGET", key, "queues", "birth")
     queues, birth = ((value or b"").decode() for value in stored)
     if not birth:
         return None

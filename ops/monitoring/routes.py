@@ -17,7 +17,7 @@ from .traffic import Traffic
 def monitored(
     app: FastAPI, ledger: Ledger, workers: Sequence[WorkerCheck], room: WaitingRoom
 ) -> ASGIApp:
-    """Serve what this returns, so that requests are counted."""
+    """Returns `app` in a wrapper that counts requests. Serve the wrapper, and not `app`."""
     traffic = Traffic(app, ledger.config.sources_by_id)
     check = HealthCheck(ledger.store, workers)
     figures = Metrics(ledger, check, [traffic, room])

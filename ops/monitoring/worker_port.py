@@ -1,4 +1,4 @@
-"""`work --port`. It answers from a thread of its own, so that it can tell of a blocked worker."""
+"""The server of `work --port`. It has its own thread, so it answers while the worker is blocked."""
 
 import asyncio
 import socket
@@ -19,7 +19,7 @@ from ..http.server import Server
 from .routes import monitored
 
 _LEAST_STALL_SECONDS = 1.0  # A sweep comes every 0.2 s, however short the lease.
-# No route here takes a body, and the process's memory and file descriptors are the handlers'.
+# The limits are low, as no route here takes a body and handlers need the memory and descriptors.
 _LIMITS = Limits(body_seconds=10, unverified_bytes=8 * MIB, waiting_connections=128)
 
 

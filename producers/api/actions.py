@@ -7,18 +7,19 @@ from fastapi import FastAPI, Request, Response
 from pydantic import Field
 
 from ...ledger.errors import InputError
-from ...ledger.formats.shapes import Shape, shaped
+from ...ledger.formats.shapes import Shape
 from ...projections.queries.records import Action
 from ..actions import admission, decisions
 from ..actions.decisions import Decision, Verb
 from ..actions.validation import screen
 from ..requests import parse_request
 from .access import Agent, Approver
-from .long_polls import Waiting, awaited
-from .messages import Parameters, answer, read_query, takes
+from .long_polls import WaitQuery, awaited
+from .messages import answer, read_query, takes
 from .problems import documented
 
 _ID: Final = {"type": ["string", "integer", "null"]}
+# This only documents the body. `parse_request` checks it, as it does for every other producer.
 _SUBMISSION: Final[dict[str, Any]] = {
     "title": "Submission",
     "type": "object",
@@ -89,7 +90,7 @@ def install(app: FastAPI) -> None:
             **documented(400, 401, 403, 413, 503),
         },
         openapi_extra=takes(
-            body=_SUBMISSION, query=Waiting, header=("Idempotency-Key", "The action's id.")
+            body=_SUBMISSION, query=WaitQuery, header=("Idempotency-Key", "The action's id.")
         ),
     )(submit_action)
     for verb in _VERBS:
@@ -97,8 +98,8 @@ def install(app: FastAPI) -> None:
 
 
 async def submit_action(caller: Agent) -> Response:
-    waiting, tenant = read_query(caller.request, Waiting), caller.tenant
-    request = parse_request(await caller.body(), "The body")
+    waiting, tenant = read_query(caller.request, WaitQuery), caller.tenant
+    request = parse_request(await caller.json(takes_query=True), "The body")
     if (key := _idempotency_key(caller.request)) is not None:
         if request.action_id not in (None, key):
             raise InputError("Idempotency-Key and action_id differ. Give one, or the same in both.")
@@ -124,7 +125,7 @@ def _idempotency_key(request: Request) -> str | None:
         key = given.pop().encode("latin-1").decode()
     except UnicodeDecodeError:
         raise InputError("Idempotency-Key is not UTF-8. Give the id in the body.") from None
-    quoted = len(key) > 1 and key[0] == key[-1] == '"'  # As the IETF's draft writes it.
+    quoted = len(key) > 1 and key[0] == key[-1] == '"'  # The IETF's draft puts it in quotes.
     return key[1:-1] if quoted else key
 
 
@@ -141,7 +142,6 @@ def _install_verb(app: FastAPI, verb: Verb) -> None:
         openapi_extra=takes(body=shape),
     )
     async def decide(id: str, caller: Approver) -> Response:
-        read_query(caller.request, Parameters)
-        given = shaped(shape, await caller.body(), "the body").model_dump()
-        decision = Decision(verb, id, by=caller.actor, **given)
+        given = await caller.body(shape)
+        decision = Decision(verb, id, by=caller.actor, **given.model_dump())
         return answer(await decisions.apply(caller.tenant, decision))

@@ -1,4 +1,4 @@
-"""The application: its routes, its errors and its schema."""
+"""Builds the application from its routes, its error handlers and its OpenAPI schema."""
 
 import asyncio
 from importlib.metadata import version
@@ -23,6 +23,8 @@ register_url_convertor("any_id", _AnyId())
 
 
 class _Api(FastAPI):
+    """Hands webhooks to their own route, before FastAPI's middleware and routing."""
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             path: str = scope["path"].removeprefix(scope.get("root_path", ""))
@@ -40,9 +42,9 @@ class _Api(FastAPI):
 
 
 def create_app(ledger: Ledger) -> FastAPI:
-    """Serve it on the ledger's event loop. The ledger stays the caller's to close.
+    """Returns an application to serve on the ledger's event loop. The caller closes the ledger.
 
-    Setting the event `app.state.closing` ends open streams and waits. Webhooks pass by any
+    Setting the event `app.state.closing` ends open streams and waits. Webhooks bypass any
     middleware that is added to the app.
     """
     app = _Api(

@@ -18,12 +18,12 @@ _HEARTBEAT_SECONDS = 15
 _HEADERS = [
     (b"content-type", MEDIA_TYPE.encode()),
     (b"cache-control", b"no-store"),
-    (b"x-accel-buffering", b"no"),  # Or nginx would hold events back.
+    (b"x-accel-buffering", b"no"),  # Without it, nginx would hold events back.
 ]
 
 
 class EventStream(Response):
-    """`subjects` narrows the stream, unless it is empty."""
+    """Sends the events of `subjects`, or every event if `subjects` is empty."""
 
     def __init__(self, caller: Caller, after: int, subjects: Collection[str], bodies: bool) -> None:
         super().__init__()
@@ -54,8 +54,8 @@ class EventStream(Response):
         async with aclosing(pages):  # type: ignore[type-var]
             async for page in pages:
                 quiet = time.monotonic() - written > _HEARTBEAT_SECONDS
-                # After the read, so that nothing committed after a revocation is ever sent. The
-                # revocation is itself an event of this log, and so wakes an idle stream.
+                # The key is checked after the read, so nothing that follows its revocation is sent.
+                # The revocation is itself an event of this log, and so wakes an idle stream.
                 if page or quiet:
                     await self._caller.confirm()
                 text = "".join(

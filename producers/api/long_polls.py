@@ -22,7 +22,7 @@ def _seconds(value: object) -> float:
     return min(parse_duration(value) / SECOND, MAX_WAIT_SECONDS)
 
 
-class Waiting(Parameters):
+class WaitQuery(Parameters):
     wait: Annotated[
         float, PlainValidator(_seconds, json_schema_input_type=Annotated[float, Field(ge=0)])
     ] = Field(0, description=f"Seconds to wait for a final status; {MAX_WAIT_SECONDS} at most.")
@@ -32,7 +32,7 @@ class Waiting(Parameters):
 async def while_wanted(
     request: Request, work: Coroutine[Any, Any, T], *endings: Coroutine[Any, Any, object]
 ) -> T | None:
-    """The work's result, or None if it was cut short."""
+    """Runs `work`. Returns None if the caller leaves, the server stops or an ending comes."""
     working = asyncio.create_task(work)
     closing: asyncio.Event = request.app.state.closing
     tasks = [working, *map(asyncio.create_task, (_gone(request), closing.wait(), *endings))]
@@ -50,17 +50,13 @@ async def _gone(request: Request) -> None:
         pass
 
 
-async def awaited(caller: Caller, action: Action, waiting: Waiting) -> Action:
-    """The action once it is final or the wait is over, as far as the caller may read it."""
-    if waiting.wait and not action.final:
-        action = await _after_waiting(caller, action, waiting)
+async def awaited(caller: Caller, action: Action, query: WaitQuery) -> Action:
+    """Waits as the query asks, and returns as much of the action as the caller may read."""
+    if query.wait and not action.final:
+        ids = [action.action_id]
+        wait = wait_for(caller.tenant, ids, query.wait, stop_for_person=query.stop_for_person)
+        found = await while_wanted(caller.request, wait, caller.revoked())
+        latest = found[0] if found else await get_action(caller.tenant, action.action_id)
+        await caller.confirm()
+        action = latest.model_copy(update={"replayed": action.replayed})
     return (await caller.readable([action]))[0]
-
-
-async def _after_waiting(caller: Caller, action: Action, waiting: Waiting) -> Action:
-    ids = [action.action_id]
-    wait = wait_for(caller.tenant, ids, waiting.wait, stop_for_person=waiting.stop_for_person)
-    found = await while_wanted(caller.request, wait, caller.revoked())
-    latest = found[0] if found else await get_action(caller.tenant, action.action_id)
-    await caller.confirm()
-    return latest.model_copy(update={"replayed": action.replayed})

@@ -1,4 +1,8 @@
-"""What requests carry and responses return: bodies, queries and records."""
+"""Reads the bodies and queries of requests, describes them for OpenAPI, and writes answers.
+
+FastAPI's own parsing is not used. It reads a whole body, of any size, before it checks the key.
+It also refuses `curl -d`, and silently takes the last of two equal JSON keys or query parameters.
+"""
 
 from io import BytesIO
 from typing import Any, Final, TypeVar, get_args, get_origin
@@ -12,7 +16,7 @@ from ...ledger.errors import InputError
 from ...ledger.formats import strict_json, values
 from ...ledger.formats.shapes import Shape, shaped
 from ...projections.queries.records import Record
-from .problems import TooLarge
+from .problems import BODY_ENDED, BodyTooLarge
 
 # Args may take 1 MiB, and three times that where a client escapes all that is not ASCII.
 MAX_JSON_BYTES: Final = 4 * values.MAX_BYTES
@@ -30,7 +34,7 @@ P = TypeVar("P", bound=Parameters)
 
 
 def note_verified(scope: Scope) -> None:
-    """The caller has shown a good key, so the request no longer counts as a stranger's."""
+    """Tells the server that the key is valid, so its limit on unverified bytes stops applying."""
     if on_verified := scope.get(ON_VERIFIED):
         on_verified()
 
@@ -38,7 +42,7 @@ def note_verified(scope: Scope) -> None:
 async def read_body(
     scope: Scope, receive: Receive, declared: str | None, limit: int, named: str = ""
 ) -> bytes:
-    """Never holds more than the limit, whatever length was declared, if any."""
+    """Enforces `limit` whatever length was `declared`. `named` words the limit for the error."""
     if declared and declared.isdecimal() and (len(declared) > 20 or int(declared) > limit):
         raise _too_large(limit, named)
     body = BytesIO()  # A list of pieces would take many times the size of a body sent bytewise.
@@ -52,19 +56,19 @@ async def read_body(
         body.write(piece)
         del message, piece  # A stalled upload should not keep its last piece twice.
         if body.tell() > limit:
-            scope["counterfoil.body_ended"] = ended
+            scope[BODY_ENDED] = ended
             raise _too_large(limit, named)
         if ended:
             return body.getvalue()
 
 
-def _too_large(limit: int, named: str) -> TooLarge:
+def _too_large(limit: int, named: str) -> BodyTooLarge:
     size = named or (f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB")
-    return TooLarge(f"The body is larger than the limit of {size}. Nothing was stored.")
+    return BodyTooLarge(f"The body is larger than the limit of {size}. Nothing was stored.")
 
 
 async def read_json(request: Request) -> Any:
-    """An empty body is an empty object. The Content-Type is not looked at: `curl -d` works."""
+    """An empty body is an empty object. The Content-Type is ignored, so that `curl -d` works."""
     declared = request.headers.get("content-length")
     body = await read_body(request.scope, request.receive, declared, MAX_JSON_BYTES)
     try:
@@ -99,7 +103,7 @@ def takes(
     query: type[Parameters] | None = None,
     header: tuple[str, str] | None = None,
 ) -> dict[str, Any]:
-    """The OpenAPI for what a route reads by itself. A header is its name and its meaning."""
+    """Describes in OpenAPI what a route reads. `header` is a name and its description."""
     parameters = [
         {"name": name, "in": "query", "schema": _never_null(schema)}
         for name, schema in (query.model_json_schema()["properties"] if query else {}).items()
@@ -117,5 +121,6 @@ def takes(
 
 
 def _never_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """A query string cannot hold a null, although the field of an optional parameter can."""
     rest = {key: value for key, value in schema.items() if key != "anyOf" and value is not None}
     return rest | schema.get("anyOf", [{}])[0]  # type: ignore[no-any-return]

@@ -23,7 +23,7 @@ _MAX_COMPARED_CHARS: Final = 50_000_000
 
 
 async def without_payloads(tenant: TenantLedger, actions: Sequence[Action]) -> list[Action]:
-    if len(actions) == 1:  # As after every submit, which should not pay for a task.
+    if len(actions) == 1:  # Every submit comes this way, and should not pay for a task.
         return [await _shown(tenant, actions[0])]
     shown: list[Action] = []
     for start in range(0, len(actions), _AT_ONCE):
@@ -36,7 +36,7 @@ async def _shown(tenant: TenantLedger, action: Action) -> Action:
     if await _has_payload(tenant, action):
         return _withheld(action)
     if action.reason == "arguments_changed":
-        # It would name the fields that differ, and so confirm each guess at the others.
+        # The usual detail names the fields that differ, and so confirms guesses at the others.
         existing = await get_action(tenant, action.action_id)
         if await _has_payload(tenant, existing):
             detail = (
@@ -55,7 +55,7 @@ def _withheld(action: Action) -> Action:
     receipt = action.receipt
     if receipt is not None:
         receipt = receipt.model_copy(update={"output": _Quotes(action.args).out_of(receipt.output)})
-    # Admission explains itself without quoting values. Handlers and receivers need not.
+    # A detail from admission quotes no values, but one from a handler or a receiver may.
     explained_at_admission = action.status in ("refused", "awaiting_approval")
     return action.model_copy(
         update={
@@ -86,7 +86,7 @@ class _Quotes:
         return HIDDEN if any(map(self._is_quoting, _leaves(output))) else output
 
     def _is_quoting(self, text: str) -> bool:
-        """What is too long to search counts as a quotation."""
+        """Once the search has used up its budget, every further text counts as a quotation."""
         if len(text) < _MIN_QUOTED_CHARS:
             return False
         self._chars_left -= max(len(text), 100) * len(self._texts)

@@ -1,4 +1,4 @@
-"""Every error as RFC 9457 problem details."""
+"""Turns every error into an HTTP status and a body of RFC 9457 problem details."""
 
 import asyncio
 import logging
@@ -29,6 +29,8 @@ from ..webhooks import BadSignature
 logger = logging.getLogger("counterfoil")
 
 MEDIA_TYPE: Final = "application/problem+json"
+# This key of a request's scope is true once the last piece of an oversized body has been read.
+BODY_ENDED: Final = "counterfoil.body_ended"
 _LINGER_SECONDS = 5
 _QUIET_SECONDS = 10
 
@@ -47,7 +49,7 @@ class Forbidden(CounterfoilError):
     """The key's role does not allow it."""
 
 
-class TooLarge(CounterfoilError):
+class BodyTooLarge(CounterfoilError):
     """The request's body is past its limit."""
 
 
@@ -63,14 +65,18 @@ class Busy(CounterfoilError):
     """The server has no room for the request now. Sending it again is safe."""
 
 
+class WorkerDown(CounterfoilError):
+    """A worker of this process cannot take work. Only the health check reports it."""
+
+
 class WrongMethod(CounterfoilError):
     def __init__(self, method: str, allowed: str) -> None:
         super().__init__(f"This route does not take {method[:20]}. Use {allowed}.")
         self.allowed = allowed
 
 
-# The first that fits. Where there is a sentence, the error's own is for the server's log: it may
-# name the store's address or a file.
+# The first row that fits gives the status and the code. A row's sentence replaces the error's own
+# message, which may name the store's address or a file, and so goes only to the server's log.
 _ANSWERS: Final[list[tuple[type[Exception], int, str, str]]] = [
     (BadKey, 401, "bad_key", ""),
     (BadSignature, 401, "bad_signature", ""),
@@ -80,9 +86,10 @@ _ANSWERS: Final[list[tuple[type[Exception], int, str, str]]] = [
     (WrongMethod, 405, "wrong_method", ""),
     (TooSlow, 408, "too_slow", ""),
     (Conflict, 409, "conflict", ""),
-    (TooLarge, 413, "too_large", ""),
+    (BodyTooLarge, 413, "too_large", ""),
     (HeadersTooLarge, 431, "headers_too_large", ""),
     (Busy, 503, "busy", ""),
+    (WorkerDown, 503, "worker_down", ""),
     (ConfigError, 503, "config_unusable", "The server's config cannot be used. See its log."),
     (InputError, 400, "bad_request", ""),
     (
@@ -100,8 +107,9 @@ _last_logged: dict[str, float] = {}
 
 def problem_for(error: Exception) -> Problem:
     _, status, code, public = next(row for row in _ANSWERS if isinstance(error, row[0]))
-    # An outage fails every request alike, and one line in a while says as much.
-    if status == 503 and time.monotonic() >= _last_logged.get(code, 0):
+    # An outage fails every request in the same way, so it is logged only now and then.
+    is_outage = status == 503 and not isinstance(error, WorkerDown)
+    if is_outage and time.monotonic() >= _last_logged.get(code, 0):
         _last_logged[code] = time.monotonic() + _QUIET_SECONDS
         logger.error("%s", error)
     detail = public or values.storable(str(error))
@@ -113,7 +121,7 @@ class ProblemResponse(Response):
 
     def __init__(self, error: Exception) -> None:
         problem = problem_for(error)
-        super().__init__(problem.model_dump_json(), problem.status, _headers(error, problem))
+        super().__init__(problem.model_dump_json(), problem.status, _headers(error, problem.status))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self.status_code != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
@@ -124,22 +132,20 @@ class ProblemResponse(Response):
         # Most clients read no answer until they have sent everything, and would see only a reset.
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
-                while not scope.get("counterfoil.body_ended") and (await receive()).get(
-                    "more_body"
-                ):
+                while not scope.get(BODY_ENDED) and (await receive()).get("more_body"):
                     pass
         await send({"type": "http.response.body"})
 
 
-def _headers(error: Exception, problem: Problem) -> Mapping[str, str]:
+def _headers(error: Exception, status: int) -> Mapping[str, str]:
     match error:
         case BadKey():
             return {"WWW-Authenticate": "Bearer"}
         case WrongMethod():
             return {"Allow": error.allowed}
-        case TooLarge():
+        case BodyTooLarge():
             return {"Connection": "close"}
-    return {"Retry-After": "1"} if problem.status == 503 else {}
+    return {"Retry-After": "1"} if status == 503 else {}
 
 
 _MEANINGS: Final = {
@@ -154,7 +160,7 @@ _MEANINGS: Final = {
 
 
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """OpenAPI responses for a route's errors."""
+    """Describes in OpenAPI the errors with which a route can answer."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     meanings: dict[int | str, str] = {status: _MEANINGS[status] for status in sorted(statuses)}
     # With a default, FastAPI leaves out its own 422, which this API never sends.

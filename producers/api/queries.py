@@ -1,4 +1,4 @@
-"""Routes that only read: each kind of record, and claims."""
+"""Routes that only read: a list and a look-up for each kind of record, and the check of claims."""
 
 from typing import Any, Final, get_type_hints
 
@@ -8,24 +8,21 @@ from pydantic import Field, create_model
 from ...ledger.errors import InputError
 from ...projections.claims.statements import Claim, check_claim
 from ...projections.claims.verdicts import Verdict
-from ...projections.ledger import TenantLedger
 from ...projections.queries import events
 from ...projections.queries.actions import get_action
 from ...projections.queries.pages import MAX_PAGE, Paging
-from ...projections.queries.past import as_of
 from ...projections.queries.records import Record
 from ...projections.queries.registry import KINDS
 from . import event_stream
-from .access import READ_PAYLOAD_ARGS, Caller, Reader
-from .long_polls import Waiting, awaited
+from .access import READ_BODIES, READ_PAYLOAD_ARGS, Caller, Reader
+from .long_polls import WaitQuery, awaited
 from .messages import Parameters, answer, read_query, takes
 from .problems import documented
 
 _PAST_IS_STILL: Final = "The past does not change. Leave `at` out to wait or to stream."
-_FROM_OWN_EVENTS: Final = ("actions", "calls", "events")
 
 
-class Listing(Parameters):
+class PageQuery(Parameters):
     limit: int = Field(100, ge=1, le=MAX_PAGE, description="The most records on a page.")
     cursor: str | None = Field(None, description="The `next` of the page before.")
     newest_first: bool = False
@@ -35,17 +32,14 @@ def _text(meaning: str) -> Any:
     return str | None, Field(None, min_length=1, description=meaning)
 
 
-def _any_of() -> Any:
-    return list[str] | None, Field(None, description="One or more, repeated or with commas.")
-
-
 def _flag(meaning: str) -> Any:
     return bool, Field(False, description=meaning)
 
 
-# Any other filter is the text that a record's field of that name must equal.
+_ANY_OF: Final = list[str] | None, Field(None, description="One or more, repeated or with commas.")
+# A filter that is not listed here is a text, which the record's field of that name must equal.
 _FILTERS: Final = {
-    **{name: _any_of() for name in ("status", "phase", "transfer")},
+    **dict.fromkeys(("status", "phase", "transfer"), _ANY_OF),
     "since": _text("A duration such as 24h, or a time."),
     "at": _text("As it stood at this seq or time, or so long ago."),
     "after": _text("Only events after this seq."),
@@ -69,12 +63,11 @@ def install(app: FastAPI) -> None:
         response_description="The verdict, whichever it is.",
         responses=documented(400, 401, 413, 503),
         openapi_extra=takes(body=Claim),
-    )(_judge)
+    )(_check_claim)
 
 
-async def _judge(caller: Reader) -> Response:
-    read_query(caller.request, Parameters)
-    claim, payloads = await caller.body(), caller.may(READ_PAYLOAD_ARGS)
+async def _check_claim(caller: Reader) -> Response:
+    claim, payloads = await caller.json(), caller.may(READ_PAYLOAD_ARGS)
     return answer(await check_claim(caller.tenant, claim, reads_payloads=payloads))
 
 
@@ -86,19 +79,13 @@ def _parameters(base: type[Parameters], *names: str) -> Any:
 def _read_query(caller: Caller, kind: str, model: Any) -> Any:
     query = read_query(caller.request, model)
     if kind == "config" or getattr(query, "bodies", False):
-        caller.require("read bodies or the config")
+        caller.require(READ_BODIES)
     return query
-
-
-async def _ledger(caller: Caller, query: Any, *, replays: bool) -> TenantLedger:
-    if query.at is not None and replays:
-        caller.require("replay the log, as this `at` would")
-    return await as_of(caller.tenant, query.at)
 
 
 def _install_list(app: FastAPI, kind: str, record: Any) -> None:
     readable, streams = KINDS[kind], kind == "events"
-    model = _parameters(Listing, *readable.filters, "at", *["follow"] * streams)
+    model = _parameters(PageQuery, *readable.filters, "at", *["follow"] * streams)
     page_of = create_model(
         f"{record.__name__}Page", __base__=Record, items=list[record], next=str | None
     )
@@ -120,7 +107,7 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
             return await _stream(caller, query)
         filters = query.model_dump(include=set(readable.filters), exclude_defaults=True)
         paging = Paging(query.limit, query.cursor, filters.pop("since", None), query.newest_first)
-        tenant = await _ledger(caller, query, replays=not streams)
+        tenant = await caller.ledger_at(query.at, kind)
         page = await readable.page(tenant, paging, **filters)
         if kind == "actions":
             page = page._replace(items=await caller.readable(page.items))
@@ -130,7 +117,7 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
 async def _stream(caller: Caller, query: Any) -> Response:
     if query.at is not None:
         raise InputError(_PAST_IS_STILL)
-    # A browser resumes with the same URL, so the header has the last word.
+    # A browser resumes with the same URL, so the header overrides the query.
     after = caller.request.headers.get("last-event-id") or query.cursor or query.after
     start = await events.start_of(caller.tenant, after, query.since)
     wanted = {name: getattr(query, name) for name in ("action", "call")}
@@ -139,12 +126,13 @@ async def _stream(caller: Caller, query: Any) -> Response:
 
 
 def _install_one(app: FastAPI, kind: str, record: Any) -> None:
-    models = {"actions": Waiting, "events": _parameters(Parameters, "bodies")}
+    models = {"actions": WaitQuery, "events": _parameters(Parameters, "bodies")}
     model = _parameters(models.get(kind, Parameters), "at")
+    singular = kind.removesuffix("s")
 
     @app.get(
         f"/v1/{kind}/{{id:any_id}}",
-        name=f"get_{kind.removesuffix('s')}",
+        name=f"get_{singular}",
         response_model=record,
         response_description="The record, whatever its status.",
         responses=documented(400, 401, 403, 404, 503),
@@ -152,7 +140,7 @@ def _install_one(app: FastAPI, kind: str, record: Any) -> None:
     )
     async def get_record(id: str, caller: Reader) -> Response:
         query = _read_query(caller, kind, model)
-        tenant = await _ledger(caller, query, replays=kind not in _FROM_OWN_EVENTS)
+        tenant = await caller.ledger_at(query.at, singular)
         if kind == "actions":
             if query.wait and query.at is not None:
                 raise InputError(_PAST_IS_STILL)

@@ -1,4 +1,4 @@
-"""Routes for what is said of a run from outside, and for the cache."""
+"""Routes that report on a run, set its limits, or invalidate cached results."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,12 @@ from fastapi import FastAPI, Response
 from pydantic import Field
 
 from ...ledger.errors import InputError
-from ...ledger.formats.shapes import Id, Shape, shaped
+from ...ledger.formats.shapes import Id, Shape
 from ...projections.queries.records import Admission, Run
 from ..actions import cache
 from ..runs import capsule_admission, reports
-from .access import Agent, Approver, Caller
-from .messages import Parameters, answer, read_query, takes
+from .access import Agent, Approver
+from .messages import answer, takes
 from .problems import documented
 
 
@@ -52,38 +52,32 @@ def install(app: FastAPI) -> None:
     )(invalidate_cache)
 
 
-async def _body(caller: Caller) -> Any:
-    read_query(caller.request, Parameters)
-    return await caller.body()
-
-
 async def report_usage(id: str, caller: Agent) -> Response:
-    given = shaped(UsageReport, await _body(caller), "the body")
+    given = await caller.body(UsageReport)
     run = await reports.report_usage(caller.tenant, id, given.usage, given.report_id, caller.actor)
     return answer(run)
 
 
 async def write_checkpoint(id: str, caller: Agent) -> Response:
-    return answer(
-        await reports.write_checkpoint(caller.tenant, id, await _body(caller), caller.actor)
-    )
+    checkpoint = await caller.json()
+    return answer(await reports.write_checkpoint(caller.tenant, id, checkpoint, caller.actor))
 
 
 async def admit_capsule(id: str, caller: Agent) -> Response:
     """200 with the verdict, whichever it is."""
-    if not (capsule := await _body(caller)) or not isinstance(capsule, dict):
+    if not (capsule := await caller.json()) or not isinstance(capsule, dict):
         raise InputError("The body is empty, or is not an object. Send the capsule itself.")
     return answer(await capsule_admission.admit(caller.tenant, capsule, id, caller.actor))
 
 
 async def limit_run(id: str, caller: Approver) -> Response:
     """Sets a run's limits. It can raise them, so an agent's key may not."""
-    given = shaped(RunLimits, await _body(caller), "the body")
+    given = await caller.body(RunLimits)
     return answer(await reports.limit_run(caller.tenant, id, given.limits, caller.actor))
 
 
 async def invalidate_cache(caller: Agent) -> Response:
-    given = shaped(Invalidation, await _body(caller), "the body")
+    given = await caller.body(Invalidation)
     await cache.invalidate(
         caller.tenant, given.capability, given.args, given.dependencies, caller.actor
     )

@@ -98,3 +98,22 @@ def test_a_token_that_could_be_guessed_is_refused(shop, monkeypatch):
     monkeypatch.setenv("COUNTERFOIL_METRICS_TOKEN", "short")
     with pytest.raises(InputError, match="16 or more"):
         Api(shop)
+
+
+@pytest.mark.parametrize("token", ["", TOKEN])
+def test_a_scrape_lists_the_workers_once(shop, monkeypatch, token):
+    monkeypatch.setenv("COUNTERFOIL_METRICS_TOKEN", token)
+    api, listings = Api(shop), []
+    callers = [api.caller("auditor"), api.using(token)]
+    queue = api.ledger.store.tokens.connection
+    call = queue.call
+
+    def counted(*command, **options):
+        if command == ("SMEMBERS", "rq:workers"):
+            listings.append(command)
+        return call(*command, **options)
+
+    monkeypatch.setattr(queue, "call", counted)
+    for caller in callers:
+        Scrape(caller)
+    assert len(listings) == len(callers)

@@ -9,17 +9,19 @@ from ..ledger.events.idempotency import idempotency_key
 
 @dataclass(frozen=True, slots=True)
 class Context:
+    """What a handler is told about the attempt, beside its args."""
+
     action_id: str
     tenant: str
     capability: str
     attempt: int
     run: str | None = None
-    pending_id: str | None = None  # For `reconcile`: the id that came with `Pending`.
+    pending_id: str | None = None  # A look-up gets the id that came with `Pending` here.
     key_number: int = 0  # How many times it has been retried under a new key.
 
     @property
     def idempotency_key(self) -> str:
-        """ASCII, different between tenants, and the same until a retry asks for a new key."""
+        """It is ASCII, differs between tenants, and stays until a retry asks for a new key."""
         return idempotency_key(self.tenant, self.action_id, self.key_number)
 
 
@@ -34,7 +36,7 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Pending:
-    """Accepted, and not yet done. A webhook, `reconcile` or an operator settles it."""
+    """It was accepted, and is not yet done. A webhook, `reconcile` or an operator settles it."""
 
     id: str | int | None = None
 

@@ -7,6 +7,7 @@ from ..ledger.errors import InputError
 
 
 def require_config(config: object, name: str = "config", other: str = "") -> None:
+    """`other` names what else the argument may be, as in "a Toolbox or "."""
     if not isinstance(config, str | os.PathLike | Config | None):
         raise InputError(
             f"`{name}` must be {other}the path of a config file, not a {type(config).__name__}."

@@ -90,6 +90,7 @@ def _holders(loaded: object, written: object, location: Location) -> Iterator[_H
         for name, field in type(loaded).model_fields.items():
             key = field.alias or name
             yield from _holders(getattr(loaded, name), written.get(key), (*location, key))
+        yield from _holders(loaded.model_extra, written, location)  # An executor's own settings.
     elif isinstance(loaded, dict) and isinstance(written, dict):
         for key, item in loaded.items():
             yield from _holders(item, written.get(key), (*location, key))

@@ -54,12 +54,12 @@ class Calls:
         The SDK interrupts this both when the host cancels the call and when the host goes away.
         An interruption therefore changes nothing, and only `cancel` withdraws the request.
         """
-        tenant = await self._on_engine(self._engine.working())
+        tenant = await self._on_engine(self._engine.ready())
         request = self._join(call_id, tenant, screened)
         try:
             action, _ = await asyncio.shield(request.admission)
             if not action.final:
-                waiting = self._engine._wait(tenant, action.action_id, self._seconds)
+                waiting = self._engine.wait_for_outcome(tenant, action.action_id, self._seconds)
                 action = await self._on_engine(waiting)
             answer = action.for_model()
         except Exception as error:

@@ -50,7 +50,7 @@ async def serve(
     calls = Calls(engine, seconds)
     try:
         served, loop = to_serve(engine.plan, only), engine._loop()
-        tenant = await loop.run_async(engine.working())
+        tenant = await loop.run_async(engine.ready())
         names = await loop.run_async(settle_names(tenant.log, served, engine.plan.config.by_id))
         tools = McpTools(engine, box, names, run, calls)
         for sentence in names.displaced():

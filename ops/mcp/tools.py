@@ -110,7 +110,7 @@ class McpTools:
     async def _status(self, args: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(action_id := args.get("action_id"), str):
             raise InputError("Give `action_id`, as text, from the answer of an earlier call.")
-        action = await get_action(await self._engine.working(), action_id)
+        action = await get_action(await self._engine.ready(), action_id)
         if action.capability not in self._names.listed:
             raise no_such_action(action_id)
         return action.for_model() | {"action_id": action_id}

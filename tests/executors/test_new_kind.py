@@ -9,10 +9,15 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from counterfoil.ledger.config.executors import EXECUTORS
+from counterfoil.ledger.config.fields import Section
+from counterfoil.ledger.config.file import load_config
 from counterfoil.workers.executors import base
+from support import eventually
 
 ROOT = Path(__file__).parents[2]
 GREET = {"id": "greet", "echo": {"greeting": "Hello"}, "effect": "none"}
@@ -97,3 +102,17 @@ def test_a_client_that_only_submits_imports_neither_httpx_nor_a_worker(extended)
         print("httpx" in sys.modules, "counterfoil.workers.loop" in sys.modules)
     """
     assert python(extended, script).splitlines() == ["queued queued", "False False"]
+
+
+def test_a_credential_in_its_settings_follows_the_dotenv_file(bare, monkeypatch):
+    class Settings(Section):
+        api_key: str
+
+    monkeypatch.setitem(EXECUTORS, "keyed", "keyed:Keyed")
+    module = SimpleNamespace(Keyed=SimpleNamespace(Settings=Settings))
+    monkeypatch.setitem(sys.modules, "keyed", module)
+    bare.write(".env", "KEY=old")
+    bare.configure({"id": "pay", "keyed": {"api_key": "${KEY}"}})
+    config = load_config(bare.config)
+    bare.write(".env", "KEY=newer")
+    eventually(lambda: config.settings_of("a") and config.by_id["pay"].keyed.api_key == "newer")

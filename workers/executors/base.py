@@ -14,17 +14,18 @@ that has `echo: {greeting: Hello}` in the config:
             greeting: str
 
         def __init__(self, setup: Setup) -> None:
-            self._greeting = setup.settings.greeting
+            self._settings = setup.settings
 
         async def perform(self, task: Task) -> Evidence:
-            return Evidence("happened", output=f"{self._greeting}, {task.args['name']}!")
+            return Evidence("happened", output=f"{self._settings.greeting}, {task.args['name']}!")
 
 It also needs one line in the registry, `EXECUTORS` in `ledger/config/executors.py`:
 
     "echo": "counterfoil.workers.executors.echo:EchoExecutor",
 
 Every process that loads a config with that key imports the file, to check the `Settings`. So
-import a heavy library in `__init__`, which only workers call.
+import a heavy library in `__init__`, which only workers call. Read a setting each time that it is
+used, because those that hold credentials, such as `api_key`, follow changes to `.env`.
 """
 
 import asyncio

@@ -24,36 +24,43 @@ from ..toolbox.plan import Plan
 _LOST = Evidence("unclear", "reply_lost", "The sandbox lost the reply.")
 
 
-class SteppedEngine(Engine):
+class SandboxEngine(Engine):
+    """Runs a project's plan with its store left out, and with stand-ins for some executors."""
+
     def __init__(self, plan: Plan, tenant: str | None, *, network: bool) -> None:
         self.replies_to_lose: Counter[str] = Counter()
+        # The key is a capability's id, with "handler" or "reconcile" for what is replaced.
         self.stand_ins: dict[tuple[str, str], Handler] = {}
-        self.original = plan
+        self._real_plan = plan
         self._network = network
         super().__init__(self._sandboxed(), "memory://", tenant, "client")
         self.performs = False  # Nothing happens in the background.
 
-    def follow(self, plan: Plan, *, again: bool = False) -> None:
-        if again or plan is not self.original:
-            self.original = plan
-            self.plan = self._sandboxed()
+    def follow(self, plan: Plan) -> None:
+        if plan is not self._real_plan:
+            self._real_plan = plan
+            self.apply_stand_ins()
+
+    def apply_stand_ins(self) -> None:
+        self.plan = self._sandboxed()
 
     def _sandboxed(self) -> Plan:
-        document = {key: v for key, v in self.original.document.items() if key != "store"}
+        document = {key: v for key, v in self._real_plan.document.items() if key != "store"}
         entries = {str(entry["id"]): dict(entry) for entry in document.get("capabilities") or ()}
-        handlers = dict(self.original.handlers)
+        handlers = dict(self._real_plan.handlers)
         for (capability, role), handler in self.stand_ins.items():
             entry, reference = entries[capability], f"{TOOL_PREFIX}sandbox:{capability}:{role}"
             handlers[reference] = handler
             if role == "reconcile":
                 entry["reconcile"] = (entry.get("reconcile") or {}) | {"handler": reference}
             else:
-                entry["effect"] = self.original.config.by_id[capability].effect  # `models` sets it.
+                # `models` changes the default effect, which must stay when that key is removed.
+                entry["effect"] = self._real_plan.config.by_id[capability].effect
                 for key in (*EXECUTORS, "isolation", *ModelOptions.model_fields):
                     entry.pop(key, None)
                 entry["handler"] = reference
         document["capabilities"] = list(entries.values())
-        return Plan(document, self.original.config.folder, handlers)
+        return Plan(document, self._real_plan.config.folder, handlers)
 
     def close(self) -> None:
         """Code under test may close its Toolbox. It must not go on to open the real store."""
@@ -62,17 +69,17 @@ class SteppedEngine(Engine):
         super().close()
 
     async def drain(self) -> None:
-        ledger = (await self.working()).ledger
-        await _SteppedWorker(ledger, self.replies_to_lose).drain(network=self._network)
+        ledger = (await self.ready()).ledger
+        await _ManualWorker(ledger, self.replies_to_lose).drain(network=self._network)
 
     async def advance(self, by_us: int) -> None:
-        ledger = (await self.working()).ledger
+        ledger = (await self.ready()).ledger
         ledger.store.connection.advance_clock(by_us)
         # A writer carries the time of its last read forward. This command makes it read again.
         await ledger.tenant(self.tenant).run(Expire(action_subject(" "), "sandbox"))
 
     async def _outcome(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
-        """As a real call would wait, but the clock jumps over each backoff."""
+        """Waits as a real call would, except that the clock jumps over each backoff."""
         subject, store = action_subject(action_id), tenant.ledger.store
         give_up_us = await store.now_us() + int(seconds * SECOND)
         while True:
@@ -91,6 +98,7 @@ class SteppedEngine(Engine):
 
 
 def _next_step_us(action: ActionState, tenant: TenantLedger) -> int:
+    """Returns the time of the action's next attempt, expiry or look-up, or 0 if it has none."""
     moments = [action.due_us]
     policy = tenant.config.by_id[action.capability].reconcile
     if policy and action.unsettled_us and action.looked_us >= 0:
@@ -107,13 +115,13 @@ async def _attempt_ended(tenant: TenantLedger, subject: str) -> None:
             await watch.changes()
 
 
-class _SteppedWorker(WorkerLoop):
-    """The ordinary worker's turns and sweeps, taken in order until the log stands still."""
+class _ManualWorker(WorkerLoop):
+    """Takes the ordinary worker's turns and sweeps in order, until the log stands still."""
 
     def __init__(self, ledger: Ledger, replies_to_lose: Counter[str]) -> None:
         super().__init__(ledger)
         for dispatcher in self.dispatchers.values():
-            dispatcher.executor = _Forgetful(dispatcher.executor, replies_to_lose)
+            dispatcher.executor = _ReplyLoser(dispatcher.executor, replies_to_lose)
 
     async def drain(self, *, network: bool) -> None:
         store = self._ledger.store
@@ -144,7 +152,9 @@ class _SteppedWorker(WorkerLoop):
         await self.capacity.drain(MAX_DURATION_US / SECOND, overrunning_too=False)
 
 
-class _Forgetful(Executor):
+class _ReplyLoser(Executor):
+    """Wraps an executor, and throws away the replies that `Sandbox.lose_reply` asked to lose."""
+
     def __init__(self, executor: Executor, replies_to_lose: Counter[str]) -> None:
         self.most_at_once, self.can_stop = executor.most_at_once, executor.can_stop
         self.reaches_network = executor.reaches_network

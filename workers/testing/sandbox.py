@@ -14,7 +14,7 @@ from ..argument_checks import require_config, require_text
 from ..toolbox.engine import Engine
 from ..toolbox.plan import Plan
 from ..toolbox.toolbox import Toolbox
-from .engine import SteppedEngine
+from .engine import SandboxEngine
 
 Named = str | Callable[..., Any]
 
@@ -42,8 +42,8 @@ class Sandbox:
         self._tools = project if isinstance(project, Toolbox) else None
         self._tenant = tenant or (self._tools.tenant if self._tools else None)
         self._network = network
-        self._entered: SteppedEngine | None = None
-        self._set_aside: Engine | None = None
+        self._open_engine: SandboxEngine | None = None
+        self._real_engine: Engine | None = None
 
     def __enter__(self) -> Self:
         if isinstance(self._project, Toolbox):
@@ -51,32 +51,32 @@ class Sandbox:
         else:
             config = load_config(self._project, required=True)
             plan = Plan(config.document or {}, config.folder, {})
-        self._entered = SteppedEngine(plan, self._tenant, network=self._network)
+        self._open_engine = SandboxEngine(plan, self._tenant, network=self._network)
         if self._tools:
-            self._set_aside, self._tools._engine = self._tools._engine, self._entered
+            self._real_engine, self._tools._engine = self._tools._engine, self._open_engine
         return self
 
     def __exit__(self, *_: object) -> None:
-        engine, self._entered = self._entered, None
+        engine, self._open_engine = self._open_engine, None
         try:
             if engine is not None:
                 engine.dispose()
         finally:
             if self._tools:
-                self._tools._engine = self._set_aside
+                self._tools._engine = self._real_engine
 
-    def _engine(self) -> SteppedEngine:
-        if self._entered is None:
+    def _engine(self) -> SandboxEngine:
+        if self._open_engine is None:
             raise InputError("This sandbox is not open. Use `with Sandbox(...) as box:`.")
         if self._tools:
-            self._entered.follow(self._tools._planned())
-        return self._entered
+            self._open_engine.follow(self._tools._planned())
+        return self._open_engine
 
     @property
     def client(self) -> Client:
-        """For submitting, deciding and reading."""
+        """A client of the sandbox's store, with which to submit, decide and read."""
         engine = self._engine()
-        engine._loop().run(engine.working())
+        engine.start()
         return engine
 
     def _capability(self, named: Named) -> str:
@@ -104,8 +104,8 @@ class Sandbox:
         tool = self._tools._tools.get(name) if self._tools else None
         for role, function in given.items():
             engine.stand_ins[name, role] = tool.stand_in(function) if tool else function
-        engine.follow(engine.original, again=True)
-        engine._loop().run(engine.working())
+        engine.apply_stand_ins()
+        engine.start()
 
     def lose_reply(self, capability: Named, times: int = 1) -> None:
         """The next attempts run, and have their effect, but the ledger never hears the result."""
@@ -120,7 +120,7 @@ class Sandbox:
         engine._loop().run(engine.drain())
 
     def advance(self, duration: str | float | timedelta) -> None:
-        """Moves this store's clock on, by `"24h"` for one. `drain` then does what has come due."""
+        """Moves this store's clock on by a duration such as `"24h"`. Call `drain` afterwards."""
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
         engine, by_us = self._engine(), parse_duration(seconds)
         engine._loop().run(engine.advance(by_us))
@@ -128,5 +128,4 @@ class Sandbox:
     @property
     def now(self) -> datetime:
         engine = self._engine()
-        tenant = engine._loop().run(engine.working())
-        return to_datetime(engine._loop().run(tenant.ledger.store.now_us()))
+        return to_datetime(engine._loop().run(engine.start().ledger.store.now_us()))

@@ -1,1 +1,1 @@
-"""Existing functions as capabilities, and a sandbox for testing them."""
+"""`Toolbox`, which makes capabilities of a program's own functions and performs them there."""

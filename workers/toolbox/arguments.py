@@ -77,9 +77,13 @@ class Arguments:
         return {**by_position, **kwargs}
 
     def encode(self, given: dict[str, Any]) -> CallArgs:
-        """The args to store. The function runs from them, so they must give the same values."""
+        """Turns a call into the args to store.
+
+        The function is later called from the stored args, so this raises InputError unless they
+        read back as the same values.
+        """
         defaults = {p.name: _declared(p)[1] for p in self._named.values()}
-        # Frameworks pass defaults on. These need not be valid, as the None of `limit: int = None`.
+        # Frameworks pass defaults on, and a default may be invalid, as in `limit: int = None`.
         passed = {name: v for name, v in given.items() if v is not defaults.get(name, _ABSENT)}
         try:
             passed = copied(passed)  # Each iterator is read here, once.
@@ -104,13 +108,15 @@ class Arguments:
 
     def _validated(self, passed: dict[str, Any]) -> BaseModel:
         model = self._model.model_validate(copied(passed))
-        model.model_fields_set.update(self._stored_defaults)  # For conditions and templates.
+        # Defaults are stored too, so that conditions and templates can read them.
+        model.model_fields_set.update(self._stored_defaults)
         return model
 
     def _read_back(self, args: dict[str, Any]) -> BaseModel:
         return self._model.model_validate_json(values.encode(args))
 
     def _changed(self, args: dict[str, Any], model: BaseModel) -> str:
+        """Names the arguments that would read back differently, or returns "" if none would."""
         try:
             again = self._read_back(args)
         except ValidationError as error:
@@ -125,7 +131,7 @@ class Arguments:
         return ", ".join(f"args.{name}" for name in changed)
 
     def _restorable(self, args: dict[str, Any], decimals: dict[Place, str]) -> dict[Place, str]:
-        """Those whose digits are read back as a Decimal. An untyped parameter would get text."""
+        """Keeps the decimals that read back as a Decimal. An untyped parameter would get text."""
         try:
             got = dump(self._read_back(with_values(args, decimals)), "python") if decimals else {}
         except ValidationError:
@@ -133,6 +139,7 @@ class Arguments:
         return {p: text for p, text in decimals.items() if not isinstance(value_at(got, p), str)}
 
     def _are_implied(self, args: dict[str, Any], places: set[Place]) -> bool:
+        """Whether the values at these places would be the same if they were left out."""
         try:
             implied, _ = as_json(self._read_back(without(args, places)), exclude_unset=False)
         except (ValidationError, InputError):
@@ -147,6 +154,10 @@ class Arguments:
         again: dict[str, Any],
         decimals: dict[Place, str],
     ) -> CallArgs:
+        """Notes which values the caller chose, so that a repeat of the call can be recognised.
+
+        `again` is the same call validated a second time, which shows the generated values.
+        """
         choices, optional = Choices(), []
         for key, parameter in self._named.items():
             if (name := parameter.name) not in args:
@@ -183,6 +194,7 @@ class Arguments:
         return CallArgs(with_values(args, ordered), origins)
 
     def decode(self, args: dict[str, Any]) -> dict[str, Any]:
+        """Turns stored args back into the values to call the function with, by name."""
         digits = origins_of(args).decimals
         args = with_values(
             args, {p: text for p, text in digits.items() if value_at(args, p) == float(text)}
@@ -196,7 +208,7 @@ class Arguments:
 
 
 def as_given(given: dict[str, Any]) -> Any:
-    """Args that did not validate, as near to JSON as they come, for the record of the refusal."""
+    """Brings invalid args as near to JSON as they go, so that the refusal can record them."""
     try:
         return to_jsonable_python(given)
     except Exception:
@@ -204,7 +216,7 @@ def as_given(given: dict[str, Any]) -> Any:
 
 
 def _declared(parameter: Parameter) -> tuple[Any, Any]:
-    """Its type and default, wherever it has a `Field`."""
+    """Returns the parameter's type and default, also where the default is given in a `Field`."""
     kind = Any if parameter.annotation is Parameter.empty else parameter.annotation
     if isinstance(info := parameter.default, FieldInfo):
         has_value = not info.is_required() and info.default_factory is None
@@ -213,7 +225,7 @@ def _declared(parameter: Parameter) -> tuple[Any, Any]:
 
 
 def _default_is_storable(parameter: Parameter) -> bool:
-    """Not a sentinel, a connection, or the None of `limit: int = None`."""
+    """A sentinel, a connection and the None of `limit: int = None` do not survive as JSON."""
     kind, default = _declared(parameter)
     try:
         adapter = TypeAdapter(kind)

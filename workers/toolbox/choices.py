@@ -15,7 +15,11 @@ from .generated_defaults import reads_the_clock
 
 
 class Choices:
-    """Of one call. It walks what was passed, what validation made of it, and the JSON, in step."""
+    """Sorts the places in one call's args into the sets that `Origins` explains.
+
+    It walks three things side by side: what was `given`, the `value` that validation made of it,
+    and the JSON that will be `stored`.
+    """
 
     def __init__(self) -> None:
         self.filled: set[Place] = set()
@@ -132,7 +136,10 @@ class Choices:
         return self._factories[field]
 
     def _generated_by_validators(self, value: Any) -> set[str]:
-        """The fields that its class makes up if they are left out. An instance cannot say more."""
+        """Finds the fields for which the class makes up a new value if they are left out.
+
+        An instance does not show which of its values were made up, so the class is tried out.
+        """
         if (kind := type(value)) not in self._probed:
             names = _keys(value) if _has_validators(kind) else ()
             self._probed[kind] = {name for name in names if _is_made_up(value, name)}
@@ -140,14 +147,14 @@ class Choices:
 
 
 def _keys(value: Any) -> dict[str, str]:
-    """The key in the JSON of each field of a model or dataclass, by the field's name."""
+    """Maps the name of each field of a model or dataclass to its key in the JSON."""
     if (fields := getattr(type(value), "__pydantic_fields__", None)) is None:
         return {field.name: field.name for field in dataclasses.fields(value)}
     return {name: field.serialization_alias or name for name, field in fields.items()}
 
 
 def _default_of(value: Any, name: str) -> Any:
-    """The field's default as of now, or a value that equals no other."""
+    """Returns the default that the field would get now, or a sentinel if it has none."""
     if fields := getattr(type(value), "__pydantic_fields__", None):
         data = {other: getattr(value, other, None) for other in fields}
         return fields[name].get_default(call_default_factory=True, validated_data=data)
@@ -156,7 +163,10 @@ def _default_of(value: Any, name: str) -> Any:
 
 
 def _holds_a_fixed_default(value: Any, name: str) -> bool:
-    """Of a dataclass. A factory that gives a value with content may read the caller's context."""
+    """Whether a dataclass's field holds a default that is the same for every caller.
+
+    A factory's value counts only if it is empty, since the factory may read the caller's context.
+    """
     field = getattr(type(value), "__pydantic_fields__", value.__dataclass_fields__)[name]
     item = getattr(value, name)
     return bool(_default_of(value, name) == item) and not (callable(field.default_factory) and item)
@@ -198,7 +208,7 @@ def _built(kind: type, fields: dict[str, Any]) -> Any:
 
 
 def copied(given: Any) -> Any:
-    """A validator may write into a dict or a list, and uses up an iterator. It gets this copy."""
+    """Makes a copy for validators, which may write into a dict or list, or use up an iterator."""
     if isinstance(given, Iterator):
         return [copied(item) for item in given]
     if type(given) is dict:

@@ -18,9 +18,11 @@ logger = logging.getLogger("counterfoil")
 _by_tenant: dict[str | None, list[weakref.ref["Definitions"]]] = {}
 
 
-class Standing(NamedTuple):
-    store: str | None  # None for a store that no other Toolbox can reach.
-    at_work: bool
+class StoreUse(NamedTuple):
+    """Which store a Toolbox uses, and whether its worker is running there."""
+
+    store: str | None  # This is None for a store that no other Toolbox can reach.
+    is_performing: bool
 
 
 class Definition(NamedTuple):
@@ -32,21 +34,21 @@ class Definitions:
     """One Toolbox's tools. It is told through `on_change` when a rival's may have changed."""
 
     def __init__(
-        self, tenant: str | None, standing: Callable[[], Standing], on_change: Callable[[], None]
+        self, tenant: str | None, store_use: Callable[[], StoreUse], on_change: Callable[[], None]
     ) -> None:
         self.own: dict[str, Tool] = {}
-        self._standing = standing
+        self._store_use = store_use
         self._on_change = on_change
         self._warned: set[str] = set()
         self._peers = _by_tenant.setdefault(tenant, [])
         self._peers.append(weakref.ref(self, self._peers.remove))
 
     def add(self, tool: Tool) -> bool:
-        """Whether it replaces one of this Toolbox's own."""
+        """Returns whether the tool replaces an earlier definition in this Toolbox."""
         before = self.own.get(tool.id)
         if before and not (_is_top_level_again(before, tool) or _is_recompiled(before, tool)):
             raise ConfigError("this Toolbox has a tool of that id. Give one another `id`.")
-        self.own = self.own | {tool.id: tool}  # A copy, since rivals read it without a lock.
+        self.own = self.own | {tool.id: tool}  # Rivals read it unlocked, so it is replaced.
         return before is not None
 
     def tell_rivals(self) -> None:
@@ -55,24 +57,25 @@ class Definitions:
 
     def _rivals(self) -> list["Definitions"]:
         others = [peer for ref in self._peers.copy() if (peer := ref()) and peer is not self]
-        store = self._standing().store if others else None
-        return [peer for peer in others if store and peer._standing().store == store]
+        store = self._store_use().store if others else None
+        return [peer for peer in others if store and peer._store_use().store == store]
 
     def in_force(self) -> dict[str, Definition]:
-        """A function whose `def` has run again is replaced, with its options, for good.
+        """Says which function each id stands for, and whether this Toolbox performs it.
 
-        Any other tool keeps its own terms of admission, and is left to a newer rival's worker for
-        as long as that one is at work.
+        If a rival has a newer run of the same `def`, that replaces ours for good, with its options.
+        If it has a different function under the id, our tool keeps its own terms of admission, but
+        its actions are left to the rival's worker for as long as that worker runs.
         """
         found = {name: Definition(tool, True) for name, tool in self.own.items()}
         for rival in self._rivals():
-            at_work = rival._standing().at_work
+            is_performing = rival._store_use().is_performing
             for name, theirs in rival.own.items():
                 if name not in found or theirs.serial < (ours := found[name].tool).serial:
                     continue
                 if _is_recompiled(ours, theirs):
                     found[name] = Definition(theirs, True)
-                elif at_work:
+                elif is_performing:
                     found[name] = Definition(ours, False)
                     self._warn_of_clash(ours, theirs)
         return found
@@ -93,13 +96,16 @@ def _name(function: Any) -> tuple[str, str]:
 
 
 def _is_top_level_again(before: Tool, after: Tool) -> bool:
-    """Closures and bound methods do not count: two of one name may hold different things."""
+    """Whether both are the top-level function of one name.
+
+    Closures and bound methods do not count, since two of one name may hold different things.
+    """
     name = _name(before.function)
     return name == _name(after.function) and name[1].isidentifier()
 
 
 def _is_recompiled(before: Tool, after: Tool) -> bool:
-    """The same name has new code, because its cell was run again or its module was reloaded."""
+    """Whether one name has new code, because its cell ran again or its module was reloaded."""
     one, other = (inspect.unwrap(getattr(t.function, "func", t.function)) for t in (before, after))
     is_same_name = _name(one) == _name(other) and "<" not in _name(one)[1]
     return is_same_name and getattr(one, "__code__", None) is not getattr(other, "__code__", None)

@@ -1,4 +1,4 @@
-"""What a Toolbox runs on: a client, and an ordinary worker on that client's loop."""
+"""What a Toolbox runs on: a client, with an ordinary worker on that client's event loop."""
 
 import asyncio
 import logging
@@ -28,21 +28,22 @@ from .plan import Plan
 logger = logging.getLogger("counterfoil")
 
 _SPARE_SECONDS = 30
-_CATCH_UP_SECONDS = 2.0
+_CATCH_UP_SECONDS = 2.0  # The longest that a new worker holds up the call that started it.
 _CATCH_UP_PAUSE_SECONDS = 0.01
 
 
-class _Shift:
-    """All that belongs to one process. A forked child begins another."""
+class _ProcessState:
+    """The workers and calls of one process. A forked child starts with a new, empty one."""
 
     def __init__(self) -> None:
         self.pid = os.getpid()
-        # A server's master has a worker only while a call of its own waits for one.
+        # The master of a pre-forking server has a worker only while one of its own calls waits.
         self.in_master = prefork.in_master()
         self.changing = asyncio.Lock()
+        # When the plan changes, a new worker takes over, and earlier ones finish their attempts.
         self.workers: dict[WorkerLoop, asyncio.Task[None]] = {}
         self.newest: WorkerLoop | None = None
-        self.hiring: set[asyncio.Task[None]] = set()
+        self.starting: set[asyncio.Task[None]] = set()
         self.earlier_ledgers: list[Ledger] = []
         self.waits: set[asyncio.Task[Action]] = set()
         self.calls: set[asyncio.Task[Any] | None] = set()
@@ -50,7 +51,10 @@ class _Shift:
 
 
 class Engine(Client):
-    """`plan` may be replaced at any time. The next call brings a worker that follows it."""
+    """A client that also performs the actions that it submits.
+
+    Its `plan` may be replaced at any time, and the next call then starts a worker for the new one.
+    """
 
     def __init__(
         self,
@@ -65,8 +69,9 @@ class Engine(Client):
         self.plan = plan
         self.store = store_of(url, plan.config.folder)
         self._only_tenant = only_tenant
-        self.performs = True  # False leaves the work to others.
-        self._shifts = [_Shift()]  # A parent's are kept: finalising them would disturb it.
+        self.performs = True  # If false, it starts no worker and leaves the work to others.
+        # A forked child keeps its parent's state alive, since to finalise it would disturb both.
+        self._states = [_ProcessState()]
         self._close_with_child_process()
 
     @property
@@ -74,48 +79,48 @@ class Engine(Client):
         return self._client._closed
 
     @property
-    def at_work(self) -> bool:
+    def is_performing(self) -> bool:
         """Whether this process has used it to perform, and has not closed it since."""
-        return self.performs and not self.closed and self._shift.pid == os.getpid()
+        return self.performs and not self.closed and self._state.pid == os.getpid()
 
     @property
     def in_master(self) -> bool:
         self._notice_fork()
-        return self._shift.in_master
+        return self._state.in_master
 
     @property
-    def _shift(self) -> _Shift:
-        return self._shifts[-1]
+    def _state(self) -> _ProcessState:
+        return self._states[-1]
 
     def follow(self, plan: Plan) -> None:
         self.plan = plan
 
     def follow_at_once(self, plan: Plan) -> None:
-        """The present worker starts nothing more, even if no further call comes."""
+        """Replaces the worker without waiting for a call, so that the old one starts no more."""
         self.follow(plan)
         if (background := self._background) is not None:
             with suppress(RuntimeError):  # It has been closed this very moment.
                 background.loop.call_soon_threadsafe(self._replace_worker)
 
     def _replace_worker(self) -> None:
-        async def hire() -> None:
+        async def start_another() -> None:
             with suppress(StoreError):  # The next call reports it.
-                await self.working()
+                await self.ready()
 
-        if not self._shift.closing:
-            self._dismiss()
-            self._shift.hiring.add(task := asyncio.create_task(hire()))
-            task.add_done_callback(self._shift.hiring.discard)
+        if not self._state.closing:
+            self._retire_worker()
+            self._state.starting.add(task := asyncio.create_task(start_another()))
+            task.add_done_callback(self._state.starting.discard)
 
-    def _dismiss(self) -> None:
-        """Its attempts in hand go on."""
-        if self._shift.newest is not None:
-            self._shift.newest.stop(hand_over=True)
-            self._shift.newest = None
+    def _retire_worker(self) -> None:
+        """The worker takes no more work, and finishes the attempts that it has begun."""
+        if self._state.newest is not None:
+            self._state.newest.stop(hand_over=True)
+            self._state.newest = None
 
     def _notice_fork(self) -> None:
-        if self._shift.pid != os.getpid():
-            self._shifts.append(_Shift())
+        if self._state.pid != os.getpid():
+            self._states.append(_ProcessState())
             self._close_with_child_process()
         super()._notice_fork()
 
@@ -123,68 +128,82 @@ class Engine(Client):
         if multiprocessing.parent_process():  # Such a child may end without running atexit.
             multiprocessing.util.Finalize(None, self.close, exitpriority=100)
 
-    async def working(self, *, for_a_call: bool = False) -> TenantLedger:
-        async with self._shift.changing:
+    def start(self) -> TenantLedger:
+        """Does the same as `ready`, from any thread but the loop's own."""
+        return self._loop().run(self.ready())
+
+    async def ready(self, *, for_a_call: bool = False) -> TenantLedger:
+        """Connects under the current plan, and starts a worker for it unless one is running."""
+        async with self._state.changing:
             client, plan = self._client, self.plan
             client._config, client._builds = plan.config, plan.builds
             ledger = (await client._open()).ledger
             if changed := ledger.config is not plan.config:
-                self._shift.earlier_ledgers.append(ledger)  # Calls may still be waiting on it.
+                self._state.earlier_ledgers.append(ledger)  # Calls may still be waiting on it.
                 ledger = NotifyingLedger(ledger.store, plan.config, plan.builds, patient=False)
                 client._ledger = ledger
             tenant = ledger.tenant(self.tenant)
-            shift = self._shift
-            may_work = self.performs and not shift.closing and (for_a_call or not shift.in_master)
-            if may_work and (changed or shift.newest not in shift.workers):
-                await self._hire(tenant)
+            state = self._state
+            may_work = self.performs and not state.closing and (for_a_call or not state.in_master)
+            if may_work and (changed or state.newest not in state.workers):
+                await self._start_worker(tenant)
             return tenant
 
-    async def _hire(self, tenant: TenantLedger) -> None:
-        shift, worker = self._shift, WorkerLoop(tenant.ledger, only_tenant=self._only_tenant)
-        self._dismiss()
-        shift.newest = worker
-        shift.workers[worker] = asyncio.create_task(self._work(worker))
+    async def _start_worker(self, tenant: TenantLedger) -> None:
+        state, worker = self._state, WorkerLoop(tenant.ledger, only_tenant=self._only_tenant)
+        self._retire_worker()
+        state.newest = worker
+        state.workers[worker] = asyncio.create_task(self._run_worker(worker))
         with suppress(TimeoutError):
             async with asyncio.timeout(_CATCH_UP_SECONDS):
                 if self._only_tenant:  # Until then, no token is issued on its queues.
                     await worker.registered.wait()
                 await _catch_up(tenant, worker)
 
-    async def _work(self, worker: WorkerLoop) -> None:
+    async def _run_worker(self, worker: WorkerLoop) -> None:
         try:
             await worker.run()
         except Exception as error:
             logger.error("The Toolbox's worker stopped (%s). The next call starts another.", error)
         finally:
-            del self._shift.workers[worker]
+            del self._state.workers[worker]
 
     async def act(self, screened: Screened, seconds: float | None) -> dict[str, Any]:
-        """Raises only while it is sure that nothing was submitted."""
-        tenant, call = await self.working(for_a_call=True), asyncio.current_task()
-        self._shift.calls.add(call)
+        """Submits a tool's call and waits for its outcome, which it returns in words for a model.
+
+        It raises only if nothing can have been submitted, since a model takes an error to mean that
+        nothing happened.
+        """
+        tenant, call = await self.ready(for_a_call=True), asyncio.current_task()
+        self._state.calls.add(call)
         try:
             (action,) = await self._client._admit([screened])
-            if not action.final and not self._shift.closing:
-                action = await self._wait(tenant, action.action_id, _patience(screened, seconds))
+            if not action.final and not self._state.closing:
+                action = await self.wait_for_outcome(
+                    tenant, action.action_id, _seconds_to_wait(screened, seconds)
+                )
             return action.for_model()
         except StoreError as error:
             if screened.refusal:
                 raise
             return unconfirmed(screened.action_id, error)
         finally:
-            self._shift.calls.discard(call)
-            if self._shift.in_master and not self._shift.calls:
-                self._dismiss()
+            self._state.calls.discard(call)
+            if self._state.in_master and not self._state.calls:
+                self._retire_worker()
 
-    async def _wait(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
+    async def wait_for_outcome(
+        self, tenant: TenantLedger, action_id: str, seconds: float
+    ) -> Action:
+        """Closing the engine cuts the wait short, and the caller gets the action as it stands."""
         wait = asyncio.create_task(self._outcome(tenant, action_id, seconds))
-        self._shift.waits.add(wait)
+        self._state.waits.add(wait)
         try:
             await asyncio.wait([wait])
             return await get_action(tenant, action_id) if wait.cancelled() else wait.result()
         finally:
             wait.cancel()
-            self._shift.waits.discard(wait)
+            self._state.waits.discard(wait)
 
     async def _outcome(self, tenant: TenantLedger, action_id: str, seconds: float) -> Action:
         return (await wait_for(tenant, [action_id], seconds, stop_for_person=True))[0]
@@ -193,37 +212,37 @@ class Engine(Client):
         self._notice_fork()
         try:
             if self._background is not None:
-                self._background.run(self._wind_down())
+                self._background.run(self._stop_workers_and_calls())
         finally:
             super().close()
 
-    async def _wind_down(self) -> None:
-        shift = self._shift
-        shift.closing = True
-        async with shift.changing:
-            tasks = dict(shift.workers)
-        if shift.newest is not None:
-            shift.newest.stop()
-        if earlier := [task for worker, task in tasks.items() if worker is not shift.newest]:
+    async def _stop_workers_and_calls(self) -> None:
+        state = self._state
+        state.closing = True
+        async with state.changing:
+            tasks = dict(state.workers)
+        if state.newest is not None:
+            state.newest.stop()
+        if earlier := [task for worker, task in tasks.items() if worker is not state.newest]:
             seconds = self.plan.config.workers.drain_us / SECOND
             for task in (await asyncio.wait(earlier, timeout=seconds))[1]:
                 task.cancel()
         await asyncio.gather(*tasks.values(), return_exceptions=True)
-        for wait in shift.waits:
+        for wait in state.waits:
             wait.cancel()
-        await asyncio.gather(*filter(None, shift.calls), return_exceptions=True)
-        for ledger in shift.earlier_ledgers:
+        await asyncio.gather(*filter(None, state.calls), return_exceptions=True)
+        for ledger in state.earlier_ledgers:
             await ledger.stop_writing()
 
 
 def store_of(url: str | None, folder: Path) -> str | None:
-    """Equal for two users of one store. None for a store that has only one."""
+    """Gives equal values for users of one store, and None for a store that cannot be shared."""
     url = url or os.environ.get("COUNTERFOIL_URL", "").strip()
     return None if url == "memory://" else url or str(folder)
 
 
 async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
-    """Until what was already due has begun, so that even a brief program performs its approvals."""
+    """Waits until all that was due has begun, so that a brief program performs approved actions."""
     capabilities = [drain.capability for drain in worker.drains.values()]
     now_us = await tenant.ledger.store.now_us(tenant.name)
     while not worker.stopping and await with_due_work(tenant, capabilities, now_us):
@@ -233,6 +252,7 @@ async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
 async def with_due_work(
     tenant: TenantLedger, capabilities: Sequence[Capability], until_us: int | None = None
 ) -> list[Capability]:
+    """Returns those of the capabilities that have an action which could start now."""
     due = [Range(Indexes.due(capability.id), 1, until_us=until_us) for capability in capabilities]
     fields = [field for capability in capabilities for field in gate_fields(capability)]
     snapshot = await tenant.read(fields, ranges=due)
@@ -240,14 +260,15 @@ async def with_due_work(
     return [capability for capability, items in pairs if startable(capability, snapshot, items)]
 
 
-def _patience(screened: Screened, seconds: float | None) -> float:
+def _seconds_to_wait(screened: Screened, seconds: float | None) -> float:
+    """A call with no `wait` of its own waits for as long as all of its attempts could take."""
     if seconds is not None or (capability := screened.capability) is None:
         return seconds or 0
     return capability.retry.attempts * capability.timeout_us / SECOND + _SPARE_SECONDS
 
 
 def unconfirmed(action_id: str, error: StoreError) -> dict[str, Any]:
-    """For a model, when the store fails on the way. An error would read as "it did not happen"."""
+    """Answers a model if the store fails mid-call. An error would read as "it did not happen"."""
     logger.warning("The outcome of action %r cannot be read. %s", action_id, error)
     message = (
         "The outcome is unknown, since the ledger cannot be reached: it may have happened. "

@@ -1,4 +1,7 @@
-"""Where async tools run. Their sessions and pools belong to the program's own loop."""
+"""Chooses the event loop on which an async tool runs, and runs it there.
+
+It cannot be the worker's loop, because the tool's sessions and pools belong to the program's own.
+"""
 
 import asyncio
 import concurrent.futures
@@ -16,21 +19,21 @@ Work = Callable[[], Awaitable[Any]]
 _Outcome = tuple[Any, BaseException | None]
 
 
-class Loops:
-    """The loop of a caller who is waiting, else that of `async with tools`, else a spare one."""
+class EventLoops:
+    """Prefers the loop of a waiting caller, then that of `async with tools`, then a spare one."""
 
     def __init__(self) -> None:
-        self.home: asyncio.AbstractEventLoop | None = None
+        self._default: asyncio.AbstractEventLoop | None = None
         self._pid = os.getpid()
         self._callers: dict[object, tuple[str, asyncio.AbstractEventLoop]] = {}
 
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
-            self.home, self._pid, self._callers = None, os.getpid(), {}
+            self._default, self._pid, self._callers = None, os.getpid(), {}
 
-    def settle_on(self, loop: asyncio.AbstractEventLoop | None) -> None:
+    def set_default(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self._notice_fork()
-        self.home = loop
+        self._default = loop
 
     @contextmanager
     def waiting_for(self, action_id: str) -> Iterator[None]:
@@ -44,8 +47,10 @@ class Loops:
     async def run(self, ctx: Context, work: Work) -> Any:
         self._notice_fork()
         waiting = [loop for id_, loop in list(self._callers.values()) if id_ == ctx.action_id]
-        usable = (loop for loop in (*waiting, self.home) if loop and loop.is_running())
-        result, error = await _Errand(next(usable, None) or _spare(self._pid).loop, work).outcome()
+        usable = (loop for loop in (*waiting, self._default) if loop and loop.is_running())
+        result, error = await _CallOnLoop(
+            next(usable, None) or _spare(self._pid).loop, work
+        ).outcome()
         if error is not None:
             raise error
         return result
@@ -53,11 +58,16 @@ class Loops:
 
 @cache
 def _spare(_pid: int) -> BackgroundLoop:
+    """Each process gets its own, since a forked child inherits no threads."""
     return BackgroundLoop("counterfoil-tools")
 
 
-class _Errand:
-    """Unlike `run_coroutine_threadsafe`, it tells whether the work began, and when it has ended."""
+class _CallOnLoop:
+    """Runs work on another thread's loop.
+
+    Once `run_coroutine_threadsafe` is cancelled, it cannot tell whether the work began, or when it
+    has ended. An attempt needs both, since only work that never began may be tried again.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop, work: Work) -> None:
         self._loop = loop
@@ -69,7 +79,7 @@ class _Errand:
         not_begun = Retry("The program's event loop did not start the tool.", after=0)
         try:
             self._loop.call_soon_threadsafe(self._begin, context=contextvars.Context())
-        except RuntimeError:  # Closed this very moment.
+        except RuntimeError:  # The loop has been closed this very moment.
             return None, not_begun
         ended = asyncio.wrap_future(self._future)
         try:

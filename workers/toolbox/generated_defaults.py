@@ -1,4 +1,7 @@
-"""Turns down, at decoration, a generated default that would make every call a new request."""
+"""Refuses a tool whose generated default, such as a UUID, would make every repeat look new.
+
+The checks run when the function is decorated, on pydantic's core schema of its parameters.
+"""
 
 import dataclasses
 import time
@@ -16,7 +19,7 @@ _CLOCKS = frozenset({"time", "time_ns", "strftime", "ctime", "now", "utcnow", "t
 
 
 def require_steady_dataclasses(schema: _Schema) -> None:
-    """A dataclass does not record which fields it was given, as a pydantic model does."""
+    """Unlike a pydantic model, a dataclass does not record which of its fields it was given."""
     for part in _parts(schema):
         for field in _fields(part) if part.get("type") == "dataclass" else ():
             if _is_generated(field.schema):
@@ -28,6 +31,7 @@ def require_steady_dataclasses(schema: _Schema) -> None:
 
 
 def require_steady_id(schema: _Schema, paths: Iterable[str]) -> None:
+    """Refuses an `action_id` template if one of its paths leads to a generated default."""
     named = {part["ref"]: part for part in _parts(schema) if isinstance(part.get("ref"), str)}
     for path in paths:
         root, *steps = path.split(".")
@@ -59,7 +63,7 @@ def _parts(schema: Any, *, stop_at_classes: bool = False) -> Iterator[_Schema]:
 
 
 def _fields(holder: _Schema) -> Iterator[_Field]:
-    """Of a model or a dataclass, under the names that they have in JSON."""
+    """Yields the fields of a model or a dataclass, under the names that they have in JSON."""
     inner = holder["schema"]
     while "fields" not in inner and "schema" in inner:  # Its validators wrap the fields.
         inner = inner["schema"]
@@ -71,6 +75,7 @@ def _fields(holder: _Schema) -> Iterator[_Field]:
 
 
 def _nearest_fields(schema: _Schema, named: dict[str, _Schema]) -> Iterator[_Field]:
+    """Yields the fields of the outermost classes in a schema, through lists and unions."""
     if schema.get("type") == "definitions":
         schema = schema["schema"]
     for part in _parts(schema, stop_at_classes=True):

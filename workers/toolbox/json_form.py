@@ -1,4 +1,4 @@
-"""Validated args as JSON, and whether what is read back from it is the same."""
+"""Turns validated args into JSON, and checks that what is read back from it is the same."""
 
 import dataclasses
 from datetime import date, datetime
@@ -23,14 +23,14 @@ def dump(model: BaseModel, mode: str, exclude_unset: bool = False) -> dict[str, 
 
 
 def as_json(model: BaseModel, exclude_unset: bool) -> tuple[dict[str, Any], dict[Place, str]]:
-    """The args, and the digits of each Decimal in them."""
+    """Returns the args, and the exact digits of each Decimal in them."""
     python, json = (dump(model, mode, exclude_unset) for mode in ("python", "json"))
     decimals: dict[Place, str] = {}
     return values.checked(_steady(python, json, (), decimals), "args"), decimals
 
 
 def _steady(python: Any, json: Any, place: Place, decimals: dict[Place, str]) -> Any:
-    """Sets in one order, since ids come from args; decimals as numbers, which costs can read."""
+    """Sorts sets, since ids are made from args, and makes decimals numbers that costs can read."""
     if isinstance(python, Decimal) and python.is_finite():
         decimals[place] = str(python)
         return float(python) if Decimal(repr(float(python))) == python else json
@@ -57,12 +57,13 @@ def same(one: Any, other: Any) -> bool:
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         return len(one) == len(other) and all(map(same, one, other))
     if isinstance(one, datetime) and isinstance(other, datetime) and one.tzinfo and other.tzinfo:
-        return not one - other  # In the hour that a clock repeats, Python finds no two zones equal.
+        # In the hour that repeats when clocks go back, `==` is always false between two zones.
+        return not one - other
     return bool(one == other)
 
 
 def loses(passed: Any, got: Any) -> bool:
-    """Finds what two dumps would hide: another class of a union, or a field that is not written."""
+    """Finds losses that dumps hide: a union read as another class, or a field never written."""
     if isinstance(got, BaseModel) or dataclasses.is_dataclass(got):
         if not isinstance(passed, type(got)):
             return True

@@ -22,7 +22,7 @@ def is_context(parameter: Parameter) -> bool:
 
 
 def open_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
-    """Without those that a `partial` has fixed: they are no model's to see, or to change."""
+    """Leaves out the parameters that a `partial` has fixed, which no model may see or change."""
     fixed = getattr(function, "keywords", None) or ()
     return {n: p for n, p in _signature(function).parameters.items() if n not in fixed}
 
@@ -35,7 +35,7 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def resolved_signature(function: Callable[..., Any]) -> inspect.Signature:
-    """With annotations evaluated, so that no framework needs the function's own globals."""
+    """Evaluates the annotations, so that no framework needs the function's own globals."""
     signature = _signature(function)
     source = inspect.unwrap(getattr(function, "func", function))
     names = getattr(source if inspect.isroutine(source) else source.__call__, "__globals__", {})
@@ -55,7 +55,7 @@ def resolved_signature(function: Callable[..., Any]) -> inspect.Signature:
             ) from None
     try:
         returns = resolved(signature.return_annotation)
-    except Exception:  # Imported for type checkers only. Results are checked as they come.
+    except Exception:  # Perhaps only type checkers import it. Each result is checked anyway.
         returns = Any
     return inspect.Signature(parameters, return_annotation=returns)
 
@@ -93,5 +93,5 @@ def require_json_result(annotation: Any) -> None:
             f"it returns a {inspect.formatannotation(annotation)}, which JSON cannot hold. "
             "Return a dict, a pydantic model or a Receipt."
         ) from None
-    except Exception:  # pydantic cannot say. Results are checked as they come.
+    except Exception:  # pydantic cannot judge this type. Each result is checked anyway.
         return

@@ -17,6 +17,8 @@ logger = logging.getLogger("counterfoil")
 
 
 class Plan:
+    """A config, with the functions that its `tool:` references stand for."""
+
     def __init__(
         self, document: dict[str, Any], folder: Path, handlers: Mapping[str, Handler]
     ) -> None:
@@ -26,13 +28,13 @@ class Plan:
         self.builds = Builds(folder, handlers)
 
     def look_up_handlers(self) -> None:
-        """On the caller's thread, which may hold the import lock of a handler's module."""
+        """This runs on the caller's thread, which may hold a handler module's import lock."""
         for capability in self.config.capabilities:
             self.builds.of(capability)
 
 
 def joined(from_file: Mapping[str, Any], from_code: Mapping[str, Any]) -> dict[str, Any]:
-    """Lists add up. Where both set one thing, the file wins: it is the operator's."""
+    """Merges two configs. Lists add up, and otherwise the file wins, as it is the operator's."""
     document = dict(from_code)
     for key, value in from_file.items():
         ours = document.get(key)
@@ -62,7 +64,10 @@ def with_own_tools(document: Mapping[str, Any], tools: Sequence[Tool]) -> dict[s
 
 
 def without_early_notify(document: dict[str, Any]) -> dict[str, Any]:
-    """A `notify` entry may name a tool that is declared later. It may also be a slip."""
+    """Leaves out each `notify` entry that names no capability, with a warning.
+
+    It may be a slip, but it cannot be an error, since the tool may be declared later.
+    """
     if not isinstance(entries := document.get("notify"), list):
         return document
     declared = [str(entry["id"]) for entry in document["capabilities"]]

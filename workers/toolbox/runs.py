@@ -79,7 +79,7 @@ class LostRuns:
             )
 
     async def _runs_have_limits(self, tenant: TenantLedger) -> bool:
-        """By the config, or by `limit_run` on a run that is open on some other thread."""
+        """Limits come from the config, or from `limit_run` on a run open on another thread."""
         settings = tenant.config.runs
         if settings.limits or settings.watchdog.enforce or settings.loops.then == "refuse":
             return True

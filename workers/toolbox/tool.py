@@ -21,7 +21,7 @@ from ...ledger.formats.units import SECOND, parse_duration
 from ..answers import Context, Failed
 from ..executors.handlers import bind, is_async
 from .arguments import Arguments
-from .event_loops import Loops
+from .event_loops import EventLoops
 from .generated_defaults import require_steady_dataclasses, require_steady_id
 from .parameters import is_context, open_parameters
 from .runs import in_run
@@ -31,7 +31,9 @@ _serials = itertools.count()
 
 
 class Tool:
-    def __init__(self, function: Callable[..., Any], id_: str, origin: str, loops: Loops) -> None:
+    def __init__(
+        self, function: Callable[..., Any], id_: str, origin: str, loops: EventLoops
+    ) -> None:
         inner = inspect.unwrap(function)
         if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
             raise ConfigError("a generator has no one result to record. Return a list.")
@@ -71,6 +73,7 @@ class Tool:
         )
 
     def _require_parameters(self, read: list[str | int]) -> None:
+        """Refuses an option that reads an argument which the function does not have."""
         schema = self.arguments.schema
         for path in read:
             root, _, rest = str(path).partition(".")
@@ -89,7 +92,10 @@ class Tool:
         return policy
 
     def stand_in(self, function: Callable[..., Any]) -> Handler:
-        """A handler from a function of some of this tool's parameters, or of `args` and `ctx`."""
+        """Makes a handler of a look-up, or of a sandbox's replacement for the tool.
+
+        The function takes either some of the tool's own parameters, or `args` and `ctx`.
+        """
         parameters = open_parameters(function)
         own = self.arguments.signature.parameters
         if list(parameters)[:1] == ["args"] and "args" not in own:
@@ -108,6 +114,7 @@ class Tool:
         return parameter.name in self.arguments.context_names or is_context(parameter)
 
     def _by_name(self, function: Callable[..., Any]) -> Handler:
+        """Makes a function that turns stored args into a call of this one, ready to be made."""
         parameters = open_parameters(function)
         is_open = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         contexts = [name for name, p in parameters.items() if self._takes_context(p)]
@@ -117,7 +124,7 @@ class Tool:
             try:
                 named = self.arguments.decode(args) | dict.fromkeys(contexts, ctx)
             except InputError as error:
-                if function is not self.function:  # From a look-up, Failed would be a verdict.
+                if function is not self.function:  # A look-up's Failed would settle the action.
                     raise
                 raise Failed(f"The tool was not called: its args do not fit. {error}") from None
             named = {
@@ -130,7 +137,7 @@ class Tool:
         return prepare
 
     def _handler(self, function: Callable[..., Any], prepare: Handler) -> Handler:
-        """Tools that the function calls in turn belong to the same run."""
+        """The handler enters the action's run, so that tools which it calls belong to that run."""
 
         def perform(args: dict[str, Any], ctx: Context) -> Any:
             with in_run(ctx.run):
@@ -147,7 +154,7 @@ class Tool:
 
 
 def plain(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options as YAML would give them, since the config is logged as JSON."""
+    """Converts options to the values that YAML would give, since the config is logged as JSON."""
 
     def convert(value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -175,7 +182,7 @@ def plain(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _literal(value: Any) -> Any:
-    """A docstring's `${amount}` is prose, and no variable."""
+    """Escapes each `${name}`, which in a docstring is prose and must not be read as a variable."""
     if isinstance(value, dict):
         return {key: _literal(item) for key, item in value.items()}
     if isinstance(value, list):

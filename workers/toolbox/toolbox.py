@@ -25,9 +25,9 @@ from ..executors import tool_import
 from ..executors.handlers import is_async
 from ..loop import prefork
 from .arguments import as_given
-from .definitions import Definition, Definitions, Standing
+from .definitions import Definition, Definitions, StoreUse
 from .engine import Engine, store_of
-from .event_loops import Loops
+from .event_loops import EventLoops
 from .plan import Plan, joined, with_own_tools, without_early_notify
 from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
 from .tool import Tool, plain
@@ -77,12 +77,14 @@ class Toolbox:
         self._document = joined(from_file.document or {}, given)
         self._url = url
         self._actor = actor
-        self._loops = Loops()
+        self._loops = EventLoops()
         self._lost_runs = LostRuns()
         self._plan: tuple[dict[str, Definition], Plan] | None = None
         self._engine: Engine | None = None
         self._locks: dict[int, threading.RLock] = {}
-        self._definitions = Definitions(self._only_tenant, self._standing, self._follow_definitions)
+        self._definitions = Definitions(
+            self._only_tenant, self._store_use, self._follow_definitions
+        )
 
     @property
     def _tools(self) -> dict[str, Tool]:
@@ -134,16 +136,14 @@ class Toolbox:
         return self._wrapper(tool)
 
     def _wrapper(self, tool: Tool) -> Callable[..., Any]:
-        """It calls the newest definition, since an agent may keep it after its cell runs again."""
+        """Makes the function that takes the decorated one's place, with the same signature."""
 
         def call(*args: Any, **kwargs: Any) -> Answer:
-            newest = self._definitions.in_force()[tool.id].tool
-            engine, screened = self._screen(newest, newest.arguments.by_name(args, kwargs))
+            engine, screened, newest = self._screen(tool.id, args, kwargs)
             return engine._loop().run(self._act(engine, screened, newest))
 
         async def call_async(*args: Any, **kwargs: Any) -> Answer:
-            newest = self._definitions.in_force()[tool.id].tool
-            engine, screened = self._screen(newest, newest.arguments.by_name(args, kwargs))
+            engine, screened, newest = self._screen(tool.id, args, kwargs)
             with newest.loops.waiting_for(screened.action_id):
                 return await engine._loop().run_async(self._act(engine, screened, newest))
 
@@ -157,7 +157,12 @@ class Toolbox:
         setattr(wrapper, TOOL_HANDLER, tool.handlers[tool.reference])
         return wrapper  # type: ignore[no-any-return]
 
-    def _screen(self, tool: Tool, given: dict[str, Any]) -> tuple[Engine, Screened]:
+    def _screen(
+        self, tool_id: str, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Engine, Screened, Tool]:
+        """Uses the newest definition, since an agent may keep a tool after its cell runs again."""
+        tool = self._definitions.in_force()[tool_id].tool
+        given = tool.arguments.by_name(positional, named)
         engine, problem = self._current(), None
         try:
             args = tool.arguments.encode(given)
@@ -173,27 +178,28 @@ class Toolbox:
                 detail=f"{tool.id!r} has an effect, and a repeat could not be told from a new "
                 f"request. {HOW_TO_GIVE_A_RUN} Or give it an `action_id` template."
             )
-        return engine, screened
+        return engine, screened, tool
 
     async def _act(self, engine: Engine, screened: Screened, tool: Tool) -> Answer:
         if not screened.run and not screened.refusal:
-            tenant = await engine.working()
+            tenant = await engine.ready()
             with suppress(StoreError):  # The call itself reports it.
                 await self._lost_runs.notice(tenant, tool.id)
         return await engine.act(screened, tool.wait_seconds)
 
     def _as_stored(self, capability: str, args: dict[str, Any]) -> dict[str, Any]:
-        """As a call of the tool stores them, defaults included. Misfits are left to admission."""
+        """Adds defaults, as a call of the tool would. Admission refuses args that do not fit."""
         with suppress(InputError):
             if tool := self._tools.get(capability):
                 return tool.arguments.encode(args)
         return args
 
     def _lock(self) -> threading.RLock:
-        # One for each process: a fork may come while another thread holds the parent's.
+        # Each process has its own lock, since a fork may come while a thread holds the parent's.
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _planned(self) -> Plan:
+        """Returns the same plan for as long as the same definitions are in force."""
         with self._lock():
             in_force = self._definitions.in_force()
             if self._plan is None or self._plan[0] != in_force:
@@ -203,23 +209,28 @@ class Toolbox:
                 self._plan = in_force, Plan(without_early_notify(document), self._folder, handlers)
             return self._plan[1]
 
-    def _standing(self) -> Standing:
+    def _store_use(self) -> StoreUse:
         if (engine := self._engine) is None or engine.closed:
-            return Standing(store_of(self._url, self._folder), at_work=False)
-        return Standing(engine.store, engine.at_work)
+            return StoreUse(store_of(self._url, self._folder), is_performing=False)
+        return StoreUse(engine.store, engine.is_performing)
 
     def _follow_definitions(self) -> None:
         """A worker that is running must not go on with a function that has been replaced."""
         with self._lock():
             engine = self._engine
-            if engine is None or not engine.at_work or (plan := self._planned()) is engine.plan:
+            if (
+                engine is None
+                or not engine.is_performing
+                or (plan := self._planned()) is engine.plan
+            ):
                 return
             engine.follow_at_once(plan)
 
     def _current(self) -> Engine:
+        """Returns an open engine that follows the newest plan, and makes one if there is none."""
         tool_import.require_not_importing()
         with self._lock():
-            plan, was_at_work = self._planned(), self._standing().at_work
+            plan, was_performing = self._planned(), self._store_use().is_performing
             if self._engine is None or self._engine.closed:
                 self._engine = Engine(
                     plan, self._url, self.tenant, self._actor, only_tenant=self._only_tenant
@@ -228,7 +239,7 @@ class Toolbox:
             engine.follow(plan)
             if engine.in_master:
                 prefork.start_in_workers(self._start_unless_closed)
-        if not was_at_work:
+        if not was_performing:
             self._definitions.tell_rivals()
         engine.plan.look_up_handlers()
         return engine
@@ -246,7 +257,7 @@ class Toolbox:
             yield
 
     def bind(self, tool: F, run: str | int | None = None) -> F:
-        """A copy of a tool that belongs to a run on whatever thread it is called.
+        """Returns a copy of a tool whose calls belong to a run, on whatever thread they are made.
 
         The run defaults to the current one. It also takes a function that calls tools.
         """
@@ -261,12 +272,11 @@ class Toolbox:
 
     def start(self) -> None:
         """Starts the worker now, so that what a person approves is performed before any call."""
-        engine = self._current()
-        engine._loop().run(engine.working())
+        self._current().start()
 
     @property
     def client(self) -> Client:
-        """A client that knows the tools: for approving, waiting and reading."""
+        """A client that knows the tools, with which to approve, wait for and read actions."""
         self.start()
         return self._current()
 
@@ -285,11 +295,11 @@ class Toolbox:
 
     async def __aenter__(self) -> Self:
         engine = self._current()
-        if engine.performs:  # A sandbox's `drain` would block the loop that it had to use.
-            self._loops.settle_on(asyncio.get_running_loop())
-        await engine._loop().run_async(engine.working())
+        if engine.performs:  # In a sandbox, `drain` blocks this loop, so tools need another.
+            self._loops.set_default(asyncio.get_running_loop())
+        await engine._loop().run_async(engine.ready())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
-        self._loops.settle_on(None)
+        self._loops.set_default(None)

@@ -1,4 +1,8 @@
-"""Which proxy the environment names for a URL. The variables are read as curl reads them."""
+"""Finds the proxy that the environment names for a URL, reading the variables as curl does.
+
+httpx's own choice does not serve. Only its `AsyncClient` makes it, it sends 10.1.2.3 through the
+proxy in spite of `NO_PROXY=10.0.0.0/8`, and it raises on a range of IPv6 addresses.
+"""
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -25,7 +29,7 @@ def proxy_for(scheme: str, host: str, address: str) -> str | None:
 
 
 def _is_listed(host: str, no_proxy: str) -> bool:
-    """The entries that urllib passes over: IPv6 addresses, and ranges of addresses."""
+    """Checks the entries that urllib passes over: IPv6 addresses, and ranges of addresses."""
     for entry in no_proxy.replace(",", " ").split():
         with suppress(ValueError):  # A name is never resolved to see whether it is in a range.
             if ip_address(host) in ip_network(entry.strip("[]"), strict=False):

@@ -54,7 +54,7 @@ class _Reply:
         return condition.test(self._context(condition.names))
 
     def context_of_the_body_first(self, names: Iterable[str]) -> object:
-        """For `receipt` and `pending`, which may mean a field of the body that is named `http`."""
+        """In `receipt` and `pending`, a field of the body that is named `http` comes first."""
         return self._context(n for n in names if paths.look_up(n, self.body) is paths.MISSING)
 
     def _context(self, names: Iterable[str]) -> object:
@@ -136,7 +136,7 @@ def _judge_2xx(spec: Http, reply: _Reply, effect: Effect, undecided: Condition |
 
 
 def _sign_of_an_error(body: object) -> str | None:
-    """The usual ways in which an API reports an error under a 2xx, in any letter case."""
+    """Finds the usual ways in which an API reports an error under a 2xx, in any letter case."""
     for key, value in body.items() if isinstance(body, dict) else ():
         name, word = key.lower(), value.lower() if isinstance(value, str) else value
         if name in ("ok", "success") and word in (False, "false"):
@@ -156,7 +156,7 @@ def _receipt_id(spec: Http, reply: _Reply) -> str:
 
 
 def retry_after_us(header: str | None, now: float) -> int | None:
-    """Seconds or an HTTP date, kept between zero and an hour. Anything else is ignored."""
+    """Reads seconds or an HTTP date as a wait of at most an hour, and ignores anything else."""
     if not header:
         return None
     try:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import orjson
@@ -14,11 +14,20 @@ MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
 MAX_ID_CHARS = 255
 
+# The keys and indexes that lead to one part of a value, such as ("capabilities", 0, "id").
+Location = tuple[str | int, ...]
+
 _EXACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _CANONICAL = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 _SORTED = orjson.OPT_SORT_KEYS | orjson.OPT_PASSTHROUGH_SUBCLASS
-_FRACTION = re.compile(rb"\d[.e]")
-_SHORT_BYTES = 2_000  # Too short to be nested past orjson's limit of 1,024 levels.
+# This finds every float in orjson's output except a short plain decimal, such as 19.99. The others
+# may be spelt differently in canonical bytes: 1.0 becomes 1, and 0.00001 becomes 1e-05.
+_UNUSUAL_FLOAT = re.compile(
+    rb"\d(?=[.e])"  # A fraction or an exponent starts here,
+    rb"(?!(?<!\d{12})\.\d{0,3}[1-9][],}])"  # the number is not a short plain decimal,
+    rb"[\d.e+-]{1,40}(?:[],}]|$)"  # and it ends as a value does, unlike the 7e4 in "id_7e4".
+)
+_SHORT_BYTES = 2_000  # A shorter value cannot be nested past orjson's limit of 1,024 levels.
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _LONG_NUMBER = b"0" * 19
 
@@ -40,10 +49,11 @@ def decode(data: bytes) -> Any:
 
 def canonical(value: object) -> bytes:
     """The same bytes for values that differ only in key order, or in `1` against `1.0`."""
-    try:  # Several times quicker, and the same wherever there is no fraction or huge integer.
-        if _FRACTION.search(quick := orjson.dumps(value, option=_SORTED)) is None:
+    try:  # orjson is several times quicker than the standard library, which defines these bytes.
+        quick = orjson.dumps(value, option=_SORTED)
+        if _UNUSUAL_FLOAT.search(quick) is None:
             return quick
-    except orjson.JSONEncodeError:
+    except orjson.JSONEncodeError:  # It refuses an integer past 64 bits, for example.
         pass
     return _CANONICAL.encode(_whole_floats_as_integers(value)).encode()
 
@@ -56,8 +66,17 @@ def _whole_floats_as_integers(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def strings_in(value: object) -> Iterator[str]:
+    """Every string in a value, at any depth. Keys are left out."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
 def checked(value: object, name: str) -> Any:
-    """A private copy of a value in plain JSON types, or an InputError that names the limit."""
+    """Copies a value into plain JSON types, and raises InputError if it breaks a limit."""
     copier = _Copier(name)
     copy = copier.copy(value, name, 1)
     try:
@@ -93,7 +112,7 @@ class _Copier:
             if not math.isfinite(value):
                 raise InputError(f"{self._where(field)} is NaN or infinite. Send a finite number.")
             return float(value)
-        if isinstance(value, str | int):  # An enum member, for one.
+        if isinstance(value, str | int):  # It is a subclass, such as an enum.
             return str.__str__(value) if isinstance(value, str) else int(value)
         if depth > MAX_DEPTH:
             raise InputError(
@@ -122,7 +141,7 @@ class _Copier:
 
 
 def id_problem(value: str, name: str) -> str | None:
-    """Why this text cannot be an id, if it cannot."""
+    """Says why this text cannot be an id, or returns None if it can."""
     if not value.strip():
         return f"{name} is empty. Give one, or leave it out."
     if len(value) > MAX_ID_CHARS:
@@ -133,7 +152,7 @@ def id_problem(value: str, name: str) -> str | None:
 
 
 def storable(text: str, limit: int = 4_000) -> str:
-    """Text from anywhere, cut to length and made valid Unicode."""
+    """Cuts text to the limit, and replaces whatever is not valid Unicode."""
     if len(text) > limit:
         text = text[: limit - 3] + "..."
     return text.encode(errors="replace").decode()

@@ -24,6 +24,10 @@ def whole(literal):
 @example({"\U00010000": 1e16, "\uffff": 2**64, "": "\x00\x1f\x7f\u2028/"})
 @example({"\U00010000": 1, "\uffff": -(2**63), "": "\b\f\x00\x1f\x7f\u2028/"})
 @example([1e-7, -0.0])
+@example({"amount": 19.99, "least": 0.0001, "id": "9e1", "at": "12:30:00.0,"})
+@example({"small": -0.00001})
+@example([19.99, 20.0])
+@example(20.0)
 def test_canonical_bytes_are_the_standard_librarys_with_sorted_keys_and_whole_numbers(value):
     plain = json.loads(json.dumps(value), parse_float=whole)
     expected = json.dumps(plain, ensure_ascii=False, separators=(",", ":"), sort_keys=True)

@@ -46,7 +46,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception as one line, whatever its own `__str__` does."""
+    """Gives an exception's type and message, even if its own `__str__` raises."""
     try:
         text = str(error)
     except Exception:

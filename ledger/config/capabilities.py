@@ -34,6 +34,7 @@ from .fields import (
     amount,
     matching,
     rooted_in,
+    web_url,
 )
 from .models import ModelOptions
 
@@ -64,10 +65,7 @@ def _id_template(template: str | None) -> str | None:
 
 def _url(url: str) -> str:
     _always_filled(paths.split_query(url)[0], "the request would go to another resource")
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must be a URL that starts with http:// or https://")
-    if any(path.startswith("args") for path in paths.paths_in(parts.netloc)):
+    if any(path.startswith("args") for path in paths.paths_in(urlsplit(web_url(url)).netloc)):
         raise ValueError("the host must not come from args, or an agent could choose it")
     return url
 
@@ -125,7 +123,7 @@ class Capability(ModelOptions):
 
     id: Name
     description: str = ""
-    executor: str = ""  # For people: what is meant to perform it.
+    executor: str = ""  # This only tells people what is meant to perform it.
     handler: str | None = None
     http: Http | None = None
     effect: Effect = "once"

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..formats.strict_yaml import Location
+from ..formats.values import Location
 from .environment import Environment, variables_in
 from .fields import Misplaced, Section
 from .sections import explain, spelled_out
@@ -27,7 +27,7 @@ class _Holder(NamedTuple):
     """A section that takes a credential from a variable."""
 
     section: Section
-    written: dict[str, Any]  # Before `${}` was filled in.
+    written: dict[str, Any]  # This is the section before any `${NAME}` was filled in.
     location: Location
 
 
@@ -41,14 +41,15 @@ class Credentials:
         self._holders = list(_holders(section, written, at))
 
     def renew(self) -> None:
-        """Cheap enough to call before every use: it looks at `.env` twice a second at most."""
+        """It reads `.env` twice a second at most, so it is cheap enough to call before each use."""
         if not self._holders:
             return
         dotenv = self._environment.dotenv
         dotenv.refresh()
         if self._revision != dotenv.revision:
             self._revision = dotenv.revision
-            for holder in self._holders:  # One by one, so that a fault cannot block a revocation.
+            # Each is renewed alone, so that a fault in one cannot block a revocation in another.
+            for holder in self._holders:
                 self._renew(holder)
 
     def _renew(self, holder: _Holder) -> None:
@@ -70,7 +71,7 @@ class Credentials:
             if any(variables_in(written.get(key)))
         }
         for key in filled.keys() & _NAME_THE_RECEIVER:
-            # Or one receiver's key could go to another, or a running test could go live.
+            # Otherwise one receiver's key could go to another, or a running test could go live.
             if _origin(filled[key]) != _origin(getattr(section, key)):
                 raise Misplaced((key,), f"Its {key} now names another host, which takes a restart.")
         for key in filled.keys() - {"secrets"}:  # An empty key would fail every request for good.

@@ -18,7 +18,7 @@ logger = logging.getLogger("counterfoil")
 class DotEnv:
     def __init__(self, path: Path | None) -> None:
         self.values: dict[str, str] = {}
-        self.revision = 0  # Goes up whenever `values` changes.
+        self.revision = 0  # It goes up whenever `values` changes.
         self.unreadable_lines: list[int] = []
         self._file = path and WatchedFile(path.absolute())
         if path:

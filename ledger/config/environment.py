@@ -1,4 +1,4 @@
-"""`${NAME}` in a config: filled from the environment, then `.env`, and kept out of the log."""
+"""Fills in `${NAME}` from the environment or `.env`, and keeps those values out of the log."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from ..formats.redaction import HIDDEN, names_a_credential, secrets_in, without_url_secrets
-from ..formats.strict_yaml import Location
+from ..formats.values import Location, strings_in
 from .dotenv_file import DotEnv
 from .fields import Misplaced
 
@@ -28,7 +28,8 @@ class Environment:
 
     def __init__(self, dotenv: Path | DotEnv | None = None) -> None:
         self.dotenv = dotenv if isinstance(dotenv, DotEnv) else DotEnv(dotenv)
-        # Each maps a text to what is shown in its place. The first includes the second.
+        # Each maps a text to what is shown in its place. `_private` holds every value that may be
+        # a secret, and `_secrets` only those that certainly are.
         self._private: dict[str, str] = {}
         self._secrets: dict[str, str] = {}
 
@@ -96,9 +97,9 @@ class Environment:
         return text in self._secrets and text != HIDDEN
 
     def redact(self, text: str) -> str:
-        """Error text without any value from the environment, or anything that may be a secret.
+        """Hides every value from the environment, and any likely secret, in an error's text.
 
-        Handlers read credentials that the config never names, and exceptions quote them.
+        That includes variables that the config never names, since handlers read their own.
         """
         exported = {
             value: f"${{{name}}}"
@@ -108,17 +109,14 @@ class Environment:
         return without_url_secrets(_without(exported | self._private, text))
 
     def redact_secrets(self, text: str) -> str:
-        """A receiver's reply without the credentials that it may echo; other values stay."""
+        """Hides the credentials that a receiver's reply may echo, and leaves other values alone."""
         return _without(self._secrets, text)
 
 
 def variables_in(value: object) -> Iterator[str]:
     """The names that a part of a config refers to."""
-    if isinstance(value, str):
-        yield from (match[2] for match in _VARIABLE.finditer(value) if not match[1])
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from variables_in(item)
+    for text in strings_in(value):
+        yield from (match[2] for match in _VARIABLE.finditer(text) if not match[1])
 
 
 def _is_webhook_secret(location: Location) -> bool:
@@ -126,7 +124,7 @@ def _is_webhook_secret(location: Location) -> bool:
 
 
 def _without(replacements: dict[str, str], text: str) -> str:
-    # Longest first, or a value that holds another would keep the rest of itself.
+    # The longest goes first, or a secret that contains another would be hidden only in part.
     for value in sorted(replacements, key=len, reverse=True):
         for spelling in _spellings(value):
             text = text.replace(spelling, replacements[value])
@@ -135,7 +133,7 @@ def _without(replacements: dict[str, str], text: str) -> str:
 
 @cache
 def _spellings(value: str) -> tuple[str, ...]:
-    """As a receiver may echo it: inside JSON, from a URL or a form, or as it is."""
+    """The forms in which a receiver may echo a value: escaped for JSON or a URL, or unchanged."""
     in_json, data = json.dumps(value)[1:-1], value.encode(errors="replace")
     escaped = [quote_plus(data), quote(data, safe=""), quote(data)]
     return tuple(dict.fromkeys([in_json.replace("/", r"\/"), in_json, *escaped, value]))

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -21,12 +22,15 @@ from ..formats.conditions import Condition
 from ..formats.names import TENANT_ADVICE, TENANT_PATTERN
 from ..formats.redaction import without_random_text
 from ..formats.schemas.schema import Schema
+from ..formats.values import Location
+
+T = TypeVar("T")
 
 
 class Misplaced(ValueError):
-    """A fault that a section finds in one of its keys or items, so that its line is named."""
+    """A fault in one key or item. It carries its location, so the message can name the line."""
 
-    def __init__(self, location: tuple[str | int, ...], message: str) -> None:
+    def __init__(self, location: Location, message: str) -> None:
         super().__init__(message)
         self.location = location
 
@@ -89,7 +93,7 @@ def _positive_duration(value: object) -> int:
 
 def amount(value: object) -> int:
     if isinstance(value, str) and re.fullmatch(r"[0-9][0-9_]*(\.[0-9]+)?([eE][0-9]+)?", value):
-        value = float(value)  # From the environment, where everything is text.
+        value = float(value)  # A `${NAME}` is always filled in as text.
     if (millionths := units.to_millionths(value)) is None:
         raise ValueError(f"{value!r} is not a number from 0 to 10^12")
     return millionths
@@ -98,7 +102,7 @@ def amount(value: object) -> int:
 def _condition(value: object) -> Condition:
     if not isinstance(value, str | bool):
         raise ValueError("must be true, false or a condition such as args.amount > 100")
-    return Condition(str(value).lower() if isinstance(value, bool) else value)
+    return Condition(value)
 
 
 def _schema(value: object, info: ValidationInfo) -> Schema:
@@ -107,6 +111,13 @@ def _schema(value: object, info: ValidationInfo) -> Schema:
     if not isinstance(value, dict | bool):
         raise ValueError("must be a JSON Schema, or the name of a file that holds one")
     return Schema(value)
+
+
+def web_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url
 
 
 def one_or_many(value: object) -> object:
@@ -132,14 +143,16 @@ When = Annotated[Condition, PlainValidator(_condition)]
 JsonSchema = Annotated[Schema, PlainValidator(_schema)]
 Name = Annotated[str, matching(r"[\w./-]{1,255}", "a name. Use letters, digits and _ . / -")]
 DottedPath = Annotated[str, matching(paths.PATH, "a dotted path such as data.id")]
-BracedPath = Annotated[DottedPath, BeforeValidator(_no_braces)]  # Also as "{path}".
-Texts = Annotated[tuple[str, ...], BeforeValidator(one_or_many)]
+BracedPath = Annotated[DottedPath, BeforeValidator(_no_braces)]  # Braces are optional.
+OneOrMany = Annotated[tuple[T, ...], BeforeValidator(one_or_many)]
+WebUrl = Annotated[str, AfterValidator(web_url)]
+Texts = OneOrMany[str]
 Secrets = Annotated[Texts, Field(repr=False)]
 Tenant = Annotated[str, matching(TENANT_PATTERN, f"a tenant. {TENANT_ADVICE}")]
 
 
 class CircuitPolicy(Section):
-    """Of a capability, or of a model."""
+    """After this many failures in a row, a capability or a model is rested for the cooldown."""
 
     failures: Count = 5
     cooldown_us: PositiveDuration = Field(30 * units.SECOND, alias="cooldown")

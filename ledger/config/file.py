@@ -6,9 +6,8 @@ from typing import Any
 
 from ..errors import ConfigError
 from .credentials import Credentials
-from .environment import Environment
 from .schema import Config
-from .sections import S, environment_of, read_located, validated
+from .sections import environment_of, read_located, validated
 
 DEFAULT_NAME = "counterfoil.yaml"
 
@@ -38,12 +37,8 @@ def load_config(
 
 
 def config_from(document: dict[str, Any], folder: Path) -> Config:
-    """A config that has no file. `folder` is where its paths, `.env` and embedded store are."""
+    """Loads a config that has no file. Its paths, `.env` and embedded store are in `folder`."""
     environment = environment_of(folder)
     config = validated(Config, document, folder / DEFAULT_NAME, environment)
     credentials = Credentials(config, document, environment)
     return config.loaded_from(document, folder.absolute(), environment, None, credentials)
-
-
-def load_section(model: type[S], path: Path, environment: Environment) -> S:
-    return validated(model, read_located(path), path, environment)

@@ -2,49 +2,38 @@
 
 import ipaddress
 import re
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, Self, cast, get_args
+from typing import Annotated, Any, Final, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from ..errors import suggest
 from ..formats.units import SECOND
 from .fields import (
     Amount,
     CircuitPolicy,
     Count,
     Misplaced,
+    OneOrMany,
     PositiveDuration,
     Section,
+    Texts,
     matching,
-    one_or_many,
-    require_unique,
     rooted_in,
 )
-
-if TYPE_CHECKING:
-    from .schema import Config
 
 Privacy = Literal["public", "internal", "confidential", "restricted"]
 Authority = Literal["none", "artifact-only", "staging-only", "full"]
 Effort = Literal["low", "medium", "high"]
 Execution = Literal["local", "cloud"]
 
-PRIVACY_CLASSES: Final[tuple[Privacy, ...]] = get_args(Privacy)  # Ascending, like the next.
+# Both of these are in ascending order.
+PRIVACY_CLASSES: Final[tuple[Privacy, ...]] = get_args(Privacy)
 AUTHORITIES: Final[tuple[Authority, ...]] = get_args(Authority)
 OLLAMA_URL: Final = "http://127.0.0.1:11434"
 ADVISE, ROUTE = "model.advise", "model.route"  # The capabilities that are built in.
 
 _OUT_OF_USE = ("blocked", "deprecated", "unvalidated", "discovered")
-# What the checks of privacy, cost and fit rest on.
+# A model's `options` must not set these, because the checks of privacy, cost and size rely on them.
 _NOT_OPTIONS = ("model", "models", "messages", "prompt", "system", "stream", "truncate", "shift")
 
 
@@ -86,8 +75,8 @@ ApiKey = Annotated[str, AfterValidator(bearer_key), Field(repr=False)]
 ModelId = Annotated[
     str, matching(r"[\w./:@-]{1,255}", "a name. Use letters, digits and _ . / : @ -")
 ]
-Names = Annotated[tuple[ModelId, ...], BeforeValidator(one_or_many)]
-Classes = Annotated[tuple[Privacy, ...], BeforeValidator(one_or_many)]
+Names = OneOrMany[ModelId]
+Classes = OneOrMany[Privacy]
 Template = Annotated[str, AfterValidator(rooted_in("args"))]
 
 
@@ -142,7 +131,7 @@ class Model(Section):
 
     @property
     def unpriced(self) -> bool:
-        """Its replies may bring a bill, and nothing says beforehand how large that can be."""
+        """Whether a call may be billed although the config gives no price to limit it by."""
         return self.price is None and self.execution == "cloud" and self.provider == "openai"
 
     @property
@@ -160,7 +149,7 @@ class Role(Section):
 class Pool(Section):
     enabled: bool = True
     cloud_calls: bool = False
-    local_hosts: Annotated[tuple[str, ...], BeforeValidator(one_or_many)] = ()
+    local_hosts: Texts = ()
 
 
 class Routing(Section):
@@ -193,7 +182,7 @@ class Routing(Section):
 
 
 class ModelOptions(Section):
-    """A capability's keys."""
+    """The keys of a capability that is performed by a model."""
 
     models: Names = ()
     privacy: Privacy = "internal"
@@ -203,7 +192,7 @@ class ModelOptions(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _a_reply_changes_nothing(cls, given: Any) -> Any:
+    def _effect_defaults_to_none(cls, given: Any) -> Any:
         if isinstance(given, dict) and given.get("models") and given.get("effect") is None:
             return given | {"effect": "none"}
         return given
@@ -225,45 +214,3 @@ class RunModels(Section):
         if self.primary == self.fallback:
             raise Misplaced(("fallback",), "is the primary too. Name another model.")
         return self
-
-
-class ModelSettings(Section):
-    """The top-level keys."""
-
-    models: tuple[Model, ...] = ()
-    roles: dict[str, Role] | None = None  # None: whatever the models list, for any class.
-    pool: Pool = Field(default_factory=Pool)
-    routing: Routing | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_pool_files(cls, given: Any, info: ValidationInfo) -> Any:
-        if isinstance(given, dict) and str in (type(given.get("models")), type(given.get("roles"))):
-            from .pool_files import with_pool_files  # It builds on this module.
-
-            return with_pool_files(given, (info.context or {}).get("folder", Path()))
-        return given
-
-    @model_validator(mode="after")
-    def _models_are_declared(self) -> Self:
-        config = cast("Config", self)
-        require_unique("models", (model.id for model in self.models))
-        for index, capability in enumerate(config.capabilities):
-            where = ("capabilities", index)
-            if capability.id in (ADVISE, ROUTE):
-                raise Misplaced((*where, "id"), f"{capability.id!r} is built in. Rename yours.")
-            for position, name in enumerate(capability.models):
-                self._require_model((*where, "models", position), name)
-            if capability.route and self.routing is None:
-                raise Misplaced((*where, "route"), "needs a `routing` section. Add one.")
-        if pair := config.runs.models:
-            self._require_model(("runs", "models", "primary"), pair.primary)
-            self._require_model(("runs", "models", "fallback"), pair.fallback)
-        return self
-
-    def _require_model(self, location: tuple[str | int, ...], name: str) -> None:
-        if name not in (known := [model.id for model in self.models]):
-            raise Misplaced(location, f"{name!r} is not under `models`. {suggest(name, known)}")
-
-    def model(self, name: str) -> Model:
-        return next(model for model in self.models if model.id == name)

@@ -1,10 +1,10 @@
 """An entry of `notify:`: which events need a person, and the capability that tells one."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from .fields import Name, Section, Tenant, one_or_many, rooted_in
+from .fields import Name, OneOrMany, Section, Tenant, rooted_in
 
 Need = Literal["awaiting_approval", "unknown", "contradicted"]
 
@@ -12,11 +12,7 @@ _in_notice = rooted_in("text", "need", "action_id", "capability", "tenant", "lin
 
 
 class Notify(Section):
-    when: Annotated[tuple[Need, ...], BeforeValidator(one_or_many), Field(min_length=1)] = (
-        "awaiting_approval",
-        "unknown",
-        "contradicted",
-    )
+    when: Annotated[OneOrMany[Need], Field(min_length=1)] = get_args(Need)
     capability: Name
     args: Annotated[dict[str, Any] | None, AfterValidator(_in_notice)] = None
     tenant: Tenant | None = None

@@ -9,15 +9,7 @@ from typing import Annotated, Any, Final, TypeVar
 from pydantic import AfterValidator, Field, model_validator
 
 from .fields import Count, Misplaced, Section
-from .models import (
-    OLLAMA_URL,
-    Authority,
-    Classes,
-    Execution,
-    ModelId,
-    Names,
-    ServerUrl,
-)
+from .models import OLLAMA_URL, Authority, Classes, Execution, ModelId, Names, Role, ServerUrl
 from .sections import environment_of, read_located, validated
 
 POOL_FILE: Final = "agent-pool.yaml"
@@ -25,6 +17,8 @@ ROLES_FILE: Final = "agent-roles.yaml"
 
 
 class _Lenient(Section):
+    """Its validator has the same name as the one in `Section`, and so replaces it."""
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, given: Any) -> Any:
@@ -43,7 +37,7 @@ class _Defaults(_Lenient):
     base_url: ServerUrl = OLLAMA_URL
 
 
-class _Entry(_Lenient):
+class _PoolModel(_Lenient):
     model_tag: str = ""
     execution: Execution = "local"
     enabled: bool = False
@@ -62,16 +56,15 @@ class _Entry(_Lenient):
 
 class _PoolFile(_Lenient):
     defaults: _Defaults = Field(default_factory=_Defaults)
-    models: dict[ModelId, _Entry] = Field(default_factory=dict)
+    models: dict[ModelId, _PoolModel] = Field(default_factory=dict)
 
 
-class _RoleEntry(_Lenient):
-    purpose: str = ""
-    privacy_classes: Classes = ("public", "internal")
+class _PoolRole(_Lenient, Role):
+    """It has the same keys as a role in the config, but unknown ones are ignored."""
 
 
 class _RolesFile(_Lenient):
-    roles: dict[str, _RoleEntry] = Field(default_factory=dict)
+    roles: dict[str, _PoolRole] = Field(default_factory=dict)
 
 
 def with_pool_files(given: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -106,7 +99,7 @@ def _pool(defaults: _Defaults) -> dict[str, bool]:
     return {"enabled": defaults.enabled and not switched_off, "cloud_calls": defaults.cloud_calls}
 
 
-def _model(model_id: str, entry: _Entry, base_url: str) -> dict[str, Any]:
+def _model(model_id: str, entry: _PoolModel, base_url: str) -> dict[str, Any]:
     renamed = {"status", "timeout_seconds", "preferred_context_size"}
     return entry.model_dump(mode="json", exclude=renamed) | {
         "id": model_id,

@@ -5,14 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainValidator,
-    PrivateAttr,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import Field, PlainValidator, ValidationInfo, model_validator
 
 from ..errors import suggest
 from ..formats.units import SECOND
@@ -25,16 +18,18 @@ from .fields import (
     CountOrZero,
     Duration,
     Misplaced,
+    OneOrMany,
     PositiveDuration,
     Section,
-    one_or_many,
+    WebUrl,
     require_unique,
 )
-from .models import ModelSettings
+from .models import ADVISE, ROUTE, Model, Pool, Role, Routing
 from .notifications import Notify
+from .pool_files import with_pool_files
 from .rule_packs import RulePack, load_pack, pack_from
 from .runs import RunSettings
-from .sources import PublicUrl, Reaction, Source
+from .sources import Reaction, Source
 from .tenant_file import NO_SETTINGS, TenantFile, TenantSettings
 
 
@@ -67,26 +62,49 @@ class StoreSettings(Section):
     archive: str | None = None
 
 
-class Config(ModelSettings):
-    version: str = ""  # For people.
+class Config(Section):
+    models: tuple[Model, ...] = ()
+    # If there are no `roles`, any role that a model lists is allowed, for any privacy class.
+    roles: dict[str, Role] | None = None
+    pool: Pool = Field(default_factory=Pool)
+    routing: Routing | None = None
+    version: str = ""  # Only people read it.
     capabilities: tuple[Capability, ...] = ()
     budgets: tuple[BudgetSettings, ...] = ()
     sources: tuple[Source, ...] = ()
     notify: tuple[Notify, ...] = ()
-    console_url: PublicUrl = "http://127.0.0.1:8450"
-    rules: Annotated[
-        tuple[Annotated[RulePack, PlainValidator(_rule_pack)], ...], BeforeValidator(one_or_many)
-    ] = ()
+    console_url: WebUrl = "http://127.0.0.1:8450"
+    rules: OneOrMany[Annotated[RulePack, PlainValidator(_rule_pack)]] = ()
     runs: RunSettings = Field(default_factory=RunSettings)
     tenants: Annotated[TenantFile | None, PlainValidator(_tenant_file)] = None
     workers: WorkerSettings = Field(default_factory=lambda: WorkerSettings.model_validate({}))
     store: StoreSettings = Field(default_factory=StoreSettings)
 
-    _path: Path | None = PrivateAttr(None)
-    _document: dict[str, Any] | None = PrivateAttr(None)
-    _folder: Path | None = PrivateAttr(None)
-    _environment: Environment = PrivateAttr(default_factory=Environment)
-    _credentials: Credentials | None = PrivateAttr(None)
+    @model_validator(mode="before")
+    @classmethod
+    def _from_pool_files(cls, given: Any, info: ValidationInfo) -> Any:
+        folder = (info.context or {}).get("folder", Path())
+        return with_pool_files(given, folder) if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _models_are_declared(self) -> Self:
+        require_unique("models", (model.id for model in self.models))
+        for index, capability in enumerate(self.capabilities):
+            where = ("capabilities", index)
+            if capability.id in (ADVISE, ROUTE):
+                raise Misplaced((*where, "id"), f"{capability.id!r} is built in. Rename yours.")
+            for position, name in enumerate(capability.models):
+                self._require_model(name, *where, "models", position)
+            if capability.route and self.routing is None:
+                raise Misplaced((*where, "route"), "needs a `routing` section. Add one.")
+        if pair := self.runs.models:
+            self._require_model(pair.primary, "runs", "models", "primary")
+            self._require_model(pair.fallback, "runs", "models", "fallback")
+        return self
+
+    def _require_model(self, name: str, *at: str | int) -> None:
+        if name not in (known := [model.id for model in self.models]):
+            raise Misplaced(at, f"{name!r} is not under `models`. {suggest(name, known)}")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -114,31 +132,37 @@ class Config(ModelSettings):
         path: Path | None,
         credentials: Credentials | None = None,
     ) -> Self:
-        self._document, self._folder = document, folder
-        self._environment, self._path = environment, path
-        self._credentials = credentials
+        """Sets the five properties below, whose own bodies describe the empty config.
+
+        They are not pydantic's private attributes, which are too slow to read for every action.
+        """
+        vars(self).update(document=document, folder=folder, environment=environment, path=path)
+        vars(self).update(credentials=credentials)
         return self
 
     @cached_property
     def document(self) -> dict[str, Any] | None:
-        """As it was written, before `${}` was filled in. None when there is no config."""
-        return self._document
+        """The config as it was written, before any `${NAME}` was filled in."""
+        return None
 
     @cached_property
     def path(self) -> Path | None:
-        return self._path
+        return None
 
     @cached_property
     def folder(self) -> Path:
-        return self._folder or Path.cwd()
+        return Path.cwd()
 
     @cached_property
     def environment(self) -> Environment:
-        return self._environment
+        return Environment()
 
     @cached_property
-    def _renewable(self) -> Credentials | None:
-        return self._credentials
+    def credentials(self) -> Credentials | None:
+        return None
+
+    def model(self, name: str) -> Model:
+        return next(model for model in self.models if model.id == name)
 
     @cached_property
     def by_id(self) -> dict[str, Capability]:
@@ -157,8 +181,8 @@ class Config(ModelSettings):
 
     def settings_of(self, tenant: str) -> TenantSettings:
         """Every webhook and every commit asks for these, so credentials are renewed here too."""
-        if self._renewable:
-            self._renewable.renew()
+        if self.credentials:
+            self.credentials.renew()
         return self.tenants.of(tenant) if self.tenants else NO_SETTINGS
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Loads a section of config, and turns each fault into its file, line and cause."""
+"""Validates a part of the config, and reports each fault with its file, line and cause."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -8,7 +8,8 @@ from pydantic_core import ErrorDetails
 
 from ..errors import ConfigError, InputError
 from ..formats import files
-from ..formats.strict_yaml import Located, Location
+from ..formats.strict_yaml import Located
+from ..formats.values import Location
 from .environment import Environment
 from .fields import Misplaced, Section
 
@@ -47,7 +48,7 @@ def validated(
     *,
     reloading: bool = False,
 ) -> S:
-    """A plain mapping has no file: `path` then only says where its own paths start."""
+    """Fills in variables, then validates. Files that the document names are found beside `path`."""
     value = document if isinstance(document, dict) else document.value
     try:
         expanded = environment.expand({} if value is None else value, reloading=reloading)
@@ -67,7 +68,7 @@ def validated(
 
 
 def explain(error: ValidationError, *root: str) -> str:
-    """The faults of a section that came from no file, as sentences."""
+    """Describes the faults of a section that came from no file, and so has no lines to name."""
     faults = map(_fault, error.errors()[:_MAX_FAULTS])
     return " ".join(_sentence((*root, *location), cause) for location, cause in faults)
 
@@ -82,7 +83,7 @@ def _fault(details: ErrorDetails) -> tuple[Location, str]:
 
 
 def spelled_out(location: Location) -> str:
-    """Such as `capabilities[0].http.url`."""
+    """Writes a location for people, such as `capabilities[0].http.url`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)[1:]
 
 

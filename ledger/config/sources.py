@@ -1,21 +1,22 @@
 """A source as the config declares it: one webhook endpoint, and what its events set off."""
 
 from typing import Annotated, Any, Final, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
 from ..formats.names import TENANT_ADVICE, TENANT_PATTERN, matches_any
 from ..formats.units import SECOND
 from .fields import (
     BracedPath,
     Name,
+    OneOrMany,
     PositiveDuration,
     Secrets,
     Section,
+    Texts,
+    WebUrl,
     When,
     matching,
-    one_or_many,
 )
 from .providers import ProviderName
 
@@ -23,18 +24,8 @@ ANY_TENANT: Final = "*"
 STALE_AFTER_US: Final = 4 * 3_600 * SECOND  # The longest call that Twilio allows by default.
 
 
-def _public_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must be a URL that starts with http:// or https://")
-    return url
-
-
-PublicUrl = Annotated[str, AfterValidator(_public_url)]
-
-
 class Reaction(Section):
-    event: Annotated[tuple[str, ...], BeforeValidator(one_or_many), Field(min_length=1)]
+    event: Annotated[Texts, Field(min_length=1)]
     when: When | None = None
     capability: Name
 
@@ -71,8 +62,8 @@ class Source(Section):
     ] = "default"
     provider: ProviderName
     secrets: Secrets = ()
-    public_url: PublicUrl | None = None
-    about: Annotated[tuple[BracedPath, ...], BeforeValidator(one_or_many)] = ()
+    public_url: WebUrl | None = None
+    about: OneOrMany[BracedPath] = ()
     stale_after_us: PositiveDuration = Field(STALE_AFTER_US, alias="stale_after")
     triggers: tuple[Trigger, ...] = ()
     settles: tuple[Settle, ...] = ()

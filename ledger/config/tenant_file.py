@@ -12,16 +12,15 @@ from .budgets import BudgetSettings
 from .credentials import Credentials
 from .dotenv_file import DotEnv
 from .environment import Environment
-from .fields import Secrets, Section, Tenant
+from .fields import Secrets, Section, Tenant, WebUrl
 from .sections import read_located, validated
-from .sources import PublicUrl
 
 logger = logging.getLogger("counterfoil")
 
 
 class OwnSource(Section):
     secrets: Secrets = ()
-    public_url: PublicUrl | None = None
+    public_url: WebUrl | None = None
 
 
 class TenantSettings(Section):
@@ -29,13 +28,13 @@ class TenantSettings(Section):
     budgets: tuple[BudgetSettings, ...] = ()
 
 
-class _Content(Section):
+class _TenantList(Section):
     tenants: dict[Tenant, TenantSettings] = Field(default_factory=dict)
 
 
-class _Entry(NamedTuple):
+class _ListedTenant(NamedTuple):
     settings: TenantSettings
-    written: dict[str, Any]  # Before `${}` was filled in.
+    written: dict[str, Any]  # These are the settings before any `${NAME}` was filled in.
     credentials: Credentials
 
 
@@ -43,7 +42,7 @@ NO_SETTINGS: Final = TenantSettings.model_construct()
 
 
 def removal(tenant: str, file: str, budgets: list[str], sources: list[str]) -> str:
-    """What to tell an operator about a tenant that was listed with these, and no longer is."""
+    """The warning for a tenant that has left the file, where it had these budgets and sources."""
     own = [f"budget {name}" for name in budgets] + [f"source {name}" for name in sources]
     loss = f", so its own settings for {', '.join(own)} no longer apply" if own else ""
     return (
@@ -61,7 +60,7 @@ class TenantFile:
         self._entries = self._load(reloading=False)
 
     def of(self, tenant: str) -> TenantSettings:
-        """A tenant that is not there is looked for at once, so a new one works at its first try."""
+        """The file is checked at once for an unlisted tenant, so a new one works straight away."""
         self._refresh(at_once=tenant not in self._entries)
         if (entry := self._entries.get(tenant)) is None:
             return NO_SETTINGS
@@ -105,13 +104,13 @@ class TenantFile:
                 self.name,
             )
 
-    def _load(self, *, reloading: bool) -> dict[str, _Entry]:
+    def _load(self, *, reloading: bool) -> dict[str, _ListedTenant]:
         path, environment = self._file.path, Environment(self._dotenv)
         document = read_located(path)
-        content = validated(_Content, document, path, environment, reloading=reloading)
+        content = validated(_TenantList, document, path, environment, reloading=reloading)
         entries = {}
         for tenant, settings in content.tenants.items():
             written = document.value["tenants"][tenant]
             credentials = Credentials(settings, written, environment, ("tenants", tenant))
-            entries[tenant] = _Entry(settings, written, credentials)
+            entries[tenant] = _ListedTenant(settings, written, credentials)
         return entries

@@ -7,7 +7,8 @@
     operand = string | number | "true" | "false" | "null" | "none" | name | "[" operands "]"
 
 A condition is parsed once, into closures. Every admission runs them, so they use plain loops:
-a generator costs more than the comparison that it would feed.
+a generator costs more than the comparison that it would feed. A general evaluator, simpleeval, took
+ten times as long, and raises on a missing name where `missing or true` has to be true.
 """
 
 import operator
@@ -34,12 +35,12 @@ _KEYWORDS = {"and", "or", "not", "in"}
 
 
 class Partial(dict[str, Any]):
-    """A context of which the rest could not be read, so a name that it lacks may yet exist."""
+    """A context that could be read only in part, so a name that it lacks may still exist."""
 
 
 class Condition:
-    def __init__(self, source: str) -> None:
-        self.source = source.strip()
+    def __init__(self, source: str | bool) -> None:
+        self.source = str(source).lower() if isinstance(source, bool) else source.strip()
         parser = _Parser(self.source)
         self.test: _Test = parser.parse()
         self._uses = parser.uses
@@ -88,11 +89,6 @@ def _equal_lists(left: list[Any], right: list[Any]) -> Truth:
     return result
 
 
-def _unequal(left: Any, right: Any) -> Truth:
-    truth = _equal(left, right)
-    return None if truth is None else not truth
-
-
 def _member(item: Any, items: Any) -> Truth:
     if item is MISSING or type(items) is not list:
         return None
@@ -105,20 +101,19 @@ def _member(item: Any, items: Any) -> Truth:
     return result
 
 
-def _not_member(item: Any, items: Any) -> Truth:
-    truth = _member(item, items)
-    return None if truth is None else not truth
+def _negated(compare: _Compare) -> _Compare:
+    return lambda left, right: None if (truth := compare(left, right)) is None else not truth
 
 
-def _has_gap(value: object) -> bool:
-    return value is MISSING or (type(value) is list and any(map(_has_gap, value)))
+def _has_missing(value: object) -> bool:
+    return value is MISSING or (type(value) is list and any(map(_has_missing, value)))
 
 
 def _ordering(compare: _Compare) -> _Compare:
     def ordered(left: Any, right: Any) -> Truth:
         try:
-            # Two gaps are the same object, so inside lists they would pass for equal.
-            if type(left) is list and (_has_gap(left) or _has_gap(right)):
+            # Inside lists, two missing values would compare as equal, since they are one object.
+            if type(left) is list and (_has_missing(left) or _has_missing(right)):
                 return None
             return compare(left, right)
         except (TypeError, RecursionError):
@@ -130,9 +125,9 @@ def _ordering(compare: _Compare) -> _Compare:
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _COMPARISONS: dict[str, _Compare] = {
     "==": _equal,
-    "!=": _unequal,
+    "!=": _negated(_equal),
     "in": _member,
-    "not": _not_member,
+    "not": _negated(_member),
     **{symbol: _ordering(compare) for symbol, compare in _ORDERINGS.items()},
 }
 
@@ -159,7 +154,7 @@ def _compared(compare: _Compare, left: _Operand, right: _Operand, names: set[str
     usual = right({})
     if not names:
         return lambda context: compare(left(context), usual)
-    if _has_gap(usual):
+    if _has_missing(usual):
         return lambda context: compare(left(context), right(context))
 
     def test(context: object) -> Truth:
@@ -213,9 +208,9 @@ _ALWAYS: _Test = _constant(True)
 
 
 def _word_is_text(symbol: str, left: _Operand) -> _Test | None:
-    """When a bare word on the right, which the context lacks, stands for itself.
+    """Decides when a bare word that the context lacks is read as text, as in `currency == usd`.
 
-    Text would leave `n in allowed` and `7 > limit` undecided too, but with no name to blame.
+    In `n in allowed` or `7 > limit` it stays a missing name, so that a message can report it.
     """
     if symbol in _ORDERINGS:
         return lambda context: type(left(context)) is str

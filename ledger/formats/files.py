@@ -12,6 +12,7 @@ from ..errors import InputError
 from . import strict_json, strict_yaml
 from .strict_json import ParseError
 from .strict_yaml import Located
+from .values import Location
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -19,14 +20,14 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# Between records: white space, a BOM left by joining files, and the DOS end-of-file mark.
+# Records may be separated by white space, a BOM left by joining files, or a DOS end-of-file mark.
 _GAP = re.compile(r"[\s\ufeff\x1a]*")
 _LOOKS_LIKE_JSON = re.compile(r'[\s\[]*(?:\{\s*["}]|\]|$)')
 
 
 class FileRecord(NamedTuple):
     value: Any
-    where: str  # "actions.jsonl, line 3"
+    where: str  # It reads like "actions.jsonl, line 3".
 
 
 def display_name(file: str | Path) -> str:
@@ -78,7 +79,7 @@ def read_records(file: str | Path) -> list[FileRecord]:
 
 
 def read_document(file: str | Path) -> Located:
-    """A file that holds one value, such as a config. An empty file gives None."""
+    """Reads a file that holds one value, such as a config. An empty file holds None."""
     text = read_text(file)
     with _naming(file):
         if text.strip() and _is_json(file, text):
@@ -89,8 +90,8 @@ def read_document(file: str | Path) -> Located:
     return documents[0] if documents else Located(None, {})
 
 
-def _lines_of_json(text: str) -> dict[strict_yaml.Location, int]:
-    """JSON is nearly always valid YAML, whose parser knows the lines."""
+def _lines_of_json(text: str) -> dict[Location, int]:
+    """The JSON parser reports no lines, but JSON is nearly always valid YAML, whose parser does."""
     try:
         return next((found.lines for found in strict_yaml.parse(text.expandtabs())), {})
     except ParseError:
@@ -120,6 +121,8 @@ def _json_records(text: str) -> Iterator[tuple[Any, int]]:
 
 
 class _Cursor:
+    """Walks through JSON text one record at a time, and counts the lines that it passes."""
+
     def __init__(self, text: str) -> None:
         self._text = text.rstrip()
         self._offset = 0
@@ -154,7 +157,7 @@ class _Cursor:
         return value, line
 
     def _blame(self, error: ParseError) -> ParseError:
-        """A line that lacks its end is only noticed on the next. Name the one to mend."""
+        """The parser notices an unclosed record only on the next line, so name the line before."""
         first, _, rest = self._text[self._offset :].partition("\n")
         if error.line > self.line and len(first.strip()) > 1 and rest.lstrip("\n")[:1] == "{":
             return ParseError(self.line, "not valid JSON (the record is not closed on its line).")

@@ -29,7 +29,7 @@ class Unresolved(InputError):
 
 
 def look_up(path: str, context: object) -> Any:
-    """The value at a path, or MISSING. A null that is present is a value."""
+    """Returns the value at a path, or MISSING. A null that is present is returned as None."""
     value = context
     for step in path.split("."):
         if isinstance(value, dict):
@@ -52,7 +52,7 @@ def fill(
     escape: Callable[[str], str] = str,
     text_of: Callable[[object], str] = as_text,
 ) -> str:
-    """A template as text. Null counts as no value: "refund-null" would be everyone's id.
+    """Fills a template as text. Null counts as missing, or "refund-null" would be everyone's id.
 
     An optional path, `{args.x?}`, gives no text when it has no value.
     """
@@ -90,7 +90,7 @@ def render(template: object, context: object, text_of: Callable[[object], str] =
     if not isinstance(template, str):
         return template
     if is_left_out(template, context):
-        return {}  # The whole template, since a part would not have got here.
+        return {}  # This is the whole template, since a part that is left out is dropped above.
     lone = _SLOT.fullmatch(template)
     if lone is None or lone[1]:
         return fill(template, context, text_of=text_of)
@@ -108,15 +108,12 @@ def optional_paths_in(template: object) -> list[str]:
 
 
 def split_query(url: str) -> tuple[str, str]:
-    """A URL template's parts before and after its `?`. The `?` of `{args.x?}` is not that one."""
+    """Splits a URL template where its query starts, ignoring the `?` in a slot like `{args.x?}`."""
     masked = _SLOT.sub(lambda match: "_" * len(match[0]), url)
     end = masked.find("?")
     return (url, "") if end < 0 else (url[:end], url[end + 1 :])
 
 
 def _slots_in(template: object) -> Iterator[str]:
-    if isinstance(template, str):
-        yield from (match[2] for match in _SLOT.finditer(template) if match[2])
-    elif isinstance(template, dict | list):
-        for item in template.values() if isinstance(template, dict) else template:
-            yield from _slots_in(item)
+    for text in values.strings_in(template):
+        yield from (match[2] for match in _SLOT.finditer(text) if match[2])

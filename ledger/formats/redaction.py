@@ -3,19 +3,21 @@
 The same rules serve the logged config, error text and receivers' replies. A secret is *certain* if
 its place says so, as for a password in a URL. Anything else is a guess, such as a random-looking
 part of a path. That may as well be an account's id, so a guess never changes an action's output.
+
+Secret scanners judge lines of text. These rules also need a value's place in the config, and must
+leave its `${NAME}` references intact so that it still loads.
 """
 
 import re
 from base64 import b64encode
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple
 from urllib.parse import unquote
 
-if TYPE_CHECKING:
-    from .strict_yaml import Location
+from .values import Location
 
 HIDDEN: Final = "[hidden]"
 
-# Sections whose keys are the user's own, so that a secret may stand under any name.
+# In these sections the user chooses the keys, so a secret may stand under any name.
 _FREE_FORM = ("headers", "body", "args", "options")
 # These decide admissions, so a replay needs them as they were written.
 _NEVER_SECRET = ("input_schema", "output_schema", "cost", "limits", "rules")
@@ -44,7 +46,7 @@ _URL_IN_TEXT = re.compile(r"""(https?)?://([^\s"'<>]*[^\s"'<>.,;:)])""", re.I)
 _LOGIN = re.compile(r"([^/?#]*|[^/?#:[]*:(?![0-9\0]+(?:[/?#,]|$)).*)@", re.S)
 _URL_PARTS = re.compile(r"([^/?#]*)([^?#]*)(.*)", re.S)
 _PARAMETER = re.compile(r"(?<=[?&#])(?:([\w.\[\]-]+)=)?([^&#]*)")
-# Where knowing the address is all that it takes to post, as with Slack, Discord or Zapier.
+# On these hosts the address itself is the credential, as with Slack, Discord or Zapier.
 _HOOK_HOST = re.compile(r"hook|^ntfy\.|^api\.telegram\.org$", re.I)
 _HOOK_STEP = re.compile(r"(?:web)?hooks?|webhookb2|services|triggers?|key|token|secret", re.I)
 _MIN_PATH_SECRET_CHARS = 12
@@ -61,15 +63,15 @@ _WRITTEN = re.compile(r"[^\0]+")
 class Secret(NamedTuple):
     text: str
     certain: bool
-    shown: str = HIDDEN  # What to put in its place.
+    shown: str = HIDDEN  # This is put in its place.
 
 
 def names_a_credential(variable: str) -> bool:
     return bool(_NAMES_A_CREDENTIAL.search(variable))
 
 
-def without_secrets(value: object, location: "Location" = ()) -> Any:
-    """A config, or a part of one, that still loads and holds no secret that can be recognised."""
+def without_secrets(value: object, location: Location = ()) -> Any:
+    """Hides every recognised secret in a config, or a part of one. The result still loads."""
     if isinstance(value, dict):
         return {key: without_secrets(item, (*location, key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -80,7 +82,7 @@ def without_secrets(value: object, location: "Location" = ()) -> Any:
     return value if hidden == str(value) else hidden
 
 
-def secrets_in(text: str, location: "Location") -> list[Secret]:
+def secrets_in(text: str, location: Location) -> list[Secret]:
     """What `without_secrets` would hide in this value of a config."""
     examination = _Examination(text)
     examination.at(location)
@@ -88,12 +90,12 @@ def secrets_in(text: str, location: "Location") -> list[Secret]:
 
 
 def without_url_secrets(text: str) -> str:
-    """Text from anywhere, such as an exception's, without the certain secrets in its URLs."""
+    """Hides the certain secrets in the URLs of any text, such as an exception's message."""
     return _Examination(text).as_prose() if "://" in text else text
 
 
 def without_random_text(text: str) -> str:
-    """For quoting a key that makes no sense. It may be a secret that a typing slip has moved."""
+    """Makes an unknown key safe to quote, since a typing slip can turn a secret into a key."""
     return _LONG_RUN.sub(lambda run: run[0] if _is_plain(run[0]) else HIDDEN, text)
 
 
@@ -105,12 +107,12 @@ def _is_plain(text: str) -> bool:
 
 
 def _is_key(name: str, value: str) -> bool:
-    """Of a header or a query. `X-Key: q7Zk2LwX` is a secret, and `sort_key=created_at` is not."""
+    """Judges a header or a parameter. `X-Key: q7Zk2LwX` is secret, and `sort_key=name` is not."""
     return names_a_credential(name) and not (name.lower().endswith("key") and _is_plain(value))
 
 
 class _Examination:
-    """Of one text."""
+    """Hides the secrets in one text, and collects them in `found`."""
 
     def __init__(self, text: str) -> None:
         self.found: list[Secret] = []
@@ -136,7 +138,7 @@ class _Examination:
         self._guessing = False
         return self._restored(self._urls(self._text))
 
-    def at(self, location: "Location") -> str:
+    def at(self, location: Location) -> str:
         keys = [step for step in location if isinstance(step, str)] or [""]
         free = next((n for n, key in enumerate(keys) if key in _FREE_FORM), None)
         if any(key in _NEVER_SECRET for key in keys[:free]):
@@ -147,7 +149,7 @@ class _Examination:
             return self._restored(self._credential(certain=True))
         if _URL_KEY.search(keys[-1]):
             scheme, separator, rest = self._text.partition("://")
-            if not separator:  # Such as `${BASE_URL}/hooks/abc`.
+            if not separator:  # A variable may hold the scheme, as in `${BASE_URL}/hooks/abc`.
                 return self._restored(self._url(self._text, web=True))
             return self._restored(f"{scheme}://{self._url(rest, web='http' in scheme.lower())}")
         return self.as_prose()
@@ -174,8 +176,9 @@ class _Examination:
     def _hide(self, text: str, *, certain: bool, shown: str = HIDDEN) -> str:
         def hidden(written: re.Match[str]) -> str:
             if _MARK in text and not any(map(str.isalnum, written[0])):
-                return written[0]  # The colon in `${USER}:${PASSWORD}`.
-            if _MARK not in text or not _is_plain(written[0]):  # Not the words of a template.
+                return written[0]  # It is punctuation, like the colon in `${USER}:${PASSWORD}`.
+            # The plain words around a reference are too common to be searched for in other text.
+            if _MARK not in text or not _is_plain(written[0]):
                 self.found.append(Secret(written[0], certain))
             return shown
 

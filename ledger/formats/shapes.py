@@ -1,4 +1,4 @@
-"""Records from outside, checked against a model, with faults named by field and never by value."""
+"""Checks a record from outside against a model. A message names the field, never its value."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar

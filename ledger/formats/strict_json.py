@@ -41,7 +41,7 @@ TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels. Flatten
 TOO_MANY_DIGITS = "a number has too many digits. Write it as text."
 NO_BREAK_SPACE = "There is a no-break space here. Type a plain one."
 FENCE = "Remove the lines of backticks around the content."
-# What pasting and editing by hand leave behind, by how the text goes on where parsing stops.
+# These are common slips of pasting and editing. Each is known by the text at which parsing stops.
 _HINTS = (
     (("```",), FENCE),
     (("//", "/*", "#"), "JSON has no comments. Remove this one."),
@@ -75,7 +75,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, pars
 
 
 def parse_at(text: str, start: int) -> tuple[Any, int]:
-    """The value that begins at an offset, and the offset after it."""
+    """Returns the value that begins at an offset, and the offset after it."""
     try:
         return _DECODER.raw_decode(text, start)
     except json.JSONDecodeError as error:
@@ -96,7 +96,7 @@ def parse_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def parse(text: str) -> Any:
-    """A text that is exactly one value."""
+    """Parses a text that must hold exactly one value."""
     value, end = parse_at(text, len(text) - len(text.lstrip()))
     if rest := text[end:].lstrip():
         offset = len(text) - len(rest)

@@ -21,8 +21,7 @@ from .strict_json import (
     not_finite,
     repeated_key,
 )
-
-Location = tuple[str | int, ...]
+from .values import Location
 
 _MAX_DEPTH = 200
 _MAX_ALIASED_VALUES = 1_000_000

@@ -1,4 +1,7 @@
-"""Times, durations and amounts. Inside, all are integers: microseconds and millionths."""
+"""Times, durations and amounts. The code holds them as integers: microseconds and millionths.
+
+Durations are parsed here because pydantic refuses `30s`, and pytimeparse accepts `-5m` and `1:30`.
+"""
 
 import math
 import re
@@ -73,9 +76,7 @@ def parse_since(value: str | datetime | timedelta | float, now_us: int) -> int:
     """A time, or a duration counted back from now."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    if not isinstance(value, str | datetime):
-        return max(0, now_us - parse_duration(value))
-    if isinstance(value, str) and _DURATION.fullmatch(value):
+    if not isinstance(value, str | datetime) or _DURATION.fullmatch(str(value)):
         return max(0, now_us - parse_duration(value))
     try:
         return max(0, parse_time(value))
@@ -86,9 +87,9 @@ def parse_since(value: str | datetime | timedelta | float, now_us: int) -> int:
 
 
 def to_millionths(amount: object) -> int | None:
-    """None unless the amount is a number from 0 to 10^12.
+    """Returns None unless the amount is a number from 0 to 10^12.
 
-    A smaller fraction rounds up, so that no cost is too small to count.
+    A fraction of a millionth rounds up, so that no cost is too small to count.
     """
     if isinstance(amount, bool) or not isinstance(amount, int | float | Decimal):
         return None

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class _ExecutorForExit(ThreadPoolExecutor):
-    """At exit, when whatever was left open closes, Python's pools take no more work."""
+    """Runs work inline during exit, when open clients still close but thread pools refuse work."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         try:
@@ -69,10 +69,10 @@ class BackgroundLoop:
         try:
             return _result_of(future)
         finally:
-            future.cancel()  # After Ctrl-C, for one.
+            future.cancel()  # The wait may have been interrupted, as by Ctrl-C.
 
     async def run_async(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        """As `run`, from another event loop, which stays free meanwhile."""
+        """Like `run`, for a caller on another event loop, which is not blocked meanwhile."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(coroutine, self.loop))
 
     def stop(self) -> None:

@@ -1,4 +1,7 @@
-"""Private files that survive a crash whole or not at all."""
+"""Writes private files so that they survive a crash whole or not at all.
+
+A draft has a fixed name, unlike one from `tempfile`, so that erasure can find it after a crash.
+"""
 
 import asyncio
 import fcntl
@@ -14,7 +17,7 @@ def open_private(path: Path) -> BinaryIO:
 
 
 def sync(path: Path) -> None:
-    """For a file, or for a folder's list of names."""
+    """Forces a file's content, or a folder's list of names, onto the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -23,7 +26,7 @@ def sync(path: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """Syncs the name of each folder that it makes. A power cut could otherwise take all inside."""
+    """Syncs the name of each new folder, or a power cut could lose it with all that it holds."""
     missing = [path for path in (folder, *folder.parents) if not path.is_dir()]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path in missing:
@@ -35,7 +38,7 @@ def draft_of(path: Path) -> Path:
 
 
 def replace(path: Path, content: bytes) -> None:
-    """The caller holds the folder's lock."""
+    """The caller must hold the folder's lock, since two writers would share one draft."""
     with open_private(draft := draft_of(path)) as file:
         file.write(content)
     sync(draft)
@@ -45,7 +48,7 @@ def replace(path: Path, content: bytes) -> None:
 
 @asynccontextmanager
 async def locked(folder: Path) -> AsyncIterator[None]:
-    """Makes a folder if need be, and keeps other writers out. The kernel lets go on a crash."""
+    """Makes the folder if need be, and locks out other writers. A crash releases the lock."""
     make_folder(folder)
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -1,4 +1,4 @@
-"""For work on many events at once."""
+"""Makes Python's garbage collector run less often during work on many events."""
 
 import gc
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ _ALLOCATIONS = 50_000
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """Batches of events hold no cycles, and searching them for some takes a fifth of the time."""
+    """Batches of events hold no reference cycles, yet searching them takes a fifth of the time."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _ALLOCATIONS:
         yield

@@ -29,7 +29,7 @@ def _gevent() -> Any:
 def start_loop(
     serve: Callable[[asyncio.AbstractEventLoop], None], ended: Future[None]
 ) -> asyncio.AbstractEventLoop:
-    """A loop that `serve` runs on a real thread.
+    """Makes a loop, which `serve` runs on a real thread.
 
     It waits through that thread's gevent hub, which uvloop cannot do. A patched lock, such as a
     log handler's, hangs for good if it is contended from a thread whose hub never runs.
@@ -41,7 +41,7 @@ def start_loop(
     def run() -> None:
         try:
             loop = asyncio.SelectorEventLoop(selectors.GeventSelector())
-        except Exception as error:  # Out of file descriptors, for one.
+        except Exception as error:  # The process may be out of file descriptors.
             made.put(error)
             return
         loop.set_default_executor(executor)
@@ -49,7 +49,7 @@ def start_loop(
         try:
             serve(loop)
         finally:
-            # In this order, since a program that exits while a hub is being destroyed aborts.
+            # The hub goes first, since a program aborts if it exits while one is being destroyed.
             _gevent().get_hub().destroy()
             ended.set_result(None)
 
@@ -71,8 +71,8 @@ def wait_for(future: Future[Any]) -> None:
 
 
 @cache
-def _home(_pid: int) -> Any:
-    """The hub of the first thread to ask. Later ones may be threads of our own loops."""
+def _program_hub(_pid: int) -> Any:
+    """Keeps the hub of the first thread to ask, since a later one may be a loop's own thread."""
     return _gevent().get_hub()
 
 
@@ -81,7 +81,7 @@ class _GreenletExecutor(ThreadPoolExecutor):
 
     def __init__(self) -> None:
         super().__init__()
-        self._hub = _home(os.getpid())
+        self._hub = _program_hub(os.getpid())
 
     def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()

@@ -9,7 +9,7 @@ from ...ledger.config.executors import EXECUTORS
 from ...ledger.config.schema import Config
 from ...ledger.config.sections import spelled_out
 from ...ledger.formats.redaction import names_a_credential, secrets_in
-from ...ledger.formats.strict_yaml import Location
+from ...ledger.formats.values import Location
 from ...ledger.store.server_checks import Finding
 from ...projections.config.state import CONFIG_SUBJECT
 from ...projections.ledger import TenantLedger

@@ -128,7 +128,7 @@ def _corrected(draft: Any, named: bool) -> Any:
     specification = _specification(draft)
 
     def evolve(part: Any, schema: Any, _resolver: Any = None) -> Any:
-        """The library's own would go back to its uncorrected class at each `$schema`."""
+        """The library's `evolve` would go back to its uncorrected class at each `$schema`."""
         resolver = _resolver or part._resolver.in_subresource(specification.create_resource(schema))
         other = _named_draft(schema)
         return (_corrected(other, True) if other else kind)(schema, _resolver=resolver)

@@ -6,7 +6,7 @@ from typing import Any
 from ...errors import InputError
 
 _MAX_PROBLEMS = 5
-# The messages for these name only fields.
+# The library's messages for these keywords name only fields, so they can be passed on.
 _SAFE_MESSAGES = {
     "required",
     "additionalProperties",
@@ -30,7 +30,7 @@ class Schema:
     def problems(self, value: Any, name: str) -> list[str]:
         try:
             errors = list(islice(self.validator.iter_errors(value), _MAX_PROBLEMS))
-        except Exception as error:  # Such as a `$ref` in a circle. Its text may quote the value.
+        except Exception as error:  # A circular `$ref` can cause it. Its text may quote the value.
             return [f"the schema cannot be applied to {name} ({type(error).__name__})"]
         return sorted(_problem(error, name) for error in errors)
 

@@ -1,1 +1,1 @@
-"""Benchmarks, run by `make bench`. `docs/performance.md` gives their method and results."""
+"""The benchmarks, which run from a clone. `docs/performance.md` has their method and results."""

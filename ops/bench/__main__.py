@@ -1,4 +1,4 @@
-"""`python -m counterfoil.ops.bench [NAME ...] [--rounds N] [--quick] [--chart FILE]`"""
+"""Runs the benchmarks: `python -m counterfoil.ops.bench [NAME ...]`, or `make bench`."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, hook, kills, peers, runs, scale, seals, uploads, webhooks
+from . import actions, audit, console, features, hook, kills, peers, scale, uploads, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
 from .measurements import Report
@@ -18,13 +18,13 @@ BENCHMARKS: dict[str, Callable[[Report], None]] = {
     "scale": scale.run,
     "kills": kills.run,
     "actions": actions.run,
-    "runs": runs.run,
+    "runs": features.run_governed,
     "hook": hook.run,
     "console": console.run,
     "webhooks": webhooks.run,
     "uploads": uploads.run,
     "pages": webhooks.run_pages,
-    "sealing": seals.run,
+    "sealing": features.run_sealed,
     "audit": audit.run,
 }
 

@@ -1,9 +1,11 @@
 """No-op actions against two plain RQ SimpleWorkers."""
 
+import sys
 from contextlib import ExitStack
 
-from .measurements import Report, idle_p50_ms, rate
-from .systems import Ours, PlainRq
+from .measurements import Report, idle_p50_ms
+from .peer_systems import Peer
+from .systems import WORKERS, Ours
 
 _RQ = "RQ, two SimpleWorkers"
 
@@ -12,24 +14,23 @@ def run(report: Report) -> None:
     bulk, rq_bulk = report.size(10_000), report.size(1_000, 100)
     singly, rq_singly, idle = report.size(2_000), report.size(600), report.size(60, 5)
     with ExitStack() as exits:
-        ours, rq = Ours(exits).with_workers(), PlainRq(exits)
+        ours = Ours(exits).with_workers()
+        rq = Peer(exits, "RQ", "", sys.executable, processes=WORKERS).start(workers=1)
         ours.in_bulk(report.size(500))
-        rq.in_bulk(100)
+        rq.rate(100, "nothing")
 
-        def bytes_each(count: int = bulk) -> float:
+        def bytes_each() -> float:
             before = ours.server.redis.info("memory")["used_memory"]
-            ours.in_bulk(count)
-            return float(ours.server.redis.info("memory")["used_memory"] - before) / count
+            ours.in_bulk(bulk)
+            return float(ours.server.redis.info("memory")["used_memory"] - before) / bulk
 
         plain, _, theirs = report.measure(
             "In bulk, from the first submit to the last result",
             "a second",
             {
-                "Counterfoil": lambda: rate(bulk, lambda: ours.in_bulk(bulk)),
-                "Counterfoil, async handler": lambda: rate(
-                    bulk, lambda: ours.in_bulk(bulk, "nothing_async")
-                ),
-                _RQ: lambda: rate(rq_bulk, lambda: rq.in_bulk(rq_bulk)),
+                "Counterfoil": lambda: ours.in_bulk(bulk),
+                "Counterfoil, async handler": lambda: ours.in_bulk(bulk, "nothing_async"),
+                _RQ: lambda: rq.rate(rq_bulk, "nothing"),
             },
         )
         report.target("ratio", plain / theirs, at_least=10)
@@ -37,8 +38,8 @@ def run(report: Report) -> None:
             "One sequential submitter",
             "a second",
             {
-                "Counterfoil": lambda: rate(singly, lambda: ours.one_by_one(singly)),
-                _RQ: lambda: rate(rq_singly, lambda: rq.one_by_one(rq_singly)),
+                "Counterfoil": lambda: ours.one_by_one(singly),
+                _RQ: lambda: rq.rate(rq_singly, "nothing", "one_by_one"),
             },
         )
         report.target("ratio", plain / theirs, at_least=3)
@@ -46,8 +47,8 @@ def run(report: Report) -> None:
             "Idle, from submit to result (p50)",
             "ms",
             {
-                "Counterfoil": lambda: idle_p50_ms(ours.round_trip, idle),
-                _RQ: lambda: idle_p50_ms(rq.round_trip, idle),
+                "Counterfoil": lambda: idle_p50_ms(lambda: ours.round_trip_ms("nothing"), idle),
+                _RQ: lambda: idle_p50_ms(rq.round_trip_ms, idle),
             },
         )
         report.target("ratio", plain / theirs, at_most=1.5)

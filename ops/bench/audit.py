@@ -18,11 +18,9 @@ from ...ledger.store.log import Log
 from ...projections.engine.rebuild import rebuild
 from ..processes import command_line
 from .measurements import Report, rate
-from .systems import Ours
+from .systems import EVENTS_AN_ACTION, TENANT, Ours
 
-_EVENTS_AN_ACTION = 3
-_KEYS = Keys.of("bench")
-# A child starts with its parent's peak, so a small process stands in between.
+# A child inherits its parent's peak memory, so a small process starts each measured command.
 _PEAK = (
     "import resource, subprocess, sys;"
     "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
@@ -48,7 +46,7 @@ def run(report: Report) -> None:
         _fill(ours, events // 10)
         small = _peaks(ours)
         _fill(ours, events)
-        size = ours.server.redis.xlen(_KEYS.log)
+        size = ours.count_events()
         bare, rebuilding, verifying = report.measure(
             f"On {size:,} events",
             "a second",
@@ -67,14 +65,14 @@ def run(report: Report) -> None:
 
 
 def _fill(ours: Ours, events: int) -> None:
-    while (lacking := events - ours.server.redis.xlen(_KEYS.log)) > 0:
-        ours.in_bulk(min(20_000, -(-lacking // _EVENTS_AN_ACTION)), "nothing_async")
+    while (lacking := events - ours.count_events()) > 0:
+        ours.in_bulk(min(20_000, -(-lacking // EVENTS_AN_ACTION)), "nothing_async")
 
 
 def _bare_loop(ours: Ours) -> None:
-    start = b"-"
+    key, start = Keys.of(TENANT).log, b"-"
     server: Any = ours.server.redis
-    while page := server.xrange(_KEYS.log, start, count=2_000):
+    while page := server.xrange(key, start, count=2_000):
         for _, fields in page:
             _Envelope.model_validate({name.decode(): value for name, value in fields.items()})
         start = b"(" + page[-1][0]
@@ -84,7 +82,7 @@ def _on_log(ours: Ours, work: Callable[[Log], Awaitable[object]]) -> None:
     async def connected() -> None:
         connection = Connection(ours.server.url)
         try:
-            await work(Log(connection, "bench"))
+            await work(Log(connection, TENANT))
         finally:
             await connection.close()
 
@@ -97,8 +95,8 @@ async def _verify(log: Log) -> None:
 
 
 def _peaks(ours: Ours) -> dict[str, float]:
-    """Megabytes, for each command in a process of its own."""
-    store = ("--config", str(ours.config), "--url", ours.server.url, "--tenant", "bench")
+    """Runs each command in a process of its own, and returns its peak memory in megabytes."""
+    store = ("--config", str(ours.config), "--url", ours.server.url, "--tenant", TENANT)
     folder = ours.folder / "export"
     commands = {
         "export": ("export", str(folder), *store),

@@ -1,10 +1,10 @@
 """The webhook baseline: a Starlette handler that checks Retell's HMAC and stores nothing.
 
-`python -m ...bare_hmac PORT` serves it with the same uvicorn settings as the API.
+Running this module serves it with the same uvicorn settings as the API.
 """
 
 import hmac
-import sys
+import json
 
 import uvicorn
 import uvloop
@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ..http.server import listen, settings
+from ..http.server import listen, settings, url_of
 
 SECRET = "a secret that is only for benchmarks"
 
@@ -30,4 +30,6 @@ async def _check(request: Request) -> Response:
 
 if __name__ == "__main__":
     app = Starlette(routes=[Route("/v1/webhooks/{source}", _check, methods=["POST"])])
-    uvloop.run(uvicorn.Server(settings(app)).serve([listen("127.0.0.1", int(sys.argv[1]))]))
+    listener = listen("127.0.0.1", 0)
+    print(json.dumps({"url": url_of(listener)}), flush=True)
+    uvloop.run(uvicorn.Server(settings(app)).serve([listener]))

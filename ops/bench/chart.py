@@ -9,7 +9,7 @@ _LONGEST_BAR = 480
 _ROW = 22
 _BAR = 14
 _GAP = 12
-# Mid-tones on no background, since an image cannot know the colour of the page that shows it.
+# These are mid-tones, since an image cannot know the colour of the page that shows it.
 _INK = "#767d87"
 _ACCENT = "#2f81f7"
 

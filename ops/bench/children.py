@@ -12,11 +12,18 @@ Child = subprocess.Popen[bytes]
 
 
 def spawn(exits: ExitStack, command: list[str], **options: Any) -> Child:
-    """In a group of its own, so that whatever it forks is killed with it."""
+    """Starts it in a process group of its own, so that whatever it forks is killed with it."""
     child = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0, **options)
     exits.enter_context(child)
     exits.callback(kill, child)
     return child
+
+
+def first_line(child: Child) -> bytes:
+    """Waits for the line with which a server says where it listens."""
+    if child.stdout is None or not (line := child.stdout.readline()):
+        raise RuntimeError(f"{child.args!r} stopped with status {child.wait()}.")
+    return line
 
 
 def kill(child: Child) -> None:
@@ -27,7 +34,7 @@ def kill(child: Child) -> None:
 
 
 def unwind_on_signals() -> None:
-    """The first raises KeyboardInterrupt. Later ones must not cut the cleaning up short."""
+    """The first signal raises KeyboardInterrupt. Later ones are ignored, so clean-up can end."""
 
     def stop(*_: object) -> None:
         for number in _STOP_SIGNALS:

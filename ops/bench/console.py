@@ -1,28 +1,21 @@
 """The console's pages and `/metrics` on a long ledger, and what counting a request costs."""
 
 import asyncio
-import json
 import re
-import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 import httpx
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..cli import child_process
 from ..monitoring.traffic import Traffic
-from ..processes import command_line
 from . import jobs
-from .local_server import free_port
-from .measurements import PATIENCE_SECONDS, Report, idle_p50_ms, rate, wait_until
-from .systems import Ours
+from .measurements import Report, idle_p50_ms, milliseconds
+from .systems import BATCH, EVENTS_AN_ACTION, Ours
 
-_STEP = 10_000
 _WAITING = 25
-_EVENTS_AN_ACTION = 3
 _TARGET_MS = 100
 
 
@@ -32,12 +25,12 @@ def run(report: Report) -> None:
         ours = _filled(exits, count)
         web = _signed_in(ours)
 
-        def get(address: str) -> None:
-            web.get(address).raise_for_status()
+        def timed(address: str) -> float:
+            return milliseconds(lambda: web.get(address).raise_for_status())
 
         def times(addresses: dict[str, str]) -> dict[str, Callable[[], float]]:
             return {
-                name: partial(idle_p50_ms, partial(get, address), 9)
+                name: partial(idle_p50_ms, partial(timed, address), 9)
                 for name, address in addresses.items()
             }
 
@@ -55,7 +48,7 @@ def run(report: Report) -> None:
         report.measure("A search that reads every id", "ms", times({"no match": "/actions?q=zz"}))
         for since in (count // 100, count // 2):
             title = f"As of a moment {since:,} actions ago"
-            report.measure(title, "ms", _looking_back(get, _EVENTS_AN_ACTION * (count - since)))
+            report.measure(title, "ms", _looking_back(timed, EVENTS_AN_ACTION * (count - since)))
     bare, counted = report.measure(
         "An empty ASGI request",
         "ns",
@@ -67,16 +60,13 @@ def run(report: Report) -> None:
     report.target("cost of counting, microseconds", (counted - bare) / 1_000, at_most=5)
 
 
-def _looking_back(get: Callable[[str], None], seq: int) -> dict[str, Callable[[], float]]:
+def _looking_back(timed: Callable[[str], float], seq: int) -> dict[str, Callable[[], float]]:
     def first() -> float:
         nonlocal seq
-        seq -= 1  # The server keeps the last past that it worked out.
-        return 1_000 / rate(1, partial(get, f"/?at={seq}"))
+        seq -= 1  # Each round asks for a new moment, since the server keeps the last one.
+        return timed(f"/?at={seq}")
 
-    def following() -> float:
-        return 1_000 / rate(1, partial(get, f"/actions?at={seq}"))
-
-    return {"the first page": first, "the next": following}
+    return {"the first page": first, "the next": lambda: timed(f"/actions?at={seq}")}
 
 
 def _filled(exits: ExitStack, count: int) -> Ours:
@@ -86,32 +76,16 @@ def _filled(exits: ExitStack, count: int) -> Ours:
         {"id": "asks", "handler": handler, "approval": True},
     ]
     ours = Ours(exits, capabilities=capabilities).with_workers()
-    for start in range(0, count, _STEP):
-        ours.in_bulk(min(_STEP, count - start), "nothing_async")
+    for start in range(0, count, BATCH):
+        ours.in_bulk(min(BATCH, count - start), "nothing_async")
     ours.submit(_WAITING, "asks")
     return ours
 
 
 def _signed_in(ours: Ours) -> httpx.Client:
-    store, port = ("--config", str(ours.config), "--url", ours.server.url), free_port()
-    create = ("keys", "create", "--role", "admin", "--name", "bench", "--json")
-    made = subprocess.check_output(command_line(*create, "--tenant", ours.client.tenant, *store))
-    key = json.loads(made)["key"]
-    ours.spawn(child_process.command_line(0, "serve", "--port", str(port), *store))
-    web = httpx.Client(
-        base_url=f"http://127.0.0.1:{port}",
-        headers={"Authorization": f"Bearer {key}"},
-        timeout=PATIENCE_SECONDS,
-        trust_env=False,
-    )
-    ours.exits.enter_context(web)
-
-    def answers() -> bool:
-        with suppress(httpx.TransportError):
-            return web.get("/healthz").is_success
-        return False
-
-    wait_until(answers)
+    _, port = ours.serve()
+    web = ours.http_client(port, "admin")
+    key = web.headers["Authorization"].removeprefix("Bearer ")
     (csrf,) = re.findall(r'name="csrf" value="(\w+)"', web.get("/").text)
     if not web.post("/sign-in", data={"csrf": csrf, "key": key}).is_redirect:
         raise RuntimeError("Could not sign in, and would be timing the sign-in form.")

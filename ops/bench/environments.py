@@ -1,4 +1,4 @@
-"""A virtual environment for each peer, so that no one's dependencies choose another's version."""
+"""Gives each peer a virtual environment, so that one's dependencies cannot constrain another's."""
 
 import subprocess
 import sys

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..cli import loop_hook
 from ..processes import command_line
-from .measurements import Report, rate
+from .measurements import Report, milliseconds
 
 _STARTS = 20
 _REMEMBERED_CALLS = 1_000
@@ -32,9 +32,7 @@ def run(report: Report) -> None:
             )
 
         def p50_ms(command: list[str]) -> float:
-            return statistics.median(
-                1_000 / rate(1, lambda: start(command)) for _ in range(_STARTS)
-            )
+            return statistics.median(milliseconds(lambda: start(command)) for _ in range(_STARTS))
 
         hook = command_line(loop_hook.NAME)
         bare_ms, hook_ms = report.measure(

@@ -55,10 +55,7 @@ def _ours(**more: object) -> Callable[[ExitStack, str], Ours]:
 
 
 def _peer(name: str) -> Callable[[ExitStack, str], Peer]:
-    def start(exits: ExitStack, url: str) -> Peer:
-        return Peer(exits, name, url, concurrency=1, recover=True)
-
-    return start
+    return lambda exits, url: Peer(exits, name, url, concurrency=1, recover=True)
 
 
 _SIDES: dict[str, Callable[[ExitStack, str], Ours | Peer]] = {
@@ -75,7 +72,7 @@ def _kill_workers(
 ) -> _Trial:
     effects = Receiver(exits)
     system = start(exits, effects.url)
-    worker = system.start_worker()  # First, since DBOS's worker makes its tables.
+    worker = system.start_worker()  # It comes first, since DBOS's worker makes its tables.
     if isinstance(system, Peer):
         system.start(workers=0)
     system.submit(count, _JOB)

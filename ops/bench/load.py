@@ -10,7 +10,7 @@ import uvloop
 CONNECTIONS = 64
 
 
-class _Link(asyncio.Protocol):
+class _Sender(asyncio.Protocol):
     """Sends its next request as soon as the last one is answered."""
 
     def __init__(self, requests: Iterator[bytes]) -> None:
@@ -49,10 +49,11 @@ def requests_a_second(port: int, requests: Sequence[bytes]) -> float:
 
     async def send_all() -> float:
         loop, shared, started = asyncio.get_running_loop(), iter(requests), time.perf_counter()
-        links = [_Link(shared) for _ in range(CONNECTIONS)]
-        for link in links:
-            await loop.create_connection(lambda link=link: link, "127.0.0.1", port)  # type: ignore[misc]
-        await asyncio.gather(*(link.finished for link in links))
+        senders = []
+        for _ in range(CONNECTIONS):
+            _, sender = await loop.create_connection(lambda: _Sender(shared), "127.0.0.1", port)
+            senders.append(sender)
+        await asyncio.gather(*(sender.finished for sender in senders))
         return len(requests) / (time.perf_counter() - started)
 
     return uvloop.run(send_all())

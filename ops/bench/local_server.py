@@ -22,7 +22,7 @@ def free_port() -> int:
 
 class LocalServer:
     def __init__(self, folder: Path, *options: str, config: Path | None = None) -> None:
-        """`options` override the file `config`. With no file, it is run as the embedded one is."""
+        """`options` override the file `config`. With no file, every write is flushed to disk."""
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"

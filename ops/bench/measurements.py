@@ -23,15 +23,16 @@ def rate(count: int, work: Callable[[], object]) -> float:
     return count / (time.perf_counter() - started)
 
 
-def idle_p50_ms(once: Callable[[], object], times: int = 60) -> float:
-    return idle_median_ms(lambda: 1 / rate(1, once), times)
+def milliseconds(work: Callable[[], object]) -> float:
+    return 1_000 / rate(1, work)
 
 
-def idle_median_ms(seconds_of_one: Callable[[], float], times: int) -> float:
+def idle_p50_ms(timed: Callable[[], float], times: int) -> float:
+    """`timed` does one piece of work, and returns the milliseconds that it took."""
     samples = []
     for _ in range(times):
-        time.sleep(0.03)  # So that the workers are idle again.
-        samples.append(1_000 * seconds_of_one())
+        time.sleep(0.03)  # The workers need a moment to fall idle again.
+        samples.append(timed())
     return statistics.median(samples)
 
 
@@ -45,7 +46,7 @@ class Report:
         return max(least, full // _QUICK_DIVISOR) if self._quick else full
 
     def measure(self, title: str, unit: str, sides: dict[str, Callable[[], float]]) -> list[float]:
-        """The median of each side. They take turns, so that noise falls on all alike."""
+        """Returns each side's median. The sides take turns, so that noise falls on all alike."""
         samples: dict[str, list[float]] = {name: [] for name in sides}
         for _ in range(self.rounds):
             for name, side in sides.items():

@@ -24,11 +24,17 @@ def prepare() -> str:
 
 
 class Peer:
-    """`settings` go to its driver. `receiver` is the URL that its jobs post to."""
+    """`receiver` is the URL that its jobs post to, and `settings` go to its driver.
 
-    def __init__(self, exits: ExitStack, name: str, receiver: str, **settings: Any) -> None:
+    It runs in the peer's own environment, unless `python` names another interpreter.
+    """
+
+    def __init__(
+        self, exits: ExitStack, name: str, receiver: str, python: str = "", **settings: Any
+    ) -> None:
         self._exits = exits
         self._name = name
+        self._python = python or str(environments.python_for(name))
         self._settings = settings
         self._folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
         self._environment = os.environ | {
@@ -44,11 +50,11 @@ class Peer:
         self._submitted = 0
 
     def _start(self, role: str, number: int) -> Child:
-        python, driver = environments.python_for(self._name), f"drivers.on_{self._name.lower()}"
+        driver = f"drivers.on_{self._name.lower()}"
         settings = json.dumps(self._settings | {"number": number})
         child = spawn(
             self._exits,
-            [str(python), "-m", driver, role, self._url, settings],
+            [self._python, "-m", driver, role, self._url, settings],
             cwd=self._folder,
             env=self._environment,
             stdout=subprocess.PIPE,
@@ -66,7 +72,7 @@ class Peer:
         return json.loads(line)
 
     def _ask(self, *requests: list[Any]) -> list[dict[str, Any]]:
-        """One request for each of the first so many submitters, all at once."""
+        """Sends each request to a submitter of its own, and then waits for all the answers."""
         asked = self._submitters[: len(requests)]
         for child, request in zip(asked, requests, strict=True):
             if child.stdin is not None:
@@ -92,14 +98,14 @@ class Peer:
     def unfinished(self) -> int:
         return int(self._ask(["unfinished"])[0]["value"])
 
-    def rate(self, count: int, job: str) -> float:
-        """Timed inside the driver, so that talking to it costs the peer nothing."""
+    def rate(self, count: int, job: str, how: str = "in_bulk") -> float:
+        """The driver does the timing, so that talking to it costs the peer nothing."""
         orders, ways = self._take(count), len(self._submitters)
-        answers = self._ask(*(["in_bulk", job, orders[n::ways]] for n in range(ways)))
+        answers = self._ask(*([how, job, orders[n::ways]] for n in range(ways)))
         succeeded = sum(answer["value"] for answer in self._ask(*[["succeeded"]] * ways))
         if succeeded != self._submitted:
             raise RuntimeError(f"{succeeded} of {self._name}'s {self._submitted} jobs succeeded.")
         return count / float(max(answer["seconds"] for answer in answers))
 
-    def round_trip_seconds(self) -> float:
-        return float(self._ask(["round_trip", "nothing", *self._take(1)])[0]["seconds"])
+    def round_trip_ms(self) -> float:
+        return 1_000 * float(self._ask(["round_trip", "nothing", *self._take(1)])[0]["seconds"])

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from . import chart, peer_systems
-from .measurements import Report, idle_median_ms
+from .measurements import Report, idle_p50_ms
 from .peer_systems import Peer
 from .receiver import Receiver
 from .systems import WORKERS, Ours
@@ -24,22 +24,20 @@ _TARGETS: dict[str, dict[str, float]] = {
     "wait": {"SAQ": 2, "DBOS": 12, "RQ": 10},
     "post": {"SAQ": 1.5},
 }
-# About two seconds' work for each. HTTP is slower for the fast two.
+# Each count is about two seconds' work. The two fast systems get fewer HTTP actions.
 _COUNTS = {_OURS: 8_000, "SAQ": 3_000, "RQ": 600, "DBOS": 400}
 _HTTP_COUNTS = _COUNTS | {_OURS: 2_000, "SAQ": 1_200}
 
 
-class _Running(Protocol):
-    def rate(self, count: int, job: str) -> float: ...
-
-    def round_trip_seconds(self) -> float: ...
+# It starts a system whose jobs post to the given URL.
+_Starter = Callable[[ExitStack, str], Ours | Peer]
 
 
 class _Setting(NamedTuple):
     system: str
     label: str
-    works: tuple[str, ...]  # Those at which it could be the system's best.
-    start: Callable[[ExitStack, str], _Running]
+    works: tuple[str, ...]  # It is tried only where it could be the system's best.
+    start: _Starter
 
 
 def _ours(concurrency: int, *works: str) -> _Setting:
@@ -50,25 +48,22 @@ def _ours(concurrency: int, *works: str) -> _Setting:
 
 
 def _rq(processes: int, *works: str) -> _Setting:
-    def start(exits: ExitStack, receiver: str) -> Peer:
-        return Peer(exits, "RQ", receiver, processes=processes).start(workers=1)
-
+    start = _starter("RQ", workers=1, processes=processes)
     return _Setting("RQ", f"{processes} SimpleWorkers", works, start)
 
 
 def _queued(name: str, concurrency: int, *works: str) -> _Setting:
-    def start(exits: ExitStack, receiver: str) -> Peer:
-        return Peer(exits, name, receiver, concurrency=concurrency).start(WORKERS)
-
+    start = _starter(name, WORKERS, concurrency=concurrency)
     return _Setting(name, f"{WORKERS} workers of {concurrency}", works, start)
 
 
 def _dbos_direct(concurrency: int, *works: str) -> _Setting:
-    def start(exits: ExitStack, receiver: str) -> Peer:
-        peer = Peer(exits, "DBOS", receiver, concurrency=concurrency, direct=True)
-        return peer.start(workers=0, submitters=WORKERS)
-
+    start = _starter("DBOS", workers=0, submitters=WORKERS, concurrency=concurrency, direct=True)
     return _Setting("DBOS", f"no queue, {WORKERS} processes of {concurrency}", works, start)
+
+
+def _starter(name: str, workers: int, submitters: int = 1, **settings: Any) -> _Starter:
+    return lambda exits, url: Peer(exits, name, url, **settings).start(workers, submitters)
 
 
 _SETTINGS = (
@@ -107,13 +102,13 @@ def run(report: Report) -> None:
 
 
 def _turn(report: Report, setting: _Setting) -> dict[str, float]:
-    """On a new server with nothing else running, since an idle system still polls."""
+    """Each turn has a new server and nothing else running, since an idle system still polls."""
     with ExitStack() as exits:
         receiver = Receiver(exits)
         system, figures = setting.start(exits, receiver.url), {}
         for work in setting.works:
             if work == _IDLE:
-                figures[work] = idle_median_ms(system.round_trip_seconds, report.size(40, 5))
+                figures[work] = idle_p50_ms(system.round_trip_ms, report.size(40, 5))
                 continue
             count = report.size((_HTTP_COUNTS if work == "post" else _COUNTS)[setting.system])
             warm_up = count // 5

@@ -22,7 +22,7 @@ _SETTINGS = ("fsync=on", "synchronous_commit=on", "shared_buffers=512MB", "max_c
 
 @cache
 def programs() -> Path:
-    """The folder that has `initdb`. Debian keeps it off PATH."""
+    """Finds the folder that has `initdb`, which Debian keeps off PATH."""
     packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     places = os.pathsep.join([os.environ.get("PATH", ""), *map(str, [_OWN / "bin", *packaged])])
     if found := shutil.which("initdb", path=places):
@@ -43,7 +43,7 @@ def version() -> str:
 
 
 def start(exits: ExitStack) -> str:
-    """Returns the URL of a database."""
+    """Starts a server that lasts until `exits` closes, and returns its database's URL."""
     folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
     password, port = secrets.token_hex(16), str(free_port())
     (folder / "password").write_text(password)

@@ -14,7 +14,7 @@ import uvloop
 
 from ...workers import Receipt, Retry
 from . import jobs
-from .children import spawn
+from .children import first_line, spawn
 
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 
@@ -22,9 +22,7 @@ _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %
 class Receiver:
     def __init__(self, exits: ExitStack) -> None:
         process = spawn(exits, [sys.executable, "-P", "-m", __name__], stdout=subprocess.PIPE)
-        if process.stdout is None or not (port := process.stdout.readline()):
-            raise RuntimeError("The receiver did not start.")
-        self.url = f"http://127.0.0.1:{int(port)}/"
+        self.url = f"http://127.0.0.1:{int(first_line(process))}/"
 
     def counts(self) -> Counter[int]:
         return _counts(self.url)
@@ -35,13 +33,13 @@ def _counts(url: str) -> Counter[int]:
 
 
 def look_up(args: dict[str, Any]) -> Receipt:
-    """A `reconcile` handler."""
+    """This is the `reconcile` handler of the kill test."""
     if not _counts(os.environ[jobs.RECEIVER])[args["order"]]:
         raise Retry("The receiver has no such order.")
     return Receipt(id=f"re_{args['order']}")
 
 
-class _Link(asyncio.Protocol):
+class _Tallier(asyncio.Protocol):
     """A request with a body is an effect; one without asks for the counts."""
 
     def __init__(self, counts: Counter[int]) -> None:
@@ -73,9 +71,9 @@ class _Link(asyncio.Protocol):
 async def _serve() -> None:
     counts: Counter[int] = Counter()
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: _Link(counts), "127.0.0.1", 0, backlog=2_048)
+    server = await loop.create_server(lambda: _Tallier(counts), "127.0.0.1", 0, backlog=2_048)
     print(server.sockets[0].getsockname()[1], flush=True)
-    await asyncio.to_thread(sys.stdin.read)  # Until the benchmark has gone.
+    await asyncio.to_thread(sys.stdin.read)  # It returns once the benchmark has gone.
 
 
 if __name__ == "__main__":

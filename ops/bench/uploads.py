@@ -8,16 +8,13 @@ import json
 import random
 import re
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from ..processes import command_line
 from .measurements import Report
 from .systems import Ours
 
@@ -27,22 +24,16 @@ _MB = 10**6
 
 
 class _Server:
-    """A new one for each figure, since a process's peak memory never falls."""
+    """Each figure needs a new server, since a process's peak memory never falls."""
 
     def __init__(self, exits: ExitStack) -> None:
         ours = Ours(exits, sources=[{"id": "pushes", "provider": "github", "secrets": [_SECRET]}])
-        command = command_line("serve", "--url", ours.server.url, "--port", "0", "--json")
-        process = subprocess.Popen(
-            command, cwd=ours.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        exits.enter_context(process)
-        exits.callback(process.kill)
-        record = json.loads(next(iter(process.stdout or ())))
-        self.pid, self._port, self._exits = process.pid, urlsplit(record["url"]).port, exits
+        process, self._port = ours.serve()
+        self.pid, self._exits = process.pid, exits
         self.deliver(b"{}")
 
     def deliver(self, body: bytes = b"") -> float:
-        """The seconds until a genuine webhook is acknowledged. The default is a small new one."""
+        """Sends a genuine webhook, by default a small new one. Returns the seconds it took."""
         body = body or b'{"number": %d}' % time.time_ns()
         signature = hmac.new(_SECRET.encode(), body, "sha256").hexdigest()
         headers = {"X-Hub-Signature-256": f"sha256={signature}", "X-GitHub-Event": "push"}
@@ -94,7 +85,7 @@ def _stalled(report: Report, count: int, size: int) -> None:
         before = server.memory_mb("VmRSS")
         for _ in range(count):
             server.stall_after(upload)
-        time.sleep(0.5)  # For the server to read what the kernel still holds.
+        time.sleep(0.5)  # The server needs time to read what the kernel still holds.
         return {
             "an ordinary delivery, ms": 1_000 * server.deliver(),
             "the server's growth, MB": server.memory_mb("VmHWM") - before,

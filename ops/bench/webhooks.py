@@ -2,9 +2,7 @@
 
 import itertools
 import json
-import socket
 import statistics
-import subprocess
 import sys
 import time
 from contextlib import ExitStack
@@ -12,18 +10,14 @@ from hashlib import sha256
 
 import httpx
 
-from ...ledger.store.keys import Keys
 from ...producers import Client
-from ..processes import command_line
 from . import bare_hmac
 from .load import CONNECTIONS, requests_a_second
-from .local_server import free_port
-from .measurements import Report, rate, wait_until
-from .systems import Ours
+from .measurements import Report, milliseconds
+from .systems import BATCH, TENANT, Ours
 
 _EVENTS = ("call_started", "call_ended", "call_analyzed")
 _PAGE = 100
-_STEP = 10_000
 
 
 def run(report: Report) -> None:
@@ -37,25 +31,10 @@ def run_pages(report: Report) -> None:
 
 
 def _served(exits: ExitStack) -> tuple[Ours, int]:
-    source = {"id": "calls", "tenant": "bench", "provider": "retell"}
+    source = {"id": "calls", "tenant": TENANT, "provider": "retell"}
     ours = Ours(exits, sources=[source | {"secrets": [bare_hmac.SECRET]}])
-    return ours, _start(ours, command_line("serve", "--url", ours.server.url, "--port"))
-
-
-def _start(ours: Ours, command: list[str]) -> int:
-    port = free_port()
-    process = subprocess.Popen([*command, str(port)], cwd=ours.folder, stdout=subprocess.DEVNULL)
-    ours.exits.enter_context(process)
-    ours.exits.callback(process.kill)
-
-    def listening() -> bool:
-        if process.poll() is not None:
-            raise RuntimeError(f"The server stopped with status {process.returncode}.")
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    wait_until(listening)
-    return port
+    _, port = ours.serve()
+    return ours, port
 
 
 def _delivery(number: int) -> bytes:
@@ -80,14 +59,14 @@ def _delivery(number: int) -> bytes:
 
 
 def _intake(report: Report, ours: Ours, port: int, deliveries: int) -> None:
-    bare_port = _start(ours, [sys.executable, "-P", "-m", bare_hmac.__name__])
+    _, bare_port = ours.serve([sys.executable, "-P", "-m", bare_hmac.__name__])
     numbers = itertools.count()
 
     def load(port: int, count: int = deliveries) -> float:
         return requests_a_second(port, [_delivery(next(numbers)) for _ in range(count)])
 
     def stored() -> float:
-        first = ours.server.redis.xlen(Keys.of("bench").log)
+        first = ours.count_events()
         figure = load(port)
         kept = sum(event.type == "webhook.received" for event in ours.client.events(after=first))
         if kept != deliveries:
@@ -108,12 +87,7 @@ def _pages(report: Report, ours: Ours, port: int, sizes: tuple[int, int]) -> Non
     def side(size: int) -> httpx.Client:
         tenant = f"of-{size}"
         _fill(ours, tenant, size)
-        options = ("--role", "auditor", "--name", "bench", "--json", "--tenant", tenant)
-        command = command_line("keys", "create", "--url", ours.server.url, *options)
-        key = json.loads(subprocess.check_output(command, cwd=ours.folder))["key"]
-        headers = {"Authorization": f"Bearer {key}"}
-        client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False)
-        return ours.exits.enter_context(client)
+        return ours.http_client(port, "auditor", tenant)
 
     def p50_ms(client: httpx.Client) -> float:
         def page() -> None:
@@ -121,7 +95,7 @@ def _pages(report: Report, ours: Ours, port: int, sizes: tuple[int, int]) -> Non
             if len(found) != _PAGE:
                 raise RuntimeError(f"The page has {len(found)} actions.")
 
-        return statistics.median(1_000 / rate(1, page) for _ in range(60))
+        return statistics.median(milliseconds(page) for _ in range(60))
 
     few, many = map(side, sizes)
     small, large = report.measure(
@@ -138,12 +112,12 @@ def _pages(report: Report, ours: Ours, port: int, sizes: tuple[int, int]) -> Non
 def _fill(ours: Ours, tenant: str, size: int) -> None:
     """The refused ones are spread evenly, so that a scan would have to read everything."""
     with Client(ours.config, ours.server.url, tenant) as client:
-        for start in range(0, size, _STEP):
+        for start in range(0, size, BATCH):
             client.submit_many(
                 {
                     "action_id": f"refund-{order}",
                     "capability": "nothing" if order % (size // _PAGE) else "undeclared",
                     "args": {"amount": 1},
                 }
-                for order in range(start, min(start + _STEP, size))
+                for order in range(start, min(start + BATCH, size))
             )

@@ -3,6 +3,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import jobs
 import sqlalchemy
@@ -74,14 +75,7 @@ class Direct:
         return self._succeeded
 
     def in_bulk(self, job, orders):
-        async def lane(shared):
-            for order in shared:
-                await self._perform(job, order)
-
-        async def lanes(shared):
-            await asyncio.gather(*(lane(shared) for _ in range(self._concurrency)))
-
-        self._run(lanes(iter(orders)))
+        self._run(protocol.in_lanes(self._concurrency, partial(self._perform, job), orders))
 
     def round_trip(self, job, order):
         self._run(self._perform(job, order))

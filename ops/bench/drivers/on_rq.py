@@ -12,7 +12,7 @@ from . import protocol
 
 
 def work(url, processes=1, recover=False, **_):
-    # As `rq worker-pool` does, without its supervisor and its scheduler.
+    # This forks as `rq worker-pool` does, but has no supervisor and no scheduler.
     if all(os.fork() for _ in range(processes - 1)):
         protocol.follow_parent()
     jobs.http_client()
@@ -22,7 +22,7 @@ def work(url, processes=1, recover=False, **_):
     worker.work(logging_level="ERROR")
 
 
-class Submitter:
+class RqSubmitter:
     def __init__(self, url, recover=False, **_):
         self._queue = Queue(connection=Redis.from_url(url))
         self._options = {"result_ttl": protocol.KEEP_RESULTS_SECONDS}
@@ -44,17 +44,27 @@ class Submitter:
     def unfinished(self):
         return self._submitted - self.succeeded()
 
-    def in_bulk(self, job, orders):
-        self.submit(job, orders)
+    def _enqueue(self, job, order):
+        self._submitted += 1
+        return self._queue.enqueue(f"jobs.{job}", args=(jobs.args_of(order),), **self._options)
+
+    def _drain(self):
         while self.unfinished():
             time.sleep(protocol.POLL_SECONDS)
 
+    def in_bulk(self, job, orders):
+        self.submit(job, orders)
+        self._drain()
+
+    def one_by_one(self, job, orders):
+        for order in orders:
+            self._enqueue(job, order)
+        self._drain()
+
     def round_trip(self, job, order):
-        queued = self._queue.enqueue(f"jobs.{job}", args=(jobs.args_of(order),), **self._options)
-        self._submitted += 1
-        if queued.latest_result(timeout=4) is None:
+        if self._enqueue(job, order).latest_result(timeout=4) is None:
             raise RuntimeError("The job did not finish.")
 
 
 if __name__ == "__main__":
-    protocol.main(work, Submitter)
+    protocol.main(work, RqSubmitter)

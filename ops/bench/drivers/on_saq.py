@@ -2,6 +2,7 @@
 """SAQ on Redis, with uvloop and hiredis."""
 
 import asyncio
+from functools import partial
 
 import jobs
 import uvloop
@@ -39,7 +40,7 @@ def work(url, concurrency, recover=False, **_):
     uvloop.run(serve())
 
 
-class Submitter:
+class SaqSubmitter:
     def __init__(self, url, recover=False, **_):
         self._run = uvloop.new_event_loop().run_until_complete
         self._queue = _queue(url)
@@ -56,14 +57,7 @@ class Submitter:
         return queued
 
     def submit(self, job, orders):
-        async def lane(shared):
-            for order in shared:
-                await self._enqueue(job, order)
-
-        async def lanes(shared):
-            await asyncio.gather(*(lane(shared) for _ in range(_ENQUEUES_AT_ONCE)))
-
-        self._run(lanes(iter(orders)))
+        self._run(protocol.in_lanes(_ENQUEUES_AT_ONCE, partial(self._enqueue, job), orders))
 
     def succeeded(self):
         found = self._run(self._queue.jobs(self._keys))
@@ -90,4 +84,4 @@ class Submitter:
 
 
 if __name__ == "__main__":
-    protocol.main(work, Submitter)
+    protocol.main(work, SaqSubmitter)

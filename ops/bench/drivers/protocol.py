@@ -4,13 +4,14 @@ A worker prints a line when it is ready. A submitter then answers each line of J
 Both end when their standard input closes, so neither can outlive the benchmark.
 """
 
+import asyncio
 import json
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 POLL_SECONDS = 0.005
@@ -22,7 +23,20 @@ def say(answer: object) -> None:
     os.write(1, json.dumps(answer).encode() + b"\n")
 
 
+async def in_lanes(lanes: int, work: Callable[[Any], Awaitable[Any]], items: Iterable[Any]) -> None:
+    """Does the work for every item, with at most `lanes` of them in hand at once."""
+    shared = iter(items)
+
+    async def lane() -> None:
+        for item in shared:
+            await work(item)
+
+    await asyncio.gather(*(lane() for _ in range(lanes)))
+
+
 def follow_parent() -> None:
+    """Kills this process's group once the benchmark's end of standard input has closed."""
+
     def watch() -> None:
         while os.read(0, 1):
             pass

@@ -1,8 +1,8 @@
-"""One run with limits, loop checks and a pack of twenty rules, against plain actions."""
+"""What two features take from the rate of actions: a governed run, and sealing."""
 
 from contextlib import ExitStack
 
-from .measurements import Report, rate
+from .measurements import Report
 from .systems import Ours
 
 _RULES = [
@@ -23,7 +23,8 @@ _GOVERNED = {
 }
 
 
-def run(report: Report) -> None:
+def run_governed(report: Report) -> None:
+    """The run has limits, loop checks and a pack of twenty rules."""
     count = report.size(10_000)
     with ExitStack() as exits:
         plain, governed = Ours(exits).with_workers(), Ours(exits, **_GOVERNED).with_workers()
@@ -33,10 +34,19 @@ def run(report: Report) -> None:
             "In bulk, from the first submit to the last result",
             "a second",
             {
-                "Plain": lambda: rate(count, lambda: plain.in_bulk(count)),
-                "All in one governed run": lambda: rate(
-                    count, lambda: governed.in_bulk(count, run="one")
-                ),
+                "Plain": lambda: plain.in_bulk(count),
+                "All in one governed run": lambda: governed.in_bulk(count, run="one"),
             },
         )
         report.target("ratio", within / without, at_least=0.6)
+
+
+def run_sealed(report: Report) -> None:
+    count = report.size(10_000)
+    with ExitStack() as exits:
+        sealed, plain = Ours(exits).with_workers(), Ours(exits, store={}).with_workers()
+        sealed.in_bulk(count // 10)
+        plain.in_bulk(count // 10)
+        sides = {"Sealed": lambda: sealed.in_bulk(count), "Unsealed": lambda: plain.in_bulk(count)}
+        with_seals, without = report.measure("Actions in bulk", "a second", sides)
+        report.target("cost of sealing, %", 100 * (1 - with_seals / without), at_most=10)

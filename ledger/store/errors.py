@@ -5,7 +5,9 @@ from redis import exceptions
 from ..errors import StoreError, StoreUnavailable
 
 _TEMPORARY = ("MISCONF", "BUSY", "LOADING", "NOREPLICAS")
-_ELSEWHERE = ("READONLY", "MASTERDOWN", "UNBLOCKED", "TRYAGAIN", "CLUSTERDOWN", "REDIRECT")
+# redis-py has a class for some codes, and leaves the others at the start of the error's text.
+_ELSEWHERE = (exceptions.ReadOnlyError, exceptions.TryAgainError, exceptions.ClusterDownError)
+_ELSEWHERE_CODES = ("UNBLOCKED", "REDIRECT")
 
 
 class CommandRefused(StoreError):
@@ -18,7 +20,7 @@ class ScriptNotCached(StoreError):
 
 def points_elsewhere(error: exceptions.RedisError) -> bool:
     """Whether the server is not, or not just now, the primary for the command's keys."""
-    return (error.status_code or str(error)).startswith(_ELSEWHERE)
+    return isinstance(error, _ELSEWHERE) or str(error).startswith(_ELSEWHERE_CODES)
 
 
 def unavailable(store: str, cause: str) -> StoreUnavailable:

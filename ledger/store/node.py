@@ -26,7 +26,6 @@ _OPTIONS: dict[str, Any] = {
     "protocol": 2,
     "socket_connect_timeout": CONNECT_SECONDS,
     "max_connections": 2**16,
-    "driver_info": None,  # Announcing the library costs a round trip and an ACL rule.
 }
 
 Command = tuple[Any, ...]
@@ -46,9 +45,7 @@ class Node:
         self._idle: list[Any] = []
         self._batch: list[tuple[Command, asyncio.Future[Any]]] = []
         self._sending: set[asyncio.Task[None]] = set()
-        self._pool: Any = pool or redis.asyncio.ConnectionPool.from_url(
-            url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **_OPTIONS
-        )
+        self._pool: Any = pool or _async_pool(url)
         self._pool.make_connection()  # This connects to nothing, but checks the URL's options.
 
     async def _take_link(self) -> Any:
@@ -80,9 +77,7 @@ class Node:
                 raise
             # Only a later step was redirected. The first step's keys are still on this server, so
             # the caller must not follow the redirection.
-            raise exceptions.TryAgainError(
-                "a slot is on the move", status_code="TRYAGAIN"
-            ) from None
+            raise exceptions.TryAgainError("a slot is on the move") from None
         finally:
             self._idle.append(link)
 
@@ -141,6 +136,25 @@ class Node:
         await self._pool.disconnect()
 
 
+class _Unannounced:
+    """A link that does not announce its library, which would cost a round trip and an ACL rule.
+
+    redis-py's options for this differ between its releases, but these attributes serve in all.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.lib_name = self.lib_version = self.driver_info = None
+
+
+def _async_pool(url: str) -> redis.asyncio.ConnectionPool:
+    pool = redis.asyncio.ConnectionPool.from_url(
+        url, retry=AsyncRetry(NoBackoff(), 0), socket_timeout=None, **_OPTIONS
+    )
+    pool.connection_class = type("Link", (_Unannounced, pool.connection_class), {})
+    return pool
+
+
 async def _write(link: Any, commands: Iterable[Command]) -> None:
     packed = b"".join(map(hiredis.pack_command, commands))
     await link.send_packed_command(packed, check_health=False)
@@ -161,7 +175,7 @@ def blocking_client(
     """A synchronous client. If `primary` is given, it is asked where to send each command."""
     pool = redis.ConnectionPool.from_url(url, retry=Retry(NoBackoff(), 0), **_OPTIONS)
 
-    class Link(pool.connection_class):  # type: ignore[name-defined,misc]
+    class Link(_Unannounced, pool.connection_class):  # type: ignore[name-defined,misc]
         def __init__(self, **options: Any) -> None:
             # RQ raises the pool's timeout to minutes. A dead server would stall a worker that long.
             super().__init__(**options | {"socket_timeout": reply_seconds})

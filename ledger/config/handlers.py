@@ -16,7 +16,7 @@ from .environment import Environment
 from .executors import EXECUTORS, one_of
 from .tools import TOOL_HANDLER, is_tool
 
-if TYPE_CHECKING:  # An isolated child imports this module, and starts faster without pydantic.
+if TYPE_CHECKING:  # An isolated child imports this module, and starts faster without this.
     from .capabilities import Capability
 
 Handler = Callable[..., Any]

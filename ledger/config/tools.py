@@ -8,7 +8,7 @@ is a capability of its own, and the tool does not apply.
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-if TYPE_CHECKING:  # An isolated child imports this module, and starts faster without pydantic.
+if TYPE_CHECKING:  # An isolated child imports this module, and starts faster without this.
     from .schema import Config
 
 T = TypeVar("T")

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from ...ledger.config.handlers import Handler
 from ...ledger.errors import InputError, describe
 from ...ledger.events.evidence import Evidence
@@ -130,8 +132,6 @@ def _plain(output: object) -> Any:
     try:
         return None if output is None else values.checked(output, "output")
     except InputError as error:
-        from pydantic_core import to_jsonable_python  # An isolated child seldom needs pydantic.
-
         try:
             converted = to_jsonable_python(output)
         except Exception:

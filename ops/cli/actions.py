@@ -1,4 +1,4 @@
-"""`submit` and `execute`: a user's file of actions."""
+"""The `submit` and `execute` commands, which take a user's file of actions."""
 
 import asyncio
 import json
@@ -8,8 +8,6 @@ from typing import Annotated
 
 import typer
 
-from ...ledger.errors import InputError
-from ...ledger.formats import files
 from ...ledger.formats.units import SECOND, parse_duration
 from ...producers.actions import admission
 from ...producers.actions.validation import screen
@@ -19,10 +17,12 @@ from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import await_states, get_actions
 from ...projections.queries.records import Action
 from ..output.terminal import Output
-from .invocation import Invocation, on_stop_signal
+from ..processes import on_stop_signal
+from .inputs import require_records
+from .invocation import Invocation
 from .options import File
 
-_STEP = 2_000
+_BATCH_SIZE = 2_000
 _MAX_ROWS = 200
 _NEXT_STEPS = {
     "awaiting_approval": "Decide with `counterfoil approve ID` or `counterfoil deny ID`.",
@@ -32,18 +32,14 @@ _NEXT_STEPS = {
 
 
 def _read_requests(file: str) -> tuple[list[Request], dict[int, Packet]]:
-    """Also the task packets among them, by their place in the file."""
-    records = files.read_records(file)
+    """Returns the file's requests, and the task packets among them by their place in the file."""
+    example = '{"action_id": "...", "capability": "...", "args": {}}'
+    records = require_records(file, f"there is no action in it. Write one a line, like {example}.")
     packets = {n: read_packet(value) for n, (value, _) in enumerate(records) if is_packet(value)}
     requests = [
         request_for(packets[n]) if n in packets else parse_request(value, where)
         for n, (value, where) in enumerate(records)
     ]
-    if not requests:
-        raise InputError(
-            f"{files.display_name(file)}, line 1: there is no action in it. "
-            'Write one a line, like {"action_id": "...", "capability": "...", "args": {}}.'
-        )
     return requests, packets
 
 
@@ -51,9 +47,10 @@ async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]
     answers: list[Action] = []
     config, builds = tenant.config, tenant.ledger.builds
     with out.progress("Submitting") as progress:
-        for start in range(0, len(requests), _STEP):
-            step = [screen(r, tenant.name, config, builds) for r in requests[start : start + _STEP]]
-            answers += await admission.submit(tenant, step, "client")
+        for start in range(0, len(requests), _BATCH_SIZE):
+            batch = requests[start : start + _BATCH_SIZE]
+            screened = [screen(request, tenant.name, config, builds) for request in batch]
+            answers += await admission.submit(tenant, screened, "client")
             progress(len(answers), len(requests))
     return answers
 
@@ -100,6 +97,7 @@ def _brought_up_to_date(answer: Action, latest: dict[str, Action]) -> Action:
 
 
 async def _work(out: Output, tenant: TenantLedger, ids: list[str], seconds: float | None) -> None:
+    """Runs a worker until each action is final or needs a person, time is up, or Ctrl-C comes."""
     from ...workers.loop.worker_loop import WorkerLoop
 
     worker = WorkerLoop(tenant.ledger)
@@ -118,7 +116,7 @@ async def _work(out: Output, tenant: TenantLedger, ids: list[str], seconds: floa
 
 
 def _show_with_packets(out: Output, answers: Sequence[Action], packets: dict[int, Packet]) -> None:
-    """A packet is answered in kind, with or without --json."""
+    """A task packet is answered with a result packet, with or without --json."""
     for place, action in enumerate(answers):
         if place in packets:
             result = result_packet(packets[place], action)

@@ -7,7 +7,6 @@ import typer
 from ...ledger.formats import values
 from ...producers.actions.decisions import login_name
 from ...producers.api_keys import create_key, list_keys, revoke_key
-from ..output.terminal import notice
 from .invocation import Invocation
 from .options import OfAllTenants
 
@@ -24,8 +23,7 @@ async def create(
         key, record = await create_key(tenant, role, name, login_name())
     shown = {"key": key} | record.model_dump(mode="json", exclude={"revoked_at"})
     invocation.out.result(shown, values.encode(shown).decode())
-    if not invocation.out.json:
-        notice("Keep the key now: only its hash is stored, so it cannot be shown again.")
+    invocation.out.hint("Keep the key now: only its hash is stored, so it cannot be shown again.")
 
 
 async def show(invocation: Invocation, all_tenants: OfAllTenants = False) -> None:

@@ -1,4 +1,4 @@
-"""`capabilities`: what is declared, and what of it is built."""
+"""The `capabilities` command, which lists what is declared and how much of it is built."""
 
 import os
 from collections import Counter
@@ -7,34 +7,29 @@ from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
-from ...ledger.storage import Store
-from ...projections.ledger import Ledger
 from ...projections.queries.configs import with_logged_tools
 from ..output.terminal import notice
 from .invocation import Invocation
 
+_SHOWN_FIELDS = ("description", "handler", "effect", "enabled", "required_outputs")
+
 
 async def config_with_tools(invocation: Invocation) -> Config:
-    """The file, and the tools that a Toolbox has logged. No handler comes from the store."""
+    """Returns the config together with the tools that a Toolbox has logged in the store.
+
+    No handler is ever loaded from the store. With neither a file nor such tools, it fails.
+    """
     config = invocation.config()
     named = invocation.url or os.environ.get("COUNTERFOIL_URL", "").strip()
     if named or (config.folder / ".counterfoil").is_dir():  # Looking must not create a store.
         try:
-            config = await _with_logged_tools(invocation, config)
+            async with invocation.unchecked_ledger(config) as ledger:
+                config = await with_logged_tools(ledger.tenant(invocation.tenant), config)
         except StoreError as error:
             if config.document is None:
                 raise
             notice(f"warning: Tools of a Toolbox, if any, are left out. {error}")
     return load_config(required=True) if config.document is None else config
-
-
-async def _with_logged_tools(invocation: Invocation, config: Config) -> Config:
-    store = await Store.open(config, invocation.url, check=False)
-    ledger = Ledger(store, config, Builds(config.folder), patient=False)
-    try:
-        return await with_logged_tools(ledger.tenant(invocation.tenant), config)
-    finally:
-        await ledger.close()
 
 
 async def capabilities(invocation: Invocation) -> bool:
@@ -44,18 +39,8 @@ async def capabilities(invocation: Invocation) -> bool:
     rows = []
     for capability in sorted(config.capabilities, key=lambda capability: capability.id):
         build = builds.of(capability)
-        out.result(
-            {
-                "id": capability.id,
-                "state": build.state,
-                "detail": build.detail,
-                "description": capability.description,
-                "handler": capability.handler,
-                "effect": capability.effect,
-                "enabled": capability.enabled,
-                "required_outputs": capability.required_outputs,
-            }
-        )
+        declared = {name: getattr(capability, name) for name in _SHOWN_FIELDS}
+        out.result({"id": capability.id, "state": build.state, "detail": build.detail} | declared)
         rows.append(
             {
                 "state": build.state,

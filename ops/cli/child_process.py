@@ -1,7 +1,7 @@
-"""Runs a command until its standard input closes: `python -m ...tethered SECONDS COMMAND...`.
+"""Runs a command as a child process that cannot outlive its parent.
 
-The kernel closes a parent's end of the pipe however the parent ends. The command then gets
-SIGTERM, and so many seconds to finish.
+The parent holds a pipe to the child's standard input, and the kernel closes that pipe however the
+parent ends. The command then gets SIGTERM, and SIGKILL if it is still running `seconds` later.
 """
 
 import os
@@ -15,8 +15,8 @@ def command_line(seconds: float, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", __name__, str(seconds), *arguments]
 
 
-def _follow_parent(tether: int, seconds: float) -> None:
-    while os.read(tether, 1):
+def _follow_parent(pipe: int, seconds: float) -> None:
+    while os.read(pipe, 1):
         pass
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(seconds)
@@ -24,9 +24,9 @@ def _follow_parent(tether: int, seconds: float) -> None:
 
 
 def main() -> None:
-    seconds, tether = float(sys.argv.pop(1)), os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Or a handler that reads it would hang.
-    threading.Thread(target=_follow_parent, args=(tether, seconds), daemon=True).start()
+    seconds, pipe = float(sys.argv.pop(1)), os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A handler that read the pipe would hang.
+    threading.Thread(target=_follow_parent, args=(pipe, seconds), daemon=True).start()
 
     from . import main as run_command
 

@@ -1,20 +1,18 @@
-"""`check-claims`: a file of claims, or of traces."""
+"""The `check-claims` command, which judges a file of claims or of traces."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from ...ledger.errors import InputError
-from ...ledger.formats import files
 from ...ledger.formats.files import FileRecord
 from ...projections.claims.statements import Claim, check_claim, parse_claim
 from ...projections.claims.traces import check_trace
 from ...projections.claims.verdicts import Verdict
 from ..output.terminal import Output
+from .inputs import errors_at, require_records
 from .invocation import Invocation
 from .options import File
 
@@ -29,32 +27,23 @@ async def check_claims(
     ] = False,
 ) -> bool:
     """Check what an agent said against the ledger. Exit 1 unless every claim is supported."""
-    if not (records := files.read_records(file)):  # An empty file must not pass a gate.
-        raise InputError(
-            f"{files.display_name(file)}, line 1: there is nothing in it to check. "
-            'Write one a line, like {"claim": "completed", "action_id": "..."}.'
-        )
+    example = '{"claim": "completed", "action_id": "..."}'
+    records = require_records(
+        file, f"there is nothing in it to check. Write one a line, like {example}."
+    )
     verdicts = list(map(_judge, records)) if traces else await _in_ledger(invocation, records)
     _show(invocation.out, verdicts)
     return all(found.verdict == "supported" for found in verdicts)
 
 
-@contextmanager
-def _naming(record: FileRecord, hint: str = "") -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{record.where}: {error}{hint}") from None
-
-
 def _judge(record: FileRecord) -> Verdict:
-    with _naming(record):
+    with errors_at(record.where):
         return check_trace(record.value)
 
 
 def _parse(record: FileRecord) -> Claim:
     like_a_trace = isinstance(record.value, dict) and "action" in record.value
-    with _naming(record, " If these are traces, add --traces." if like_a_trace else ""):
+    with errors_at(record.where, " If these are traces, add --traces." if like_a_trace else ""):
         return parse_claim(record.value)
 
 
@@ -64,7 +53,7 @@ async def _in_ledger(invocation: Invocation, records: Sequence[FileRecord]) -> l
     async with invocation.tenant_ledger() as tenant:
 
         async def check(record: FileRecord, claim: Claim) -> Verdict:
-            with _naming(record):
+            with errors_at(record.where):
                 return await check_claim(tenant, claim)
 
         for start in range(0, len(claims), _AT_ONCE):

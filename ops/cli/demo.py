@@ -1,4 +1,4 @@
-"""`demo`: a tour in which every statement is checked against real processes."""
+"""The `demo` command, a tour in which every statement is checked against real processes."""
 
 from typing import Annotated, Literal
 

@@ -1,16 +1,16 @@
 """One run of a command: its shared options, and the config and store that they name."""
 
-import asyncio
 import os
-import signal
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 import typer
 
 from ...ledger.config.file import load_config
+from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
+from ...ledger.storage import Store
 from ...producers.actions.notifications import NotifyingLedger
 from ...producers.client.async_client import default_tenant
 from ...projections.ledger import Ledger, TenantLedger
@@ -22,6 +22,8 @@ def _shared(flag: str, help_: str) -> Any:
 
 
 class Invocation:
+    """The parameters of the constructor are the four options that every command takes."""
+
     def __init__(
         self,
         config: Annotated[
@@ -43,13 +45,24 @@ class Invocation:
         self._config: Config | None = None
 
     def config(self, *, required: bool = False) -> Config:
+        """Loads the config once. Unless it is `required`, a missing file gives an empty config."""
         if self._config is None:
             self._config = load_config(self.config_file, required=required)
         return self._config
 
     @asynccontextmanager
-    async def ledger(self) -> AsyncIterator[Ledger]:
-        ledger = await NotifyingLedger.open(self.config(), self.url)
+    async def ledger(self, config: Config | None = None) -> AsyncIterator[Ledger]:
+        ledger = await NotifyingLedger.open(config or self.config(), self.url)
+        try:
+            yield ledger
+        finally:
+            await ledger.close()
+
+    @asynccontextmanager
+    async def unchecked_ledger(self, config: Config) -> AsyncIterator[Ledger]:
+        """Opens even a store whose settings are unsafe, for commands that only inspect it."""
+        store = await Store.open(config, self.url, check=False)
+        ledger = Ledger(store, config, Builds(config.folder), patient=False)
         try:
             yield ledger
         finally:
@@ -63,31 +76,3 @@ class Invocation:
     async def tenants(self, ledger: Ledger, every: bool) -> list[TenantLedger]:
         names = await ledger.store.tenants(rescan=True) if every else [self.tenant]
         return [ledger.tenant(name) for name in names]
-
-
-def on_stop_signal(stop: Callable[[], None]) -> None:
-    """The first SIGTERM or Ctrl-C calls `stop`. A second Ctrl-C ends the process at once."""
-    asked = False
-
-    def handle(number: signal.Signals) -> None:
-        nonlocal asked
-        if asked and number == signal.SIGINT:
-            os._exit(128 + number)
-        asked = True
-        stop()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, handle, number)
-
-
-async def until_stopped(*work: Coroutine[Any, Any, object]) -> None:
-    """Runs endless work until a stop signal comes, or a part of it ends."""
-    stopping = asyncio.Event()
-    on_stop_signal(stopping.set)
-    tasks = [asyncio.create_task(part) for part in (*work, stopping.wait())]
-    done, rest = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    for task in rest:
-        task.cancel()
-    await asyncio.gather(*rest, return_exceptions=True)
-    for task in done:
-        task.result()

@@ -26,7 +26,7 @@ def run(arguments: Sequence[str]) -> None:
     try:
         limit, window = _options(arguments)
         if warning := warning_for(_read_call(), limit, window, time.time()):
-            # No `permissionDecision`: an `allow` would skip the user's own prompt.
+            # It gives no `permissionDecision`, because an `allow` would skip the user's own prompt.
             answer = {"hookEventName": "PreToolUse", "additionalContext": warning}
             os.write(1, json.dumps({"hookSpecificOutput": answer}).encode() + b"\n")
     except Exception as error:
@@ -34,7 +34,7 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def _options(arguments: Sequence[str]) -> tuple[int, float]:
-    """By hand: importing argparse would take a third of the hook's time."""
+    """Parses the options by hand, because importing argparse would take a third of the run time."""
     given, rest = {}, iter(arguments)
     for argument in rest:
         name, equals, value = argument.partition("=")
@@ -63,14 +63,14 @@ def _read_call() -> dict[str, object]:
 
 
 def warning_for(call: dict[str, object], limit: int, window: float, now: float) -> str | None:
-    """Counts the call, and says so if it has now been seen more than `limit` times."""
+    """Counts the call, and returns a warning if it has been seen more than `limit` times."""
     tool = call.get("tool_name") or call.get("tool")
     if not isinstance(tool, str):
         raise ValueError("The call has no tool_name.")
     if call.get("hook_event_name", "PreToolUse") != "PreToolUse":
         raise ValueError("Install this hook under PreToolUse only.")
     arguments = call.get("tool_input") or call.get("arguments") or {}
-    # Subagents share their parent's session, and not what it has already read.
+    # A subagent shares its parent's session but has not seen its results, so it is counted apart.
     caller = [call.get("session_id") or call.get("task_state"), call.get("agent_id")]
     count = _count(fingerprint(tool, arguments, json.dumps(caller, sort_keys=True)), window, now)
     if count <= limit:
@@ -94,7 +94,10 @@ def _state_file() -> str:
 
 
 def _count(call: str, window: float, now: float) -> int:
-    """The file has a line "<expiry> <fingerprint>" for each sighting. A torn line is dropped."""
+    """Records one sighting of the call, and returns how many of them have not expired.
+
+    The file has a line "<expiry> <fingerprint>" for each sighting. A torn line is dropped.
+    """
     mark = f" {call}".encode()
     with open(os.open(_state_file(), os.O_RDWR | os.O_CREAT, 0o600), "r+b") as state:
         _lock(state.fileno())

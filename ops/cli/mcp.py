@@ -1,11 +1,19 @@
-"""Commands that connect agents."""
+"""The `mcp` command, which chooses what to serve and hands it to the MCP server."""
 
+import os
+import uuid
 from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from ...ledger.errors import InputError
+from ...ledger.config.handlers import find
+from ...ledger.errors import ConfigError, InputError
+from ...ledger.formats.units import SECOND, parse_duration
+from ...workers.toolbox.engine import Engine
+from ...workers.toolbox.plan import Plan
+from ...workers.toolbox.toolbox import Toolbox
+from .inputs import check_id
 from .invocation import Invocation
 
 
@@ -28,6 +36,34 @@ async def mcp(
     """Serve the capabilities as MCP tools, over standard input and output."""
     if find_spec("mcp") is None:
         raise InputError("`counterfoil mcp` needs the MCP SDK: pip install 'counterfoil[mcp]'.")
-    from ..mcp.server import serve
+    from ..mcp.server import serve  # The SDK is optional, and `--help` must work without it.
 
-    await serve(invocation, toolbox=tools, only=only or ["*"], run=run, wait=wait, worker=worker)
+    seconds = parse_duration(wait) / SECOND
+    run = f"mcp-{uuid.uuid4().hex[:16]}" if run is None else run
+    check_id(run, "--run")
+    box = _toolbox(invocation, tools) if tools else None
+    engine = box._current() if box else _engine(invocation)
+    engine.performs = worker
+    await serve(engine, box, invocation.out.stream, only=only or ["*"], run=run, seconds=seconds)
+
+
+def _engine(invocation: Invocation) -> Engine:
+    if (config := invocation.config()).document is None:
+        raise ConfigError(
+            "There is no counterfoil.yaml here. Name one with --config, or a Toolbox with --tools."
+        )
+    plan = Plan(config.document, config.folder, {})
+    return Engine(plan, invocation.url, invocation.tenant, "mcp")
+
+
+def _toolbox(invocation: Invocation, reference: str) -> Toolbox:
+    # The module makes its own Toolbox, which takes its defaults from these.
+    options = {"CONFIG": invocation.config_file, "URL": invocation.url, "TENANT": invocation.tenant}
+    os.environ.update({f"COUNTERFOIL_{name}": value for name, value in options.items() if value})
+    try:
+        found = find(reference, invocation.config().folder)
+    except ConfigError as error:
+        raise ConfigError(f"Cannot load --tools {error}.") from None
+    if not isinstance(found, Toolbox):
+        raise ConfigError(f"--tools names a {type(found).__name__}. Name a Toolbox, as shop:tools.")
+    return found

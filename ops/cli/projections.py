@@ -1,4 +1,4 @@
-"""`rebuild` and `rebuild --check`."""
+"""The `rebuild` command, which rebuilds the projections from the log or compares the two."""
 
 from typing import Annotated
 

@@ -1,6 +1,7 @@
-"""`get`: records of one kind, once or as they change."""
+"""The `get` command, which shows records of one kind, once or as they change."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Coroutine, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
 import typer
@@ -13,7 +14,8 @@ from ...projections.queries.past import as_of
 from ...projections.queries.records import Event, Record
 from ...projections.queries.registry import KINDS, kind_named
 from ..output.terminal import Output
-from .invocation import Invocation, until_stopped
+from ..processes import on_stop_signal
+from .invocation import Invocation
 from .options import OfAllTenants
 
 _TABLE_ROWS = 50
@@ -101,7 +103,7 @@ async def get(
             await _show_many(out, tenants, query, all_tenants, heads)
         if follow:
             starts = zip(tenants, heads, strict=True)
-            await until_stopped(*(_follow(out, t, query, head, all_tenants) for t, head in starts))
+            await _until_stopped(*(_follow(out, t, query, head, all_tenants) for t, head in starts))
 
 
 async def _show_one(out: Output, tenants: Sequence[TenantLedger], query: Query, id_: str) -> None:
@@ -126,8 +128,12 @@ async def _show_many(
     tenants: Sequence[TenantLedger],
     query: Query,
     all_tenants: bool,
-    heads: Sequence[int] = (),
+    heads: Sequence[int],
 ) -> None:
+    """Shows the newest records up to the limit. With --json and no limit, it streams them all.
+
+    `heads` is empty unless --follow is given, and then holds the last seq of each tenant's log.
+    """
     limit = query.limit or (None if out.json else _TABLE_ROWS)
     rows: list[Record] = []
     cut = False
@@ -154,6 +160,19 @@ async def _show_many(
         out.say(f"No {query.kind}.")
 
 
+async def _until_stopped(*work: Coroutine[Any, Any, object]) -> None:
+    """Runs the coroutines until a stop signal comes or one of them ends."""
+    stopping = asyncio.Event()
+    on_stop_signal(stopping.set)
+    tasks = [asyncio.create_task(part) for part in (*work, stopping.wait())]
+    done, rest = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in rest:
+        task.cancel()
+    await asyncio.gather(*rest, return_exceptions=True)
+    for task in done:
+        task.result()
+
+
 async def _follow(out: Output, tenant: TenantLedger, query: Query, after: int, many: bool) -> None:
     bodies = bool(query.filters.get("bodies"))
     shown: Sequence[Record] = ()
@@ -163,6 +182,7 @@ async def _follow(out: Output, tenant: TenantLedger, query: Query, after: int, m
 
 
 async def _changed_by(tenant: TenantLedger, query: Query, events: list[Event]) -> Sequence[Record]:
+    """Returns the records that these events may have changed, as they stand at present."""
     kind = KINDS[query.kind]
     if query.kind == "events":
         wanted = [
@@ -195,7 +215,7 @@ async def _runs_of(tenant: TenantLedger, events: list[Event]) -> list[str]:
 
 
 def _passes(record: Record, filters: dict[str, Any]) -> bool:
-    """Each filter is named after the field that it tests."""
+    """Tests a record against the query's filters, each of which is named after a field."""
     return all(
         getattr(record, name) in ",".join(wanted).split(",")
         if isinstance(wanted, list)

@@ -1,4 +1,4 @@
-"""`evaluate-rules`: one rule pack against one context, with no config and no store."""
+"""The `evaluate-rules` command, which needs neither a config nor a store."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +10,6 @@ from ...ledger.config.rule_packs import load_pack
 from ...ledger.errors import InputError
 from ...ledger.formats import files
 from ...producers.actions.rules import UNKNOWN, Evaluation, evaluate
-from ..output.terminal import notice
 from .invocation import Invocation
 
 
@@ -27,8 +26,8 @@ async def evaluate_rules(
         raise InputError("Only one file can come from standard input. Name the other.")
     evaluation = evaluate(load_pack(Path(pack)), _read_context(context))
     out.result(evaluation.to_json(), "\n".join(_lines(evaluation)))
-    if not evaluation.passed and not out.json:
-        notice(f"Not passed. {evaluation.detail}")
+    if not evaluation.passed:
+        out.hint(f"Not passed. {evaluation.detail}")
     return evaluation.passed
 
 

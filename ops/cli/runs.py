@@ -1,4 +1,4 @@
-"""`admit`, `limit` and `invalidate`."""
+"""The `admit`, `limit` and `invalidate` commands, which govern what runs may spend and reuse."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`serve` and `up`."""
+"""The `serve` and `up` commands, which run the API and the console. `up` adds workers."""
 
 import asyncio
 import gc
@@ -19,8 +19,9 @@ from ..http.limits import allow_more_open_files
 from ..http.server import listen
 from ..output import logs
 from ..output.terminal import notice
+from ..processes import on_stop_signal
 from .capabilities import config_with_tools
-from .invocation import Invocation, on_stop_signal
+from .invocation import Invocation
 from .options import DEFAULT_HOST, Host, LogFormat
 from .supervisor import SupervisedWorker
 
@@ -28,7 +29,7 @@ DEFAULT_PORT = 8450
 
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
 
-# Something that runs until it is told to stop, and how to tell it.
+# A part is a function that runs until it is told to stop, and the function that tells it.
 Part = tuple[Callable[[], Awaitable[None]], Callable[[], None]]
 
 
@@ -73,13 +74,13 @@ async def up(
             workers = 0  # Only the program that declares a tool performs it.
         _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
-            crew = _workers(invocation, ledger, workers, log_format)
-            checks = [partial(_fault, number, w) for number, w in enumerate(crew, 1)]
+            pool = _workers(invocation, ledger, workers, log_format)
+            checks = [partial(_fault, number, w) for number, w in enumerate(pool, 1)]
             server = ApiServer(ledger, listener, checks)
             key = await _first_key(ledger.tenant(invocation.tenant))
             more = {"tenant": invocation.tenant, "workers": workers, "key": key}
             await _run(
-                [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in crew)],
+                [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in pool)],
                 lambda: _announce(invocation, server, more),
             )
 
@@ -96,7 +97,7 @@ def _begin_log(config: Config, log_format: str) -> None:
 def _workers(
     invocation: Invocation, ledger: Ledger, count: int, log_format: str
 ) -> Sequence[_Worker]:
-    if ledger.store.connection.in_memory:  # No other process can reach it.
+    if ledger.store.connection.in_memory:  # No other process can reach this store.
         from ...workers.loop.worker_loop import WorkerLoop
 
         return [WorkerLoop(ledger) for _ in range(count)]
@@ -112,7 +113,10 @@ async def _fault(number: int, worker: _Worker, store: Store) -> str | None:
 
 
 async def _first_key(tenant: TenantLedger) -> str | None:
-    """Revoked keys count: a restart must not hand out what someone chose to take away."""
+    """Makes an admin's key for a tenant that has never had a key.
+
+    Revoked keys count, so that a restart does not hand out access that someone took away.
+    """
     if await list_keys(tenant):
         return None
     return (await create_key(tenant, "admin", "first", login_name()))[0]
@@ -129,14 +133,14 @@ def _announce(invocation: Invocation, server: ApiServer, more: dict[str, Any]) -
 
 
 async def _run(parts: Sequence[Part], announce: Callable[[], None]) -> None:
-    """Until a signal comes or any part ends; then every part is seen to its end."""
+    """Runs the parts until a signal comes or one ends, then stops the rest and waits for them."""
 
     def stop_all() -> None:
         for _, stop in parts:
             stop()
 
     on_stop_signal(stop_all)
-    gc.freeze()  # What was imported stays, and need not be searched at each collection.
+    gc.freeze()  # The imported modules stay for good, so the collector need not search them.
     announce()
     tasks = [asyncio.ensure_future(run()) for run, _ in parts]
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -21,13 +21,13 @@ _MAX_RECORD_BYTES = 2**24  # A worker's first line lists every capability.
 
 class SupervisedWorker:
     def __init__(self, invocation: Invocation, number: int, log_format: str) -> None:
-        self.name = ""  # The worker's own, from when it is ready until it ends.
+        self.name = ""  # The worker reports its name when it is ready. Until then this is empty.
         config = invocation.config()
-        self._patience = config.workers.drain_us / SECOND + _SLACK_SECONDS
+        self._stop_seconds = config.workers.drain_us / SECOND + _SLACK_SECONDS
         self._command = child_process.command_line(
-            self._patience, "work", "--json", "--log", log_format, "--config", str(config.path)
+            self._stop_seconds, "work", "--json", "--log", log_format, "--config", str(config.path)
         )
-        # Not an argument, where `ps` would show its password.
+        # The URL is not passed as an argument, because `ps` would show its password.
         self._environment = os.environ | (
             {"COUNTERFOIL_URL": invocation.url} if invocation.url else {}
         )
@@ -53,8 +53,9 @@ class SupervisedWorker:
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 
     async def _run_once(self) -> str:
+        """Runs one process to its end, and returns the words that say how it ended."""
         try:
-            # In a session of its own, so that Ctrl-C reaches the supervisor alone.
+            # It gets a session of its own, so that Ctrl-C reaches the supervisor alone.
             process = await asyncio.create_subprocess_exec(
                 *self._command,
                 stdin=PIPE,
@@ -83,8 +84,8 @@ class SupervisedWorker:
         if process.stdin:
             process.stdin.close()
         try:
-            return await asyncio.wait_for(process.wait(), self._patience)
-        except TimeoutError:  # Frozen, so that not even its tether works.
+            return await asyncio.wait_for(process.wait(), self._stop_seconds)
+        except TimeoutError:  # It is frozen, and cannot even notice that its input has closed.
             with suppress(ProcessLookupError):
                 process.kill()
             return await process.wait()

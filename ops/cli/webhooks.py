@@ -1,4 +1,4 @@
-"""`ingest`: a file of a provider's payloads."""
+"""The `ingest` command, which backfills a file of a provider's payloads."""
 
 from collections import Counter
 from typing import Annotated
@@ -11,10 +11,11 @@ from ...ledger.formats import files
 from ...producers.webhooks import intake
 from ...projections.queries.records import Webhook
 from ..output.terminal import Output, notice
+from .inputs import errors_at
 from .invocation import Invocation
 from .options import File
 
-_STEP = 1_000
+_BATCH_SIZE = 1_000
 
 
 async def ingest(
@@ -32,8 +33,8 @@ async def ingest(
     async with invocation.ledger() as ledger:
         tenant = ledger.tenant(intake.tenant_for(declared, invocation.tenant))
         with out.progress("Ingesting") as progress:
-            for start in range(0, len(prepared), _STEP):
-                step = prepared[start : start + _STEP]
+            for start in range(0, len(prepared), _BATCH_SIZE):
+                step = prepared[start : start + _BATCH_SIZE]
                 commands = [await intake.command_for(tenant, item, held=not act) for item in step]
                 decided = await tenant.run_all(commands)
                 pairs = zip(commands, decided, strict=True)
@@ -53,10 +54,8 @@ async def ingest(
 def _read(source: Source, file: str) -> list[intake.Prepared]:
     prepared: list[intake.Prepared] = []
     for value, where in files.read_records(file):
-        try:
+        with errors_at(where):
             prepared += intake.backfilled(source, value)
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
     if not prepared:
         raise InputError(f"{files.display_name(file)}, line 1: there is no payload in it.")
     return prepared

@@ -1,4 +1,4 @@
-"""`work`: one worker process."""
+"""The `work` command, which runs one worker process."""
 
 import asyncio
 import os
@@ -10,7 +10,8 @@ import typer
 from ...workers.loop.worker_loop import WorkerLoop
 from ..output import logs
 from ..output.terminal import notice
-from .invocation import Invocation, on_stop_signal
+from ..processes import on_stop_signal
+from .invocation import Invocation
 from .options import DEFAULT_HOST, Host, LogFormat
 
 

@@ -1,4 +1,4 @@
-"""The demo's provider. It knows no idempotency key: each request is one more refund or message."""
+"""The demo's provider. It has no idempotency keys, so every request has an effect."""
 
 import json
 import os
@@ -19,13 +19,13 @@ def find_refund(args: dict[str, Any]) -> Receipt | None:
     return Receipt(id=reply.json()["id"]) if reply.is_success else None
 
 
-class Provider(ThreadingHTTPServer):
+class DemoServer(ThreadingHTTPServer):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _DemoHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.refunds: Counter[int] = Counter()
         self.messages: Counter[str] = Counter()
-        self.silent_about: set[int] = set()  # Orders that it refunds without ever saying so.
+        self.silent_about: set[int] = set()  # It refunds these orders but never replies.
         self.hang_up = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -35,8 +35,8 @@ class Provider(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Provider
+class _DemoHandler(BaseHTTPRequestHandler):
+    server: DemoServer
 
     def do_POST(self) -> None:
         args = json.loads(self.rfile.read(int(self.headers["content-length"])))

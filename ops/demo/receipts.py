@@ -21,23 +21,23 @@ async def play(stage: Stage) -> None:
     stage.check("orders 1, 2 and 3 had one effect each, and order 4 none", counts, expected)
 
 
-async def refund(stage: Stage, order: int, amount: int) -> Action:
+async def _refund(stage: Stage, order: int, amount: int) -> Action:
     return await stage.client.submit("refund.issue", {"order": order, "amount": amount})
 
 
 async def _duplicate(stage: Stage) -> None:
     stage.scene("An agent asks twice for a refund of $20 on order 1")
-    await refund(stage, 1, 20)
-    stage.check("the duplicate is absorbed", (await refund(stage, 1, 20)).replayed, True)
+    await _refund(stage, 1, 20)
+    stage.check("the duplicate is absorbed", (await _refund(stage, 1, 20)).replayed, True)
     done = await stage.client.wait("refund-1", PATIENCE_SECONDS)
     stage.check("a worker performs it: receipt re_1", done.receipt and done.receipt.id, "re_1")
 
 
 async def _approval(stage: Stage) -> None:
     stage.scene("It asks for $150 on order 2, then changes that to $1500")
-    asked = await refund(stage, 2, 150)
+    asked = await _refund(stage, 2, 150)
     stage.check("over $100 needs an approval", asked.status, "awaiting_approval")
-    changed = await refund(stage, 2, 1500)
+    changed = await _refund(stage, 2, 1500)
     stage.check("the changed arguments are refused", changed.reason, "arguments_changed")
     await stage.client.approve("refund-2", digest=asked.digest, by="operator")
     done = await stage.client.wait("refund-2", PATIENCE_SECONDS)
@@ -49,7 +49,7 @@ async def _lost_reply(stage: Stage) -> None:
     kill = ", and the worker is killed with SIGKILL" if stage.has_server else ""
     stage.scene(f"The provider refunds $90 on order 3, but its reply is lost{kill}")
     stage.provider.silent_about.add(3)
-    await refund(stage, 3, 90)
+    await _refund(stage, 3, 90)
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS):
             while 3 not in stage.provider.refunds:
@@ -67,7 +67,7 @@ async def _lost_reply(stage: Stage) -> None:
 
 async def _budget(stage: Stage) -> None:
     stage.scene("It asks for $300 on order 4, with $240 left of a $500 budget")
-    stage.check("the budget says no", (await refund(stage, 4, 300)).reason, "budget_exceeded")
+    stage.check("the budget says no", (await _refund(stage, 4, 300)).reason, "budget_exceeded")
 
 
 async def _rebuild(stage: Stage) -> None:

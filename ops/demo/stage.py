@@ -5,7 +5,7 @@ import os
 import secrets
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -23,7 +23,7 @@ from ..api_server import ApiServer
 from ..http.server import listen
 from ..output.terminal import Output, notice
 from ..processes import command_line
-from .provider import ADDRESS_VARIABLE, Provider
+from .provider import ADDRESS_VARIABLE, DemoServer
 
 PATIENCE_SECONDS = 30
 SECRET_VARIABLE = "COUNTERFOIL_DEMO_SECRET"
@@ -32,14 +32,14 @@ SECRET_VARIABLE = "COUNTERFOIL_DEMO_SECRET"
 class Stage:
     client: AsyncClient
     tenant: TenantLedger
-    api: httpx.AsyncClient  # With an agent's key.
+    api: httpx.AsyncClient  # It sends an agent's key with each request.
 
     def __init__(self, out: Output, folder: Path, exits: AsyncExitStack) -> None:
         self.part = ""
         self.failures = 0
         self.has_server = find_server() is not None
-        self.provider = Provider()
-        self.exits = exits
+        self.provider = DemoServer()
+        self._exits = exits
         self._out = out
         self._config = folder / "counterfoil.yaml"
         self._worker: subprocess.Popen[bytes] | None = None
@@ -54,7 +54,7 @@ class Stage:
             yield stage
 
     async def _open(self) -> None:
-        self.exits.callback(self.provider.stop)
+        self._exits.callback(self.provider.stop)
         os.environ.pop("COUNTERFOIL_URL", None)  # The tour never touches a user's own store.
         os.environ |= {ADDRESS_VARIABLE: self.provider.url, "no_proxy": "*", "NO_PROXY": "*"}
         os.environ[SECRET_VARIABLE] = secrets.token_hex()
@@ -66,30 +66,32 @@ class Stage:
             )
         url = None if self.has_server else "memory://"
         client = AsyncClient(self._config, url, "demo", actor="agent")
-        self.client = await self.exits.enter_async_context(client)
+        self.client = await self._exits.enter_async_context(client)
         self.tenant = await client._open()
         if self.has_server:
             self.start_worker()
-            self.exits.callback(self.kill_worker)
+            self._exits.callback(self.kill_worker)
         else:
             worker = WorkerLoop(self.tenant.ledger)
-            running = asyncio.create_task(worker.run())
-            self.exits.push_async_callback(asyncio.wait_for, running, PATIENCE_SECONDS)
-            self.exits.callback(worker.stop)
+            self._in_background(worker.run(), worker.stop)
         await self._serve()
 
     async def _serve(self) -> None:
-        server = ApiServer(self.tenant.ledger, self.exits.enter_context(listen("127.0.0.1", 0)))
-        serving = asyncio.create_task(server.answer_until_stopped())
-        self.exits.push_async_callback(asyncio.wait_for, serving, PATIENCE_SECONDS)
-        self.exits.callback(server.stop)
+        server = ApiServer(self.tenant.ledger, self._exits.enter_context(listen("127.0.0.1", 0)))
+        self._in_background(server.answer_until_stopped(), server.stop)
         key, _ = await create_key(self.tenant, "agent", "agent", "operator")
         api = httpx.AsyncClient(
             base_url=server.url,
             headers={"Authorization": f"Bearer {key}"},
             timeout=2 * PATIENCE_SECONDS,
         )
-        self.api = await self.exits.enter_async_context(api)
+        self.api = await self._exits.enter_async_context(api)
+
+    def _in_background(self, work: Awaitable[None], stop: Callable[[], None]) -> None:
+        """When the tour ends, it calls `stop` and then waits for the work to finish."""
+        task = asyncio.ensure_future(work)
+        self._exits.push_async_callback(asyncio.wait_for, task, PATIENCE_SECONDS)
+        self._exits.callback(stop)
 
     def start_worker(self) -> None:
         self._worker = subprocess.Popen(

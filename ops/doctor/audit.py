@@ -1,4 +1,4 @@
-"""What `doctor` says of seals and erasures. It reads each log's end; `verify` reads it all."""
+"""Finds faults in seals and erasures. It reads only the end of each log; `verify` reads it all."""
 
 from collections.abc import AsyncIterator, Sequence
 
@@ -11,8 +11,10 @@ from ...ledger.storage import Store
 from ...ledger.store.log import Log
 from ...ledger.store.server_checks import Finding
 from ...projections.ledger import TenantLedger
-from ..cli.audit.verification import UNFINISHED_ERASURE
 
+UNFINISHED_ERASURE = (
+    "An erasure has not finished, so files may still hold its bodies. Run that `erase` again."
+)
 _OVERDUE_US = 30 * SECOND
 
 

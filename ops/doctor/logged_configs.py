@@ -11,7 +11,7 @@ from ...projections.queries.events import history
 
 
 async def versions(tenant: TenantLedger, subject: str) -> AsyncIterator[tuple[int, dict[str, Any]]]:
-    """Newest first, each once, with the seq at which it was last logged."""
+    """Yields each version once, newest first, with the seq at which it was last logged."""
     seen = set()
     with suppress(NotFound, StoreError):  # Other checks report a log that cannot be read.
         for entry in (await history(tenant, "config", subject.partition(":")[2]))[::-1]:

@@ -1,4 +1,4 @@
-"""Conditions on a receiver's reply that load, and would not do what their author meant."""
+"""Finds conditions on a receiver's reply that load, but would not do what their author meant."""
 
 import re
 from collections.abc import Iterator

@@ -2,10 +2,9 @@
 
 import asyncio
 import os
-import uuid
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import IO, Any
 
 import anyio
 from mcp.server import Server
@@ -17,36 +16,24 @@ from mcp.types import (
     ListToolsResult,
 )
 
-from ...ledger.config.handlers import find
-from ...ledger.errors import ConfigError, InputError
-from ...ledger.formats import values
-from ...ledger.formats.units import SECOND, parse_duration
 from ...workers.toolbox.engine import Engine
-from ...workers.toolbox.plan import Plan
 from ...workers.toolbox.toolbox import Toolbox
-from ..cli.invocation import Invocation, on_stop_signal
 from ..output.terminal import notice
+from ..processes import on_stop_signal
 from .calls import Calls
 from .names import settle_names
 from .tools import INSTRUCTIONS, McpTools, to_serve
 
 
 async def serve(
-    invocation: Invocation,
+    engine: Engine,
+    box: Toolbox | None,
+    stdout: IO[str],
     *,
-    toolbox: str | None,
     only: Sequence[str],
-    run: str | None,
-    wait: str,
-    worker: bool,
+    run: str,
+    seconds: float,
 ) -> None:
-    seconds = parse_duration(wait) / SECOND
-    run = f"mcp-{uuid.uuid4().hex[:16]}" if run is None else run
-    if problem := values.id_problem(run, "--run"):
-        raise InputError(problem)
-    box = _toolbox(invocation, toolbox) if toolbox else None
-    engine = box._current() if box else _engine(invocation)
-    engine.performs = worker
     calls = Calls(engine, seconds)
     try:
         served, loop = to_serve(engine.plan, only), engine._loop()
@@ -57,31 +44,9 @@ async def serve(
             notice(sentence)
         notice(f"Serving over MCP, in run {run}: {', '.join(names.listed.values())}.")
         on_stop_signal(lambda: _stop(engine, calls))
-        await _speak(invocation, tools, calls)
+        await _speak(stdout, tools, calls)
     finally:
         await _close(engine, calls)
-
-
-def _engine(invocation: Invocation) -> Engine:
-    if (config := invocation.config()).document is None:
-        raise ConfigError(
-            "There is no counterfoil.yaml here. Name one with --config, or a Toolbox with --tools."
-        )
-    plan = Plan(config.document, config.folder, {})
-    return Engine(plan, invocation.url, invocation.tenant, "mcp")
-
-
-def _toolbox(invocation: Invocation, reference: str) -> Toolbox:
-    # The module makes its own Toolbox, which takes its defaults from these.
-    options = {"CONFIG": invocation.config_file, "URL": invocation.url, "TENANT": invocation.tenant}
-    os.environ.update({f"COUNTERFOIL_{name}": value for name, value in options.items() if value})
-    try:
-        found = find(reference, invocation.config().folder)
-    except ConfigError as error:
-        raise ConfigError(f"Cannot load --tools {error}.") from None
-    if not isinstance(found, Toolbox):
-        raise ConfigError(f"--tools names a {type(found).__name__}. Name a Toolbox, as shop:tools.")
-    return found
 
 
 async def _close(engine: Engine, calls: Calls) -> None:
@@ -96,7 +61,7 @@ def _stop(engine: Engine, calls: Calls) -> None:
     asyncio.create_task(_close(engine, calls)).add_done_callback(lambda _: os._exit(0))
 
 
-async def _speak(invocation: Invocation, tools: McpTools, calls: Calls) -> None:
+async def _speak(stdout: IO[str], tools: McpTools, calls: Calls) -> None:
     async def list_tools(_context: Any, _params: Any) -> ListToolsResult:
         return ListToolsResult(tools=tools.listing)
 
@@ -118,7 +83,7 @@ async def _speak(invocation: Invocation, tools: McpTools, calls: Calls) -> None:
         "notifications/cancelled", CancelledNotificationParams, cancel_call
     )
     # `Output` has already pointed descriptor 1 at standard error, and holds the real one.
-    wire = os.fdopen(os.dup(invocation.out.stream.fileno()), "w", encoding="utf-8", newline="\n")
+    wire = os.fdopen(os.dup(stdout.fileno()), "w", encoding="utf-8", newline="\n")
     with wire:
         async with stdio_server(stdout=anyio.wrap_file(wire)) as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())

@@ -1,4 +1,4 @@
-"""The log of a process that keeps running: one line for each entry, with no bodies or secrets."""
+"""The log of a long-running process. Each entry is one line, with no bodies or secrets."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from ...ledger.errors import CounterfoilError, InputError
 from .plain_text import one_line
 
 VARIABLE: Final = "COUNTERFOIL_LOG"
-# Attempts, requests and decisions. An entry's `extra` is {"fields": {...}}.
+# This logger takes attempts, requests and decisions. Pass details as extra={"fields": {...}}.
 ACTIVITY: Final = logging.getLogger("counterfoil.activity")
 
 _KEY_SECRET = re.compile(r"(?<=_[0-9a-f]{12}_)[0-9a-f]{8,}")
@@ -71,7 +71,7 @@ class _Lines(logging.Formatter):
 
 
 def _named(error: BaseException) -> str:
-    """Another's error may quote a payload, so only its type is told."""
+    """An error that is not Counterfoil's own may quote a payload, so only its type is shown."""
     if isinstance(error, CounterfoilError):
         return str(error)
     name = type(error).__name__

@@ -1,4 +1,4 @@
-"""Which fields of each record a table for people shows."""
+"""The columns that a table shows for each kind of record, and the colours of its words."""
 
 from datetime import datetime
 from typing import Any

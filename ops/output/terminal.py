@@ -1,4 +1,4 @@
-"""What commands print: records on standard output, everything else on standard error."""
+"""What commands print. Results go to standard output, and all else to standard error."""
 
 import logging
 import os
@@ -29,6 +29,7 @@ def notice(message: str) -> None:
 
 
 def _tell(level: int, label: str, message: str) -> None:
+    """A process that keeps a log writes the message there, so that all its lines have one form."""
     if logs.begun():
         logging.getLogger("counterfoil").log(level, "%s", message)
     else:
@@ -42,7 +43,11 @@ class _Plain(logging.Formatter):
 
 
 class Output:
-    """Takes standard output for itself. Whatever a handler prints goes to standard error."""
+    """A command's standard output, as tables and sentences for people or as JSON Lines.
+
+    Creating one points descriptor 1 at standard error and keeps the real one in `stream`, so that
+    nothing a handler prints can end up among the results.
+    """
 
     def __init__(self, *, json: bool) -> None:
         self.json = json
@@ -59,7 +64,7 @@ class Output:
         logger = logging.getLogger("counterfoil")
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.DEBUG if os.environ.get("COUNTERFOIL_DEBUG") else logging.INFO)
-        logs.ACTIVITY.setLevel(logging.WARNING)  # A command's own output tells of that.
+        logs.ACTIVITY.setLevel(logging.WARNING)  # The results already show what was done.
 
     def _write(self, lines: Sequence[str]) -> None:
         text = "".join(f"{line}\n" for line in lines)
@@ -68,12 +73,17 @@ class Output:
         self.stream.flush()
 
     def say(self, text: str = "", style: str = "") -> None:
-        """A line for people. With --json there is none."""
+        """Prints a line for people. With --json it prints nothing."""
         if not self.json:
             self._console.print(Text(harmless(text), style), soft_wrap=True)
 
+    def hint(self, text: str) -> None:
+        """Like `say`, but on standard error, so that it is not saved along with the result."""
+        if not self.json:
+            notice(text)
+
     def result(self, record: Mapping[str, Any], text: str | None = None, style: str = "") -> None:
-        """One result: the record with --json, and otherwise its sentence, if it has one."""
+        """Prints the record with --json, and otherwise the text, if there is one."""
         if self.json:
             self._write([values.encode(record).decode()])
         elif text is not None:
@@ -84,12 +94,11 @@ class Output:
     ) -> None:
         if self.json:
             self._write([record.model_dump_json() for record in records])
-        elif records:
-            rows = [tables.row(record, tenants=tenants) for record in records]
-            self.table(rows, header=header)
+        else:
+            self.table([tables.row(record, tenants=tenants) for record in records], header=header)
 
     def one(self, record: Record) -> None:
-        """A record in full."""
+        """Prints every field of one record, where `records` shows only the main ones."""
         if self.json:
             self.records([record])
         else:
@@ -98,6 +107,9 @@ class Output:
             self.table([row for row in rows if row["value"]], header=False)
 
     def table(self, rows: Sequence[Mapping[str, str]], *, header: bool = True) -> None:
+        """Prints a table for people, without its empty columns. With --json it prints nothing."""
+        if self.json or not rows:
+            return
         names = [name for name in rows[0] if any(row[name] for row in rows)]
         table = Table(box=None, pad_edge=False, show_header=header, header_style="bold")
         for name in names:
@@ -111,7 +123,7 @@ class Output:
 
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
-        """A bar on standard error, if that is a terminal."""
+        """Shows a bar if standard error is a terminal. Call what it yields with (done, total)."""
         if not sys.stderr.isatty():
             yield lambda _done, _total: None
             return

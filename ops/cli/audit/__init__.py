@@ -1,1 +1,1 @@
-"""The audit commands: what each does, and how it reads to a person."""
+"""The commands that seal, verify, move and erase a tenant's log."""

@@ -1,15 +1,14 @@
-"""`erase` and `archive`."""
+"""The `erase` and `archive` commands, which take the bodies of events out of the store."""
 
 from typing import Annotated, Literal
 
 import typer
 
-from ....ledger.errors import InputError
-from ....ledger.formats import values
 from ....ledger.formats.units import parse_since
 from ....producers.actions.decisions import login_name
 from ....producers.audit.archive import archive as archive_bodies
 from ....producers.audit.erasure import erase as erase_bodies
+from ..inputs import check_id
 from ..invocation import Invocation
 from ..options import ForAllTenants
 
@@ -24,8 +23,7 @@ async def erase(
     by: Annotated[str | None, typer.Option(help="Who erases. Else your login name.")] = None,
 ) -> bool:
     """Delete args, outputs, payloads and notes for good. The log still verifies."""
-    if by is not None and (problem := values.id_problem(by, "by")):
-        raise InputError(problem)
+    check_id(by, "by")
     out = invocation.out
     async with invocation.tenant_ledger() as tenant:
         results = await erase_bodies(tenant, scope, id_, by or login_name(), dry_run=dry_run)
@@ -37,8 +35,7 @@ async def erase(
         record = {"subject": subject, "result": result, "bodies": bodies}
         out.result(record | {"status": unfinished or None})
         rows.append({name: str(value) for name, value in record.items()} | {"status": unfinished})
-    if rows and not out.json:
-        out.table(rows)
+    out.table(rows)
     total, left = sum(r.bodies for r in results), sum(bool(r.unfinished) for r in results)
     out.say(f"\n{total} bodies {'would be' if dry_run else 'were'} erased.", "bold")
     if left:

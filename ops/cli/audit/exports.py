@@ -1,4 +1,4 @@
-"""`export` and `import`."""
+"""The `export` and `import` commands, which move a tenant's log between stores."""
 
 from collections.abc import Sequence
 from pathlib import Path

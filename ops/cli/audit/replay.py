@@ -1,4 +1,4 @@
-"""`replay --with`: what another config would have decided."""
+"""The `replay` command, which shows what another config would have decided."""
 
 from collections import Counter
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from ....ledger.config.file import load_config
-from ....ledger.formats import files
 from ....producers.audit.what_if import Redecision, redecide
+from ..inputs import require_file
 from ..invocation import Invocation
 
 _MAX_ROWS = 200
@@ -19,7 +19,7 @@ async def replay(
     every: Annotated[bool, typer.Option("--all", help="List the unchanged ones too.")] = False,
 ) -> None:
     """List the admissions that another config would have decided otherwise. Nothing is written."""
-    files.read_text(other)  # Or a wrong path would be blamed on --config.
+    require_file(other)
     out, config = invocation.out, load_config(other, required=True)
     counts: Counter[str] = Counter()
     rows: list[Redecision] = []

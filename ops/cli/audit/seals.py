@@ -1,4 +1,4 @@
-"""`seal` and `prove`."""
+"""The `seal` and `prove` commands, which sign the log and prove what it holds."""
 
 import json
 from pathlib import Path
@@ -13,7 +13,7 @@ from ....ledger.audit.seals import seal as seal_log
 from ....ledger.audit.seals import sealed_up_to
 from ....ledger.errors import ConfigError, InputError, NotFound, StoreError, StoreUnavailable
 from ....projections.queries.events import history
-from ...output.terminal import complain, notice
+from ...output.terminal import Output, complain, notice
 from ..invocation import Invocation
 from ..options import ActionId, ForAllTenants
 
@@ -44,7 +44,7 @@ async def seal(
                     last = await seal_log(
                         tenant.log, key_file, take_over=take_over, progress=progress
                     )
-                _show(invocation, tenant.name, last, await tenant.log.head())
+                _show(out, tenant.name, last, await tenant.log.head())
             except StoreUnavailable:
                 raise
             except (StoreError, NotFound) as error:
@@ -53,16 +53,15 @@ async def seal(
     return ok
 
 
-def _show(invocation: Invocation, tenant: str, last: Seal | None, head: int) -> None:
+def _show(out: Output, tenant: str, last: Seal | None, head: int) -> None:
     """Only the checkpoint goes to standard output, so that it can be saved for --since."""
     if last is None:
         why = "is unsealed. Set `store: {seal_key: FILE}`" if head else "has no events to seal"
         raise NotFound(f"The log of tenant {tenant!r} {why}.")
     checkpoint = last.checkpoint
     record = {"tenant": tenant, "sealed": checkpoint.size, "key": str(last.key)}
-    invocation.out.result(record | {"checkpoint": checkpoint.note}, checkpoint.note.rstrip())
-    if not invocation.out.json:
-        notice(f"Tenant {tenant} is sealed up to event {checkpoint.size}. Key: {last.key}")
+    out.result(record | {"checkpoint": checkpoint.note}, checkpoint.note.rstrip())
+    out.hint(f"Tenant {tenant} is sealed up to event {checkpoint.size}. Key: {last.key}")
 
 
 async def prove(

@@ -1,4 +1,4 @@
-"""`verify`, and the report that `export` and `import` share with it."""
+"""The `verify` command, and the report that `export` and `import` share with it."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,13 +14,9 @@ from ....ledger.audit.log_reader import verify_log
 from ....ledger.audit.proofs import verify_proof
 from ....ledger.audit.seals import SealStatus
 from ....ledger.errors import InputError
+from ...doctor.audit import UNFINISHED_ERASURE
 from ...output.terminal import Output
 from ..invocation import Invocation
-
-UNFINISHED_ERASURE = (
-    "An erasure has not finished, so files may still hold its bodies. Run that `erase` again."
-)
-
 
 Keys = Annotated[
     list[str] | None,
@@ -91,7 +87,12 @@ def report(
     own: bool = False,
     **more: Any,
 ) -> bool:
-    """`done` opens the sentence for a pass. `own` is for a record that this process made."""
+    """Prints the findings, and returns whether the record is sound.
+
+    `done` is the first word of the sentence for a pass, such as "Exported". `trusted_from` says
+    where the expected key came from. `own` means that this process made the record, so the reader
+    need not be told to check its key. `more` holds further fields for --json.
+    """
     last, problems = findings.last, findings.problems
     sealed = last.checkpoint.size if last else 0
     if findings.subject and last:
@@ -117,7 +118,7 @@ def report(
         "detail": detail,
     }
     subject = {"subject": findings.subject} if findings.subject else {}
-    # In one write, so that a reader who stops at the first line does not change the exit status.
+    # This is one write, so that a reader who stops at the first line cannot change the exit status.
     lines = [detail, *_explanation(findings, trusted_from, own=own)]
     out.result(record | subject | more, "\n".join(lines), "red" if problems else "")
     return not problems

@@ -1,1 +1,1 @@
-"""The work of the commands for models."""
+"""The commands that call models, or check how they are set up."""

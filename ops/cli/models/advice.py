@@ -1,4 +1,4 @@
-"""`advise`: a user's file of tasks."""
+"""The `advise` command, which puts a file of tasks to the pool of models."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,13 +9,13 @@ from ....ledger.config.file import config_from
 from ....ledger.config.pool_files import POOL_FILE, ROLES_FILE
 from ....ledger.config.schema import Config
 from ....ledger.errors import InputError
-from ....ledger.formats import files, paths, values
-from ....producers.actions.notifications import NotifyingLedger
+from ....ledger.formats import files, paths
 from ....producers.models.agents import Agent, find_agent
 from ....producers.models.contract import Overrides
 from ....producers.models.envelope import LISTS
 from ....workers.models.advice import advise as ask_for_advice
 from ...output.terminal import Output, notice
+from ..inputs import check_id, require_file
 from ..invocation import Invocation
 from ..options import option
 from .lease import leased
@@ -40,8 +40,7 @@ async def advise(
     config = _config_with_pool(invocation, pool, roles)
     overrides = Overrides(role, model, shadow, primary_summary)
     tasks = _read_tasks(file)
-    if run is not None and (problem := values.id_problem(run, "--run")):
-        raise InputError(problem)
+    check_id(run, "--run")
     if agent is not None and overrides.names_model:
         raise InputError("An agent names its own model. Leave out --model or --agent.")
     if not config.models:
@@ -52,35 +51,35 @@ async def advise(
     def definition() -> Agent | None:
         return None if agent is None else find_agent(agent, agents_dir)
 
-    ledger, statuses = await NotifyingLedger.open(config, invocation.url), []
-    try:
-        async with leased(ledger) as worker:
-            tenant = ledger.tenant(invocation.tenant)
-            for task in tasks:
-                envelope = await ask_for_advice(tenant, task, overrides, definition, run, worker)
-                statuses.append(envelope["status"])
-                _show(invocation.out, envelope)
-    finally:
-        await ledger.close()
+    statuses = []
+    async with invocation.ledger(config) as ledger, leased(ledger) as worker:
+        tenant = ledger.tenant(invocation.tenant)
+        for task in tasks:
+            envelope = await ask_for_advice(tenant, task, overrides, definition, run, worker)
+            statuses.append(envelope["status"])
+            _show(invocation.out, envelope)
     return all(status in _YES for status in statuses)
 
 
 def _config_with_pool(invocation: Invocation, pool: str | None, roles: str | None) -> Config:
-    """With no `models`, an `agent-pool.yaml` beside the config, or here, takes their place."""
+    """Returns the config with the models of --pool and the roles of --roles.
+
+    A config that declares no models uses the `agent-pool.yaml` in its folder, if there is one.
+    """
     config = invocation.config()
     named = {"models": pool, "roles": roles}
     if not pool and not config.models and (config.folder / POOL_FILE).is_file():
         named["models"] = str(config.folder / POOL_FILE)
     found = {key: str(Path(file).absolute()) for key, file in named.items() if file}
     for file in found.values():
-        files.read_text(file)  # A wrong path is the command line's fault, not the config's.
+        require_file(file)
     if not found:
         return config
     switches = {"pool": (config.document or {}).get("pool")}
     loaded = config_from(found | switches, config.folder)
     changes: dict[str, Any] = {"roles": loaded.roles}
     if "models" in found:
-        runs = config.runs.model_copy(update={"models": None})  # It names the config's models.
+        runs = config.runs.model_copy(update={"models": None})  # Those models are being replaced.
         changes |= {"models": loaded.models, "pool": loaded.pool, "runs": runs}
     return config.model_copy(update=changes)
 

@@ -1,4 +1,4 @@
-"""`agents`: definition files against the safety rules."""
+"""The `agents` command, which checks definition files against the safety rules."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -12,7 +12,10 @@ from ....projections.ledger import Ledger
 
 @asynccontextmanager
 async def leased(ledger: Ledger) -> AsyncIterator[str]:
-    """A worker's name. If this process dies, any worker's sweep winds its attempt up."""
+    """Yields a worker's name, and keeps its lease alive.
+
+    If this process dies, the lease runs out, and any worker's sweep ends the attempt.
+    """
     name, lease_us = f"w-{uuid.uuid4().hex[:12]}", ledger.config.workers.lease_us
 
     async def beat() -> None:

@@ -1,4 +1,7 @@
-"""`probe`: one made-up decision through the production client, shown in full."""
+"""The `probe` command, which sends one made-up decision through the real client.
+
+If a budget of the config covers routing, the call is an action that counts against that budget.
+"""
 
 import json
 import os
@@ -40,12 +43,12 @@ _POOL: list[dict[str, Any]] = [
 _MAX_SHOWN_CHARS = 20_000
 
 
-class Outcome(NamedTuple):
+class _ProbeResult(NamedTuple):
     verdict: str
     reply: Reply | None = None
     read: dict[str, Any] | None = None
     detail: str | None = None
-    usage: Usage | None = None  # None if nothing can have been billed.
+    usage: Usage | None = None  # This is None if nothing can have been billed.
 
 
 async def probe(
@@ -113,7 +116,7 @@ def _is_budgeted(invocation: Invocation) -> bool:
 
 async def _ask_as_an_action(
     invocation: Invocation, routing: Routing, request: dict[str, Any]
-) -> Outcome:
+) -> _ProbeResult:
     if configured := invocation.config().routing:
         routing = routing.model_copy(update={"price": configured.price})
     executor = _Probe(routing, request)
@@ -124,12 +127,12 @@ async def _ask_as_an_action(
     if executor.outcome:
         return executor.outcome
     verdict = "NO ANSWER" if action.attempts else "NOT SENT"
-    return Outcome(f"{verdict} ({action.reason})", detail=action.detail)
+    return _ProbeResult(f"{verdict} ({action.reason})", detail=action.detail)
 
 
 class _Probe(Executor):
     def __init__(self, routing: Routing, request: dict[str, Any]) -> None:
-        self.outcome: Outcome | None = None
+        self.outcome: _ProbeResult | None = None
         self._routing = routing
         self._request = request
 
@@ -143,13 +146,15 @@ class _Probe(Executor):
         return Evidence("happened", output={"verdict": outcome.verdict}, usage=usage)
 
 
-async def _ask(routing: Routing, request: dict[str, Any], deadline: Deadline) -> Outcome:
+async def _ask(routing: Routing, request: dict[str, Any], deadline: Deadline) -> _ProbeResult:
     wire, reply = Wire(), None
     try:
         reply = await decisions.send(wire, routing, request, deadline)
         decision = decisions.read(reply, request)
     except Fault as fault:
-        return Outcome(_verdict_on(fault, reply), reply, None, fault.evidence.detail, fault.usage)
+        return _ProbeResult(
+            _verdict_on(fault, reply), reply, None, fault.evidence.detail, fault.usage
+        )
     finally:
         await wire.close()
     read: dict[str, Any] = {name: choice._asdict() for name, choice in decision.choices.items()}
@@ -168,7 +173,7 @@ async def _ask(routing: Routing, request: dict[str, Any], deadline: Deadline) ->
         verdict = f"ANSWER NOT READ for {', '.join(unread)}"
     else:
         verdict = "ANSWERED OUTSIDE THE OPTIONS" if any(problems.values()) else "OK"
-    return Outcome(verdict, reply, read, usage=usage)
+    return _ProbeResult(verdict, reply, read, usage=usage)
 
 
 def _verdict_on(fault: Fault, reply: Reply | None) -> str:
@@ -191,7 +196,7 @@ def _show(out: Output, record: dict[str, Any]) -> None:
     out.say(json.dumps(record["request"], indent=2, ensure_ascii=False))
     if record["status"]:
         out.say(f"reply: HTTP {record['status']}", "bold")
-        # Indented, so that no line of the server's can pass for the verdict.
+        # The reply is indented, so that none of its lines can pass for the verdict.
         out.say(textwrap.indent((record["reply"] or "")[:_MAX_SHOWN_CHARS], "  "))
     for name, found in (record["read"] or {}).items():
         out.say(f"read: {name} {json.dumps(found)}")

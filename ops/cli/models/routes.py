@@ -1,4 +1,4 @@
-"""`route`: where a model call would go. It calls the decider, and none of the models."""
+"""The `route` command, which asks the decider where a model call would go, but calls no model."""
 
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from ....workers.models.inline_actions import built_in
 from ....workers.models.previews import preview
 from ....workers.models.wire import Wire
 from ...output.terminal import Output
+from ..inputs import check_id, errors_at
 from ..invocation import Invocation
 from ..options import option
 from .lease import leased
@@ -75,8 +76,9 @@ def _request(
     request = parse_request(value, where)
     if not isinstance(request.args, dict):
         raise InputError(f'{where}: args must be an object, such as {{"prompt": "..."}}.')
-    if (run := run or request.run) and (problem := values.id_problem(run, "run")):
-        raise InputError(f"{where}: {problem}")
+    if run := run or request.run:
+        with errors_at(where):
+            check_id(run, "run")
     merged = values.checked(request.args | args, "args")
     return request._replace(capability=capability or request.capability, args=merged, run=run)
 
@@ -105,11 +107,12 @@ def _show(out: Output, record: dict[str, Any]) -> None:
 
 
 async def _show_standing(invocation: Invocation, run: str, failure: str | None) -> bool:
-    """Which model a run is on, after the failure if one is given."""
+    """Shows which model a run is on. Given a failure, it first tries to move the run to its
+    fallback.
+    """
     if (pair := invocation.config(required=True).runs.models) is None:
         raise InputError("Runs have no fallback. Add `runs: {models: {primary: A, fallback: B}}`.")
-    if problem := values.id_problem(run, "--run"):
-        raise InputError(problem)
+    check_id(run, "--run")
     async with invocation.tenant_ledger() as tenant:
         standing = await FallBack(run, pair, failure, login_name()).standing(tenant)
     moved = standing.slot == "fallback"

@@ -1,4 +1,4 @@
-"""`init`: copies the files beside this one into a new project."""
+"""The `init` command, which copies the files beside this one into a new project."""
 
 import shlex
 from importlib.resources import files

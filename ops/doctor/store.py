@@ -1,0 +1,32 @@
+"""Finds settings of the store, its replicas and the queue that put the guarantees at risk."""
+
+from ...ledger.config.schema import Config
+from ...ledger.errors import StoreError
+from ...ledger.storage import Store
+from ...ledger.store.errors import queue_on_cluster
+from ...ledger.store.server_checks import (
+    Finding,
+    inspect_crash_recovery,
+    inspect_replicas,
+    inspect_server,
+)
+
+
+async def store_findings(store: Store, config: Config) -> list[Finding]:
+    wanted = config.store.wait_replicas
+    found = [_weighed(f, config) for f in await inspect_server(store.connection, wanted)]
+    found += [_weighed(f, config) for f in await inspect_crash_recovery(store.connection)]
+    found += await inspect_replicas(store.connection, wanted)
+    try:
+        if await store.tokens.connection.is_cluster():
+            raise queue_on_cluster(store.tokens.connection.name)
+    except StoreError as error:
+        found.append(Finding("error", f"No worker can use the queue. {error}"))
+    return found
+
+
+def _weighed(finding: Finding, config: Config) -> Finding:
+    """A config with relaxed durability has accepted the risk that a warning describes."""
+    if finding.level == "warning" and config.store.durability == "relaxed":
+        return Finding("ok", f"{finding.text.partition('. ')[0]}. The config accepts that.")
+    return finding

@@ -9,17 +9,19 @@ import hmac
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from ..ledger.errors import Conflict, CounterfoilError, InputError, NotFound, suggest
-from ..ledger.events.envelope import Draft, Type
+from ..ledger.events.catalogue import KeyCreated, Role, Type
+from ..ledger.events.envelope import Draft
 from ..ledger.formats.names import TENANT_PATTERN
 from ..ledger.formats.units import to_datetime
 from ..ledger.store.log import ProjectionsBehind, parse_state
 from ..projections import api_keys, kinds
-from ..projections.api_keys import ROLES, KeyState, Role
-from ..projections.commands import View, Wants
+from ..projections.api_keys import ROLES, KeyState
+from ..projections.commands import SubjectCommand, View, Wants
 from ..projections.ledger import Ledger, TenantLedger
 from ..projections.queries.pages import MAX_PAGE, Paging, page_of_states
 from ..projections.queries.records import Record
@@ -63,7 +65,9 @@ def _hash(key: str) -> str:
 class _Create(NamedTuple):
     subject: str
     by: str
-    data: dict[str, Any]
+    name: str
+    role: Role
+    sha256: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         wants.likely_new(self.subject)
@@ -71,39 +75,40 @@ class _Create(NamedTuple):
     def decide(self, view: View) -> Sequence[Draft]:
         if view.state(self.subject) is not None:
             raise Conflict("The new key's random id is taken. Create it again.")
-        return [Draft(Type.KEY_CREATED, self.subject, self.by, self.data | {"time": view.now_us})]
+        data: KeyCreated = {
+            "name": self.name,
+            "role": self.role,
+            "sha256": self.sha256,
+            "time": view.now_us,
+        }
+        return [Type.KEY_CREATED.draft(self.subject, self.by, data)]
 
 
-class _Revoke(NamedTuple):
-    subject: str
+@dataclass(slots=True)
+class _Revoke(SubjectCommand):
     by: str
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
 
     def decide(self, view: View) -> Sequence[Draft]:
         if view.state(self.subject).revoked_us:
             return []
-        return [Draft(Type.KEY_REVOKED, self.subject, self.by, {"time": view.now_us})]
+        return [Type.KEY_REVOKED.draft(self.subject, self.by, {"time": view.now_us})]
 
 
 async def create_key(tenant: TenantLedger, role: str, name: str, by: str) -> tuple[str, ApiKey]:
-    """The key itself, which can never be read again, and its record."""
+    """Returns the key itself, which can never be read again, and its record."""
     if role not in ROLES:
         raise InputError(f"{role[:60]!r} is not a role. {suggest(role, ROLES)}")
     if not (name.strip() and name.isprintable() and len(name) <= _MAX_NAME_CHARS):
         raise InputError(f"A key's name is 1 to {_MAX_NAME_CHARS} printable characters.")
     key_id = secrets.token_hex(6)
     key = f"cf_{tenant.name}_{key_id}_{secrets.token_hex(24)}"
-    command = _Create(
-        api_keys.subject(key_id), by, {"name": name, "role": role, "sha256": _hash(key)}
-    )
+    command = _Create(api_keys.subject(key_id), by, name, role, _hash(key))
     decided = await tenant.run(command)
     return key, _record(tenant.name, key_id, decided.view.states[command.subject])
 
 
 async def list_keys(tenant: TenantLedger) -> list[ApiKey]:
-    """Oldest first, revoked ones too."""
+    """Lists the keys from the oldest on, including those that are revoked."""
     found: list[ApiKey] = []
     paging = Paging(MAX_PAGE)
     while True:

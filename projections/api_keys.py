@@ -1,11 +1,11 @@
 """An API key's state. The log holds a key's hash, never the key."""
 
-from typing import Final, Literal, NamedTuple, get_args
+from typing import Final, NamedTuple, get_args
 
-from ..ledger.events.envelope import Fact, Type
+from ..ledger.events.catalogue import Role as Role
+from ..ledger.events.catalogue import Type
+from ..ledger.events.envelope import Fact
 from ..ledger.store.indexes import index_name, member
-
-Role = Literal["agent", "approver", "auditor", "admin"]
 
 ROLES: Final[tuple[Role, ...]] = get_args(Role)
 INDEX: Final = index_name("keys")
@@ -24,12 +24,11 @@ def subject(key_id: str) -> str:
 
 
 def evolve(key: KeyState | None, fact: Fact) -> KeyState:
-    data = fact.data
-    if fact.type == Type.KEY_CREATED:
+    if data := Type.KEY_CREATED.read(fact):
         return KeyState(data["name"], data["role"], data["sha256"], data["time"])
     if key is None:
         raise ValueError("the key was never created")
-    return key._replace(revoked_us=data["time"])
+    return key._replace(revoked_us=Type.KEY_REVOKED.require(fact)["time"])
 
 
 def members(key_id: str, key: KeyState) -> list[str]:

@@ -1,15 +1,40 @@
-"""What a command sees while it decides, and the record of what its decision rested on."""
+"""What a command is, and what it sees while it decides.
+
+A command is a pure rule: it reads states and counters through a `View`, and returns events. The
+view notes each read, so that the commit can check that the decision is still right.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..ledger.events.bodies import Body, body_key
 from ..ledger.events.envelope import Draft, Fact
 from ..ledger.store.indexes import Item, parse_member
 from ..ledger.store.log import Snapshot, counter_field, parse_count, parse_state, split_count
-from . import kinds
 
 _NEW = (0, None)
+
+
+class Command(Protocol):
+    def wants(self, wants: "Wants", about_now_us: int) -> None:
+        """Names what `decide` is likely to read. Leaving something out costs a round trip."""
+
+    def decide(self, view: "View") -> Sequence[Draft]:
+        """Returns the events to commit, or raises a CounterfoilError to turn the command down.
+
+        It must have no effect of its own, since it is called again if the state changes meanwhile.
+        """
+
+
+@dataclass(slots=True)
+class SubjectCommand:
+    """The base of a command that reads the state of one subject."""
+
+    subject: str
+
+    def wants(self, wants: "Wants", about_now_us: int) -> None:
+        wants.state(self.subject)
 
 
 class Wants:
@@ -39,44 +64,45 @@ class Wants:
 
 
 class NotLoaded(Exception):
-    """A command looked at something that was not loaded. It is loaded, and decided again."""
+    """A command read something that was not loaded. The writer loads it, and decides again."""
 
     def __init__(self, want: Callable[[Wants], None]) -> None:
         self.want = want
 
 
-class Command(Protocol):
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        """Names what `decide` is likely to read. Leaving something out costs a round trip."""
+class Kinds(Protocol):
+    """The module `kinds`. It is passed in, since the states that it lists have commands too."""
 
-    def decide(self, view: "View") -> Sequence[Draft]:
-        """Pure: it may be called again. It raises a CounterfoilError to turn the command down."""
+    def decode(self, subject: str, payload: bytes) -> Any: ...
+    def evolve(self, state: Any, fact: Fact) -> Any: ...
 
 
-class Board:
-    """One snapshot, with the changes of the commands decided on it so far laid over it."""
+class RoundState:
+    """A snapshot of the store, plus the changes of the commands that were decided on it so far."""
 
     def __init__(
         self,
+        kinds: Kinds,
         snapshot: Snapshot,
-        indexes: Mapping[str, int],
-        guesses: Mapping[str, tuple[int, Any]],
+        indexes: Mapping[str, int] = {},
+        guesses: Mapping[str, tuple[int, Any]] = {},
         *,
-        guessed: bool,
+        guessed: bool = False,
         config_digest: str = "",
     ) -> None:
         """`guesses` stand in for states. With `guessed`, the time and counters are guesses too."""
+        self.kinds = kinds
         self.snapshot = snapshot
         self.guessed = guessed
         self.config_digest = config_digest
         self.guesses = guesses
-        self.states = dict(guesses)  # A version below 0: not yet committed.
+        self.states = dict(guesses)  # A version below 0 marks a state that is not yet committed.
         self.counts: dict[str, int] = {}
         self.uncommitted_counters: set[str] = set()
         self.bodies = snapshot.bodies
         self.indexes = {
             index: (most, items)
-            for (index, most), items in zip(indexes.items(), snapshot.ranges, strict=True)
+            for (index, most), items in zip(indexes.items(), snapshot.ranges, strict=False)
         }
 
     def _field(self, field: str) -> bytes | None:
@@ -90,7 +116,7 @@ class Board:
             if (stored := self._field(subject)) is None:
                 return _NEW
             version, payload = parse_state(stored)
-            known = self.states[subject] = version, kinds.decode(subject, payload)
+            known = self.states[subject] = version, self.kinds.decode(subject, payload)
         return known
 
     def count(self, field: str) -> int:
@@ -110,44 +136,50 @@ class Board:
 
 
 class View:
-    """One command's reads. The commit is refused as stale if any no longer holds."""
+    """One command's reads. If any of them no longer holds, the commit is refused as stale."""
 
-    __slots__ = ("_assumed", "_board", "guards", "now_us", "provisional", "states", "versions")
+    __slots__ = ("_assumed", "_round", "guards", "now_us", "provisional", "states", "versions")
 
-    def __init__(self, board: Board, now_us: int) -> None:
-        self._board = board
-        self._assumed: dict[str, Any] = {}  # States, counters' changes and bodies, by their keys.
+    def __init__(self, round_: RoundState, now_us: int) -> None:
+        self._round = round_
+        self._assumed: dict[str, Any] = {}  # The states, counts and bodies that `assume` added.
         self.now_us = now_us
-        self.states: dict[str, Any] = {}  # After the commit: as the command left them.
+        self.states: dict[str, Any] = {}  # After the commit, these are as the command left them.
         self.versions: list[str | int] = []
         self.guards: list[tuple[Sequence[str], int, int, bool]] = []
-        self.provisional = board.guessed  # Only a commit can show that what it saw is true.
+        # A provisional view has seen a guess or an uncommitted change, so no caller may be
+        # answered from it until a commit has confirmed it.
+        self.provisional = round_.guessed
 
     def state(self, subject: str) -> Any:
         if subject not in self.states:
-            version, self.states[subject] = self._board.state(subject)
+            version, self.states[subject] = self._round.state(subject)
             self.versions += (subject, version)
-            self.provisional |= version < 0 or subject in self._board.guesses
+            self.provisional |= version < 0 or subject in self._round.guesses
         return self._assumed.get(subject, self.states[subject])
 
     def revision(self, subject: str) -> int:
-        """The seq of the subject's latest event. Below 0 if that event is in this same batch."""
+        """Returns the seq of the subject's latest event. It is below 0 if not yet committed."""
         self.state(subject)
         return int(self.versions[self.versions.index(subject) + 1])
 
     @property
     def config_digest(self) -> str:
         """The digest of the config that this process decides under, or "" if it has none."""
-        return self._board.config_digest
+        return self._round.config_digest
+
+    def include(self, command: Command) -> Sequence[Draft]:
+        """Decides another command for the same commit. The caller must return its events too."""
+        self.assume(events := command.decide(self))
+        return events
 
     def assume(self, events: Sequence[Draft]) -> None:
-        """For a command made of several: later reads see these events, which it must return."""
-        for type_, subject, actor, data, body in events:
-            digest = body.digest() if body else ""
-            fact = Fact(type_, subject, actor, data, digest)
-            self._assumed[subject] = kinds.evolve(self.state(subject), fact)
-            self._assumed[body_key(digest)] = body
-            for name, delta in data.get("counts", {}).items():
+        """Makes later reads see these events, which the command must then return."""
+        for event in events:
+            fact = event.fact()
+            self._assumed[fact.subject] = self._round.kinds.evolve(self.state(fact.subject), fact)
+            self._assumed[body_key(fact.body_digest)] = event.body
+            for name, delta in fact.data.get("counts", {}).items():
                 field = counter_field(name)
                 self._assumed[field] = self._assumed.get(field, 0) + delta
 
@@ -156,34 +188,34 @@ class View:
         self.assume(events)
 
     def before(self, subject: str) -> Any:
-        """The state as it was loaded, whatever has been assumed."""
+        """Returns the state as it was loaded, whatever has been assumed since."""
         self.state(subject)
         return self.states[subject]
 
     def body(self, key: str) -> Body | None:
-        """None if it has been erased."""
+        """Returns None if the body has been erased."""
         try:
-            body: Body | None = self._assumed.get(key) or self._board.bodies[key]
+            body: Body | None = self._assumed.get(key) or self._round.bodies[key]
         except KeyError:
             raise NotLoaded(lambda wants: wants.bodies.add(key)) from None
         return body
 
     def latest(self, index: str, most: int) -> list[Item]:
-        """The newest items of an index that only grows. The commit does not check this read."""
-        loaded, items = self._board.indexes.get(index, (0, []))
+        """Returns the newest items of an index that only grows. The commit does not check them."""
+        loaded, items = self._round.indexes.get(index, (0, []))
         if loaded < most:
             raise NotLoaded(lambda wants: wants.latest(index, most))
         return items[:most]
 
     def count(self, *counters: str) -> int:
-        """The sum of counters, as a figure to report. Decisions rest on `fits`."""
+        """Sums counters for a message. The commit does not check this, so decide with `fits`."""
         fields = [counter_field(name) for name in counters]
-        if self._board.guessed:
+        if self._round.guessed:
             raise NotLoaded(lambda wants: wants.fields.update(fields))
-        return sum(self._board.count(field) + self._assumed.get(field, 0) for field in fields)
+        return sum(self._round.count(field) + self._assumed.get(field, 0) for field in fields)
 
     def fits(self, amount: int, limit: int, *counters: str) -> bool:
-        """Whether the counters' sum has room for an amount.
+        """Says whether the counters' sum has room for an amount.
 
         The commit checks that this answer still holds, not that the counters are unchanged, so
         any number of writers can share a counter without making each other stale.
@@ -191,7 +223,7 @@ class View:
         fields = [counter_field(name) for name in counters]
         if self._assumed:
             amount += sum(self._assumed.get(field, 0) for field in fields)
-        answer = sum(map(self._board.count, fields)) <= limit - amount
+        answer = sum(map(self._round.count, fields)) <= limit - amount
         self.guards.append((fields, *split_count(limit - amount), answer))
-        self.provisional |= not self._board.uncommitted_counters.isdisjoint(fields)
+        self.provisional |= not self._round.uncommitted_counters.isdisjoint(fields)
         return answer

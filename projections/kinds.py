@@ -1,11 +1,16 @@
-"""Every kind of state, behind one `evolve`. Live commits and rebuilds both go through here."""
+"""The registry of the kinds of state. Live commits and rebuilds both go through it.
+
+A subject such as `action:refund-7` begins with the name of its kind. To add a kind, write its
+state and its `evolve` in a new file, and give it a line in `_KINDS`.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import orjson
 
-from ..ledger.events.envelope import Fact, Type
+from ..ledger.events.catalogue import Type
+from ..ledger.events.envelope import Fact
 from . import api_keys
 from .actions import cache, indexes
 from .actions import state as actions
@@ -19,11 +24,14 @@ from .webhooks import state as webhooks
 class Kind(NamedTuple):
     state: Callable[..., Any]  # A NamedTuple of JSON values.
     evolve: Callable[[Any, Fact], Any]
+    # From a subject's id and its state, this gives the index members that list it.
     members: Callable[[str, Any], list[str]] = lambda _id, _state: []
+    # This raises an error if a new event may not follow the state.
+    require_legal: Callable[[Any, Fact], None] = lambda _state, _fact: None
 
 
 _KINDS = {
-    "action": Kind(actions.ActionState, actions.evolve, indexes.members),
+    "action": Kind(actions.ActionState, actions.evolve, indexes.members, actions.require_legal),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
     "call": Kind(calls.CallState, calls.evolve, calls.members),
     "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.members),
@@ -42,8 +50,14 @@ def evolve(state: Any, fact: Fact) -> Any:
     return _KINDS[fact.subject.partition(":")[0]].evolve(state, fact)
 
 
+def evolve_if_legal(state: Any, fact: Fact) -> Any:
+    """This is for an event that is about to be committed. One that is in the log must be taken."""
+    _KINDS[fact.subject.partition(":")[0]].require_legal(state, fact)
+    return evolve(state, fact)
+
+
 def format_of(state: tuple[Any, ...]) -> int:
-    """The lowest format of projections that holds this state. Format 2 adds new keys."""
+    """Gives the lowest format of projections that holds this state. Format 2 adds new keys."""
     return 2 if type(state) is actions.ActionState and state.key_number else 1
 
 
@@ -58,13 +72,11 @@ def decode(subject: str, payload: bytes) -> Any:
 
 
 def reindex(subject: str, before: Any, after: Any, removed: list[str], added: list[str]) -> None:
+    """Appends the index members that a change of state removes and adds."""
     kind, _, id_ = subject.partition(":")
-    index = _KINDS[kind].members
-    new = index(id_, after)
-    if before is None:
-        added += new
-        return
-    for member in index(id_, before):
+    members = _KINDS[kind].members
+    new = members(id_, after)
+    for member in () if before is None else members(id_, before):
         if member in new:
             new.remove(member)
         else:

@@ -18,6 +18,7 @@ from .actions.transitions import slots
 from .commands import Command
 from .config.versions import ConfigLogger
 from .engine.memory import Memory
+from .engine.reactions import Reaction, WithReactions
 from .engine.rebuild import heal
 from .engine.rewind import Rewind
 from .engine.rounds import Decided
@@ -42,16 +43,16 @@ def raise_first_error(results: Iterable[Decided | Exception]) -> list[Decided]:
 
 
 class Ledger:
-    """Belongs to one event loop."""
+    """All the tenants of a store. It may be used only on the event loop that opened it."""
 
     def __init__(self, store: Store, config: Config, builds: Builds, *, patient: bool) -> None:
         self.store = store
         self.config = config
         self.builds = builds
-        # A worker holds results that exist nowhere else, so it waits an outage out. A client
-        # has a caller to tell.
+        # A patient ledger waits for an outage to end. A worker needs that, since it holds results
+        # that exist nowhere else. A client raises the error to its caller instead.
         self.patient = patient
-        # Kept for a minute, so that the next page of a past does not replay the log again.
+        # The last past that was read is kept for a minute, so that its next page needs no replay.
         self.last_past: dict[tuple[str, int], Memory | Rewind] = {}
         self._tenants: dict[str, TenantLedger] = {}
 
@@ -61,12 +62,12 @@ class Ledger:
         return cls(store, config, builds or Builds(config.folder), patient=False)
 
     def for_worker(self) -> Self:
-        """A patient ledger on the same store. Close it with `stop_writing`."""
+        """Returns a patient ledger on the same store. Close it with `stop_writing`."""
         return type(self)(self.store, self.config, self.builds, patient=True)
 
-    def amended(self, tenant: "TenantLedger", command: Command) -> Command:
-        """Where a higher layer adds what must be committed along with any command's events."""
-        return command
+    def reactions(self, tenant: "TenantLedger") -> Sequence[Reaction]:
+        """Gives the reactions for one command. They are made in `producers/reactions.py`."""
+        return ()
 
     def tenant(self, name: str) -> "TenantLedger":
         if (tenant := self._tenants.get(name)) is None:
@@ -83,6 +84,8 @@ class Ledger:
 
 
 class TenantLedger:
+    """Runs one tenant's commands, and reads its projections. It rebuilds them if they are lost."""
+
     def __init__(self, ledger: Ledger, name: str) -> None:
         self.name = name
         self.ledger = ledger
@@ -103,10 +106,11 @@ class TenantLedger:
         return self.ledger.config
 
     def run(self, command: Command) -> asyncio.Future[Decided]:
-        return self._writer.run(self.ledger.amended(self, command))
+        reactions = self.ledger.reactions(self)
+        return self._writer.run(WithReactions(command, reactions) if reactions else command)
 
     async def run_each(self, commands: Iterable[Command]) -> list[Decided | Exception]:
-        """What became of each command, in order."""
+        """Returns the result or the error of each command, in order."""
         futures = [self.run(command) for command in commands]
         results: list[Decided | Exception] = []
         try:
@@ -156,7 +160,7 @@ class TenantLedger:
                 await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
     def _issue_tokens(self, landed: list[Decided]) -> None:
-        """One for each capability of which a commit queued an action or freed a slot."""
+        """Wakes a worker for each capability of which a commit queued an action or freed a slot."""
         soonest: dict[str, int] = {}
         for events, view, _, _ in landed:
             for event in events:

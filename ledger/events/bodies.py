@@ -24,6 +24,12 @@ class Body(NamedTuple):
         return cls(salt or os.urandom(SALT_BYTES), values.encode(content))
 
     @classmethod
+    def if_any(cls, **content: Any) -> Self | None:
+        """Leaves out the entries that are None. If they all are, the event needs no body."""
+        kept = {name: value for name, value in content.items() if value is not None}
+        return cls.of(kept) if kept else None
+
+    @classmethod
     def unpack(cls, stored: bytes) -> Self:
         data = stored[1 + SALT_BYTES :]
         try:
@@ -48,11 +54,14 @@ class Body(NamedTuple):
 
 
 def body_key(digest: str) -> str:
-    """Where a body is stored. The salt is ours and random, so 96 bits do not collide."""
+    """Gives the key under which a body is stored. With our random salt, 96 bits never collide."""
     return digest[:_KEY_CHARS]
 
 
 def action_digest(salt: bytes, capability: str, args: dict[str, Any]) -> str:
-    """What an approval is bound to. Erasing the request's body erases its salt too."""
+    """Gives the digest to which an approval is bound.
+
+    Erasing the request's body erases its salt, so the digest cannot confirm a guess at the args.
+    """
     request = values.canonical({"args": args, "capability": capability})
     return hashlib.sha256(salt + request).hexdigest()

@@ -1,10 +1,16 @@
-"""The event envelope and the catalogue of event types.
+"""What all events have in common, from the moment that they are decided to their replay."""
 
-Times in `data` are Unix microseconds and amounts are millionths. `data["counts"]` holds the
-event's changes to counters.
-"""
-
-from typing import Any, Final, NamedTuple
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Final,
+    Generic,
+    NamedTuple,
+    Protocol,
+    Self,
+    TypedDict,
+    TypeVar,
+)
 
 import orjson
 
@@ -14,95 +20,103 @@ from .bodies import Body
 VERSION: Final = 1
 
 
-class Type:
-    """Plain strings and not an enum: they are compared several times for each event replayed."""
+class EventData(TypedDict, total=False):
+    """The fields that the write path itself understands, in an event of any type."""
 
-    ADMITTED: Final = "action.admitted"
-    REFUSED: Final = "action.refused"
-    APPROVED: Final = "action.approved"
-    CANCELLED: Final = "action.cancelled"
-    DISPATCHED: Final = "action.dispatched"
-    PENDING: Final = "action.pending"
-    REQUEUED: Final = "action.requeued"
-    UNKNOWN: Final = "action.unknown"
-    SUCCEEDED: Final = "action.succeeded"
-    FAILED: Final = "action.failed"
-    RETRIED: Final = "action.retried"
-    REKEYED: Final = "action.rekeyed"
-    HOLD_CHANGED: Final = "action.hold_changed"
-    LOOKED_UP: Final = "action.looked_up"
-    EVIDENCE_NOTED: Final = "action.evidence_noted"
-    CONTRADICTED: Final = "action.contradicted"
-
-    ERASED: Final = "body.erased"  # For any subject: the bodies of its earlier events are gone.
-
-    CIRCUIT_FAILURE_COUNTED: Final = "circuit.failure_counted"
-    CIRCUIT_OPENED: Final = "circuit.opened"
-    CIRCUIT_PROBED: Final = "circuit.probed"
-    CIRCUIT_CLOSED: Final = "circuit.closed"
-
-    WEBHOOK_RECEIVED: Final = "webhook.received"
-    CALL_REPORTED: Final = "call.reported"
-
-    RUN_STARTED: Final = "run.started"
-    RUN_LIMITED: Final = "run.limited"
-    RUN_CHECKPOINTED: Final = "run.checkpointed"
-    RUN_FELL_BACK: Final = "run.fell_back"
-    USAGE_REPORTED: Final = "usage.reported"
-    CAPSULE_JUDGED: Final = "capsule.judged"
-
-    CACHE_STORED: Final = "cache.stored"
-    CACHE_INVALIDATED: Final = "cache.invalidated"
-
-    KEY_CREATED: Final = "key.created"
-    KEY_REVOKED: Final = "key.revoked"
-    CONFIG_LOADED: Final = "config.loaded"
-
-
-TYPES: Final = frozenset(value for name, value in vars(Type).items() if name.isupper())
-
-# These events depend on a config, so each names its own as `data["config"]`. During a rolling
-# deploy, that need not be the config that was logged last.
-DECIDED_BY_CONFIG: Final = frozenset(
-    {
-        Type.ADMITTED,
-        Type.REFUSED,
-        Type.DISPATCHED,
-        Type.RETRIED,
-        Type.WEBHOOK_RECEIVED,
-        Type.CAPSULE_JUDGED,
-        Type.RUN_STARTED,
-    }
-)
+    counts: dict[str, int]  # What the event adds to each counter.
+    config: str  # The digest of the config that the event was decided under.
 
 
 class Draft(NamedTuple):
-    """An event that has been decided and not yet committed."""
+    """An event that has been decided, and is not yet committed."""
 
     type: str
-    subject: str  # `<kind>:<id>`
+    subject: str  # What the event is about, as `KIND:ID`.
     actor: str
-    data: dict[str, Any]
+    data: Any
     body: Body | None = None
+
+    def fact(self) -> "Fact":
+        type_, subject, actor, data, body = self
+        return Fact(type_, subject, actor, data, body.digest() if body else "")
 
 
 class Fact(NamedTuple):
-    """All of an event that `evolve` may see: what is known before the commit, less the body."""
+    """All of an event that `evolve` may see. It has no body, since a body can be erased."""
 
     type: str
     subject: str
     actor: str
-    data: dict[str, Any]
+    data: Any
     body_digest: str
 
 
 class Entry(NamedTuple):
-    """A committed event."""
+    """An event that has been committed to the log."""
 
     seq: int
     at_us: int
-    prev: int  # The subject's previous event, or 0.
+    prev: int  # The seq of the previous event about the same subject, or 0.
     fact: Fact
+
+
+class AnyEvent(Protocol):
+    """A draft, a fact, or the record that users get."""
+
+    @property
+    def type(self) -> str: ...
+    @property
+    def data(self) -> Any: ...
+
+
+Data = TypeVar("Data", bound=EventData)
+
+
+class EventType(str, Generic[Data]):
+    """The name under which a type of event is stored, together with the fields of its data."""
+
+    fields: frozenset[str]
+    _left_out_if_empty: frozenset[str]
+
+    def __new__(cls, name: str, data: type[Data]) -> Self:
+        self = super().__new__(cls, name)
+        optional = vars(data)["__optional_keys__"]
+        self.fields = frozenset(data.__annotations__)
+        # A backoff of 0 and an empty list of doubts say something that their absence would not.
+        self._left_out_if_empty = optional - {"backoff", "doubts"}
+        return self
+
+    def draft(self, subject: str, actor: str, data: Data, body: Body | None = None) -> Draft:
+        """An optional field that is zero, false or empty is not stored."""
+        optional = self._left_out_if_empty
+        kept: Any = {name: value for name, value in data.items() if value or name not in optional}
+        return Draft(self, subject, actor, kept, body)
+
+    def read(self, event: AnyEvent) -> Data | None:
+        """Returns the event's data, or None if the event is of another type."""
+        return event.data if event.type == self else None
+
+    def require(self, event: AnyEvent) -> Data:
+        """Returns the data of an event that can only be of this type."""
+        if (data := self.read(event)) is None:
+            raise ValueError(f"it is {event.type}, where {self} was expected")
+        return data
+
+
+def id_of(subject: str) -> str:
+    return subject.partition(":")[2]
+
+
+if TYPE_CHECKING:
+    from .catalogue import Type as Type
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("Type", "TYPES"):
+        raise AttributeError(name)
+    from . import catalogue
+
+    return getattr(catalogue, name)
 
 
 def parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
@@ -121,6 +135,8 @@ def parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
             f"Entry {entry_id.decode()} of the log is not a Counterfoil event. "
             "Only Counterfoil may write to the log; restore it from a backup."
         ) from None
+    from .catalogue import TYPES
+
     if fact.type not in TYPES:
         raise _from_the_future(seq, f"type {fact.type!r}")
     return entry

@@ -3,16 +3,20 @@
 from collections.abc import Mapping
 from typing import Any, Final, Literal, NamedTuple
 
+# `accepted` means that the receiver took the request and will give its result later. `failed` and
+# `retry` both mean that it did not happen, and differ in whether another attempt could help.
+Says = Literal["happened", "accepted", "failed", "retry", "unclear"]
+
 NOT_STARTED: Final = "not_started"
 
 
 class Evidence(NamedTuple):
-    says: Literal["happened", "accepted", "failed", "retry", "unclear"]
+    says: Says
     reason: str = ""
     detail: str | None = None
     receipt_id: str = ""
     output: Any = None
     usage: Mapping[str, int] = {}
-    after_us: int | None = None  # The receiver's own wish for when to try again.
-    final: bool = False  # Unclear, and another attempt would not help.
+    after_us: int | None = None  # How long the receiver asked us to wait before trying again.
+    final: bool = False  # The outcome is unclear, and another attempt would not help.
     note: str | None = None

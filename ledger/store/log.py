@@ -58,17 +58,20 @@ def parse_state(stored: bytes) -> tuple[int, bytes]:
     return int(version), payload
 
 
-# One command, as `lua/commit.lua` reads it. Flat lists keep the script's decoding quick.
-Change = tuple[
-    list[str | int],  # subject, version read (or -k: as the batch's command k left it), ...
-    list[tuple[Sequence[str], int, int, bool]],  # counter fields, bound (high, low), sum <= bound
-    list[tuple[str, str, str, str, str, str, str, int]],  # envelope, body key, body number or 0
-    list[str],  # subject, new state, ...
-    list[str | int],  # counter field, delta (high, low), ...
-    list[str],  # index members to remove
-    list[str],  # index members to add
-    int,  # the format that the new states need
-]
+class Change(NamedTuple):
+    """One command, as `lua/commit.lua` reads it. The lists are flat, which Lua decodes faster."""
+
+    # Each subject that was read, then its version. -k means "as command k of this batch left it".
+    versions: list[str | int]
+    # Counter fields, a bound in two halves, and whether their sum was found to be within it.
+    guards: list[tuple[Sequence[str], int, int, bool]]
+    # Each event's envelope, then its body's key, and its body's number in the batch or 0.
+    events: list[tuple[str, str, str, str, str, str, str, int]]
+    states: list[str]  # Each changed subject, then its new state.
+    counts: list[str | int]  # Each counter's field, then its change in two halves.
+    removed: list[str]  # Index members.
+    added: list[str]
+    format: int  # The format of projections that the new states need.
 
 
 class Snapshot(NamedTuple):
@@ -184,7 +187,7 @@ class Log:
         return head, sizes
 
     def batch(self, changes: Sequence[Change], bodies: Sequence[bytes]) -> Batch:
-        return Batch(next(self._batch_numbers), orjson.dumps(changes), bodies)
+        return Batch(next(self._batch_numbers), orjson.dumps(list(map(tuple, changes))), bodies)
 
     async def commit(self, batch: Batch) -> CommitResult:
         """Callers must commit one batch at a time, since the server remembers only the last."""

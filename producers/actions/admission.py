@@ -3,15 +3,15 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
 
 from ...ledger.config.schema import Config
 from ...ledger.events.bodies import SALT_BYTES, Body, action_digest
-from ...ledger.events.envelope import Draft, Fact, Type
+from ...ledger.events.catalogue import Admitted, Requested, RequestRefused, Succeeded, Type
+from ...ledger.events.envelope import Draft
 from ...ledger.formats import values
 from ...ledger.runtime.garbage_collector import rare_collections
 from ...projections import people
-from ...projections.actions import cache, transitions
+from ...projections.actions import cache
 from ...projections.actions.state import ActionState, action_subject, evolve
 from ...projections.commands import View, Wants
 from ...projections.engine.rounds import Decided
@@ -28,10 +28,12 @@ from .validation import Screened
 from .withdrawals import note_repeats
 
 _STEP = 8 * MAX_COMMANDS
-_NO_RUN = RunFindings([], None, {}, {}, [])
+_NO_RUN = RunFindings([], None, {}, [])
 
 
 class Submit:
+    """The command that admits or refuses one request. A repeat of one gives no event."""
+
     __slots__ = ("_about", "_actor", "_budgets", "_found", "_runs", "_salt", "_screened", "subject")
 
     def __init__(
@@ -42,7 +44,7 @@ class Submit:
         self._found = screened.action_id  # The id under which `decide` last found the request.
         self._budgets = config.budgets_over(tenant, screened.capability_id)
         self._runs = config.runs
-        self._about = people.hashed(people_key, screened.about) if screened.about else None
+        self._about = people.hashed(people_key, screened.about) if screened.about else []
         self._actor = actor
         self._salt = os.urandom(SALT_BYTES)
 
@@ -100,15 +102,13 @@ class Submit:
         return cache.look_up(view, capability.id, screened.cache_key, capability.cache)
 
     def _from_cache(self, view: View, hit: cache.Hit) -> Draft:
-        data = {
+        data: Succeeded = {
             "origin": "cache",
             "receipt": hit.entry.receipt_id,
             "cached_from": hit.entry.action_id,
-            "time": view.now_us if self._screened.run else None,
+            "time": view.now_us if self._screened.run else 0,
         }
-        return transitions.event(
-            Type.SUCCEEDED, self.subject, self._actor, data, {"output": hit.output}
-        )
+        return Type.SUCCEEDED.draft(self.subject, self._actor, data, Body.if_any(output=hit.output))
 
     def _differs_from(self, view: View, existing: ActionState) -> Refusal | None:
         screened = self._screened
@@ -116,7 +116,7 @@ class Submit:
             return screened.refusal
         body = view.body(existing.request)
         if existing.outcome:
-            view.body(existing.outcome)  # For the answer.
+            view.body(existing.outcome)  # This loads it, since `answer` needs it.
         if existing.capability != screened.capability_id:
             changed = ["capability"]
         else:
@@ -144,42 +144,40 @@ class Submit:
             "was started. If it is a second action, make the call in a new run.",
         )
 
-    def _draft(
-        self, view: View, type_: str, terms: dict[str, Any], detail: str | None, run: RunFindings
-    ) -> Draft:
-        screened, rules = self._screened, self._screened.rules
-        data = {
+    def _requested(self, view: View) -> Requested:
+        screened = self._screened
+        return {
+            "capability": screened.capability_id,
             "digest": action_digest(self._salt, screened.capability_id, screened.args or {}),
             "time": view.now_us,
             "run": screened.run,
             "about": self._about,
             "foregone": not screened.by_config,
-            "rules": rules and rules.rules,
-            **terms,
+            "rules": screened.rules.rules if screened.rules else (),
         }
+
+    def _body(self, view: View, detail: str | None, warnings: Sequence[str] = ()) -> Body:
+        screened = self._screened
         notes = {
             "about": screened.about,
             "dependencies": screened.dependencies,
             "detail": detail,
-            "warnings": run.warnings if type_ == Type.ADMITTED else None,
-            "rule_trace": rules and rules.trace,
+            "warnings": warnings,
+            "rule_trace": screened.rules and screened.rules.trace,
             "config": view.config_digest,
         }
-        request = {"args": screened.args} | {k: v for k, v in notes.items() if v}
+        request = {"args": screened.args} | {name: note for name, note in notes.items() if note}
         if screened.origins:
             request |= screened.origins.notes()
-        body = Body.of(request, self._salt)
-        return Draft(
-            type_,
-            self.subject,
-            self._actor,
-            {"capability": screened.capability_id} | {k: v for k, v in data.items() if v},
-            body,
-        )
+        return Body.of(request, self._salt)
 
     def _refused(self, view: View, refusal: Refusal, run: RunFindings) -> Draft:
-        terms = {"reason": refusal.reason, "watchdog": run.facts.get("watchdog")}
-        return self._draft(view, Type.REFUSED, terms, refusal.detail, run)
+        data: RequestRefused = {
+            **self._requested(view),
+            "reason": refusal.reason,
+            "watchdog": run.watchdog,
+        }
+        return Type.REFUSED.draft(self.subject, self._actor, data, self._body(view, refusal.detail))
 
     def _admitted(
         self, view: View, cost: dict[str, int], counts: dict[str, int], run: RunFindings
@@ -188,29 +186,33 @@ class Submit:
         if capability is None:
             raise RuntimeError("An undeclared capability passed screening.")
         wait_us = capability.approval_ttl_us if screened.asks else capability.start_within_us
-        terms = {
+        data: Admitted = {
+            **self._requested(view),
             "effect": capability.effect,
-            "key_ttl": capability.effect != "once" and capability.key_ttl_us,
+            "key_ttl": 0 if capability.effect == "once" else capability.key_ttl_us,
             "start_within": capability.start_within_us,
             "approval": bool(screened.asks),
             "expires": wait_us and view.now_us + wait_us,
             "cost": cost,
             "cache_key": screened.cache_key,
             "counts": counts,
-            **run.facts,
+            "watchdog": run.watchdog,
+            "loop": run.loop,
+            "fingerprint": run.fingerprint,
         }
-        return self._draft(view, Type.ADMITTED, terms, screened.asks, run)
+        body = self._body(view, screened.asks, run.warnings)
+        return Type.ADMITTED.draft(self.subject, self._actor, data, body)
 
     def answer(self, tenant: str, decided: Decided) -> Action:
         view, subject = decided.view, self.subject
         own = [event for event in decided.events if event.subject == subject]
-        if not own:  # Whoever goes on to wait for it must use the id that it really has.
+        if not own:  # It is a repeat, and the first request may have had another id.
             self._screened.action_id, subject = self._found, action_subject(self._found)
         action_id = self._screened.action_id
         action: ActionState = view.states[subject]
         if own and own[0].type == Type.REFUSED:
             # A refusal answers for itself, even where the id belongs to an action that goes on.
-            action = evolve(None, Fact(*own[0][:4], ""))
+            action = evolve(None, own[0].fact())
         request = content(own[0].body if own else view.body(action.request))
         outcome = content(view.body(action.outcome)) if action.outcome else {}
         revision = decided.revision(subject)
@@ -225,7 +227,7 @@ async def commands_for(
 
 
 async def submit(tenant: TenantLedger, requests: Sequence[Screened], actor: str) -> list[Action]:
-    """One answer for each request, in order. Each is committed before it is answered."""
+    """Returns one answer for each request, in order, once that request is committed."""
     answers: list[Action] = []
     with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():
         for start in range(0, len(requests), _STEP):

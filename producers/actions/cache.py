@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...ledger.errors import InputError, NotFound
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Draft
 from ...ledger.formats import values
 from ...projections.actions import cache
-from ...projections.commands import View, Wants
+from ...projections.commands import SubjectCommand, View
 from ...projections.ledger import TenantLedger
 from ..refusals import Refused
 from .validation import cache_key, checked_dependencies
@@ -16,7 +17,7 @@ from .validation import cache_key, checked_dependencies
 async def invalidate(
     tenant: TenantLedger, capability_id: str, args: object, dependencies: Any, actor: str
 ) -> None:
-    """The result for these args and dependencies or, with no args, all of the capability's."""
+    """Drops the result for these args and dependencies. With no args, it drops every result."""
     capability = tenant.config.by_id.get(capability_id)
     if capability is None:
         raise NotFound(tenant.config.undeclared(capability_id[:255]))
@@ -38,12 +39,8 @@ async def invalidate(
 
 
 @dataclass(slots=True)
-class _Invalidate:
-    subject: str
+class _Invalidate(SubjectCommand):
     actor: str
 
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
-
     def decide(self, view: View) -> list[Draft]:
-        return [Draft(Type.CACHE_INVALIDATED, self.subject, self.actor, {"time": view.now_us})]
+        return [Type.CACHE_INVALIDATED.draft(self.subject, self.actor, {"time": view.now_us})]

@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from ...ledger.config.schema import Config
 from ...ledger.errors import Conflict, InputError, StoreUnavailable
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.bodies import Body
+from ...ledger.events.catalogue import Approved, Rekeyed, Type
+from ...ledger.events.envelope import Draft
 from ...ledger.events.evidence import Evidence
 from ...ledger.formats import values
 from ...ledger.formats.units import SECOND, format_time
@@ -43,7 +45,7 @@ _TRY_A_NEW_KEY = (
 
 
 class OwnAction(Conflict):
-    """An approval by whoever asked."""
+    """Someone tried to approve an action that they had asked for themselves."""
 
 
 class _TooEarly(Conflict):
@@ -54,7 +56,7 @@ class _TooEarly(Conflict):
 
 
 class _Unread(Exception):
-    """The action has events that the decision must be checked against, up to this one."""
+    """The action has events that the decision must be checked against, up to the seq `latest`."""
 
     def __init__(self, latest: int) -> None:
         self.latest = latest
@@ -66,15 +68,15 @@ class Decision:
     action_id: str
     by: str | None = None
     note: str | None = None
-    digest: str | None = None  # approve
-    outcome: str | None = None  # resolve
-    receipt: str | None = None  # resolve
+    digest: str | None = None  # For `approve`.
+    outcome: str | None = None  # For `resolve`.
+    receipt: str | None = None  # For `resolve`.
     if_revision: int | None = None
-    new_key: bool = False  # retry
+    new_key: bool = False  # For `retry`.
 
 
 async def apply(tenant: TenantLedger, decision: Decision) -> Action:
-    """The action afterwards. Raises Conflict, saying who decided what, if it does not apply."""
+    """Returns the action afterwards. If the decision does not apply, a Conflict says why."""
     decision = _checked(decision)
     config = await config_of(tenant)
     for waits in itertools.count():
@@ -87,7 +89,7 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
             await asyncio.sleep(early.wait_us / SECOND)
             if decision.if_revision is None:  # What the person knew, they knew before the wait.
                 decision = replace(decision, if_revision=early.revision)
-    if events and events[0].data.get("reason") == "expired":
+    if events and (Type.CANCELLED.read(events[0]) or {}).get("reason") == "expired":
         raise Conflict(f"Action {decision.action_id!r} had expired, and is now cancelled.")
     action = await get_action(tenant, decision.action_id)
     same_key = [event.type for event in events[:1]] == [Type.RETRIED]
@@ -99,8 +101,9 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
 async def _run(
     tenant: TenantLedger, decision: Decision, config: Config
 ) -> tuple[ActionState, Sequence[Draft]]:
-    """The state that it was decided on, and the events. A command cannot read the log, so the
-    changes that it asks for are read here.
+    """Returns the state that the decision was made on, and its events.
+
+    A command cannot read the log, so the changes that it asks for are read here.
     """
     changes = Changes(decision.if_revision or 0)
     for _ in range(_MAX_READINGS):
@@ -194,11 +197,13 @@ class _Decide:
 
     def _changes_up_to_now(self, view: View) -> Changes:
         if (latest := view.revision(self._subject)) < 0 or latest > self._changes.latest:
-            raise _Unread(latest)  # Below 0, the writer decides again once it has committed.
+            raise _Unread(
+                latest
+            )  # If it is not yet committed, the writer decides again afterwards.
         return self._changes
 
     def _was_made(self, action: ActionState, changes: Changes) -> bool:
-        """Whether this same decision was made already, and still stands. Then it is a repeat."""
+        """Says whether this same decision was made already, and still stands."""
         decision, events = self._decision, changes.since_the_last_retry()
         rekeyed = {event.seq for event in changes.events if event.type == Type.REKEYED}
 
@@ -245,10 +250,9 @@ class _Decide:
             )
         if transitions.has_expired(action, view.now_us):
             return [transitions.expired(self._subject, action, self._by)]
-        data = {"digest": action.digest} | transitions.queueing(
-            action, view.now_us, action.expires_us
-        )
-        return [self._event(Type.APPROVED, data)]
+        queued = transitions.queueing(action, view.now_us, action.expires_us)
+        data: Approved = {"digest": action.digest, **queued}
+        return [Type.APPROVED.draft(self._subject, self._by, data, self._note())]
 
     def _deny(self, view: View, action: ActionState) -> list[Draft]:
         if action.reason == "approval_denied" and action.decided_by == self._by:
@@ -286,15 +290,17 @@ class _Decide:
         if shortfall := budgets.shortfall(view, lines, action.cost, action.capability):
             raise self._conflict(action, shortfall)
         counts = budgets.hold(lines, action.cost) | self._run_holds(view, action)
-        data = transitions.queueing(action, view.now_us)
-        retried = self._event(Type.RETRIED, data | {"counts": counts})
+        queued = transitions.queueing(action, view.now_us)
+        retried = Type.RETRIED.draft(
+            self._subject, self._by, {**queued, "counts": counts}, self._note()
+        )
         if not self._decision.new_key:
             return [retried]
-        key = {"key_number": action.key_number + 1, "time": view.now_us}
-        return [Draft(Type.REKEYED, self._subject, self._by, key), retried]
+        key: Rekeyed = {"key_number": action.key_number + 1, "time": view.now_us}
+        return [Type.REKEYED.draft(self._subject, self._by, key), retried]
 
     def _run_holds(self, view: View, action: ActionState) -> dict[str, int]:
-        """Only what the action costs is weighed: a person asks for this, and not the agent."""
+        """A person asks for a retry, so only the limits on what the action costs apply to it."""
         run = view.state(run_subject(action.run)) if action.run else None
         if run is None:
             return {}
@@ -328,7 +334,5 @@ class _Decide:
             raise _TooEarly(message, wait_us, view.revision(self._subject))
         return [event]
 
-    def _event(self, type_: str, data: dict[str, object]) -> Draft:
-        return transitions.event(
-            type_, self._subject, self._by, data, {"note": self._decision.note}
-        )
+    def _note(self) -> Body | None:
+        return Body.if_any(note=self._decision.note)

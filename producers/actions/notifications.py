@@ -8,10 +8,11 @@ from typing import Final
 from urllib.parse import urlencode
 
 from ...ledger.config.notifications import Need
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Draft, id_of
 from ...ledger.formats import paths
 from ...projections.actions.state import ActionState
-from ...projections.commands import Command, View, Wants
+from ...projections.commands import View
 from ...projections.ledger import Ledger, TenantLedger
 from ..requests import Request
 from .admission import Submit
@@ -27,41 +28,34 @@ _TEXTS: Final[dict[Need, str]] = {
 
 
 class NotifyingLedger(Ledger):
-    """The ledger that every writer opens."""
+    def reactions(self, tenant: TenantLedger) -> "Sequence[Notifications]":
+        return [reaction] if (reaction := notifications(tenant)) else []
 
-    def amended(self, tenant: TenantLedger, command: Command) -> Command:
-        return _Notifying(tenant, command) if self.config.notify else command
+
+def notifications(tenant: TenantLedger) -> "Notifications | None":
+    return Notifications(tenant) if tenant.config.notify else None
 
 
 @dataclass(slots=True)
-class _Notifying:
+class Notifications:
+    """The reaction that tells a person when an action needs one."""
+
     tenant: TenantLedger
-    command: Command
     # A notification's id must stay the same when the command is decided again.
     nonce: bytes = field(default_factory=lambda: os.urandom(16))
 
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        self.command.wants(wants, about_now_us)
+    def is_caused_by(self, view: View, event: Draft) -> bool:
+        return _need(view, event) is not None
 
-    def decide(self, view: View) -> Sequence[Draft]:
-        events = list(self.command.decide(view))
-        needs = [(event, need) for event in events if (need := _need(view, event))]
-        if needs:
-            view.assume_only(events)
-        for event, need in needs:
-            for submit in self._submits(view, event.subject, need):
-                view.assume(admission := submit.decide(view))
-                events += admission
-        return events
-
-    def _submits(self, view: View, subject: str, need: Need) -> Iterator[Submit]:
+    def commands(self, view: View, cause: Draft) -> Iterator[Submit]:
+        subject, need = cause.subject, _need(view, cause)
         tenant, config = self.tenant.name, self.tenant.config
         action: ActionState = view.state(subject)
-        if action.requester == ACTOR:
+        if need is None or action.requester == ACTOR:
             return
-        action_id = subject.partition(":")[2]
+        action_id = id_of(subject)
         link = f"{config.console_url.rstrip('/')}/action?{urlencode({'id': action_id})}"
-        # No args and no detail: a notification leaves the ledger, and cannot be erased.
+        # It holds no args and no detail, since what has left the ledger cannot be erased.
         notice = {
             "text": f"An action of {action.capability} in tenant {tenant} {_TEXTS[need]}: {link}",
             "need": need,
@@ -81,12 +75,12 @@ class _Notifying:
 
 
 def _need(view: View, event: Draft) -> Need | None:
-    """Only the event that brings a need about has one, and not those that find it there."""
-    if event.type == Type.ADMITTED:
-        return "awaiting_approval" if event.data.get("approval") else None
+    """Says why the action needs a person after this event, unless it needed one before."""
+    if admitted := Type.ADMITTED.read(event):
+        return "awaiting_approval" if admitted.get("approval") else None
     if event.type == Type.CONTRADICTED:
         return None if view.before(event.subject).contradicted else "contradicted"
-    if event.type == Type.UNKNOWN and not event.data.get("due"):  # Else it is to be sent again.
+    if (unknown := Type.UNKNOWN.read(event)) and "due" not in unknown:  # It is not sent again.
         before: ActionState = view.before(event.subject)
         return "unknown" if before.status != "unknown" or before.due_us else None
     return None

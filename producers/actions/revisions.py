@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from ...ledger.events.envelope import Type
+from ...ledger.events.catalogue import Type
 from ...projections.ledger import TenantLedger
 from ...projections.queries.events import event_records
 from ...projections.queries.records import Event
@@ -29,22 +29,22 @@ class Changes(NamedTuple):
         return any(event.type in _OUTDATING for event in self.events)
 
     def follow_a_revision(self, latest: int) -> bool:
-        """Whether `revision` is the seq of one of this action's events, whose last is `latest`."""
+        """Says whether this action ever had `revision`. `latest` is the one that it has now."""
         return (self.events[0].prev if self.events else latest) == self.revision
 
     def since_the_last_retry(self) -> Sequence[Event]:
-        """The last retry and all that follows it, or every event if there was none."""
+        """Returns the last retry and all that follows it, or every event if there was none."""
         starts = [place for place, event in enumerate(self.events) if event.type == Type.RETRIED]
         return self.events[max(starts, default=0) :]
 
     def told(self) -> str:
-        """As in "resolved as failed by ana, retried by ana, dispatched as attempt 2"."""
+        """Gives, say, "resolved as failed by ana, retried by ana, dispatched as attempt 2"."""
         steps = [step for step in map(_step, self.events) if step]
         return ", ".join(steps if len(steps) <= _MAX_TOLD else ["...", *steps[-_MAX_TOLD:]])
 
 
 async def read_up_to(tenant: TenantLedger, known: Changes, latest: int) -> Changes:
-    """`known`, with the action's events from there to its event `latest`."""
+    """Extends `known` with the action's further events, up to the seq `latest`."""
     entries = await tenant.log.chain(latest, after=known.latest)
     events = await event_records(tenant, entries, bodies=True)
     return known._replace(events=[*known.events, *events])
@@ -52,8 +52,8 @@ async def read_up_to(tenant: TenantLedger, known: Changes, latest: int) -> Chang
 
 def _step(event: Event) -> str:
     verb = event.type.removeprefix("action.")
-    if event.type == Type.DISPATCHED:
-        return f"dispatched as attempt {event.data['attempt']}"
+    if dispatched := Type.DISPATCHED.read(event):
+        return f"dispatched as attempt {dispatched['attempt']}"
     if event.type in (Type.ADMITTED, Type.APPROVED, Type.RETRIED):
         return f"{verb} by {event.actor}"
     if event.type in (Type.SUCCEEDED, Type.FAILED) and event.data.get("origin") == "operator":

@@ -1,46 +1,51 @@
 """What admission asks of an action's run: its limits, its loops and its watchdog."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...ledger.config.models import ROUTE
 from ...ledger.config.runs import RunSettings
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Draft
 from ...ledger.formats.units import ONE
 from ...projections.actions.indexes import Indexes
 from ...projections.commands import View, Wants
 from ...projections.runs import limits as run_limits
 from ...projections.runs import watchdog
 from ...projections.runs.limits import CALLS
-from ...projections.runs.state import RunState, run_subject
+from ...projections.runs.state import RunState, receipts_index, run_subject
 from ..refusals import Refusal
 from .repeats import sightings
 from .validation import Screened
 
 
 class RunFindings(NamedTuple):
-    events: list[Draft]  # Of the run itself. They go ahead of the action's.
+    events: list[Draft]  # The run's own events, which go ahead of the action's.
     refusal: Refusal | None
-    facts: dict[str, Any]
-    counts: dict[str, int]  # If the action is admitted.
+    counts: dict[str, int]  # What the action adds to the run's counters if it is admitted.
     warnings: list[str]
+    watchdog: str = ""
+    fingerprint: str = ""
+    loop: bool = False
 
 
 def opened(
     view: View, run_id: str, actor: str, limits: Mapping[str, int] = {}
 ) -> tuple[RunState, list[Draft]]:
-    """The run, started if it is new. A request can set limits or lower them, never raise them."""
+    """Starts the run if it is new. A request can set its limits or lower them, never raise them."""
     subject = run_subject(run_id)
     run: RunState | None = view.state(subject)
     if run is None:
-        data: dict[str, Any] = {"time": view.now_us} | ({"limits": dict(limits)} if limits else {})
-        return RunState(view.now_us, limits), [Draft(Type.RUN_STARTED, subject, actor, data)]
+        started = Type.RUN_STARTED.draft(
+            subject, actor, {"time": view.now_us, "limits": dict(limits)}
+        )
+        return RunState(view.now_us, limits), [started]
     lower = {
         name: n for name, n in limits.items() if name not in run.limits or n < run.limits[name]
     }
     if not lower:
         return run, []
-    event = Draft(Type.RUN_LIMITED, subject, actor, {"limits": lower})
+    event = Type.RUN_LIMITED.draft(subject, actor, {"limits": lower})
     return run._replace(limits={**run.limits, **lower}), [event]
 
 
@@ -53,7 +58,7 @@ def want(wants: Wants, screened: Screened, settings: RunSettings) -> None:
 
 
 def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
-    if Indexes.proofs(run_id) in wants.indexes:
+    if receipts_index(run_id) in wants.indexes:
         return  # Another action of this batch has asked for it all.
     wants.state(run_subject(run_id))
     run_limits.want(wants, run_id, settings.limits)
@@ -68,7 +73,7 @@ def check(
     run, events = opened(view, run_id, actor, screened.run_limits)
     limits = run_limits.limits_of(run, settings.limits)
     finding = watchdog.judge(view.latest, run_id, run, settings.watchdog, view.now_us, asking=1)
-    found = RunFindings(events, screened.refusal, {"watchdog": finding.verdict}, {}, [])
+    found = RunFindings(events, screened.refusal, {}, [], finding.verdict)
     if screened.refusal:
         return found
     # A routing call spends from its run, but the agent did not make it. So it is no tool call, and
@@ -86,8 +91,8 @@ def check(
             if settings.loops.then == "refuse":
                 return found._replace(refusal=Refusal("loop_detected", warning))
             found.warnings.append(warning)
-            found.facts["loop"] = True
-        found.facts["fingerprint"] = screened.fingerprint
+            found = found._replace(loop=True)
+        found = found._replace(fingerprint=screened.fingerprint)
         found.counts[sightings(screened.fingerprint)] = 1
     if limits:
         used = run_limits.used(view, run_id, run, limits)
@@ -100,7 +105,7 @@ def check(
 
 
 def _loop_warning(view: View, screened: Screened, settings: RunSettings) -> str | None:
-    """The counter of all sightings guards the read of the recent ones, across processes."""
+    """The commit does not check the read of an index, so it checks the counter of its items."""
     loops, counter = settings.loops, sightings(screened.fingerprint)
     if view.fits(1, loops.repeats, counter):
         return None

@@ -6,7 +6,8 @@ from typing import Final, Literal, NamedTuple
 
 from ...ledger.audit import body_files
 from ...ledger.errors import Conflict, NotFound, StoreUnavailable
-from ...ledger.events.envelope import Draft, Entry, Type
+from ...ledger.events.catalogue import BodiesErased, Type
+from ...ledger.events.envelope import Draft, Entry
 from ...ledger.formats.values import id_problem
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import parse_state
@@ -64,8 +65,8 @@ class _Erase(NamedTuple):
         if view.versions != [subject, self.found.entries[-1].seq]:
             raise _Overtaken
         # The commit itself deletes the bodies of the events named here.
-        data = {"events": self.found.with_bodies, "scope": self.scope}
-        return [Draft(Type.ERASED, subject, self.by, data)]
+        data: BodiesErased = {"events": self.found.with_bodies, "scope": self.scope}
+        return [Type.ERASED.draft(subject, self.by, data)]
 
 
 async def erase(

@@ -14,7 +14,9 @@ from ...ledger.audit.findings import Expected, Findings
 from ...ledger.audit.pending_import import Staging
 from ...ledger.audit.seals import Progress, seal
 from ...ledger.errors import StoreError, StoreUnavailable
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.bodies import Body
+from ...ledger.events.catalogue import Noted, Type, Unsettled
+from ...ledger.events.envelope import Draft
 from ...ledger.storage import Store
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import Log
@@ -52,19 +54,19 @@ class _Hold(NamedTuple):
         asking = action.status == "awaiting_approval"
         if action.effect == "none" or not (asking or action.due_us or action.in_attempt):
             return []
-        body = {"detail": _MAY_HAVE_RUN.format(status=action.status.replace("_", " "))}
+        body = Body.of({"detail": _MAY_HAVE_RUN.format(status=action.status.replace("_", " "))})
         if asking:  # As `unknown` it could be resolved, retried and run with no approval.
-            noted = {"origin": "operator", "says": "unclear", "reason": RESTORED}
-            return [transitions.event(Type.EVIDENCE_NOTED, self.subject, self.by, noted, body)]
+            noted: Noted = {"origin": "operator", "says": "unclear", "reason": RESTORED}
+            return [Type.EVIDENCE_NOTED.draft(self.subject, self.by, noted, body)]
         # A running attempt is in doubt. Otherwise the next one is, which this log never saw.
         doubted = action.attempts + (not action.in_attempt)
-        data = {
+        data: Unsettled = {
             "time": view.now_us,
             "reason": RESTORED,
             "doubts": sorted({*action.doubts, doubted}),
             "counts": transitions.free_slot(action),
         }
-        return [transitions.event(Type.UNKNOWN, self.subject, self.by, data, body)]
+        return [Type.UNKNOWN.draft(self.subject, self.by, data, body)]
 
 
 async def restore(

@@ -5,8 +5,8 @@ one that the real world refused has no ending, so its cost stays held. A Toolbox
 file, so it takes them from the log.
 """
 
-from collections.abc import AsyncIterator, Callable
-from typing import Any, Final, Literal
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, Final, Literal, cast
 
 from ...ledger.config.capabilities import Capability
 from ...ledger.config.file import config_from
@@ -14,12 +14,10 @@ from ...ledger.config.handlers import Build, Builds
 from ...ledger.config.schema import Config
 from ...ledger.config.tools import applicable_tools, is_tool, with_tools
 from ...ledger.events.bodies import Body, body_key
-from ...ledger.events.envelope import Draft, Entry, Fact, Type
-from ...ledger.store.indexes import Range
-from ...ledger.store.log import Snapshot
+from ...ledger.events.catalogue import Evidenced, Requested, Type
+from ...ledger.events.envelope import AnyEvent, Draft, Entry, Fact, id_of
 from ...projections.actions import costs
 from ...projections.actions.state import FINAL, ActionState
-from ...projections.commands import Board, NotLoaded, View, Wants
 from ...projections.config.state import CONFIG_SUBJECT
 from ...projections.engine.memory import Memory
 from ...projections.ledger import TenantLedger
@@ -87,10 +85,11 @@ async def redecide(
         yield found
 
 
-def _outcome(type_: str, data: dict[str, Any]) -> Outcome:
-    if type_ == Type.REFUSED:
-        return "refused"
-    return "held" if data.get("approval") else "allowed"
+def _outcome(event: AnyEvent) -> tuple[Outcome, str | None]:
+    """Gives the outcome of an admission, and the reason if it was a refusal."""
+    if refused := Type.REFUSED.read(event):
+        return "refused", refused["reason"]
+    return "held" if Type.ADMITTED.require(event).get("approval") else "allowed", None
 
 
 class _OtherWorld:
@@ -112,63 +111,43 @@ class _OtherWorld:
 
     def admit(self, entry: Entry, body: Body | None) -> Redecision | None:
         fact, action_id = entry.fact, entry.fact.subject.partition(":")[2]
-        was = would_be = _outcome(fact.type, fact.data)
-        reason, detail = fact.data.get("reason"), None
+        request: Requested = Type.ADMITTED.read(fact) or Type.REFUSED.require(fact)
+        (was, reason), detail = _outcome(fact), None
         existing: ActionState | None = self._memory.state(fact.subject)
         if existing is not None and existing.status != "refused":
             return None  # Here the id is taken, so this would have been a repeat.
-        if body is None or fact.data.get("foregone") or reason == "handler_unresolvable":
+        if body is None or request.get("foregone") or reason == "handler_unresolvable":
             would_be = was if body else "undecidable"
             self._keep(entry)
         else:
-            events = self._decide(entry, action_id, body.content())
+            events = self._decide(fact, request, body.content())
             own = next(event for event in events if event.subject.startswith("action:"))
-            would_be, reason = _outcome(own.type, own.data), own.data.get("reason")
+            would_be, reason = _outcome(own)
             detail = own.body.content().get("detail") if own.body else None
             for event in events:
-                self._memory.apply(entry.seq, Fact(*event[:4], ""))
+                self._memory.apply(entry.seq, event._replace(body=None).fact())
         return Redecision(
             seq=entry.seq,
             action_id=action_id,
-            capability=fact.data["capability"],
+            capability=request["capability"],
             was=was,
             would_be=would_be,
             reason=reason,
             detail=detail,
         )
 
-    def _decide(self, entry: Entry, action_id: str, content: dict[str, Any]) -> list[Draft]:
-        data = entry.fact.data
+    def _decide(self, fact: Fact, data: Requested, content: dict[str, Any]) -> Sequence[Draft]:
         request = Request(
             data["capability"],
             stored_args(content),
-            None if data.get("reason") == "action_id_missing" else action_id,
+            None if data.get("reason") == "action_id_missing" else id_of(fact.subject),
             data.get("run"),
             dependencies=content.get("dependencies"),
         )
         screened = screen(request, self._tenant, self._config, self._builds)
-        command = Submit(screened, self._tenant, self._config, entry.fact.actor, b"")
-        wants = Wants()
-        command.wants(wants, data["time"])
-        while True:
-            try:
-                return command.decide(self._view(wants, data["time"]))
-            except NotLoaded as missed:
-                missed.want(wants)
-
-    def _view(self, wants: Wants, now_us: int) -> View:
-        memory = self._memory
-        snapshot = Snapshot(
-            now_us,
-            0,
-            memory.fields(wants.fields | wants.guesses.keys() | wants.counters),
-            dict.fromkeys(wants.bodies, Body.of({})),  # Only a cached output is asked for.
-            [
-                memory.items(Range(index, most, reverse=True))
-                for index, most in wants.indexes.items()
-            ],
-        )
-        return View(Board(snapshot, wants.indexes, {}, guessed=False), now_us)
+        command = Submit(screened, self._tenant, self._config, fact.actor, b"")
+        # The only body that an admission asks for here is a cached output, which does not matter.
+        return self._memory.decide(command, data["time"], lambda _key: Body.of({}))[0]
 
     def _holds(self, capability: str, run: str, cost: Any, now_us: int) -> dict[str, int]:
         lines = budgets.lines(self._config.budgets_over(self._tenant, capability), now_us)
@@ -176,13 +155,12 @@ class _OtherWorld:
 
     def _keep(self, entry: Entry) -> None:
         """As it was decided, with its cost moved to this world's budgets."""
-        data, run = dict(entry.fact.data), entry.fact.data.get("run", "")
-        if entry.fact.type == Type.ADMITTED:
-            data["counts"] = self._holds(
-                data["capability"], run, data.get("cost", {}), data["time"]
-            )
-            data["counts"] |= limits.one_call(run) if run else {}
-        self._memory.apply(entry.seq, entry.fact._replace(data=data))
+        fact = entry.fact
+        if data := Type.ADMITTED.read(fact):
+            run = data.get("run", "")
+            counts = self._holds(data["capability"], run, data.get("cost", {}), data["time"])
+            fact = _counting(fact, counts | (limits.one_call(run) if run else {}))
+        self._memory.apply(entry.seq, fact)
 
     def follow(self, entry: Entry) -> None:
         fact = entry.fact
@@ -193,7 +171,7 @@ class _OtherWorld:
         action: ActionState | None = self._memory.state(fact.subject) if kind == "action" else None
         if action is None:
             return
-        usage = fact.data.get("usage", {})
+        usage = cast(Evidenced, fact.data).get("usage", {})
         if fact.type == Type.RETRIED and action.status == "failed":
             counts = self._holds(action.capability, action.run, action.cost, entry.at_us)
         elif action.status in FINAL:
@@ -204,6 +182,10 @@ class _OtherWorld:
             counts = budgets.release(action.holds) | costs.billed(action, usage)
         else:
             if fact.type == Type.REQUEUED:  # Here it may never have been dispatched.
-                self._memory.count(fact._replace(data={"counts": costs.billed(action, usage)}))
+                self._memory.count(_counting(fact, costs.billed(action, usage)))
             return
-        self._memory.apply(entry.seq, fact._replace(data=fact.data | {"counts": counts}))
+        self._memory.apply(entry.seq, _counting(fact, counts))
+
+
+def _counting(fact: Fact, counts: dict[str, int]) -> Fact:
+    return fact._replace(data={**fact.data, "counts": counts})

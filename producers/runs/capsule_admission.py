@@ -5,7 +5,8 @@ import hashlib
 from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
 from ...ledger.events.bodies import Body
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import CapsuleJudged, Type
+from ...ledger.events.envelope import Draft
 from ...ledger.formats import values
 from ...ledger.formats.units import ONE, from_millionths
 from ...projections.actions import cache
@@ -64,10 +65,15 @@ class _Judge:
         self.output = hit.output if hit else None
         capsule_id = values.storable(read.capsule_id, 255) if isinstance(read, Capsule) else ""
         name = hashlib.sha256(values.encode([self._run, capsule_id])).hexdigest()[:32]
-        data = {"run": self._run, "capsule_id": capsule_id} | verdict.to_json()
-        del data["detail"]
+        data: CapsuleJudged = {
+            "run": self._run,
+            "capsule_id": capsule_id,
+            "status": verdict.status,
+            "model": verdict.model,
+            "reason": verdict.reason,
+        }
         body = Body.of(verdict.to_json() | {"limits": left})
-        return [*started, Draft(Type.CAPSULE_JUDGED, f"capsule:{name}", self._actor, data, body)]
+        return [*started, Type.CAPSULE_JUDGED.draft(f"capsule:{name}", self._actor, data, body)]
 
     def _cached(self, view: View, capsule: Capsule) -> cache.Hit | None:
         """A capsule asks for the capability `purpose.action`, with its `content` as the args."""

@@ -10,7 +10,8 @@ from typing import Any
 from ...ledger.config.runs import by_dimension
 from ...ledger.errors import Conflict, InputError
 from ...ledger.events.bodies import Body
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import Type, UsageReported
+from ...ledger.events.envelope import Draft
 from ...ledger.formats import values
 from ...ledger.formats.schemas.schema import Schema
 from ...ledger.formats.units import to_millionths
@@ -121,7 +122,7 @@ class _ReportUsage:
             )
         if earlier is not None:
             return []
-        data = {
+        data: UsageReported = {
             "run": self.run,
             "report_id": self.report_id,
             "time": view.now_us,
@@ -129,7 +130,7 @@ class _ReportUsage:
             "counts": {run_counters(self.run, name)[2]: n for name, n in self.usage.items()},
         }
         started = opened(view, self.run, self.actor)[1]
-        return [*started, Draft(Type.USAGE_REPORTED, self.subject, self.actor, data)]
+        return [*started, Type.USAGE_REPORTED.draft(self.subject, self.actor, data)]
 
 
 @dataclass(slots=True)
@@ -146,10 +147,10 @@ class _Checkpoint:
         last = view.body(run.checkpoint) if run.checkpoint else None
         if last and last.content()["checkpoint"] == self.checkpoint:
             return []
-        body, data = Body.of({"checkpoint": self.checkpoint}), {"time": view.now_us}
+        subject, body = run_subject(self.run), Body.of({"checkpoint": self.checkpoint})
         return [
             *started,
-            Draft(Type.RUN_CHECKPOINTED, run_subject(self.run), self.actor, data, body),
+            Type.RUN_CHECKPOINTED.draft(subject, self.actor, {"time": view.now_us}, body),
         ]
 
 
@@ -168,4 +169,4 @@ class _Limit:
             return opened(view, self.run, self.actor, self.limits)[1]
         if self.limits.items() <= run.limits.items():
             return []
-        return [Draft(Type.RUN_LIMITED, run_subject(self.run), self.actor, {"limits": self.limits})]
+        return [Type.RUN_LIMITED.draft(run_subject(self.run), self.actor, {"limits": self.limits})]

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ...ledger.events.bodies import Body
-from ...ledger.events.envelope import Draft, Type
-from ...projections.actions import transitions
+from ...ledger.events.catalogue import CallReported, Type, WebhookReceived
+from ...ledger.events.envelope import Draft
 from ...projections.actions.evidence import Witness, weigh
 from ...projections.actions.state import ActionState, action_subject
 from ...projections.commands import View, Wants
@@ -20,14 +19,17 @@ from .triggers import Settlement
 @dataclass(slots=True)
 class StoreWebhook:
     subject: str
-    source: str
-    facts: dict[str, Any]
+    details: WebhookReceived  # Those of its fields that are known before any state is read.
     body: Body
     call: CallFacts | None
     occurred_us: int | None
     settlements: Sequence[Settlement]
     submits: Sequence[Submit]
     held: bool  # Store it, and leave its settlements and actions for later.
+
+    @property
+    def actor(self) -> str:
+        return f"source:{self.details['source']}"
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         wants.likely_new(self.subject)
@@ -42,39 +44,38 @@ class StoreWebhook:
         seen: WebhookState | None = view.state(self.subject)
         if seen is not None and (self.held or not seen.held):
             return []
-        data = self.facts | {"time": view.now_us}
+        data: WebhookReceived = {**self.details, "time": view.now_us}
         if self.held:
-            pending = bool(self.settlements or self.submits)
-            return self._received(view, data | {"held": pending or None})
-        if seen is None and not self.settlements and not self.submits:
-            return self._received(view, data)
+            data["held"] = bool(self.settlements or self.submits)
+            return self._received(data)
         received_us = seen.received_us if seen else view.now_us
         settled = [
             event for item in self.settlements for event in self._settle(view, item, received_us)
         ]
-        started = [event for submit in self.submits for event in self._trigger(view, submit)]
-        data |= {"settled": _action_ids(settled) or None, "triggered": _action_ids(started) or None}
-        if seen is None:
-            return [*self._received(view, data), *settled, *started]
-        if not settled and not started:
+        started = [event for submit in self.submits for event in view.include(submit)]
+        if settled or started:
+            data["settled"], data["triggered"] = _action_ids(settled), _action_ids(started)
+        elif seen:
             return []
-        return [self._event(Type.WEBHOOK_RECEIVED, self.subject, data), *settled, *started]
+        if seen is None:
+            return [*self._received(data), *settled, *started]
+        # It was held, so its body and what it says of a call are stored already.
+        return [Type.WEBHOOK_RECEIVED.draft(self.subject, self.actor, data), *settled, *started]
 
-    def _event(self, type_: str, subject: str, data: dict[str, Any]) -> Draft:
-        return transitions.event(type_, subject, f"source:{self.source}", data)
-
-    def _received(self, view: View, data: dict[str, Any]) -> list[Draft]:
-        events = [self._event(Type.WEBHOOK_RECEIVED, self.subject, data)._replace(body=self.body)]
+    def _received(self, data: WebhookReceived) -> list[Draft]:
+        events = [Type.WEBHOOK_RECEIVED.draft(self.subject, self.actor, data, self.body)]
         if self.call:
-            facts = {
-                "source": self.source,
-                "event": self.facts["event"],
+            report: CallReported = {
+                "source": data["source"],
+                "event": data.get("event", ""),
                 "phase": self.call.phase,
-                "transfers": self.call.transfers or None,
+                "transfers": self.call.transfers,
                 "webhook": self.subject,
-                "time": view.now_us,
+                "time": data["time"],
             }
-            events.append(self._event(Type.CALL_REPORTED, calls.subject(self.call.call_id), facts))
+            events.append(
+                Type.CALL_REPORTED.draft(calls.subject(self.call.call_id), self.actor, report)
+            )
         return events
 
     def _settle(self, view: View, settlement: Settlement, received_us: int) -> list[Draft]:
@@ -82,19 +83,19 @@ class StoreWebhook:
         action: ActionState | None = view.state(subject)
         if action is None or action.capability != settlement.capability:
             return []
-        actor = f"source:{self.source}"
-        witness = Witness("webhook", actor, received_us, self.occurred_us, settlement.receipt_id)
+        witness = Witness(
+            "webhook",
+            self.actor,
+            received_us,
+            self.occurred_us,
+            settlement.receipt_id,
+            webhook=self.subject,
+        )
         event = weigh(subject, action, settlement.evidence, witness, view.now_us)
         if not isinstance(event, Draft):
             return []
-        event.data["webhook"] = self.subject
         view.assume([event])
         return [event]
-
-    def _trigger(self, view: View, submit: Submit) -> Sequence[Draft]:
-        events = submit.decide(view)
-        view.assume(events)
-        return events
 
 
 def _action_ids(events: Sequence[Draft]) -> list[str]:

@@ -12,6 +12,7 @@ from ...ledger.config.schema import Config
 from ...ledger.config.sources import ANY_TENANT, Source
 from ...ledger.errors import ConfigError, InputError, NotFound, suggest
 from ...ledger.events.bodies import Body
+from ...ledger.events.catalogue import Type, WebhookReceived
 from ...ledger.formats.names import checked_tenant
 from ...projections import people
 from ...projections.engine.rounds import Decided
@@ -148,16 +149,16 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
     """With `held`, the command stores the webhook without settling or triggering anything yet."""
     source, webhook = prepared.source, prepared.webhook
     identity = hashlib.sha256(webhook.identity.encode()).hexdigest()[:32]
-    facts: dict[str, Any] = {
+    details: WebhookReceived = {
         "source": source.id,
         "provider": source.provider,
         "event": webhook.event,
-        "call": webhook.call and webhook.call.call_id,
-        "unfamiliar": not webhook.known or None,
-        "backfilled": prepared.backfilled or None,
+        "call": webhook.call.call_id if webhook.call else "",
+        "unfamiliar": not webhook.known,
+        "backfilled": prepared.backfilled,
     }
     if source.about and (about := triggers.people_in(source, webhook.payload)):
-        facts["about"] = people.hashed(await tenant.log.people_key(), about)
+        details["about"] = people.hashed(await tenant.log.people_key(), about)
     submits: list[admission.Submit] = []
     if source.triggers:
         requests = list(triggers.triggered(tenant, source, webhook, identity))
@@ -169,8 +170,7 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
     time_path = PROVIDERS[source.provider].time_path
     return StoreWebhook(
         webhook_subject(source.id, identity),
-        source.id,
-        facts,
+        details,
         prepared.body,
         webhook.call,
         triggers.occurred_us(time_path, webhook.payload) if settlements else None,
@@ -183,15 +183,15 @@ async def command_for(tenant: TenantLedger, prepared: Prepared, *, held: bool) -
 def outcome(tenant: str, command: StoreWebhook, decided: Decided) -> dict[str, Any]:
     """Returns the fields of a `Webhook` as a dict, which the route can send without a model."""
     first = decided.events[0] if decided.events else None
-    data = first.data if first else {}
+    data = Type.WEBHOOK_RECEIVED.require(first) if first else command.details
     return {
         "id": command.subject.partition(":")[2],
         "tenant": tenant,
-        "source": command.source,
-        "event": command.facts["event"],
-        "call_id": command.facts["call"],
+        "source": command.details["source"],
+        "event": command.details["event"],
+        "call_id": command.details["call"] or None,
         "duplicate": first is None or first.body is None,
-        "unfamiliar": bool(command.facts["unfamiliar"]),
+        "unfamiliar": command.details["unfamiliar"],
         "held": bool(decided.view.states[command.subject].held),
         "triggered": data.get("triggered", []),
         "settled": data.get("settled", []),

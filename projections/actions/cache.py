@@ -2,23 +2,24 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ...ledger.config.capabilities import CachePolicy
 from ...ledger.events.bodies import Body, body_key
-from ...ledger.events.envelope import Draft, Fact, Type
+from ...ledger.events.catalogue import CacheStored, Type
+from ...ledger.events.envelope import Draft, Fact, id_of
 from ...ledger.formats import values
+from ..commands import View, Wants
 from .state import ActionState
-
-if TYPE_CHECKING:
-    from ..commands import View, Wants
 
 
 class CacheState(NamedTuple):
-    """Of one entry, or of a whole capability, which has only `cleared_us`."""
+    """The state of one entry. A whole capability has one too, in which only `cleared_us` is set."""
 
     cleared_us: int = 0
-    read_us: int = 0  # The dispatch: what is invalidated in mid-attempt may have been read before.
+    # This is the time of the dispatch, since an attempt may have read its data before an
+    # invalidation that came while it ran.
+    read_us: int = 0
     action_id: str = ""
     receipt_id: str = ""
     outcome: str = ""  # The key of the body with the output.
@@ -38,19 +39,19 @@ def subject(capability: str, key: str = "") -> str:
 
 
 def evolve(entry: CacheState | None, fact: Fact) -> CacheState:
-    data = fact.data
-    if fact.type == Type.CACHE_INVALIDATED:
-        return CacheState(data["time"])
+    if invalidated := Type.CACHE_INVALIDATED.read(fact):
+        return CacheState(invalidated["time"])
+    data = Type.CACHE_STORED.require(fact)
     cleared_us = entry.cleared_us if entry else 0
     return CacheState(cleared_us, data["read"], data["action_id"], data["receipt"], data["outcome"])
 
 
-def want(wants: "Wants", capability: str, key: str) -> None:
+def want(wants: Wants, capability: str, key: str) -> None:
     wants.state(subject(capability))
     wants.state(subject(capability, key))
 
 
-def look_up(view: "View", capability: str, key: str, policy: CachePolicy) -> Hit | None:
+def look_up(view: View, capability: str, key: str, policy: CachePolicy) -> Hit | None:
     entry: CacheState = view.state(subject(capability, key)) or CacheState()
     whole: CacheState = view.state(subject(capability)) or CacheState()
     if entry.read_us <= max(entry.cleared_us, whole.cleared_us, view.now_us - policy.ttl_us):
@@ -58,17 +59,17 @@ def look_up(view: "View", capability: str, key: str, policy: CachePolicy) -> Hit
     if not entry.outcome:
         return Hit(entry, None)
     body: Body | None = view.body(entry.outcome)
-    return Hit(entry, body.content().get("output")) if body else None  # Erased with its action.
+    return Hit(entry, body.content().get("output")) if body else None  # It may have been erased.
 
 
 def stored(action: ActionState, success: Draft) -> Draft:
-    """For an attempt's success, whose output has passed the capability's checks."""
-    data = {
+    """Caches the result of an attempt, whose output has passed the capability's checks."""
+    data: CacheStored = {
         "read": action.dispatched_us,
-        "action_id": success.subject.partition(":")[2],
-        "receipt": success.data.get("receipt", ""),
-        "outcome": body_key(success.body.digest()) if success.body else "",
+        "action_id": id_of(success.subject),
+        "receipt": Type.SUCCEEDED.require(success).get("receipt", ""),
+        "outcome": body_key(success.fact().body_digest),
     }
-    return Draft(
-        Type.CACHE_STORED, subject(action.capability, action.cache_key), success.actor, data
+    return Type.CACHE_STORED.draft(
+        subject(action.capability, action.cache_key), success.actor, data
     )

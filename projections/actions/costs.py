@@ -4,16 +4,14 @@ Most actions cost something only if they happen. A model call is *metered*: it i
 work that was done, even if it then fails or its answer is lost.
 """
 
-from collections.abc import Mapping
 from typing import Final
 
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import Amounts, Type
+from ...ledger.events.envelope import Draft
 from ...ledger.events.evidence import Evidence
 from ..limits import budgets
 from ..runs import limits
 from .state import FINAL, ActionState
-
-Amounts = Mapping[str, int]
 
 # Admission gives every model call a cost in all of these, which is how one is recognised.
 _TOKEN_DIMENSIONS: Final = frozenset(
@@ -27,7 +25,7 @@ def is_metered(action: ActionState) -> bool:
 
 
 def settled(action: ActionState, usage: Amounts) -> dict[str, int]:
-    """It happened: what was held is spent, as corrected by the usage."""
+    """The action happened, so what it held is spent. Reported usage replaces the estimate."""
     if not (action.holds or action.run):
         return {}
     return budgets.spend(action.holds, usage) | _beyond_the_holds(action, usage)
@@ -51,7 +49,7 @@ def _beyond_the_holds(action: ActionState, usage: Amounts) -> dict[str, int]:
 
 
 def late(action: ActionState, evidence: Evidence) -> dict[str, int]:
-    """What is spent by evidence that changes no status."""
+    """Gives what is spent because of evidence that changes no status."""
     if is_metered(action):
         return billed(action, evidence.usage)
     if evidence.says != "happened" or action.status not in ("failed", "cancelled"):
@@ -65,7 +63,7 @@ def late(action: ActionState, evidence: Evidence) -> dict[str, int]:
 
 
 def as_metered(action: ActionState, attempt: int, evidence: Evidence) -> Evidence:
-    """An attempt's evidence, with the usage that is still to be counted for it.
+    """Returns an attempt's evidence, with the usage that is still to be counted for it.
 
     A metered attempt never makes a call that its hold does not cover. So if it ends without saying
     what it used, as when its worker dies, the whole hold is counted. A report that comes after
@@ -89,7 +87,7 @@ def _held_by_dimension(action: ActionState) -> dict[str, int]:
 
 
 def after_attempt(action: ActionState, outcome: Draft, usage: Amounts) -> list[Draft]:
-    """What an attempt's usage does to the holds of an action that it leaves unfinished."""
+    """Adjusts the holds of an action whose attempt reported usage and left it unfinished."""
     if not usage or outcome.type not in (Type.REQUEUED, Type.UNKNOWN):
         return []
     used = {line: usage.get(budgets.dimension_of(line), 0) for line in action.holds}
@@ -103,4 +101,4 @@ def after_attempt(action: ActionState, outcome: Draft, usage: Amounts) -> list[D
 
 
 def hold_changed(subject: str, actor: str, counts: dict[str, int]) -> list[Draft]:
-    return [Draft(Type.HOLD_CHANGED, subject, actor, {"counts": counts})] if counts else []
+    return [Type.HOLD_CHANGED.draft(subject, actor, {"counts": counts})] if counts else []

@@ -1,13 +1,15 @@
 """Whether a worker may start an attempt. Only the one whose dispatch commits runs the handler."""
 
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Final
 
 from ...ledger.config.capabilities import Capability, Effect
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.bodies import Body
+from ...ledger.events.catalogue import Dispatched, Type, Unsettled
+from ...ledger.events.envelope import Draft, id_of
 from ..commands import View, Wants
 from ..limits import circuits
-from . import transitions
+from . import gates, transitions
 from .state import WAITING, ActionState
 
 _CAUTION: Final[dict[Effect, int]] = {"none": 0, "idempotent": 1, "once": 2}
@@ -16,20 +18,17 @@ _CAUTION: Final[dict[Effect, int]] = {"none": 0, "idempotent": 1, "once": 2}
 @dataclass(slots=True)
 class Dispatch:
     subject: str
-    request: str
+    request: str  # The key of the body with the args, if it is known. It then loads with the state.
     capability: Capability
     worker: str
     grace_us: int
-    jitter: float  # Around 1.
+    jitter: float  # A random factor near 1, by which the backoff is multiplied.
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         wants.state(self.subject)
         if self.request:
             wants.bodies.add(self.request)
-        if self.capability.circuit:
-            wants.state(circuits.subject(self.capability.id))
-        if self.capability.concurrency:
-            wants.counter(transitions.slots(self.capability.id))
+        gates.want(wants, self.capability)
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
@@ -37,35 +36,25 @@ class Dispatch:
             return []  # Tokens repeat; a repeat must change nothing.
         if ending := self._instead(view, action):
             return [ending]
-        if not 0 < action.due_us <= view.now_us:
+        if not 0 < action.due_us <= view.now_us or not gates.let_through(view, self.capability):
             return []
-        capability = self.capability
-        circuit = circuits.load(view, capability.id) if capability.circuit else None
-        if circuit and circuit.holds_back(view.now_us):
-            return []
-        slots = transitions.slots(capability.id)
-        if capability.concurrency and not view.fits(1, capability.concurrency, slots):
-            return []
-        data = self._terms(view, action)
-        events = [Draft(Type.DISPATCHED, self.subject, self.worker, data)]
-        if circuit and circuit.position != "CLOSED":
-            probe = {
-                "action_id": self.subject.partition(":")[2],
-                "until": data["deadline"] + self.grace_us,
-            }
-            events.append(
-                Draft(Type.CIRCUIT_PROBED, circuits.subject(capability.id), self.worker, probe)
+        terms = self._terms(view, action)
+        events = [Type.DISPATCHED.draft(self.subject, self.worker, terms)]
+        if self.capability.circuit:
+            until_us = terms["deadline"] + self.grace_us
+            events += circuits.probe(
+                view, self.capability.id, id_of(self.subject), self.worker, until_us
             )
         return events
 
     def _instead(self, view: View, action: ActionState) -> Draft | None:
-        """What happens in place of an attempt, if one must not be made."""
+        """If no attempt may be made any more, this gives the event that says why."""
         if action.status == "unknown":
             if why := self._why_not_again(view, action):
-                data = {"time": view.now_us, "reason": action.reason}
+                data: Unsettled = {"time": view.now_us, "reason": action.reason}
                 detail = f"It may have happened, and is not sent again: {why}."
-                return transitions.event(
-                    Type.UNKNOWN, self.subject, self.worker, data, {"detail": detail}
+                return Type.UNKNOWN.draft(
+                    self.subject, self.worker, data, Body.if_any(detail=detail)
                 )
             return None
         if transitions.has_expired(action, view.now_us):
@@ -89,10 +78,10 @@ class Dispatch:
             return "its arguments are no longer in the store"
         return None
 
-    def _terms(self, view: View, action: ActionState) -> dict[str, Any]:
-        """All that any worker needs in order to wind the attempt up, should this one die."""
+    def _terms(self, view: View, action: ActionState) -> Dispatched:
+        """The event holds all that another worker needs to end the attempt, should this one die."""
         capability, retry = self.capability, self.capability.retry
-        data: dict[str, Any] = {
+        data: Dispatched = {
             "attempt": action.attempts + 1,
             "time": view.now_us,
             "deadline": view.now_us + capability.timeout_us,

@@ -12,7 +12,7 @@ from ...ledger.formats.units import SECOND
 from .outcomes import Judge
 from .state import ActionState
 
-# Providers give whole seconds, on a clock of their own.
+# Providers give times in whole seconds, and their clocks can differ from the store's.
 _SKEW_US = 5 * SECOND
 # The commands of a batch are decided a microsecond apart, so a dispatch's time can run ahead.
 _BATCH_US = 1_000
@@ -28,6 +28,7 @@ class Witness(NamedTuple):
     receipt_id: str = ""  # The receiver's id for what a webhook is about, if it gives one.
     attempt: int | None = None  # The latest attempt when the look-up began.
     handler_at_work: bool = False  # Whether that attempt's handler was still running then.
+    webhook: str = ""  # The subject of the webhook.
 
 
 class Disregarded(NamedTuple):
@@ -39,7 +40,7 @@ class Disregarded(NamedTuple):
 def weigh(
     subject: str, action: ActionState, evidence: Evidence, witness: Witness, now_us: int
 ) -> Draft | Disregarded:
-    """The event that the evidence leads to, if it counts."""
+    """Returns the event that the evidence leads to, if it counts."""
     if evidence.says == "happened":
         objection = _against_a_receipt(action, witness)
     elif evidence.says in ("failed", "retry"):
@@ -48,11 +49,12 @@ def weigh(
         objection = Disregarded()
     if objection is not None:
         return objection
-    return Judge(subject, action, evidence, witness.actor, now_us).from_outside(witness.origin)
+    judge = Judge(subject, action, evidence, witness.actor, now_us)
+    return judge.from_outside(witness.origin, witness.webhook)
 
 
 def _against_a_receipt(action: ActionState, witness: Witness) -> Disregarded | None:
-    """A receipt counts at once, for any attempt. A webhook from before them all is another's."""
+    """A receipt counts at once, for any attempt. A webhook older than the first is not about it."""
     if witness.origin != "webhook":
         return None
     follows = action.attempts and _follows(witness, action.first_dispatch_us, _SKEW_US)

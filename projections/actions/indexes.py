@@ -1,4 +1,4 @@
-"""Where an action is indexed, by its state."""
+"""The indexes that an action is in, which follow from its state."""
 
 from functools import lru_cache
 from typing import Final
@@ -6,6 +6,7 @@ from typing import Final
 from ...ledger.config.models import ROUTE
 from ...ledger.store.indexes import index_name, member
 from .. import people
+from ..runs.state import actions_index, receipts_index
 from .state import FINAL, STATUSES, ActionState, action_subject
 
 
@@ -13,9 +14,8 @@ class Indexes:
     """The indexes of actions. Each item ends with the action's id."""
 
     EXPIRY: Final = index_name("expiry")
-    LEASES: Final = index_name(
-        "lease"
-    )  # Items start with the worker and the time it must be done by.
+    # It holds the attempts under way. Each item starts with the worker and its `quiet_us`.
+    LEASES: Final = index_name("lease")
     CONTRADICTED: Final = index_name("contradicted")
 
     @staticmethod
@@ -27,18 +27,12 @@ class Indexes:
     def capability(capability: str) -> str:
         return index_name("c", capability)
 
-    @staticmethod
-    def run(run: str) -> str:
-        return index_name("r", run)
+    run = staticmethod(actions_index)
 
     @staticmethod
     def routing(run: str) -> str:
-        """A run's routing calls. The watchdog must take them neither for work nor for progress."""
+        """A run's routing calls are kept apart, so that the watchdog does not count them."""
         return index_name("routing", run)
-
-    @staticmethod
-    def proofs(run: str) -> str:
-        return index_name("proof", run)
 
     @staticmethod
     def alike(fingerprint: str) -> str:
@@ -46,7 +40,7 @@ class Indexes:
 
     @staticmethod
     def derived(action_id: str) -> str:
-        """The cache hits that hold a copy of an action's output."""
+        """It lists the cache hits that copied an action's output, so that erasure finds them."""
         return index_name("derived", action_id)
 
     # The rest hold admitted actions only, whose capability ids need no escaping.
@@ -83,7 +77,7 @@ def members(action_id: str, action: ActionState) -> list[str]:
         if action.fingerprint:
             found.append(Indexes.alike(action.fingerprint) + tail)
         if action.proof_us:
-            found.append(member(Indexes.proofs(action.run), action.proof_us, action_id))
+            found.append(member(receipts_index(action.run), action.proof_us, action_id))
     if action.cached_from:
         found.append(Indexes.derived(action.cached_from) + tail)
     if action.about:

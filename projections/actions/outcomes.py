@@ -7,12 +7,25 @@
 - Evidence about a settled action never changes it. It is logged, and flagged if it disagrees.
 """
 
-from typing import Any
+from typing import TypeVar, cast
 
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.bodies import Body
+from ...ledger.events.catalogue import (
+    Evidenced,
+    Noted,
+    NotHappened,
+    Origin,
+    Requeued,
+    Succeeded,
+    Type,
+    Unsettled,
+)
+from ...ledger.events.envelope import Draft, EventType
 from ...ledger.events.evidence import Evidence
 from . import costs, transitions
-from .state import FINAL, ActionState, Origin
+from .state import FINAL, ActionState
+
+Data = TypeVar("Data", bound=Evidenced)
 
 
 class Judge:
@@ -26,12 +39,13 @@ class Judge:
         self._evidence = evidence
         self._actor = actor
         self._now_us = now_us
-        self._source: dict[str, Any] = {}
+        self._source: Evidenced = {}
+        self._webhook = ""
 
     def from_attempt(self, attempt: int, *, ended: bool, settle_within_us: int = 0) -> Draft:
-        """`ended` is false when the handler may still be at work: timed out, or its worker lost."""
+        """`ended` is false if the handler may still be at work, as after a timeout."""
         action, says = self._action, self._evidence.says
-        self._source = {"ended" if ended else "attempt": attempt}
+        self._source = {"ended": attempt} if ended else {"attempt": attempt}
         if action.status in FINAL:
             # Another attempt may have done what this one did not.
             return self._after_the_end("attempt", speaks_for_all=action.attempts == 1)
@@ -46,10 +60,11 @@ class Judge:
             doubts = [other for other in action.doubts if other != attempt]
             if not doubts and action.status == "unknown":
                 return self._did_not_happen("attempt")
-            return self._noted("attempt", doubts=doubts)
-        return self._noted("attempt")
+            return self._noted(Type.EVIDENCE_NOTED, "attempt", {"doubts": doubts})
+        return self._noted(Type.EVIDENCE_NOTED, "attempt", {})
 
-    def from_outside(self, origin: Origin) -> Draft:
+    def from_outside(self, origin: Origin, webhook: str = "") -> Draft:
+        self._webhook = webhook
         if self._action.status in FINAL:
             return self._after_the_end(origin, speaks_for_all=True)
         if self._evidence.says == "happened":
@@ -57,7 +72,7 @@ class Judge:
         return self._did_not_happen(origin)
 
     def overdue(self) -> Draft:
-        """A pending result that never came. It was accepted, so sending again would not help."""
+        """A pending result never came. The request was accepted, so resending would not help."""
         return self._unknown(self._doubting_latest(), resend=False)
 
     def _attempt_ended(self) -> Draft:
@@ -82,43 +97,40 @@ class Judge:
         action, evidence = self._action, self._evidence
         due_us = self._next_attempt_us()
         counts = costs.billed(action, evidence.usage) | transitions.free_slot(action)
-        facts: dict[str, Any] = {"origin": origin, "usage": dict(evidence.usage)}
+        basis: Evidenced = {"origin": origin, "usage": dict(evidence.usage)}
         if evidence.says == "failed" or evidence.final or due_us is None:
-            facts |= transitions.releasing(action)
-            facts["counts"] |= counts
-            return self._event(Type.FAILED, **facts)
-        queueing = transitions.queueing(action, due_us)
-        return self._event(Type.REQUEUED, **facts, counts=counts, **queueing)
+            released = transitions.releasing(action)
+            released["counts"] |= counts
+            failed: NotHappened = {**basis, **released}
+            return self._event(Type.FAILED, failed)
+        requeued: Requeued = {**basis, "counts": counts, **transitions.queueing(action, due_us)}
+        return self._event(Type.REQUEUED, requeued)
 
     def _unknown(self, doubts: list[int], *, resend: bool) -> Draft:
         action = self._action
         due_us = self._next_attempt_us() if resend else None
-        if due_us is not None and due_us >= action.key_expires_us:
-            due_us = None
+        if due_us is None or due_us >= action.key_expires_us:
+            due_us = 0
         counts = transitions.free_slot(action)
-        return self._event(
-            Type.UNKNOWN, time=self._now_us, doubts=doubts, due=due_us, counts=counts
-        )
+        data: Unsettled = {"time": self._now_us, "doubts": doubts, "due": due_us, "counts": counts}
+        return self._event(Type.UNKNOWN, data)
 
     def _pending(self, settle_within_us: int) -> Draft:
-        return self._event(
-            Type.PENDING,
-            time=self._now_us,
-            expires=self._now_us + settle_within_us if settle_within_us else None,
-            counts=transitions.free_slot(self._action),
-        )
+        expires_us = self._now_us + settle_within_us if settle_within_us else 0
+        counts = transitions.free_slot(self._action)
+        data: Unsettled = {"time": self._now_us, "expires": expires_us, "counts": counts}
+        return self._event(Type.PENDING, data)
 
     def _succeeded(self, origin: Origin) -> Draft:
         action, evidence = self._action, self._evidence
-        counts = costs.settled(action, evidence.usage) | transitions.free_slot(action)
-        return self._event(
-            Type.SUCCEEDED,
-            time=self._now_us if action.run else None,
-            origin=origin,
-            receipt=evidence.receipt_id or action.receipt_id,
-            usage=dict(evidence.usage),
-            counts=counts,
-        )
+        data: Succeeded = {
+            "time": self._now_us if action.run else 0,
+            "origin": origin,
+            "receipt": evidence.receipt_id or action.receipt_id,
+            "usage": dict(evidence.usage),
+            "counts": costs.settled(action, evidence.usage) | transitions.free_slot(action),
+        }
+        return self._event(Type.SUCCEEDED, data)
 
     def _after_the_end(self, origin: Origin, *, speaks_for_all: bool) -> Draft:
         action, evidence = self._action, self._evidence
@@ -134,16 +146,17 @@ class Judge:
             )
         else:
             disagrees = speaks_for_all and evidence.says in ("failed", "retry")
-        type_ = Type.CONTRADICTED if disagrees else Type.EVIDENCE_NOTED
-        counts = costs.late(action, evidence)
-        return self._event(type_, origin=origin, says=evidence.says, counts=counts)
+        return self._noted(Type.CONTRADICTED if disagrees else Type.EVIDENCE_NOTED, origin, {})
 
-    def _noted(self, origin: Origin, **data: Any) -> Draft:
+    def _noted(self, type_: EventType[Noted], origin: Origin, more: Evidenced) -> Draft:
         says, counts = self._evidence.says, costs.late(self._action, self._evidence)
-        return self._event(Type.EVIDENCE_NOTED, origin=origin, says=says, counts=counts, **data)
+        data: Noted = {"origin": origin, "says": says, "counts": counts, **more}
+        return self._event(type_, data)
 
-    def _event(self, type_: str, **data: Any) -> Draft:
+    def _event(self, type_: EventType[Data], data: Data) -> Draft:
+        """Adds what every event of evidence says: where it came from, and in which words."""
         evidence = self._evidence
-        facts = {**self._source, "reason": evidence.reason, "receipt": evidence.receipt_id, **data}
-        body = {"detail": evidence.detail, "output": evidence.output, "note": evidence.note}
-        return transitions.event(type_, self._subject, self._actor, facts, body)
+        shared: Evidenced = {"reason": evidence.reason, "receipt": evidence.receipt_id}
+        whole = cast(Data, {**self._source, **shared, **data, "webhook": self._webhook})
+        body = Body.if_any(detail=evidence.detail, output=evidence.output, note=evidence.note)
+        return type_.draft(self._subject, self._actor, whole, body)

@@ -3,22 +3,25 @@
 from dataclasses import dataclass
 
 from ...ledger.config.capabilities import Capability, Reconcile
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.config.fields import CircuitPolicy
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Draft, id_of
 from ...ledger.events.evidence import NOT_STARTED, Evidence
-from ..commands import View, Wants
+from ..commands import SubjectCommand, View, Wants
 from ..limits import circuits
 from . import cache, costs, transitions
 from .evidence import Witness, weigh
 from .outcomes import Judge
 from .state import WAITING, ActionState
 
-# Short, since a store that goes back in time can give a version to another event.
+# For this long after a dispatch, a report assumes that the action has not changed, and skips the
+# load. It is short, since a store that lost events can give the same version to another one.
 _UNCHANGED_US = 500_000
 
 
 @dataclass(slots=True)
 class Report:
-    """An attempt's own account of itself, on time or late."""
+    """Records what an attempt says of its own outcome, whether that comes on time or late."""
 
     subject: str
     capability: Capability
@@ -41,7 +44,7 @@ class Report:
         if action is None or action.attempts < self.attempt:
             return []  # The store has gone back to before this dispatch.
         if self.attempt == action.attempts and not action.worker:
-            return []  # Its end is logged. The store has forgotten the commit's number since.
+            return []  # This report was committed already, and its acknowledgement was lost.
         evidence = costs.as_metered(action, self.attempt, self.evidence)
         judge = Judge(self.subject, action, evidence, self.worker, view.now_us)
         settle_within_us = self.capability.settle_within_us
@@ -51,33 +54,31 @@ class Report:
         events += costs.after_attempt(action, events[0], evidence.usage)
         if action.cache_key and events[0].type == Type.SUCCEEDED:
             events.append(cache.stored(action, events[0]))
-        if self.capability.circuit:
-            events += self._circuit_events(view, action)
+        if policy := self.capability.circuit:
+            events += self._circuit_events(view, action, policy)
         return events
 
-    def _circuit_events(self, view: View, action: ActionState) -> list[Draft]:
-        action_id = self.subject.partition(":")[2]
+    def _circuit_events(
+        self, view: View, action: ActionState, policy: CircuitPolicy
+    ) -> list[Draft]:
+        action_id = id_of(self.subject)
         if self.evidence.reason == NOT_STARTED:
             return circuits.after_lost_attempt(view, action.capability, action_id, self.worker)
         is_probe = circuits.load(view, action.capability).probe == action_id
         if self.attempt != action.attempts or not (action.in_attempt or is_probe):
-            return []  # Late: the attempt was counted when it timed out.
+            return []  # The report is late, and the attempt was counted when it timed out.
         healthy = self.evidence.says in ("happened", "accepted", "failed")
         return circuits.after_attempt(
-            view, self.capability, action_id, self.worker, healthy=healthy
+            view, action.capability, policy, action_id, self.worker, healthy=healthy
         )
 
 
 @dataclass(slots=True)
-class LoseLease:
+class LoseLease(SubjectCommand):
     """A sweeper found an attempt whose worker is gone, or silent past the deadline."""
 
-    subject: str
     dispatched_us: int
     sweeper: str
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
@@ -87,7 +88,7 @@ class LoseLease:
         evidence = Evidence("unclear", "worker_lost", detail)
         evidence = costs.as_metered(action, action.attempts, evidence)
         judge = Judge(self.subject, action, evidence, self.sweeper, view.now_us)
-        action_id = self.subject.partition(":")[2]
+        action_id = id_of(self.subject)
         outcome = judge.from_attempt(action.attempts, ended=False)
         return [
             outcome,
@@ -97,12 +98,10 @@ class LoseLease:
 
 
 @dataclass(slots=True)
-class Expire:
-    subject: str
-    sweeper: str
+class Expire(SubjectCommand):
+    """Cancels an action that waited too long, or stops waiting for a pending result."""
 
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
+    sweeper: str
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
@@ -116,15 +115,11 @@ class Expire:
 
 
 @dataclass(slots=True)
-class BeginLookUp:
+class BeginLookUp(SubjectCommand):
     """Claims the next look-up, so that one worker makes it and not all."""
 
-    subject: str
     policy: Reconcile
     worker: str
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
@@ -139,21 +134,19 @@ class BeginLookUp:
         view.body(action.request)  # The look-up needs the args.
         last = view.now_us + self.policy.every_us > action.unsettled_us + self.policy.until_us
         return [
-            Draft(Type.LOOKED_UP, self.subject, self.worker, {"time": view.now_us, "last": last})
+            Type.LOOKED_UP.draft(self.subject, self.worker, {"time": view.now_us, "last": last})
         ]
 
 
 @dataclass(slots=True)
-class ReportLookUp:
-    subject: str
+class ReportLookUp(SubjectCommand):
+    """Records what the receiver answered when it was asked about an action."""
+
     evidence: Evidence
     worker: str
     attempts: int  # These three are as they stood when the look-up began.
     began_us: int
     handler_at_work: bool
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.subject)
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)

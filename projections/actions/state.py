@@ -1,22 +1,17 @@
-"""An action's state, and how each event changes it.
+"""An action's state, the moves that it may make, and how each event changes it.
 
-    submit            -> refused | awaiting_approval | queued
-    awaiting_approval -> queued | cancelled
-    queued            -> running | cancelled
-    running           -> succeeded | failed | unknown | queued
-    unknown           -> succeeded | failed | running | queued
-    failed            -> queued
-
-A late receipt also takes `queued` to `succeeded`. Nothing here judges: the rules that choose
-events are in `dispatch.py`, `outcomes.py` and the producers.
+Nothing here chooses an event. The rules that do are in `dispatch.py`, `outcomes.py` and
+`producers/actions/`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Final, Literal, NamedTuple, get_args
 
 from ...ledger.config.capabilities import Effect
+from ...ledger.events import catalogue
 from ...ledger.events.bodies import body_key
-from ...ledger.events.envelope import Fact, Type
+from ...ledger.events.catalogue import Origin, Type
+from ...ledger.events.envelope import Data, EventData, EventType, Fact
 
 Status = Literal[
     "awaiting_approval",
@@ -28,61 +23,96 @@ Status = Literal[
     "refused",
     "cancelled",
 ]
-Origin = Literal["attempt", "reconcile", "webhook", "operator", "cache"]
 
 STATUSES: Final[tuple[Status, ...]] = get_args(Status)
 FINAL: Final = frozenset({"succeeded", "failed", "refused", "cancelled"})
 WAITING: Final = frozenset({"awaiting_approval", "queued"})
 
 
+class Move(NamedTuple):
+    follows: Collection[str]  # The statuses in which the event is legal.
+    leads_to: Sequence[Status] = ()  # This is empty if the event leaves the status as it is.
+
+
+NEW: Final = "new"  # It stands for the status of an id that has not been used.
+# An action that is queued again after an attempt can still get that attempt's late result.
+_OPEN: Final = ("queued", "running", "unknown")
+
+MOVES: Final[dict[str, Move]] = {
+    Type.ADMITTED: Move((NEW, "refused"), ("awaiting_approval", "queued")),
+    Type.REFUSED: Move((NEW, *STATUSES), ("refused",)),  # An admitted action keeps its status.
+    Type.APPROVED: Move(("awaiting_approval",), ("queued",)),
+    Type.CANCELLED: Move(("awaiting_approval", "queued"), ("cancelled",)),
+    Type.DISPATCHED: Move(("queued", "unknown"), ("running",)),
+    Type.PENDING: Move(_OPEN, ("running",)),
+    Type.REQUEUED: Move(("running", "unknown"), ("queued",)),
+    Type.UNKNOWN: Move(_OPEN, ("unknown",)),
+    Type.SUCCEEDED: Move(_OPEN, ("succeeded",)),
+    Type.FAILED: Move(_OPEN, ("failed",)),
+    Type.RETRIED: Move(("failed",), ("queued",)),
+    Type.REKEYED: Move(("failed",)),
+    Type.HOLD_CHANGED: Move(_OPEN),
+    Type.LOOKED_UP: Move(("running", "unknown")),
+    Type.EVIDENCE_NOTED: Move(STATUSES),
+    Type.CONTRADICTED: Move(FINAL),
+    Type.ERASED: Move(STATUSES),
+}
+
+
+class IllegalMove(RuntimeError):
+    """A command decided on an event that cannot follow the action's status. That is a bug."""
+
+
 class ActionState(NamedTuple):
-    """Zero and "" mean none. Times are Unix microseconds."""
+    """It is stored as a JSON list in this order. Zero and "" mean that a field is not set."""
 
     capability: str
     status: Status
     digest: str
-    request: str  # The key of the body with the args.
+    request: str  # The key of the body that holds the args.
     requester: str
     created_us: int
     run: str = ""
     reason: str = ""
-    outcome: str = ""  # The key of the body with the detail or the output.
-    # Pinned at admission.
+    outcome: str = ""  # The key of the body that holds the detail or the output.
+
+    # These are fixed at admission, so that a later config cannot change them.
     effect: Effect = "once"
     key_ttl_us: int = 0
     start_within_us: int = 0
     cost: Mapping[str, int] = {}
-    # Budget line to millionths. An action that was dispatched and did not succeed keeps its lines
-    # at zero. They say where to count its cost, should it turn out to have happened after all.
+    # What it holds on each budget line. An action that was dispatched and did not succeed keeps its
+    # lines at zero. They say where to count its cost, should it turn out to have happened.
     holds: Mapping[str, int] = {}
-    # Waiting.
+
     decided_by: str = ""  # Who approved, denied or cancelled it.
-    expires_us: int = 0  # While waiting it is then cancelled; while pending, unknown.
-    due_us: int = 0  # From then a worker may dispatch it.
-    # Attempts.
+    expires_us: int = 0  # Then a waiting action is cancelled, and a pending one becomes unknown.
+    due_us: int = 0  # From then on a worker may dispatch it.
+
     attempts: int = 0
     attempts_before_retry: int = 0
     first_dispatch_us: int = 0
     dispatched_us: int = 0
-    worker: str = ""  # Holds the latest attempt and has not yet seen its end.
+    worker: str = ""  # The worker of the latest attempt, until it has reported that attempt's end.
     quiet_us: int = 0  # The latest attempt's deadline plus the grace.
-    backoff_us: int = -1  # Before the next attempt; -1 when none is left.
-    has_slot: int = 0
-    # Not knowing.
-    doubts: Sequence[int] = ()  # Attempts that may have happened.
+    backoff_us: int = -1  # The pause before the next attempt, or -1 if no attempt is left.
+    has_slot: int = 0  # Whether it counts against its capability's `concurrency`.
+
+    doubts: Sequence[int] = ()  # The attempts that may have happened.
     unsettled_us: int = 0  # Since when it has been pending or unknown.
-    looked_us: int = 0  # The last look-up; -1 when look-ups are over.
-    # Evidence.
-    receipt_id: str = ""  # While not succeeded: the id given with `Pending`.
+    looked_us: int = 0  # The time of the last look-up, or -1 when no more are to be made.
+
+    receipt_id: str = ""  # Until it succeeds, this is the id that was given with `Pending`.
     origin: Origin | Literal[""] = ""
     contradicted: int = 0
-    # Only some actions have these.
+
     about: Sequence[str] = ()
     watchdog: str = ""
     fingerprint: str = ""
     proof_us: int = 0  # When its receipt came, if it belongs to a run.
     cache_key: str = ""
     cached_from: str = ""
+
     # Only an action that was retried under a new idempotency key has these.
     key_number: int = 0
     rekeyed_us: int = 0
@@ -109,37 +139,42 @@ def action_subject(action_id: str) -> str:
     return f"action:{action_id}"
 
 
+def require_legal(action: ActionState | None, fact: Fact) -> None:
+    """The write path calls this before it commits. A replay accepts whatever a release wrote."""
+    status = action.status if action else NEW
+    if status not in MOVES[fact.type].follows:
+        raise IllegalMove(f"{fact.type} cannot follow the status {status} of {fact.subject}.")
+
+
 def evolve(action: ActionState | None, fact: Fact) -> ActionState:
-    data = fact.data
-    if fact.type == Type.ADMITTED:
-        return _remembering(_admitted(fact), action)
-    if fact.type == Type.REFUSED:
-        refusal = _refused(fact)
-        if action and action.status != "refused":
-            return _remembering(action, refusal)
-        return _remembering(refusal, action)
-    if action is None:
-        raise ValueError("no admission comes before it")
-    changes = _CHANGES[fact.type](action, fact)
-    if "doubts" in data:
-        changes["doubts"] = data["doubts"]
-    if data.get("ended") == action.attempts:
-        changes["worker"] = ""
-    fields = list(action)  # As `_replace`, which visits every field and takes thrice as long.
-    for name, value in changes.items():
-        fields[_PLACES[name]] = value
-    return tuple.__new__(ActionState, fields)
+    if change := _CHANGES.get(fact.type):
+        if action is None:
+            raise ValueError("no admission comes before it")
+        # This does what `_replace` does, which visits every field and takes three times as long.
+        fields = list(action)
+        for name, value in change(action, fact, fact.data).items():
+            fields[_PLACES[name]] = value
+        if leads_to := MOVES[fact.type].leads_to:
+            fields[_PLACES["status"]] = leads_to[0]
+        return tuple.__new__(ActionState, fields)
+    if admitted := Type.ADMITTED.read(fact):
+        return _remembering(_admitted(fact, admitted), action)
+    if not (refused := Type.REFUSED.read(fact)):
+        raise ValueError(f"{fact.type} is not an event of an action")
+    refusal = _requested(fact, refused, "refused", reason=refused["reason"])
+    if action and action.status != "refused":
+        return _remembering(action, refusal)
+    return _remembering(refusal, action)
 
 
 def _remembering(action: ActionState, other: ActionState | None) -> ActionState:
-    """Erasure must find every request made under an id, the refused ones too."""
+    """Adds the people whom another request under this id named, so that erasure finds them all."""
     if other is None or not other.about:
         return action
     return action._replace(about=sorted({*action.about, *other.about}))
 
 
-def _requested(fact: Fact, status: Status, **more: Any) -> ActionState:
-    data = fact.data
+def _requested(fact: Fact, data: catalogue.Requested, status: Status, **more: Any) -> ActionState:
     return ActionState(
         data["capability"],
         status,
@@ -154,105 +189,95 @@ def _requested(fact: Fact, status: Status, **more: Any) -> ActionState:
     )
 
 
-def _refused(fact: Fact) -> ActionState:
-    return _requested(fact, "refused", reason=fact.data["reason"])
-
-
-def _admitted(fact: Fact) -> ActionState:
-    data = fact.data
-    asks = data.get("approval", False)
-    counts = data.get("counts")
+def _admitted(fact: Fact, data: catalogue.Admitted) -> ActionState:
+    needs_approval = data.get("approval", False)
     return _requested(
         fact,
-        "awaiting_approval" if asks else "queued",
+        data,
+        "awaiting_approval" if needs_approval else "queued",
         effect=data["effect"],
         key_ttl_us=data.get("key_ttl", 0),
         start_within_us=data.get("start_within", 0),
         cost=data.get("cost", {}),
-        holds=_holds(counts) if counts else {},
+        holds=_holds(data) if "counts" in data else {},
         expires_us=data.get("expires", 0),
-        due_us=0 if asks else data["time"],
+        due_us=0 if needs_approval else data["time"],
         fingerprint=data.get("fingerprint", ""),
         cache_key=data.get("cache_key", ""),
     )
 
 
-def _holds(counts: dict[str, int]) -> dict[str, int]:
+def _holds(data: EventData) -> dict[str, int]:
+    counts = data.get("counts", {})
     return {name[5:]: amount for name, amount in counts.items() if name.startswith("held:")}
 
+
+# Each function below gives the fields, other than the status, that one type of event changes.
+Fields = dict[str, Any]
+Change = Callable[[ActionState, Fact, Data], Fields]
+_CHANGES: Final[dict[str, Change[Any]]] = {}
 
 _NOT_WAITING: Final = {"due_us": 0, "expires_us": 0}
 _NOT_UNSETTLED: Final = {"unsettled_us": 0, "looked_us": 0}
 _SETTLED: Final = {**_NOT_WAITING, **_NOT_UNSETTLED, "holds": {}, "has_slot": 0, "doubts": ()}
 
 
-def _explained(fact: Fact) -> dict[str, Any]:
-    return {"reason": fact.data.get("reason", ""), "outcome": body_key(fact.body_digest)}
+def _on(type_: EventType[Data]) -> Callable[[Change[Data]], Change[Data]]:
+    return lambda change: _CHANGES.setdefault(type_, change)
 
 
-def _queued(fact: Fact) -> dict[str, Any]:
+def _queued(data: catalogue.Queued) -> Fields:
     return {
         **_NOT_UNSETTLED,
-        "status": "queued",
-        "due_us": fact.data["due"],
-        "expires_us": fact.data.get("expires", 0),
+        "due_us": data["due"],
+        "expires_us": data.get("expires", 0),
         "has_slot": 0,
         "doubts": (),
         "receipt_id": "",
     }
 
 
-def _approved(_action: ActionState, fact: Fact) -> dict[str, Any]:
-    return {**_queued(fact), "decided_by": fact.actor}
+def _explained(fact: Fact, data: catalogue.Evidenced | catalogue.Released) -> Fields:
+    return {"reason": data.get("reason", ""), "outcome": body_key(fact.body_digest)}
 
 
-def _requeued(_action: ActionState, fact: Fact) -> dict[str, Any]:
-    return {**_queued(fact), **_explained(fact)}
+def _released(data: catalogue.Released) -> Fields:
+    return {"holds": dict.fromkeys(data.get("lines", ()), 0)}
 
 
-def _retried(action: ActionState, fact: Fact) -> dict[str, Any]:
+def _heard(action: ActionState, data: catalogue.Evidenced) -> Fields:
+    """Any evidence can change the doubts, and can show that the latest attempt is over."""
+    fields: Fields = {"doubts": data["doubts"]} if "doubts" in data else {}
+    if data.get("ended") == action.attempts:
+        fields["worker"] = ""
+    return fields
+
+
+def _settled(action: ActionState, fact: Fact, data: catalogue.Evidenced) -> Fields:
     return {
-        **_queued(fact),
-        "reason": "",
-        "outcome": "",
-        "origin": "",
-        "holds": _holds(fact.data.get("counts", {})),
-        "attempts_before_retry": action.attempts,
+        **_SETTLED,
+        **_explained(fact, data),
+        **_heard(action, data),
+        "origin": data.get("origin", ""),
+        "receipt_id": data.get("receipt", ""),
     }
 
 
-def _rekeyed(_action: ActionState, fact: Fact) -> dict[str, Any]:
-    return {"key_number": fact.data["key_number"], "rekeyed_us": fact.data["time"]}
+@_on(Type.APPROVED)
+def _approved(action: ActionState, fact: Fact, data: catalogue.Approved) -> Fields:
+    return _queued(data) | {"decided_by": fact.actor}
 
 
-def _cancelled(_action: ActionState, fact: Fact) -> dict[str, Any]:
-    changes = {**_SETTLED, **_explained(fact), "status": "cancelled", "decided_by": fact.actor}
-    return changes | _released(fact)
+@_on(Type.CANCELLED)
+def _cancelled(action: ActionState, fact: Fact, data: catalogue.Released) -> Fields:
+    return {**_SETTLED, **_explained(fact, data), **_released(data), "decided_by": fact.actor}
 
 
-def _released(fact: Fact) -> dict[str, Any]:
-    return {"holds": dict.fromkeys(fact.data.get("lines", ()), 0)}
-
-
-def _hold_changed(action: ActionState, fact: Fact) -> dict[str, Any]:
-    holds = dict(action.holds)
-    for line, change in _holds(fact.data["counts"]).items():
-        holds[line] = holds.get(line, 0) + change
-    return {"holds": holds}
-
-
-def _noted(action: ActionState, fact: Fact) -> dict[str, Any]:
-    """Only the first late receipt is counted on the lines that a settled action has kept."""
-    spent = action.status in FINAL and fact.data["says"] == "happened" and "counts" in fact.data
-    return {"holds": {}} if spent else {}
-
-
-def _dispatched(action: ActionState, fact: Fact) -> dict[str, Any]:
-    data = fact.data
+@_on(Type.DISPATCHED)
+def _dispatched(action: ActionState, fact: Fact, data: catalogue.Dispatched) -> Fields:
     return {
         **_NOT_WAITING,
         **_NOT_UNSETTLED,
-        "status": "running",
         "reason": "",
         "outcome": "",
         "effect": data.get("effect", action.effect),
@@ -266,11 +291,12 @@ def _dispatched(action: ActionState, fact: Fact) -> dict[str, Any]:
     }
 
 
-def _unsettled(action: ActionState, fact: Fact, status: Status) -> dict[str, Any]:
-    data = fact.data
+@_on(Type.PENDING)
+@_on(Type.UNKNOWN)
+def _unsettled(action: ActionState, fact: Fact, data: catalogue.Unsettled) -> Fields:
     return {
-        **_explained(fact),
-        "status": status,
+        **_explained(fact, data),
+        **_heard(action, data),
         "due_us": data.get("due", 0),
         "expires_us": data.get("expires", 0),
         "has_slot": 0,
@@ -279,35 +305,63 @@ def _unsettled(action: ActionState, fact: Fact, status: Status) -> dict[str, Any
     }
 
 
-def _settled(fact: Fact, status: Status) -> dict[str, Any]:
-    data = fact.data
-    changes = {
-        **_SETTLED,
-        **_explained(fact),
-        "status": status,
-        "origin": data.get("origin", ""),
-        "receipt_id": data.get("receipt", ""),
+@_on(Type.REQUEUED)
+def _requeued(action: ActionState, fact: Fact, data: catalogue.Requeued) -> Fields:
+    return _queued(data) | _explained(fact, data) | _heard(action, data)
+
+
+@_on(Type.SUCCEEDED)
+def _succeeded(action: ActionState, fact: Fact, data: catalogue.Succeeded) -> Fields:
+    return _settled(action, fact, data) | {
+        "proof_us": data.get("time", 0),
+        "cached_from": data.get("cached_from", ""),
+        # Most actions stay in this state for good, so it drops what is no longer needed.
+        "cost": {},
+        "first_dispatch_us": 0,
+        "dispatched_us": 0,
+        "quiet_us": 0,
     }
-    if status == "succeeded":  # Nothing follows, and most actions stay like this for good.
-        changes |= {"cost": {}, "first_dispatch_us": 0, "dispatched_us": 0, "quiet_us": 0}
-        changes["proof_us"] = data.get("time", 0)
-        changes["cached_from"] = data.get("cached_from", "")
-    return changes
 
 
-_CHANGES: Final[dict[str, Callable[[ActionState, Fact], dict[str, Any]]]] = {
-    Type.APPROVED: _approved,
-    Type.CANCELLED: _cancelled,
-    Type.DISPATCHED: _dispatched,
-    Type.PENDING: lambda action, fact: _unsettled(action, fact, "running"),
-    Type.REQUEUED: _requeued,
-    Type.UNKNOWN: lambda action, fact: _unsettled(action, fact, "unknown"),
-    Type.SUCCEEDED: lambda _, fact: _settled(fact, "succeeded"),
-    Type.FAILED: lambda _, fact: _settled(fact, "failed") | _released(fact),
-    Type.RETRIED: _retried,
-    Type.REKEYED: _rekeyed,
-    Type.LOOKED_UP: lambda _, fact: {"looked_us": -1 if fact.data["last"] else fact.data["time"]},
-    Type.EVIDENCE_NOTED: _noted,
-    Type.HOLD_CHANGED: _hold_changed,
-    Type.CONTRADICTED: lambda action, fact: _noted(action, fact) | {"contradicted": 1},
-}
+@_on(Type.FAILED)
+def _failed(action: ActionState, fact: Fact, data: catalogue.NotHappened) -> Fields:
+    return _settled(action, fact, data) | _released(data)
+
+
+@_on(Type.RETRIED)
+def _retried(action: ActionState, fact: Fact, data: catalogue.Queued) -> Fields:
+    return _queued(data) | {
+        "reason": "",
+        "outcome": "",
+        "origin": "",
+        "holds": _holds(data),
+        "attempts_before_retry": action.attempts,
+    }
+
+
+@_on(Type.REKEYED)
+def _rekeyed(action: ActionState, fact: Fact, data: catalogue.Rekeyed) -> Fields:
+    return {"key_number": data["key_number"], "rekeyed_us": data["time"]}
+
+
+@_on(Type.HOLD_CHANGED)
+def _hold_changed(action: ActionState, fact: Fact, data: EventData) -> Fields:
+    changed = {line: action.holds.get(line, 0) + more for line, more in _holds(data).items()}
+    return {"holds": {**action.holds, **changed}}
+
+
+@_on(Type.LOOKED_UP)
+def _looked_up(action: ActionState, fact: Fact, data: catalogue.LookedUp) -> Fields:
+    return {"looked_us": -1 if data["last"] else data["time"]}
+
+
+@_on(Type.EVIDENCE_NOTED)
+def _noted(action: ActionState, fact: Fact, data: catalogue.Noted) -> Fields:
+    """Only the first late receipt is counted on the lines that a settled action has kept."""
+    spent = action.status in FINAL and data["says"] == "happened" and "counts" in data
+    return _heard(action, data) | ({"holds": {}} if spent else {})
+
+
+@_on(Type.CONTRADICTED)
+def _contradicted(action: ActionState, fact: Fact, data: catalogue.Noted) -> Fields:
+    return _noted(action, fact, data) | {"contradicted": 1}

@@ -1,50 +1,38 @@
-"""The events that several rules share, each with the counters that it must move."""
-
-from typing import Any
+"""The events, and the parts of events, that several rules write in the same way."""
 
 from ...ledger.events.bodies import Body
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import Queued, Released, Type
+from ...ledger.events.envelope import Draft
 from ..limits import budgets
 from .state import ActionState
 
-_NOTHING: tuple[object, ...] = (None, "", {})
-
 
 def slots(capability: str) -> str:
-    """The counter of attempts under way, for a capability with a concurrency limit."""
+    """Names the counter of attempts under way, for a capability with a concurrency limit."""
     return f"running:{capability}"
-
-
-def event(
-    type_: str, subject: str, actor: str, data: dict[str, Any], body: dict[str, Any] | None = None
-) -> Draft:
-    """A draft without the entries that say nothing."""
-    kept = {key: value for key, value in data.items() if value or value not in _NOTHING}
-    content = body and {key: value for key, value in body.items() if value is not None}
-    return Draft(type_, subject, actor, kept, Body.of(content) if content else None)
 
 
 def free_slot(action: ActionState) -> dict[str, int]:
     return {slots(action.capability): -1} if action.has_slot else {}
 
 
-def queueing(action: ActionState, due_us: int, expires_us: int = 0) -> dict[str, Any]:
-    """The facts of being queued: when it is due, and by when it must have started."""
+def queueing(action: ActionState, due_us: int, expires_us: int = 0) -> Queued:
+    """Says when a queued action is due, and by when it must have started."""
     limits = [expires_us, action.start_within_us and due_us + action.start_within_us]
-    return {"due": due_us, "expires": min(filter(None, limits), default=None)}
+    return {"due": due_us, "expires": min(filter(None, limits), default=0)}
 
 
-def releasing(action: ActionState) -> dict[str, Any]:
-    """The facts of giving up the holds. If it was ever dispatched, it keeps their `lines`."""
+def releasing(action: ActionState) -> Released:
+    """Gives up the holds. An action that was ever dispatched remembers which lines it held."""
     lines = list(action.holds) if action.attempts else []
-    return {"counts": budgets.release(action.holds), "lines": lines or None}
+    return {"counts": budgets.release(action.holds), "lines": lines}
 
 
 def cancelled(
     subject: str, action: ActionState, actor: str, reason: str, detail: str, note: str | None = None
 ) -> Draft:
-    data = {"reason": reason} | releasing(action)
-    return event(Type.CANCELLED, subject, actor, data, {"detail": detail, "note": note})
+    body = Body.if_any(detail=detail, note=note)
+    return Type.CANCELLED.draft(subject, actor, {"reason": reason, **releasing(action)}, body)
 
 
 def has_expired(action: ActionState, now_us: int) -> bool:

@@ -3,6 +3,7 @@
 from typing import Final, NamedTuple
 
 from ...ledger.events.bodies import body_key
+from ...ledger.events.catalogue import Type
 from ...ledger.events.envelope import Fact
 
 CONFIG_SUBJECT: Final = "config:current"
@@ -15,4 +16,5 @@ class ConfigState(NamedTuple):
 
 
 def evolve(_config: ConfigState | None, fact: Fact) -> ConfigState:
-    return ConfigState(fact.data["digest"], body_key(fact.body_digest), fact.data["time"])
+    data = Type.CONFIG_LOADED.require(fact)
+    return ConfigState(data["digest"], body_key(fact.body_digest), data["time"])

@@ -11,7 +11,8 @@ from ...ledger.config.schema import Config
 from ...ledger.config.tools import is_tool
 from ...ledger.errors import InputError
 from ...ledger.events.bodies import Body
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import ConfigLoaded, Type
+from ...ledger.events.envelope import Draft
 from ...ledger.formats import files, values
 from ...ledger.formats.redaction import without_secrets
 from ..commands import View, Wants
@@ -22,7 +23,11 @@ TOOLS_SUBJECT = "config:tools"
 
 
 class LogConfig:
-    """Tools get a subject of their own too, which a process that has only the file leaves alone."""
+    """The command that logs a config, unless it is the one that was logged last.
+
+    A Toolbox's tools are also logged apart. A process that has only the file leaves that part
+    alone, so readers can still find the tools after such a process has written.
+    """
 
     def __init__(self, document: dict[str, Any], listing: dict[str, Any] | None) -> None:
         documents = {
@@ -46,13 +51,15 @@ class LogConfig:
         for subject, (document, digest) in self._documents.items():
             current: ConfigState | None = view.state(subject)
             if current is None or current.digest != digest:
-                data, body = {"digest": digest, "time": view.now_us}, Body.of({"config": document})
-                events.append(Draft(Type.CONFIG_LOADED, subject, "config", data, body))
+                data: ConfigLoaded = {"digest": digest, "time": view.now_us}
+                events.append(
+                    Type.CONFIG_LOADED.draft(subject, "config", data, Body.of({"config": document}))
+                )
         return events
 
 
 def _tools_part(document: dict[str, Any]) -> dict[str, Any] | None:
-    """What a reader needs of a Toolbox's config."""
+    """Picks out what a reader needs of a Toolbox's config."""
     tools = [
         {key: value for key, value in entry.items() if not key.endswith("_schema")}
         for entry in document.get("capabilities", ())
@@ -85,7 +92,7 @@ class ConfigLogger:
 
 
 def as_logged(config: Config, tenant: str) -> dict[str, Any]:
-    """What concerns one tenant, with the files that it names written in."""
+    """Returns the part of the config that concerns one tenant, with the files that it names."""
     document = {key: value for key, value in (config.document or {}).items() if value is not None}
     for key in ("budgets", "sources"):
         if key in document:

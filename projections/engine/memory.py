@@ -1,19 +1,21 @@
-"""Projections held in this process: for a log up to some position, or for one that never was."""
+"""Projections that are held in this process, to show the past or to try out another config."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ...ledger.events.envelope import Fact
+from ...ledger.events.bodies import Body
+from ...ledger.events.envelope import Draft, Fact
 from ...ledger.store.indexes import Item, Range, parse_member
-from ...ledger.store.log import counter_field, format_count
+from ...ledger.store.log import Snapshot, counter_field, format_count
 from .. import kinds
+from ..commands import Command, NotLoaded, RoundState, View, Wants
 
 
 class Memory:
     def __init__(self) -> None:
-        self._states: dict[str, bytes] = {}  # As the store holds them, which is compact.
+        self._states: dict[str, bytes] = {}  # They are encoded as in the store, to save memory.
         self._counts: Counter[str] = Counter()
         self._indexes: defaultdict[str, list[str]] = defaultdict(list)
 
@@ -38,6 +40,21 @@ class Memory:
             del members[bisect_left(members, member)]
         for member in added:
             insort(self._indexes[member.partition(" ")[0]], member)
+
+    def decide(
+        self, command: Command, now_us: int, body: Callable[[str], Body | None], config: str = ""
+    ) -> tuple[Sequence[Draft], View]:
+        """Decides a command as the writer would, without applying its events."""
+        command.wants(wants := Wants(), now_us)
+        while True:
+            fields = self.fields({*wants.fields, *wants.guesses, *wants.counters})
+            items = [self.items(Range(*index, reverse=True)) for index in wants.indexes.items()]
+            snapshot = Snapshot(now_us, 0, fields, {key: body(key) for key in wants.bodies}, items)
+            view = View(RoundState(kinds, snapshot, wants.indexes, config_digest=config), now_us)
+            try:
+                return command.decide(view), view
+            except NotLoaded as missed:
+                missed.want(wants)
 
     def fields(self, names: Iterable[str]) -> dict[str, bytes | None]:
         return {

@@ -1,4 +1,4 @@
-"""Folds events into a generation, keeping recent states in memory so that most are written once."""
+"""Folds events into new projections. Recent states stay in memory, so most are written once."""
 
 import asyncio
 import itertools
@@ -14,7 +14,7 @@ from .. import kinds
 
 HELD = 30_000
 _PER_WRITE = 1_500
-_PER_TURN = 250  # Events folded before the loop gets a turn, in which a write moves along.
+_PER_TURN = 250  # After this many events the event loop gets a turn, so that a write can go on.
 _NEW = (0, None, None)
 
 
@@ -22,14 +22,15 @@ class Replayer:
     def __init__(self, generation: Generation) -> None:
         self.position = generation.position
         self._generation = generation
-        # Longest untouched first: its version, its state, and its state as last written.
+        # Each subject has its version, its state, and its state as last written. The one that was
+        # touched longest ago comes first.
         self._held: dict[str, tuple[int, Any, Any]] = {}
         self._deltas: Counter[str] = Counter()
         self._format = 1
         self._writing: asyncio.Task[None] | None = None
 
     async def replay(self, entries: Sequence[Entry]) -> None:
-        """The store writes what these push out of memory while they are being folded."""
+        """While these events are folded, the states that they push out of memory are written."""
         await self._recall(entries)
         touched = {entry.fact.subject for entry in entries}
         oldest = itertools.islice(self._held, max(0, len(self._held) - HELD))

@@ -1,6 +1,6 @@
 """A recent past, read as the live projections less what has happened since.
 
-It costs the events after a position, where a replay costs those before it. Each live read comes
+It reads the events after a position, where a replay reads those before it. Each live read comes
 with the head at which it was made, and is corrected for exactly the events up to that head.
 """
 
@@ -15,7 +15,7 @@ from .memory import Memory
 LiveRead = Callable[[Sequence[str], Sequence[str], Sequence[Range]], Awaitable[Snapshot]]
 
 _STEP: Final = 500
-_SLACK: Final = 100  # For items that arrive between catching up and reading.
+_SLACK: Final = 100  # Extra items to read, for those that arrive between catching up and reading.
 
 
 class Rewind:
@@ -23,13 +23,13 @@ class Rewind:
         self._log = log
         self._read_live = read_live
         self._seq = seq
-        self._turn = asyncio.Lock()  # So that heads come in order.
+        self._turn = asyncio.Lock()  # One read at a time, so that their heads come in order.
         self._start()
 
     def _start(self) -> None:
         self._position = self._seq
         self._changed: set[str] = set()
-        # Both hold the changed subjects alone: as they were at `seq`, and are at `position`.
+        # These hold only the changed subjects: as they were at `seq`, and as at `position`.
         self._then, self._now = Memory(), Memory()
 
     async def read(
@@ -41,7 +41,7 @@ class Rewind:
                 wide = [r._replace(limit=r.limit + self._now.size(r) + slack) for r in ranges]
                 live = await self._read_live(fields, (), wide)
                 await self._catch_up(live.head)
-                # So many of the live items may belong to changed subjects, and are dropped.
+                # Live items of changed subjects are dropped, so check that enough will be left.
                 if all(
                     len(items) < asked.limit or asked.limit >= wanted.limit + self._now.size(wanted)
                     for wanted, asked, items in zip(ranges, wide, live.ranges, strict=True)

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from ...ledger.events.bodies import body_key
-from ...ledger.events.envelope import DECIDED_BY_CONFIG, VERSION, Draft, Fact
+from ...ledger.events.catalogue import DECIDED_BY_CONFIG
+from ...ledger.events.envelope import VERSION, Draft
 from ...ledger.store.log import Change, counter_field, split_count
 from .. import kinds
-from ..commands import Board, Command, NotLoaded, View
+from ..commands import Command, NotLoaded, RoundState, View
 
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _MAX_LOADS = 1_000
@@ -18,13 +19,15 @@ _VERSION = str(VERSION)
 
 
 class Decided(NamedTuple):
+    """What became of a command: its committed events, and the view that they were decided on."""
+
     events: Sequence[Draft]
     view: View
-    started: float  # On `local_clock`, no later than the store's `view.now_us`.
-    seq: int = 0  # Of the first event, once it is committed.
+    started: float  # A time on `local_clock` that is no later than the store's `view.now_us`.
+    seq: int = 0  # The seq of the first event.
 
     def revision(self, subject: str) -> int:
-        """The seq of the subject's latest event, now that the command is done."""
+        """Returns the seq of the subject's latest event, now that the command is done."""
         for place in range(len(self.events) - 1, -1, -1):
             if self.events[place].subject == subject:
                 return self.seq + place
@@ -32,6 +35,8 @@ class Decided(NamedTuple):
 
 
 class PendingCommand:
+    """A command that waits in the writer, with the future on which its caller waits."""
+
     __slots__ = ("command", "future", "missed", "must_load", "rounds")
 
     def __init__(self, command: Command, future: asyncio.Future[Decided]) -> None:
@@ -53,18 +58,18 @@ class PendingCommand:
 class Round:
     """Decides a batch on one snapshot, each command seeing what those before it decided."""
 
-    def __init__(self, board: Board, started: float) -> None:
+    def __init__(self, state: RoundState, started: float) -> None:
         self.changes: list[Change] = []
         self.bodies: list[bytes] = []
         self.sent: list[tuple[PendingCommand, Sequence[Draft], View]] = []
         self.again: list[PendingCommand] = []
-        self._board = board
+        self._state = state
         self.started = started
         self._body_bytes = 0
 
     def decide(self, request: PendingCommand) -> None:
-        # A microsecond apart, so that times keep the order of a batch.
-        view = View(self._board, self._board.snapshot.now_us + len(self.changes))
+        # Commands are dated a microsecond apart, so that their times keep the order of the batch.
+        view = View(self._state, self._state.snapshot.now_us + len(self.changes))
         if self._body_bytes > _MAX_BODY_BYTES:
             self.again.append(request)
             return
@@ -84,7 +89,7 @@ class Round:
             else:
                 self.again.append(request)
         except Exception as error:
-            if view.provisional:
+            if view.provisional:  # The error may come from a wrong guess.
                 self.again.append(request)
             else:
                 request.fail(error)
@@ -93,26 +98,25 @@ class Round:
         after: dict[str, Any] = {}
         staged = []
         for event in events:
-            type_, subject, actor, data, body = event
-            if type_ in DECIDED_BY_CONFIG and self._board.config_digest:
-                data["config"] = self._board.config_digest
-            digest = body.digest() if body else ""
+            type_, subject, _, data, digest = fact = event.fact()
+            if type_ in DECIDED_BY_CONFIG and self._state.config_digest:
+                data["config"] = self._state.config_digest
             state = after[subject] if subject in after else view.before(subject)
-            after[subject] = kinds.evolve(state, Fact(type_, subject, actor, data, digest))
+            after[subject] = kinds.evolve_if_legal(state, fact)
             staged.append((event, digest, orjson.dumps(data).decode()))
 
         # Nothing can fail from here on, so a faulty command leaves no trace in its batch.
         format_ = max(map(kinds.format_of, after.values()))
-        change: Change = (view.versions, view.guards, [], [], [], [], [], format_)
+        change = Change(view.versions, view.guards, [], [], [], [], [], format_)
         self.changes.append(change)
         for event, digest, data_json in staged:
             self._stage_event(change, event, digest, data_json)
         for subject, state in after.items():
-            change[3].extend((subject, kinds.encode(state)))
-            kinds.reindex(subject, view.states[subject], state, change[5], change[6])
-            self._board.states[subject] = (-len(self.changes), state)
-        if self._board.indexes:
-            self._board.add_members(change[6])
+            change.states.extend((subject, kinds.encode(state)))
+            kinds.reindex(subject, view.states[subject], state, change.removed, change.added)
+            self._state.states[subject] = (-len(self.changes), state)
+        if self._state.indexes:
+            self._state.add_members(change.added)
         view.states.update(after)
 
     def _stage_event(self, change: Change, event: Draft, digest: str, data_json: str) -> None:
@@ -121,12 +125,12 @@ class Round:
         if body:
             key = body_key(digest)
             self.bodies.append(body.pack())
-            self._board.bodies[key] = body
+            self._state.bodies[key] = body
             self._body_bytes += len(body.data)
             number = len(self.bodies)
-        change[2].append((_VERSION, type_, subject, actor, data_json, digest, key, number))
+        change.events.append((_VERSION, type_, subject, actor, data_json, digest, key, number))
         if counts := data.get("counts"):
             for name, delta in counts.items():
                 field = counter_field(name)
-                change[4].extend((field, *split_count(delta)))
-                self._board.add(field, delta)
+                change.counts.extend((field, *split_count(delta)))
+                self._state.add(field, delta)

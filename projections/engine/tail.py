@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from ...ledger.errors import StoreError
-from ...ledger.events.envelope import Type
+from ...ledger.events.catalogue import Type
 from ...ledger.store.log import Log
 
 _WAIT_MS = 1_000
@@ -23,7 +23,7 @@ class Watch:
         self._woken.set()
 
     async def changes(self) -> set[str]:
-        """The subjects that may have changed since the last call, once there are any."""
+        """Waits for changes, and returns the subjects that may have changed since the last call."""
         await self._woken.wait()
         self._woken.clear()
         changed, self._changed = self._changed, set()
@@ -39,7 +39,7 @@ class Tail:
 
     @asynccontextmanager
     async def watch(self, subjects: Collection[str]) -> AsyncIterator[Watch]:
-        """Read the subjects after entering: no later change is missed."""
+        """Enter this before you read the subjects, so that no change in between is missed."""
         watch = Watch()
         for subject in subjects:
             self._watches.setdefault(subject, []).append(watch)

@@ -17,7 +17,8 @@ from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND, local_clock
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import CommitResult, Log, Paused, Snapshot
-from ..commands import Board, Command, Wants
+from .. import kinds
+from ..commands import Command, RoundState, Wants
 from ..config.versions import LogConfig
 from .rounds import Decided, PendingCommand, Round
 
@@ -34,7 +35,7 @@ Patience = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
 
 
 class Writer:
-    """One tenant's group commit in this process."""
+    """Commits this process's commands for one tenant, in batches."""
 
     def __init__(
         self,
@@ -46,10 +47,12 @@ class Writer:
         announcement_follows: Callable[[], bool],
         preamble: Callable[[], LogConfig | None],
     ) -> None:
-        """Each new `preamble` is committed just ahead of the next events, and only then.
+        """`preamble` gives the command that logs the config. Whenever it gives a new one, that is
+        committed just ahead of the next events.
 
-        `announce` gets what has landed. It gets a lone command ahead of its commit if what it sends
-        is sure to follow the commit, so that the two share an fsync.
+        `announce` is told what was committed, so that it can wake workers. If what it sends is sure
+        to reach the server after the commit, it is told of a lone command early. The two then
+        share an fsync.
         """
         self._log = log
         self._persevere = persevere
@@ -175,8 +178,8 @@ class Writer:
         self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
             await self._on_first_commit()
-        board = Board(snapshot, wants.indexes, guesses, guessed=False, config_digest=config_digest)
-        return Round(board, started)
+        state = RoundState(kinds, snapshot, wants.indexes, guesses, config_digest=config_digest)
+        return Round(state, started)
 
     def _guess(self, wants: Wants, config_digest: str) -> Round | None:
         if self._last_load is None or wants.fields or wants.bodies or wants.indexes:
@@ -186,8 +189,10 @@ class Writer:
             return None
         now_us = last.now_us + int((now - loaded) * SECOND)
         snapshot = Snapshot(now_us, last.head, last.fields, {}, [])
-        board = Board(snapshot, {}, wants.guesses, guessed=True, config_digest=config_digest)
-        return Round(board, now)
+        state = RoundState(
+            kinds, snapshot, {}, wants.guesses, guessed=True, config_digest=config_digest
+        )
+        return Round(state, now)
 
     async def _commit(self, round_: Round) -> CommitResult:
         batch = self._log.batch(round_.changes, round_.bodies)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...ledger.config.capabilities import Capability
 from ...ledger.config.models import Model
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.envelope import Draft
 from ...ledger.store.log import parse_state
 from .. import kinds
 from ..commands import View, Wants
@@ -20,7 +20,7 @@ def _name(model: Model) -> str:
 async def held_back(
     tenant: TenantLedger, models: Sequence[Model], capability: Capability | None = None
 ) -> set[str]:
-    """The ids of the models that their own circuit, or the capability's, would keep a call from."""
+    """Returns the ids of the models that are behind an open circuit, or whose capability is."""
     guarded = {circuits.subject(_name(model)): [model] for model in models if model.circuit}
     if capability and capability.circuit:
         guarded[circuits.subject(capability.id)] = list(models)
@@ -31,32 +31,35 @@ async def held_back(
         model.id
         for subject, behind in guarded.items()
         if (stored := snapshot.fields[subject])
-        and kinds.decode(subject, parse_state(stored)[1]).holds_back(snapshot.now_us)
+        and not kinds.decode(subject, parse_state(stored)[1]).admits(1, snapshot.now_us)
         for model in behind
     }
 
 
 @dataclass(slots=True)
-class Approach:
-    """Takes the probe's slot, if the circuit has cooled down."""
-
+class _ModelCommand:
     model: Model
     action_id: str
     worker: str
-    within_us: int
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         wants.state(circuits.subject(_name(self.model)))
 
+
+@dataclass(slots=True)
+class Approach(_ModelCommand):
+    """Asks whether the model may be called. After a cool-down, the call becomes the probe."""
+
+    within_us: int
+
     def decide(self, view: View) -> list[Draft]:
-        circuit = circuits.load(view, _name(self.model))
-        if circuit.position == "CLOSED" or circuit.holds_back(view.now_us):
+        name, until_us = _name(self.model), view.now_us + self.within_us
+        if not circuits.load(view, name).admits(1, view.now_us):
             return []
-        probe = {"action_id": self.action_id, "until": view.now_us + self.within_us}
-        return [Draft(Type.CIRCUIT_PROBED, circuits.subject(_name(self.model)), self.worker, probe)]
+        return circuits.probe(view, name, self.action_id, self.worker, until_us)
 
     async def wait_us(self, tenant: TenantLedger) -> int:
-        """Zero if the call may go ahead."""
+        """Returns how long the circuit stays open, or zero if the call may go ahead."""
         decided = await tenant.run(self)
         circuit = circuits.load(decided.view, _name(self.model))
         if decided.events or circuit.position == "CLOSED":
@@ -65,17 +68,14 @@ class Approach:
 
 
 @dataclass(slots=True)
-class NoteHealth:
-    model: Model
-    action_id: str
-    worker: str
+class NoteHealth(_ModelCommand):
+    """Tells the model's circuit how a call went."""
+
     healthy: bool
 
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(circuits.subject(_name(self.model)))
-
     def decide(self, view: View) -> list[Draft]:
-        guarded = Capability.model_construct(id=_name(self.model), circuit=self.model.circuit)
+        if (policy := self.model.circuit) is None:
+            return []
         return circuits.after_attempt(
-            view, guarded, self.action_id, self.worker, healthy=self.healthy
+            view, _name(self.model), policy, self.action_id, self.worker, healthy=self.healthy
         )

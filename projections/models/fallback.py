@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Final, Literal, NamedTuple
 
 from ...ledger.config.models import Model, RunModels
-from ...ledger.events.envelope import Draft, Type
+from ...ledger.events.catalogue import FellBack, Type
+from ...ledger.events.envelope import Draft
 from ..commands import View, Wants
 from ..ledger import TenantLedger
 from ..runs.state import RunState, run_subject
@@ -28,7 +29,7 @@ class FallbackStanding(NamedTuple):
 
 @dataclass(slots=True)
 class FallBack:
-    """With no `failure` it only asks."""
+    """Moves the run to its fallback if `failure` allows that. Without one, it changes nothing."""
 
     run: str
     models: RunModels
@@ -39,15 +40,15 @@ class FallBack:
         wants.state(run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
-        if self._judge(view).reason not in ELIGIBLE:
+        if (reason := self._judge(view).reason) not in ELIGIBLE:
             return []
-        data = {
-            "reason": self.failure,
+        data: FellBack = {
+            "reason": reason,
             "from": self.models.primary,
             "to": self.models.fallback,
             "time": view.now_us,
         }
-        return [Draft(Type.RUN_FELL_BACK, run_subject(self.run), self.actor, data)]
+        return [Type.RUN_FELL_BACK.draft(run_subject(self.run), self.actor, data)]
 
     def _judge(self, view: View) -> FallbackStanding:
         run: RunState | None = view.state(run_subject(self.run))
@@ -71,7 +72,7 @@ class FallBack:
 
 
 async def lined_up(tenant: TenantLedger, run: str | None, models: list[Model]) -> list[Model]:
-    """A run's candidates: once it is locked, the fallback has the primary's place."""
+    """Returns the models to try. Once a run has fallen back, its fallback replaces its primary."""
     pair, names = tenant.config.runs.models, [model.id for model in models]
     if not run or pair is None or pair.primary not in names:
         return models

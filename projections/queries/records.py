@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..actions.state import FINAL, Origin, Status
+from ...ledger.events.catalogue import Origin, Phase, Transfer
+from ..actions.state import FINAL, Status
 from ..limits.budgets import Level
 from ..limits.circuits import Position
 from ..runs.watchdog import Verdict
-from ..webhooks.calls import Phase, Transfer
 
 _TO_A_MODEL: dict[Status, str] = {
     "succeeded": "It was done, and there is a receipt. Do not do it again.",

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...ledger.events.bodies import body_key
-from ...ledger.events.envelope import Fact, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Fact
 from ...ledger.store.indexes import index_name, member
 
 ALL_RUNS = index_name("runs")
@@ -16,8 +17,8 @@ ALL_RUNS = index_name("runs")
 
 class RunState(NamedTuple):
     started_us: int
-    limits: Mapping[str, int] = {}  # Its own, in place of the config's.
-    checkpoint: str = ""  # The key of the last one's body.
+    limits: Mapping[str, int] = {}  # These override the config's limits.
+    checkpoint: str = ""  # The key of the body that holds the latest checkpoint.
     checkpoint_us: int = 0
     checkpoints: int = 0
     fallback_reason: str = ""
@@ -40,7 +41,7 @@ def run_subject(run: str) -> str:
 
 
 def run_line(run: str, dimension: str) -> str:
-    """No budget's id starts with "@"."""
+    """Names a run's limit as a budget's line is named. No budget's id can start with "@"."""
     return f"@{run}:{dimension}"
 
 
@@ -50,18 +51,17 @@ def run_counters(run: str, dimension: str) -> tuple[str, str, str]:
 
 
 def evolve(run: RunState | None, fact: Fact) -> RunState:
-    data = fact.data
-    if fact.type == Type.RUN_STARTED:
-        return RunState(data["time"], data.get("limits", {}))
+    if started := Type.RUN_STARTED.read(fact):
+        return RunState(started["time"], started.get("limits", {}))
     if run is None:
         raise ValueError("the run has not started")
-    if fact.type == Type.RUN_LIMITED:
-        return run._replace(limits={**run.limits, **data["limits"]})
-    if fact.type == Type.RUN_FELL_BACK:
-        return run._replace(fallback_reason=run.fallback_reason or data["reason"])
+    if limited := Type.RUN_LIMITED.read(fact):
+        return run._replace(limits={**run.limits, **limited["limits"]})
+    if fell_back := Type.RUN_FELL_BACK.read(fact):
+        return run._replace(fallback_reason=run.fallback_reason or fell_back["reason"])
     return run._replace(
         checkpoint=body_key(fact.body_digest),
-        checkpoint_us=data["time"],
+        checkpoint_us=Type.RUN_CHECKPOINTED.require(fact)["time"],
         checkpoints=run.checkpoints + 1,
     )
 
@@ -71,11 +71,21 @@ def members(run_id: str, run: RunState) -> list[str]:
 
 
 def evolve_usage(_usage: UsageState | None, fact: Fact) -> UsageState:
-    return UsageState(fact.data["run"], fact.data["time"], fact.data["usage"])
+    data = Type.USAGE_REPORTED.require(fact)
+    return UsageState(data["run"], data["time"], data["usage"])
+
+
+def actions_index(run: str) -> str:
+    return index_name("r", run)
+
+
+def receipts_index(run: str) -> str:
+    """It holds the run's actions that succeeded, by the time of their receipt."""
+    return index_name("proof", run)
 
 
 def token_index(run: str) -> str:
-    """Items start with the tokens reported, in millionths."""
+    """It holds the run's usage reports. Each item starts with its tokens, in millionths."""
     return index_name("tokens", run)
 
 
@@ -86,4 +96,4 @@ def usage_members(report: str, usage: UsageState) -> list[str]:
 
 
 def evolve_capsule(_capsule: CapsuleState | None, fact: Fact) -> CapsuleState:
-    return CapsuleState(fact.data["status"])
+    return CapsuleState(Type.CAPSULE_JUDGED.require(fact)["status"])

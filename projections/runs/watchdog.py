@@ -9,8 +9,7 @@ from typing import Final, Literal, NamedTuple
 from ...ledger.config.runs import Watchdog
 from ...ledger.formats.units import format_duration, from_millionths
 from ...ledger.store.indexes import Item
-from ..actions.indexes import Indexes
-from .state import RunState, token_index
+from .state import RunState, actions_index, receipts_index, token_index
 
 Verdict = Literal["CONTINUE", "WARN", "CHECKPOINT_AND_STOP"]
 Latest = Callable[[str, int], Sequence[Item]]
@@ -22,14 +21,14 @@ MANY_REPORTS: Final = 4_096
 class WatchdogFinding(NamedTuple):
     verdict: Verdict
     cause: str
-    progress_us: int  # The last receipt, or 0.
+    progress_us: int  # The time of the last receipt, or 0.
 
 
 def indexes(run_id: str, policy: Watchdog, reports: int = FEW_REPORTS) -> dict[str, int]:
-    """How many of each index's newest items `judge` reads."""
+    """Says how many of each index's newest items `judge` reads."""
     return {
-        Indexes.proofs(run_id): 1,
-        Indexes.run(run_id): policy.actions + 1,
+        receipts_index(run_id): 1,
+        actions_index(run_id): policy.actions + 1,
         token_index(run_id): reports,
     }
 
@@ -37,11 +36,11 @@ def indexes(run_id: str, policy: Watchdog, reports: int = FEW_REPORTS) -> dict[s
 def judge(
     latest: Latest, run_id: str, run: RunState, policy: Watchdog, now_us: int, *, asking: int = 0
 ) -> WatchdogFinding:
-    """`asking` is 1 for an action that is being admitted, and so is not yet on its index."""
-    proofs = latest(Indexes.proofs(run_id), 1)
+    """`asking` is 1 for an action that is being admitted, and so is not yet in the index."""
+    proofs = latest(receipts_index(run_id), 1)
     progress_us = proofs[0].time_us if proofs else 0
     idle_us = now_us - (progress_us or run.started_us)
-    recent = latest(Indexes.run(run_id), policy.actions + 1)
+    recent = latest(actions_index(run_id), policy.actions + 1)
     if asking + sum(item.time_us > progress_us for item in recent) > policy.actions:
         cause = f"more than {policy.actions} actions"
     elif _tokens_since(latest, run_id, progress_us) > policy.tokens:

@@ -1,13 +1,14 @@
-"""A call's state. Facts join by maximum and union, so their order and number make no difference."""
+"""A phone call's state.
+
+Each webhook can only move the call forward, so their order and their repeats make no difference.
+"""
 
 from collections.abc import Mapping
-from typing import Final, Literal, NamedTuple, get_args
+from typing import Final, NamedTuple, get_args
 
+from ...ledger.events.catalogue import Phase, Transfer, Type
 from ...ledger.events.envelope import Fact
 from ...ledger.store.indexes import member
-
-Phase = Literal["pending", "started", "ended", "analyzed"]
-Transfer = Literal["none", "started", "cancelled", "bridged"]
 
 PHASES: Final[tuple[Phase, ...]] = get_args(Phase)
 TRANSFERS: Final[tuple[Transfer, ...]] = get_args(Transfer)
@@ -16,7 +17,7 @@ OPEN: Final = PHASES[:2]
 
 class CallState(NamedTuple):
     phase: Phase
-    transfers: Mapping[str, Transfer]  # By attempt; "" where the provider does not name it.
+    transfers: Mapping[str, Transfer]  # By attempt, which is "" if the provider gives no id.
     source: str
     first_heard_us: int
     last_heard_us: int
@@ -31,7 +32,7 @@ def subject(call_id: str) -> str:
 
 
 def evolve(call: CallState | None, fact: Fact) -> CallState:
-    data = fact.data
+    data = Type.CALL_REPORTED.require(fact)
     call = call or CallState("pending", {}, data["source"], data["time"], data["time"])
     transfers = dict(call.transfers)
     for attempt, state in data.get("transfers", ()):
@@ -46,7 +47,7 @@ def evolve(call: CallState | None, fact: Fact) -> CallState:
 
 
 def index_name(phase: str, transfer: str) -> str:
-    """One for each pair, so that any mix of the two filters reads only what matches."""
+    """Each pair has its own index, so that any mix of the two filters reads only what matches."""
     return f"call:{phase}:{transfer}"
 
 

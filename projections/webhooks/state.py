@@ -1,8 +1,9 @@
-"""What is remembered of a webhook: enough to know a repeat."""
+"""A webhook's state, which holds just enough to recognise a repeat of it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...ledger.events.catalogue import Type
 from ...ledger.events.envelope import Fact
 from .. import people
 
@@ -18,7 +19,7 @@ def webhook_subject(source: str, identity_hash: str) -> str:
 
 
 def evolve(webhook: WebhookState | None, fact: Fact) -> WebhookState:
-    data = fact.data
+    data = Type.WEBHOOK_RECEIVED.require(fact)
     about = sorted({*(webhook.about if webhook else ()), *data.get("about", ())})
     return WebhookState(
         webhook.received_us if webhook else data["time"], int("held" in data), about

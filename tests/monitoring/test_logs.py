@@ -10,7 +10,7 @@ from support.project import COUNTERFOIL
 FAULTS = """
 import logging, sys
 from counterfoil.ledger.config.environment import Environment
-from counterfoil.ops.monitoring import logs
+from counterfoil.ops.output import logs
 
 (environment := Environment()).expand("${PAY_KEY}")
 logs.begin(sys.argv[1], environment.redact_secrets)

@@ -14,11 +14,10 @@ import pytest
 from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.errors import Conflict
 from counterfoil.ledger.events.bodies import body_key
-from counterfoil.ledger.events.envelope import Entry, Fact
+from counterfoil.ledger.events.envelope import Entry
 from counterfoil.ledger.formats.units import SECOND, parse_time
-from counterfoil.ledger.store.indexes import Range
 from counterfoil.ledger.store.log import Snapshot, counter_field, parse_count
-from counterfoil.projections.commands import Board, NotLoaded, View, Wants
+from counterfoil.projections import kinds
 from counterfoil.projections.engine.memory import Memory
 from counterfoil.projections.engine.rounds import Decided
 from counterfoil.projections.queries.actions import content
@@ -87,13 +86,14 @@ class Story:
 
     def run(self, command):
         """Decides the command, and applies its events as a commit would."""
-        view, events = self._decide(command)
+        events, view = self.memory.decide(command, self.now, self.bodies.get, "digest")
         first = len(self.entries) + 1
-        for seq, (type_, subject, actor, data, body) in enumerate(events, first):
-            digest = body.digest() if body else ""
-            if body:
-                self.bodies[body_key(digest)] = view._board.bodies[body_key(digest)] = body
-            fact = Fact(type_, subject, actor, orjson.loads(orjson.dumps(data)), digest)
+        for seq, event in enumerate(events, first):
+            fact = event.fact()._replace(data=orjson.loads(orjson.dumps(event.data)))
+            subject, key = fact.subject, body_key(fact.body_digest)
+            if event.body:
+                self.bodies[key] = view._round.bodies[key] = event.body
+            kinds.evolve_if_legal(self.memory.state(subject), fact)
             self.entries.append(Entry(seq, self.now, self._latest.get(subject, 0), fact))
             self._latest[subject] = seq
             self.memory.apply(seq, fact)
@@ -108,24 +108,6 @@ class Story:
             {key: self.bodies.get(key) for key in bodies},
             list(map(self.memory.items, ranges)),
         )
-
-    def _decide(self, command):
-        """As the writer does, it loads only what the command asks for."""
-        wants = Wants()
-        command.wants(wants, self.now)
-        while True:
-            fields = {*wants.fields, *wants.guesses, *wants.counters}
-            ranges = [Range(*index, reverse=True) for index in wants.indexes.items()]
-            snapshot = self.snapshot(fields, wants.bodies, ranges)
-            board = Board(snapshot, wants.indexes, {}, guessed=False, config_digest="digest")
-            view = View(board, self.now)
-            try:
-                events = command.decide(view)
-                for event in events:
-                    view.state(event.subject)
-                return view, events
-            except NotLoaded as missed:
-                missed.want(wants)
 
 
 class Result:

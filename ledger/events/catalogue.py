@@ -1,0 +1,265 @@
+"""Every type of event, with the fields of its `data`. `docs/format.md` says what each one means.
+
+A command writes an event with `Type.X.draft(...)`, and a reader gets its data with
+`Type.X.read(event)`, so mypy checks both sides against the definition here. Times are Unix
+microseconds, durations are microseconds, and amounts are millionths.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Final, Literal, NotRequired, Required, TypedDict
+
+from .envelope import EventData, EventType
+from .evidence import Says
+
+Amounts = Mapping[str, int]
+Effect = Literal["none", "idempotent", "once"]
+Origin = Literal["attempt", "reconcile", "webhook", "operator", "cache"]
+Phase = Literal["pending", "started", "ended", "analyzed"]
+Transfer = Literal["none", "started", "cancelled", "bridged"]
+Role = Literal["agent", "approver", "auditor", "admin"]
+
+
+class Timed(EventData):
+    time: int
+
+
+class Requested(Timed, total=False):
+    """An admission or a refusal."""
+
+    capability: Required[str]
+    digest: Required[str]
+    run: str
+    about: Sequence[str]
+    foregone: bool
+    rules: Sequence[str]
+    watchdog: str
+
+
+class Admitted(Requested, total=False):
+    effect: Required[Effect]
+    key_ttl: int
+    start_within: int
+    approval: bool
+    expires: int
+    cost: Amounts
+    cache_key: str
+    loop: bool
+    fingerprint: str
+
+
+class RequestRefused(Requested):
+    reason: str
+
+
+class Queued(EventData):
+    due: int
+    expires: NotRequired[int]
+
+
+class Approved(Queued):
+    digest: str
+
+
+class Released(EventData, total=False):
+    """An action ends without having happened, and gives up what it held."""
+
+    reason: str
+    lines: Sequence[str]
+
+
+class Dispatched(Timed):
+    attempt: int
+    deadline: int
+    grace: int
+    backoff: NotRequired[int]
+    effect: NotRequired[Effect]
+
+
+class Evidenced(EventData, total=False):
+    """An event that evidence brought about."""
+
+    ended: int  # The attempt that the evidence is about, if that attempt is over.
+    attempt: int  # The same, if its handler may still be at work.
+    reason: str
+    receipt: str
+    origin: Origin
+    usage: Amounts
+    doubts: Sequence[int]
+    webhook: str
+
+
+class Unsettled(Evidenced, Timed, total=False):
+    due: int
+    expires: int
+
+
+class Requeued(Evidenced, Queued):
+    pass
+
+
+class Succeeded(Evidenced, total=False):
+    time: int
+    cached_from: str
+
+
+class NotHappened(Evidenced, Released):
+    pass
+
+
+class Noted(Evidenced):
+    says: Says
+
+
+class Rekeyed(Timed):
+    key_number: int
+
+
+class LookedUp(Timed):
+    last: bool
+
+
+class BodiesErased(EventData):
+    events: Sequence[int]
+    scope: str
+
+
+class FailureCounted(EventData):
+    failures: int
+
+
+class CircuitOpened(FailureCounted):
+    until: int
+
+
+class CircuitProbed(EventData):
+    action_id: str
+    until: int
+
+
+class WebhookReceived(EventData, total=False):
+    source: Required[str]
+    provider: Required[str]
+    event: str
+    call: str
+    unfamiliar: bool
+    backfilled: bool
+    about: Sequence[str]
+    time: int
+    held: bool
+    settled: Sequence[str]
+    triggered: Sequence[str]
+
+
+class CallReported(Timed):
+    source: str
+    event: NotRequired[str]
+    phase: Phase
+    transfers: NotRequired[Sequence[tuple[str, Transfer]]]
+    webhook: str
+
+
+class RunStarted(Timed, total=False):
+    limits: Amounts
+
+
+class RunLimited(EventData):
+    limits: Amounts
+
+
+# `from` is a keyword, so this one cannot be written as a class.
+_Between = TypedDict("_Between", {"from": str, "to": str})
+
+
+class FellBack(Timed, _Between):
+    reason: str
+
+
+class UsageReported(Timed):
+    run: str
+    report_id: str
+    usage: Amounts
+
+
+class CapsuleJudged(EventData):
+    run: str
+    capsule_id: str
+    status: str
+    model: str | None
+    reason: str
+
+
+class CacheStored(EventData):
+    read: int
+    action_id: str
+    receipt: str
+    outcome: str
+
+
+class KeyCreated(Timed):
+    name: str
+    role: Role
+    sha256: str
+
+
+class ConfigLoaded(Timed):
+    digest: str
+
+
+class Type:
+    ADMITTED: Final = EventType("action.admitted", Admitted)
+    REFUSED: Final = EventType("action.refused", RequestRefused)
+    APPROVED: Final = EventType("action.approved", Approved)
+    CANCELLED: Final = EventType("action.cancelled", Released)
+    DISPATCHED: Final = EventType("action.dispatched", Dispatched)
+    PENDING: Final = EventType("action.pending", Unsettled)
+    REQUEUED: Final = EventType("action.requeued", Requeued)
+    UNKNOWN: Final = EventType("action.unknown", Unsettled)
+    SUCCEEDED: Final = EventType("action.succeeded", Succeeded)
+    FAILED: Final = EventType("action.failed", NotHappened)
+    RETRIED: Final = EventType("action.retried", Queued)
+    REKEYED: Final = EventType("action.rekeyed", Rekeyed)
+    HOLD_CHANGED: Final = EventType("action.hold_changed", EventData)
+    LOOKED_UP: Final = EventType("action.looked_up", LookedUp)
+    EVIDENCE_NOTED: Final = EventType("action.evidence_noted", Noted)
+    CONTRADICTED: Final = EventType("action.contradicted", Noted)
+
+    ERASED: Final = EventType("body.erased", BodiesErased)  # It can follow any kind of subject.
+
+    CIRCUIT_FAILURE_COUNTED: Final = EventType("circuit.failure_counted", FailureCounted)
+    CIRCUIT_OPENED: Final = EventType("circuit.opened", CircuitOpened)
+    CIRCUIT_PROBED: Final = EventType("circuit.probed", CircuitProbed)
+    CIRCUIT_CLOSED: Final = EventType("circuit.closed", EventData)
+
+    WEBHOOK_RECEIVED: Final = EventType("webhook.received", WebhookReceived)
+    CALL_REPORTED: Final = EventType("call.reported", CallReported)
+
+    RUN_STARTED: Final = EventType("run.started", RunStarted)
+    RUN_LIMITED: Final = EventType("run.limited", RunLimited)
+    RUN_CHECKPOINTED: Final = EventType("run.checkpointed", Timed)
+    RUN_FELL_BACK: Final = EventType("run.fell_back", FellBack)
+    USAGE_REPORTED: Final = EventType("usage.reported", UsageReported)
+    CAPSULE_JUDGED: Final = EventType("capsule.judged", CapsuleJudged)
+
+    CACHE_STORED: Final = EventType("cache.stored", CacheStored)
+    CACHE_INVALIDATED: Final = EventType("cache.invalidated", Timed)
+
+    KEY_CREATED: Final = EventType("key.created", KeyCreated)
+    KEY_REVOKED: Final = EventType("key.revoked", Timed)
+    CONFIG_LOADED: Final = EventType("config.loaded", ConfigLoaded)
+
+
+TYPES: Final = frozenset(value for name, value in vars(Type).items() if name.isupper())
+
+# These events depend on a config, so each names its own as `data["config"]`. During a rolling
+# deploy, that need not be the config that was logged last.
+DECIDED_BY_CONFIG: Final = frozenset(
+    {
+        Type.ADMITTED,
+        Type.REFUSED,
+        Type.DISPATCHED,
+        Type.RETRIED,
+        Type.WEBHOOK_RECEIVED,
+        Type.CAPSULE_JUDGED,
+        Type.RUN_STARTED,
+    }
+)

@@ -3,6 +3,7 @@
 The tests follow that docstring to the letter, in a copy of the source.
 """
 
+import asyncio
 import re
 import shutil
 import subprocess
@@ -116,3 +117,14 @@ def test_a_credential_in_its_settings_follows_the_dotenv_file(bare, monkeypatch)
     config = load_config(bare.config)
     bare.write(".env", "KEY=newer")
     eventually(lambda: config.settings_of("a") and config.by_id["pay"].keyed.api_key == "newer")
+
+
+def test_it_is_not_asked_to_perform_once_the_time_to_start_has_passed():
+    class Careless(base.Executor):
+        async def perform(self, task):
+            raise AssertionError("Another worker may have taken the action by now.")
+
+    async def attempt():
+        return await Careless().start(base.Task({}, None, start_by=0, deadline=0))
+
+    assert asyncio.run(attempt()) == base.TOO_LATE

@@ -1,4 +1,4 @@
-"""Sees one advisory task through, as one action: refused, or performed by the model executor."""
+"""Runs one advisory task as an action, which is refused or performed by the model executor."""
 
 import uuid
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ async def advise(
     run: str | None,
     worker: str,
 ) -> dict[str, Any]:
-    """The envelope, whatever is wrong with the task, the agent or the model's reply."""
+    """Returns an envelope even if the task, the agent or the model's reply is at fault."""
     task = overrides.applied(given)
     request = Request(ADVISE, {}, f"advise-{uuid.uuid4().hex}", run)
     try:

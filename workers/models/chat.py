@@ -10,11 +10,13 @@ from ...ledger.formats.schemas.schema import Schema
 from ...producers.models.calls import ModelCall
 from ...producers.models.privacy import privacy_refusal
 from ..executors.http.client import Reply
+from .client import Deadline, ModelClient
 from .locality import Place, forwarding, listing, locate, ollama_root
+from .replies import Fault, body_of, error_fault, failed, malformed, name_in
 from .usage import UNCOUNTED, Usage, usage_in
-from .wire import Deadline, Fault, Wire, body_of, error_fault, malformed
 
 _SMALLEST_DEFAULT_WINDOW = 2_048
+# With these, Ollama refuses a prompt that does not fit, where it would otherwise cut it in silence.
 _NOTHING_CUT = {"stream": False, "truncate": False, "shift": False}
 # The finish reasons by which OpenRouter, DeepSeek and vLLM say that a generation broke off.
 _BROKE_OFF: Final = ("error", "insufficient_system_resource", "abort")
@@ -29,28 +31,28 @@ class ModelAnswer(NamedTuple):
 
 
 async def ask(
-    wire: Wire, model: Model, call: ModelCall, pool: Pool, deadline: Deadline
+    client: ModelClient, model: Model, call: ModelCall, pool: Pool, deadline: Deadline
 ) -> ModelAnswer:
-    """Raises Fault."""
-    place = await locate(wire, model, call.work, pool, deadline)
+    """Checks where the model runs, calls it, and reads its answer. Raises Fault if none comes."""
+    place = await locate(client, model, call.work, pool, deadline)
     native = model.provider == "ollama"
     url, request = (_ollama_request if native else _openai_request)(model, call, place)
-    reply = await wire.send(url, model.api_key, request, deadline, local=place.local)
+    reply = await client.send(url, model.api_key, request, deadline, local=place.local)
     body = body_of(reply)
     usage = usage_in(body) or UNCOUNTED
     if (found := forwarding(body)) and (
         refusal := privacy_refusal(model, call.work, pool, found=found)
     ):
         detail = f"{refusal.detail} Only its reply said so: the prompt has left this machine."
-        raise Fault(Evidence("failed", "privacy_breached", detail), usage=usage)
+        raise failed("privacy_breached", detail, usage)
     answer = _ollama_answer(body, usage) if native else _openai_answer(reply, body, usage)
     try:
         if not native:
             _refuse_if_full(answer, model.context_window)
             if place.ollama:
-                await _refuse_if_ollama_cut(wire, model, call, place, deadline)
+                await _refuse_if_ollama_cut(client, model, call, place, deadline)
         return _with_json(answer, call)
-    except Fault as fault:
+    except Fault as fault:  # The model did answer, so its work is billed.
         raise Fault(fault.evidence, usage=answer.usage) from None
 
 
@@ -116,8 +118,7 @@ def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> ModelAns
     declined = paths.look_up("message.refusal", choice)
     if reason == "content_filter" or (isinstance(declined, str) and declined):
         why = values.storable(declined, 300) if isinstance(declined, str) else "a content filter"
-        evidence = Evidence("failed", "model_declined", f"It declined to answer: {why}.")
-        raise Fault(evidence, usage=usage)
+        raise failed("model_declined", f"It declined to answer: {why}.", usage)
     text = paths.look_up("message.content", choice)
     if isinstance(text, list):
         parts = (paths.look_up("text", part) for part in text)
@@ -128,8 +129,8 @@ def _openai_answer(reply: Reply, body: dict[str, Any], usage: Usage) -> ModelAns
         raise malformed("The reply has no text in `choices[0].message.content`.", usage)
     if text and usage.output == 0:  # Text takes tokens, so this server did not count them.
         usage = usage._replace(output=None)
-    reply_id = found[:255] if isinstance(found := body.get("id"), str) else ""
-    return ModelAnswer(text, _finish_reason(choice, "finish_reason", text, usage), usage, reply_id)
+    finish_reason = _finish_reason(choice, "finish_reason", text, usage)
+    return ModelAnswer(text, finish_reason, usage, name_in(body, "id"))
 
 
 def _finish_reason(holder: dict[str, Any], key: str, text: str, usage: Usage) -> str:
@@ -147,22 +148,22 @@ def _finish_reason(holder: dict[str, Any], key: str, text: str, usage: Usage) ->
 def _refuse_if_full(answer: ModelAnswer, window: int | None) -> None:
     if window and (answer.usage.input or 0) >= window:
         detail = f"The prompt fills the context window of {window} tokens, and may have been cut."
-        raise Fault(Evidence("failed", "context_overflow", detail))
+        raise failed("context_overflow", detail)
 
 
 async def _refuse_if_ollama_cut(
-    wire: Wire, model: Model, call: ModelCall, place: Place, deadline: Deadline
+    client: ModelClient, model: Model, call: ModelCall, place: Place, deadline: Deadline
 ) -> None:
     """Ollama's OpenAI route cuts prompts and drops old turns in silence, and cannot be told not to.
 
     Its own route can, so a prompt that may not have fitted is put to that one, for one token.
     """
-    _, loaded = await listing(wire, model, "ps", deadline)
+    _, loaded = await listing(client, model, "ps", deadline)
     window = paths.look_up("0.context_length", loaded)
     if call.most_tokens > (window if type(window) is int else _SMALLEST_DEFAULT_WINDOW):
         request = {"model": place.name, "messages": call.turns, "options": {"num_predict": 1}}
         url = f"{ollama_root(model)}/api/chat"
-        reply = await wire.send(url, model.api_key, request | _NOTHING_CUT, deadline, local=True)
+        reply = await client.send(url, model.api_key, request | _NOTHING_CUT, deadline, local=True)
         body_of(reply)
 
 

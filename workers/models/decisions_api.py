@@ -1,4 +1,4 @@
-"""The client of a Decisions API: which model should answer, and how hard should it think?"""
+"""Asks a Decisions API which model should answer a call, and how hard that model should reason."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Final, NamedTuple
@@ -8,8 +8,9 @@ from ...ledger.formats import paths
 from ...ledger.formats.values import encode
 from ...producers.models.calls import ModelCall, TokenCounts
 from ..executors.http.client import Reply
+from .client import Deadline, ModelClient
+from .replies import body_of, malformed, name_in
 from .usage import UNCOUNTED, Usage, usage_in
-from .wire import Deadline, Wire, body_of, malformed
 
 _TOKENS_PER_ANSWER = 64
 _EFFORTS: Final = {
@@ -28,14 +29,14 @@ class Choice(NamedTuple):
 
 
 class RouteDecision(NamedTuple):
-    choices: dict[str, Choice]  # By question.
+    choices: dict[str, Choice]  # The key is the question's name.
     usage: Usage
     reply_id: str
     decided_by: str  # The exact build of the deciding model.
 
 
 def shape_of(call: ModelCall) -> dict[str, Any]:
-    """All that is said of a call when its text must stay here."""
+    """Describes a call by counts alone, which is all that is sent if its text is private."""
     return {
         "turns": len(call.turns),
         "user_turns": sum(turn["role"] == "user" for turn in call.turns),
@@ -87,9 +88,11 @@ def most_tokens(request: Mapping[str, Any]) -> TokenCounts:
     return TokenCounts(len(encode(request)), _TOKENS_PER_ANSWER * len(request["questions"]))
 
 
-async def send(wire: Wire, routing: Routing, request: dict[str, Any], deadline: Deadline) -> Reply:
+async def send(
+    client: ModelClient, routing: Routing, request: dict[str, Any], deadline: Deadline
+) -> Reply:
     local = routing.execution == "local"
-    return await wire.send(routing.endpoint, routing.api_key, request, deadline, local=local)
+    return await client.send(routing.endpoint, routing.api_key, request, deadline, local=local)
 
 
 def read(reply: Reply, request: Mapping[str, Any]) -> RouteDecision:
@@ -101,10 +104,8 @@ def read(reply: Reply, request: Mapping[str, Any]) -> RouteDecision:
         name: _choice(answers.get(name), question["criteria"])
         for name, question in request["questions"].items()
     }
-    reply_id, build = (
-        text if isinstance(text := body.get(k), str) else "" for k in ("id", "model")
-    )
-    return RouteDecision(choices, usage_in(body) or UNCOUNTED, reply_id[:255], build[:255])
+    usage = usage_in(body) or UNCOUNTED
+    return RouteDecision(choices, usage, name_in(body, "id"), name_in(body, "model"))
 
 
 def _choice(answer: object, options: Mapping[str, str]) -> Choice:

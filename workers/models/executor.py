@@ -1,4 +1,4 @@
-"""One attempt of a capability with `models`: its candidates in order, until one answers.
+"""The executor for `models`, which tries a capability's models in order until one answers.
 
 Each model is called at most once in an attempt, and the outcome names every one passed over.
 """
@@ -21,9 +21,10 @@ from ...projections.models.fallback import FallBack, lined_up
 from ...projections.models.holds import HoldForCall
 from ..executors.base import Executor, Setup, Task, invalid_output
 from .chat import ModelAnswer, ask
+from .client import Deadline, ModelClient
+from .replies import Fault
 from .routes import Route, choose
 from .usage import cost_of
-from .wire import Deadline, Fault, Wire
 
 _FALLBACK_REASONS: Final = {
     "rate_limit": "primary_rate_limit",
@@ -32,7 +33,7 @@ _FALLBACK_REASONS: Final = {
     "model_not_found": "primary_unavailable",
     "malformed_response": "primary_orchestration_failure",
 }
-_ROUTING_SHARE = 1 / 3
+_ROUTING_SHARE = 1 / 3  # Choosing a route may take this much of the attempt's time.
 
 
 def model_executor(setup: Setup) -> Executor:
@@ -42,30 +43,36 @@ def model_executor(setup: Setup) -> Executor:
 class ModelExecutor(Executor):
     def __init__(self, capability: Capability) -> None:
         self._capability = capability
-        self._wire = Wire()
+        self._client = ModelClient()
 
     async def perform(self, task: Task) -> Evidence:
-        try:  # Again, since this worker's config may be stricter than the one that admitted it.
+        # It is checked again, since this worker's config may be stricter than the admitting one.
+        try:
             call = checked_call(self._capability, task.args)
             models = candidates(self._capability, call, task.ledger()[0].config)
         except Refused as refused:
             return Evidence("failed", *refused.args)
-        return await _Walk(self._wire, self._capability, task, call).through(models)
+        return await _ModelAttempt(self._client, self._capability, task, call).through(models)
 
     async def close(self) -> None:
-        await self._wire.close()
+        await self._client.close()
 
 
 def _fallback_reason(evidence: Evidence) -> str | None:
+    """Says why a run should leave its primary model after this failure, if it should."""
     if reason := _FALLBACK_REASONS.get(evidence.reason):
         return reason
     passing = evidence.says != "failed" and not evidence.final and evidence.reason != NOT_STARTED
     return "primary_unavailable" if passing else None
 
 
-class _Walk:
-    def __init__(self, wire: Wire, capability: Capability, task: Task, call: ModelCall) -> None:
-        self._wire = wire
+class _ModelAttempt:
+    """One attempt, which adds up the failures and the cost of each model that it tries."""
+
+    def __init__(
+        self, client: ModelClient, capability: Capability, task: Task, call: ModelCall
+    ) -> None:
+        self._client = client
         self._capability = capability
         self._task = task
         self._call = call
@@ -94,20 +101,21 @@ class _Walk:
         return self._no_answer()
 
     async def _after_primary(self, failure: Evidence) -> list[Model]:
-        """In a run, nothing follows the primary but the fallback, and only through the lock."""
+        """Returns the models left to try. In a run, only the fallback may follow the primary."""
         pair, run = self._pair, self._action.run
         if pair is None or (reason := _fallback_reason(failure)) is None:
             return []
-        stand_in = self._config.model(pair.fallback)
-        if stand_in.id in self._failures:
+        fallback = self._config.model(pair.fallback)
+        if fallback.id in self._failures:
             return []
-        if await self._barred(stand_in, only_asking=True):
-            return [stand_in]  # To be turned away, on the record. The run stays where it is.
+        if await self._barred(fallback, only_asking=True):
+            # Trying it records why it was turned away, and the run keeps its primary.
+            return [fallback]
         standing = await FallBack(run, pair, reason, self._action.worker).standing(self._tenant)
         if not standing.blocked:
-            return [stand_in]
+            return [fallback]
         detail = f"{standing.reason}. Write one for run {run!r}, then retry."
-        self._failures[stand_in.id] = Evidence("failed", "fallback_blocked", detail)
+        self._failures[fallback.id] = Evidence("failed", "fallback_blocked", detail)
         return []
 
     async def _routed(self, models: list[Model]) -> list[Model]:
@@ -120,14 +128,14 @@ class _Walk:
         seconds = self._task.seconds_left() * _ROUTING_SHARE
         run, worker = self._task.context.run, self._action.worker
         self._route = await choose(
-            self._tenant, self._wire, self._call, offered, run, worker, seconds
+            self._tenant, self._client, self._call, offered, run, worker, seconds
         )
         if self._route.effort:
             self._call = self._call.model_copy(update={"effort": self._route.effort})
         return self._route.order(models)
 
     async def _barred(self, model: Model, *, only_asking: bool) -> Evidence | None:
-        """Why the model must not be called. Unless this only asks, None means its cost is held."""
+        """Says why the model must not be called, or else holds its cost, unless `only_asking`."""
         config, action = self._config, self._action
         if refusal := unfit(model, self._call, config):
             return Evidence("failed", *refusal)
@@ -159,7 +167,7 @@ class _Walk:
         outcome: ModelAnswer | Fault
         try:
             deadline = Deadline.of(self._task, seconds)
-            outcome = await ask(self._wire, model, self._call, self._config.pool, deadline)
+            outcome = await ask(self._client, model, self._call, self._config.pool, deadline)
         except Fault as fault:
             outcome = fault
         if model.circuit:
@@ -173,7 +181,7 @@ class _Walk:
         self._usage.update(answer.usage.cost(model.price, self._call.most(model)))
         usage = dict(self._usage)
         if isinstance(flat := self._capability.cost.get("usd", 0), int):
-            usage.setdefault("usd", flat)  # Else what was held for a dearer model would stand.
+            usage.setdefault("usd", flat)  # Otherwise the hold for a dearer model would be charged.
         output: dict[str, Any] = {
             "text": answer.text,
             "json": answer.json,
@@ -214,6 +222,7 @@ def _named(model_id: str, failure: Evidence) -> str:
 
 
 def _rank(failure: Evidence) -> int:
+    """What needs a person comes first, then what may pass with time, then what will not."""
     if failure.reason in ("privacy_breached", "fallback_blocked"):
         return 0
     if failure.says != "failed" and not failure.final:

@@ -29,7 +29,7 @@ _MAX_EARLY_TRIES = 3
 
 
 def built_in(capability_id: str, **keys: Any) -> Capability:
-    """One attempt. If its caller dies before that, any worker's sweep cancels it."""
+    """Makes a capability with one attempt. If its caller dies first, a sweep cancels it."""
     terms = {"effect": "none", "retry": {"attempts": 1}, "start_within": "1m"}
     return Capability.model_validate({"id": capability_id, **terms, **keys})
 
@@ -43,7 +43,7 @@ async def refuse(tenant: TenantLedger, request: Request, refusal: Refusal) -> Ac
 async def perform(
     tenant: TenantLedger, capability: Capability, request: Request, executor: Executor, worker: str
 ) -> Action:
-    """The action, final. `worker` names a live lease, under which the attempt is held."""
+    """Submits and performs an action, and returns its outcome. `worker` must have a live lease."""
     screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds, capability)
     (action,) = await admission.submit(tenant, [screened], _ACTOR)
     if action.final:

@@ -1,4 +1,4 @@
-"""Where a model call would go if it were submitted now."""
+"""Works out which model a call would go to if it were submitted now, without calling it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from ...projections.ledger import TenantLedger
 from ...projections.limits import budgets
 from ...projections.models.circuits import held_back
 from ...projections.models.fallback import lined_up
+from .client import ModelClient
 from .routes import choose
-from .wire import Wire
 
 
 async def preview(
-    tenant: TenantLedger, wire: Wire, capability: Capability, request: Request, worker: str
+    tenant: TenantLedger, client: ModelClient, capability: Capability, request: Request, worker: str
 ) -> dict[str, Any]:
     """Raises Refused if the args are no model call."""
     config = tenant.config
@@ -43,7 +43,7 @@ async def preview(
             passed_over.append({"model": model.id, **refusal._asdict()})
         else:
             offered.append(model)
-    route = await choose(tenant, wire, call, offered, request.run, worker)
+    route = await choose(tenant, client, call, offered, request.run, worker)
     order = [model.id for model in route.order(offered)]
     return route._asdict() | {
         "model": order[0] if order else None,

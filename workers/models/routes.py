@@ -1,4 +1,7 @@
-"""Asks for a route as a budgeted action of its own. Whatever goes wrong, the order stands."""
+"""Asks the deciding model which model to try first. The question is a budgeted action of its own.
+
+Whatever goes wrong with it, the models are tried in the order that the config gives.
+"""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -15,11 +18,12 @@ from ...producers.refusals import Refusal
 from ...producers.requests import Request
 from ...projections.ledger import TenantLedger
 from ..executors.base import Executor, Task
-from . import decisions
+from . import decisions_api
+from .client import Deadline, ModelClient
 from .inline_actions import built_in, perform, refuse
 from .locality import locate
+from .replies import Fault
 from .usage import cost_of
-from .wire import Deadline, Fault, Wire
 
 _REASONS: Final = {
     "timeout": "timeout",
@@ -38,7 +42,7 @@ class Route(NamedTuple):
     reason: str | None = None
     effort_reason: str | None = None
     confidence: float | None = None
-    action_id: str | None = None  # Of the routing call.
+    action_id: str | None = None  # The id of the action that asked for the route.
     detail: str | None = None
 
     def order(self, models: Sequence[Model]) -> list[Model]:
@@ -47,7 +51,7 @@ class Route(NamedTuple):
 
 async def choose(
     tenant: TenantLedger,
-    wire: Wire,
+    client: ModelClient,
     call: ModelCall,
     offered: Sequence[Model],
     run: str | None,
@@ -62,14 +66,14 @@ async def choose(
     if routing is None:
         return Route(reason="routing_off")
     text = privacy_refusal(routing.decider(routing.text_classes), call.work, pool) is None
-    request = decisions.build_request(routing, call, offered, text=text, effort=effort)
+    request = decisions_api.build_request(routing, call, offered, text=text, effort=effort)
     # The text is left out of the record, so that erasing the action that it came from erases it.
     args = {"offered": [model.id for model in offered], "privacy": call.privacy, "text_sent": text}
-    asked = Request(ROUTE, args | decisions.shape_of(call), f"route-{uuid.uuid4().hex}", run)
+    asked = Request(ROUTE, args | decisions_api.shape_of(call), f"route-{uuid.uuid4().hex}", run)
     if refusal := _refusal(routing, tenant):
         action = await refuse(tenant, asked, refusal)
     else:
-        executor = _Decide(wire, routing, request, offered, call.work if text else None)
+        executor = _RoutingExecutor(client, routing, request, offered, call.work if text else None)
         capability = routing_capability(routing, request, seconds)
         action = await perform(tenant, capability, asked, executor, worker)
     if action.receipt:
@@ -84,8 +88,8 @@ async def choose(
 def routing_capability(
     routing: Routing, request: Mapping[str, Any], seconds: float = float("inf")
 ) -> Capability:
-    """The terms of one question to the decider. It holds the most that the answer could cost."""
-    most = decisions.most_tokens(request).cost(routing.price)
+    """Makes the capability for one question. It holds the most that the answer could cost."""
+    most = decisions_api.most_tokens(request).cost(routing.price)
     return built_in(
         ROUTE,
         http={"url": routing.endpoint},
@@ -103,31 +107,33 @@ def _refusal(routing: Routing, tenant: TenantLedger) -> Refusal | None:
     return None
 
 
-class _Decide(Executor):
+class _RoutingExecutor(Executor):
+    """Asks one question. `work` is given only if the request quotes the text of the call."""
+
     def __init__(
         self,
-        wire: Wire,
+        client: ModelClient,
         routing: Routing,
         request: dict[str, Any],
         offered: Sequence[Model],
         work: Work | None,
     ) -> None:
-        self._wire = wire
+        self._client = client
         self._routing = routing
         self._request = request
-        self._options = decisions.option_ids(offered)
+        self._options = decisions_api.option_ids(offered)
         self._work = work or _METADATA
         self._sends_text = work is not None
-        self._most = decisions.most_tokens(request)
+        self._most = decisions_api.most_tokens(request)
 
     async def perform(self, task: Task) -> Evidence:
         routing, deadline = self._routing, Deadline.of(task)
         try:
             decider, pool = routing.decider((self._work.privacy,)), task.ledger()[0].config.pool
-            place = await locate(self._wire, decider, self._work, pool, deadline)
+            place = await locate(self._client, decider, self._work, pool, deadline)
             request = self._request | {"model": place.name}
-            reply = await decisions.send(self._wire, routing, request, deadline)
-            decision = decisions.read(reply, request)
+            reply = await decisions_api.send(self._client, routing, request, deadline)
+            decision = decisions_api.read(reply, request)
         except Fault as fault:
             reason = fault.evidence.reason
             reason = "http_error" if fault.status else _REASONS.get(reason, reason)
@@ -143,7 +149,7 @@ class _Decide(Executor):
         usage = decision.usage.cost(routing.price, self._most)
         return Evidence("happened", route.reason or "", None, decision.reply_id, output, usage)
 
-    def _vetted(self, decision: decisions.RouteDecision) -> Route:
+    def _vetted(self, decision: decisions_api.RouteDecision) -> Route:
         route = Route(reason="single_option")
         if answer := decision.choices.get("route"):
             problem = self._problem(answer).replace("outside_options", "outside_pool")
@@ -155,6 +161,6 @@ class _Decide(Executor):
             route = route._replace(effort=effort, effort_reason=problem or None)
         return route
 
-    def _problem(self, answer: decisions.Choice) -> str:
+    def _problem(self, answer: decisions_api.Choice) -> str:
         unsure = answer.confidence is not None and answer.confidence < self._routing.min_confidence
         return answer.problem or ("low_confidence" if unsure else "")

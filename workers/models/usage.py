@@ -1,4 +1,4 @@
-"""What a reply says that its call used, in the words of each provider that we know."""
+"""Reads from a reply how many tokens and dollars its call used, in each provider's own terms."""
 
 from typing import Any, Final, NamedTuple
 
@@ -25,13 +25,13 @@ class Usage(NamedTuple):
     """A figure is None where the reply gave none, or one that makes no sense."""
 
     input: int | None = None
-    output: int | None = None  # With the reasoning tokens.
+    output: int | None = None  # This includes the reasoning tokens.
     cached: int = 0  # The part of the input that came from the provider's cache.
     usd: int | None = None  # The whole bill, in millionths.
     fee: int = 0  # A gateway's part of the bill, where the rest of it is not known.
 
     def cost(self, price: Price | None, most: TokenCounts) -> dict[str, int]:
-        """By dimension. Where a count is missing, the most that it could have been stands in."""
+        """Gives the cost by dimension. A missing count is taken as the most it could have been."""
         sent = most.input if self.input is None else self.input
         made = most.output if self.output is None else self.output
         cost = TokenCounts(sent, made, min(self.cached, sent)).cost(price)
@@ -46,14 +46,15 @@ UNCOUNTED: Final = Usage()
 
 
 def cost_of(usage: Usage | None, price: Price | None, most: TokenCounts) -> dict[str, int]:
-    """No usage means that no model did any work. That has to be said with a zero, because an
-    attempt that says nothing is charged all that it held.
+    """Gives the cost of a failed call. No usage means that no model did any work.
+
+    That has to be said with a zero, because an attempt that reports nothing is charged all it held.
     """
     return usage.cost(price, most) if usage else {"turns": 0}
 
 
 def usage_in(body: dict[str, Any]) -> Usage | None:
-    """None if the reply says nothing that can be believed."""
+    """Returns None if the reply gives no figure that can be believed."""
     if isinstance(reported := body.get("usage"), dict) and reported:
         usage = Usage(*_counts(reported), *_bill(reported))
     elif "prompt_eval_count" in body or "eval_count" in body:
@@ -71,6 +72,7 @@ def _count(reported: dict[str, Any], *names: str) -> int | None:
 
 
 def _counts(reported: dict[str, Any]) -> tuple[int | None, int | None, int]:
+    """Returns the counts of input, output and cached tokens."""
     # No prompt is empty, so a zero here comes from a server that does not count.
     sent = _count(reported, "prompt_tokens", "input_tokens") or None
     made = _count(reported, "completion_tokens", "output_tokens")
@@ -86,7 +88,7 @@ def _counts(reported: dict[str, Any]) -> tuple[int | None, int | None, int]:
 
 
 def _bill(reported: dict[str, Any]) -> tuple[int | None, int]:
-    """The whole bill if it is known, and otherwise the fee to add to the declared price."""
+    """Returns the whole bill if it is known, and otherwise the fee to add to the declared price."""
 
     def dollars(path: str) -> int | None:
         return to_millionths(paths.look_up(path, reported))

@@ -22,11 +22,12 @@ from ....producers.models.calls import ModelCall
 from ....producers.requests import Request
 from ....workers.executors.base import Executor, Task
 from ....workers.executors.http.client import Reply
-from ....workers.models import decisions
+from ....workers.models import decisions_api
+from ....workers.models.client import Deadline, ModelClient, without_key
 from ....workers.models.inline_actions import perform
+from ....workers.models.replies import Fault
 from ....workers.models.routes import routing_capability
 from ....workers.models.usage import UNCOUNTED, Usage, cost_of
-from ....workers.models.wire import Deadline, Fault, Wire, without_key
 from ...output.terminal import Output, notice
 from ..invocation import Invocation
 from ..options import option
@@ -73,7 +74,7 @@ async def probe(
     pool = [
         Model.model_validate(entry | {"model_tag": f"example-{entry['id']}"}) for entry in _POOL
     ]
-    request = decisions.build_request(routing, call, pool, text=True, effort=not no_effort)
+    request = decisions_api.build_request(routing, call, pool, text=True, effort=not no_effort)
     if _is_budgeted(invocation):
         outcome = await _ask_as_an_action(invocation, routing, request)
     else:
@@ -139,7 +140,7 @@ class _Probe(Executor):
     async def perform(self, task: Task) -> Evidence:
         """Only the verdict is logged, since a server's own words may quote the prompt."""
         outcome = self.outcome = await _ask(self._routing, self._request, Deadline.of(task))
-        most = decisions.most_tokens(self._request)
+        most = decisions_api.most_tokens(self._request)
         usage = cost_of(outcome.usage, self._routing.price, most)
         if outcome.read is None:
             return Evidence("failed", "probe_failed", f"{outcome.verdict}.", usage=usage)
@@ -147,16 +148,16 @@ class _Probe(Executor):
 
 
 async def _ask(routing: Routing, request: dict[str, Any], deadline: Deadline) -> _ProbeResult:
-    wire, reply = Wire(), None
+    client, reply = ModelClient(), None
     try:
-        reply = await decisions.send(wire, routing, request, deadline)
-        decision = decisions.read(reply, request)
+        reply = await decisions_api.send(client, routing, request, deadline)
+        decision = decisions_api.read(reply, request)
     except Fault as fault:
         return _ProbeResult(
             _verdict_on(fault, reply), reply, None, fault.evidence.detail, fault.usage
         )
     finally:
-        await wire.close()
+        await client.close()
     read: dict[str, Any] = {name: choice._asdict() for name, choice in decision.choices.items()}
     usage = decision.usage
     read["usage"] = (

@@ -13,9 +13,9 @@ from ....producers.actions.decisions import login_name
 from ....producers.refusals import Refused
 from ....producers.requests import Request, parse_request
 from ....projections.models.fallback import ELIGIBLE, FallBack
+from ....workers.models.client import ModelClient
 from ....workers.models.inline_actions import built_in
 from ....workers.models.previews import preview
-from ....workers.models.wire import Wire
 from ...output.terminal import Output
 from ..inputs import check_id, errors_at
 from ..invocation import Invocation
@@ -53,17 +53,17 @@ async def route(
         raise InputError(f"{files.display_name(str(file))}: there is no action in it.")
     requests = [_request(value, where, capability, args, run) for value, where in records]
     capabilities = [_capability(request.capability, config) for request in requests]
-    wire, routed = Wire(), []
+    client, routed = ModelClient(), []
     try:
         async with invocation.ledger() as ledger, leased(ledger) as worker:
             for request, declared in zip(requests, capabilities, strict=True):
                 tenant = ledger.tenant(invocation.tenant)
-                routed.append(await preview(tenant, wire, declared, request, worker))
+                routed.append(await preview(tenant, client, declared, request, worker))
                 _show(invocation.out, routed[-1])
     except Refused as refused:
         raise InputError(f"{records[len(routed)].where}: {refused.args[1]}") from None
     finally:
-        await wire.close()
+        await client.close()
     return all(record["model"] for record in routed)
 
 

@@ -31,6 +31,8 @@ _ONE = httpx.Limits(max_connections=1, keepalive_expiry=1.0)
 _CONNECTING = ("connect_tcp.started", "start_tls.started", "setup_socks5_connection.started")
 _SENDING = "send_request_headers.started"
 
+COMMON_HEADERS = {"user-agent": "counterfoil", "accept": "application/json"}
+
 
 class Reply(NamedTuple):
     status: int

@@ -11,6 +11,7 @@ from ....ledger.config.capabilities import Http
 from ....ledger.errors import InputError
 from ....ledger.formats import paths, values
 from ..base import Task
+from .client import COMMON_HEADERS
 
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 
@@ -30,7 +31,7 @@ def build_request(spec: Http, task: Task) -> httpx.Request:
     }
     url = _url(spec.url.partition("#")[0], context)
     payload = task.args if spec.body is None else paths.render(spec.body, context, _as_text)
-    headers = {"idempotency-key": key, "user-agent": "counterfoil", "accept": _JSON}
+    headers = {"idempotency-key": key, **COMMON_HEADERS}
     content = None
     if spec.method == "GET":
         if payload:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -18,6 +19,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     Project.cold = config.getoption("--cold")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each full collection would otherwise search everything that has been imported.
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +59,11 @@ def bare(tmp_path):
     made = Project(tmp_path / "bare")
     with made.exits:
         yield made
+
+
+@pytest.fixture
+def api(shop):
+    """The HTTP API of the project `shop`, which each folder configures for itself."""
+    from support.api import Api  # A run that needs no API is spared its slow imports.
+
+    return Api(shop)

@@ -1,6 +1,5 @@
 import pytest
 
-from support.api import Api
 from support.signing import SECRET
 
 HANDLERS = """
@@ -48,11 +47,6 @@ def shop(project):
         sources=[source | {"secrets": [SECRET]} for source in sources],
     )
     return project
-
-
-@pytest.fixture
-def api(shop):
-    return Api(shop)
 
 
 @pytest.fixture

@@ -10,11 +10,8 @@ import pytest
 from counterfoil.ledger import StoreUnavailable
 from counterfoil.ledger.store.connection import Connection
 from support import eventually
+from support.project import refund
 from support.replication import Replicated, Sharded, ask
-
-
-def refund(client, order):
-    return client.submit("refund", {"order": order}, action_id=f"r{order}")
 
 
 def test_a_shard_that_is_down_stops_only_its_own_tenants(tmp_path, bare, receiver):

@@ -3,7 +3,6 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.api import Api
 from support.browser import DESKTOP, chromium
 from support.signing import SECRET
 
@@ -40,11 +39,6 @@ def shop(project):
         store={"seal_key": "seal.key"},
     )
     return project
-
-
-@pytest.fixture
-def api(shop):
-    return Api(shop)
 
 
 @pytest.fixture

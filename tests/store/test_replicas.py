@@ -6,6 +6,7 @@ import pytest
 
 from counterfoil.ledger import ConfigError, StoreError, StoreUnavailable
 from support import eventually
+from support.project import refund
 from support.proxy import Proxy
 from support.replication import Replicated
 
@@ -22,10 +23,6 @@ def shop(bare, pair, receiver):
     bare.configure({"id": "refund", "http": {"url": receiver.url}}, store={"wait_replicas": 1})
     with bare.exits:
         yield bare
-
-
-def refund(client, order):
-    return client.submit("refund", {"order": order}, action_id=f"r{order}")
 
 
 def careless(shop):

@@ -10,12 +10,9 @@ from counterfoil.ledger.store.addresses import Address, StoreUrl
 from counterfoil.ledger.store.connection import Connection
 from counterfoil.ops.bench.local_server import free_port
 from support import eventually
+from support.project import refund
 from support.receiver import Reply
 from support.replication import SERVICE, Replicated, Sharded, ask, is_primary
-
-
-def refund(client, order):
-    return client.submit("refund", {"order": order}, action_id=f"r{order}")
 
 
 def configure(project, receiver, **store):

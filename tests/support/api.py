@@ -3,17 +3,16 @@
 import asyncio
 import json
 import socket
-import threading
 from urllib.parse import quote
 
 import httpx
-import uvloop
 
 from counterfoil.ledger.config.file import load_config
 from counterfoil.ops.api_server import ApiServer
 from counterfoil.ops.http.server import listen
 from counterfoil.producers import api_keys
 from counterfoil.projections.ledger import Ledger
+from support.loop_thread import LoopThread
 from support.signing import SECRET, signed
 
 
@@ -22,12 +21,9 @@ class Api:
 
     def __init__(self, project, limits=None):
         self.exits = project.exits
-        self._loop = uvloop.new_event_loop()
-        thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        thread.start()
-        self.exits.callback(self._loop.close)
-        self.exits.callback(thread.join)
-        self.exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+        self._thread = LoopThread()
+        self.exits.callback(self._thread.close)
+        self.run = self._thread.run  # A test can run its own coroutines on the ledger's loop.
         self.ledger = self.run(Ledger.open(load_config(project.config), project.url))
         self.exits.callback(lambda: self.run(self.ledger.close()))
         self.listener = listener = self.exits.enter_context(listen("127.0.0.1", 0))
@@ -35,16 +31,12 @@ class Api:
         self.server = ApiServer(self.ledger, listener, limits=limits)
         self.url = self.server.url
         serving = self.server.answer_until_stopped()
-        self._serving = asyncio.run_coroutine_threadsafe(serving, self._loop)
+        self._serving = asyncio.run_coroutine_threadsafe(serving, self._thread.loop)
         self.exits.callback(self.stop)
         self.anonymous = self.using(None)
 
-    def run(self, coroutine):
-        """Runs on the ledger's loop."""
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
-
     def stop(self):
-        self._loop.call_soon_threadsafe(self.server.stop)
+        self._thread.call(self.server.stop)
         self._serving.result()
 
     def using(self, key):

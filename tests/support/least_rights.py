@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from support import eventually
+from support.project import refund
 from support.replication import ask
 
 ROOT = Path(__file__).parent.parent.parent
@@ -42,7 +43,7 @@ def tour(project, receiver, tenant, servers, **store):
     )
     worker, client = project.worker_process(), project.client(tenant)
     for order in (1, 2):
-        client.submit("refund", {"order": order}, action_id=f"r{order}")
+        refund(client, order)
         assert client.wait(f"r{order}").status == "succeeded"
     assert len(list(client.actions())) == 2
     eventually(lambda: any(server.redis.keys("rq:worker:*") for server in servers))
@@ -63,5 +64,5 @@ def tour(project, receiver, tenant, servers, **store):
     cli("import", "copy")
     cli("verify")
     cli("doctor")
-    assert project.client(tenant).submit("refund", {"order": 2}, action_id="r2").replayed
+    assert refund(project.client(tenant), 2).replayed
     assert receiver.effects() == {1: 1, 2: 1}

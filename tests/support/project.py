@@ -122,6 +122,10 @@ class Project:
         return self.exits.enter_context(Client(self.config, url or self.url, tenant, **options))
 
 
+def refund(client, order):
+    return client.submit("refund", {"order": order}, action_id=f"r{order}")
+
+
 def reaches(client, action_id, status):
     return eventually(lambda: (found := client.action(action_id)).status == status and found)
 

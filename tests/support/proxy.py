@@ -3,7 +3,10 @@
 import asyncio
 import socket
 import threading
+import time
 from contextlib import suppress
+
+from support.loop_thread import LoopThread
 
 LOSE = -1
 
@@ -48,78 +51,78 @@ class _End(asyncio.Protocol):
     def connection_lost(self, error):
         self._broken.set()
 
+    def write(self, data):
+        if not self.transport.is_closing():
+            self.transport.write(data)
+
+
+class Connection:
+    """Forwards what one client and its server send each other, until either hangs up."""
+
+    def __init__(self, fate):
+        self._fate = fate
+        self._sent = []
+        self._broken = asyncio.Event()
+        self._client = _End(self._request, self._broken)
+        self._server = _End(self._reply, self._broken)
+
+    async def forward(self, accepted, port):
+        loop = asyncio.get_running_loop()
+        try:
+            with suppress(OSError):
+                await loop.create_connection(lambda: self._server, "127.0.0.1", port)
+                await loop.connect_accepted_socket(lambda: self._client, accepted)
+                await self._broken.wait()
+        finally:
+            (self._client.transport or accepted).close()
+            if self._server.transport:
+                self._server.transport.close()
+
+    def _request(self, data):
+        self._sent.append(data)
+        self._server.write(data)
+
+    def _reply(self, data):
+        seconds = self._fate(b"".join(self._sent), data)
+        self._sent.clear()
+        if seconds == LOSE:
+            self._server.transport.close()
+        elif seconds:
+            self._server.transport.pause_reading()
+            asyncio.get_running_loop().call_later(seconds, self._release, data)
+        else:
+            self._client.write(data)
+
+    def _release(self, data):
+        if not self._server.transport.is_closing():
+            self._client.write(data)
+            self._server.transport.resume_reading()
+
 
 class Relay(Listener):
-    """Runs on the caller's event loop. `target()` gives the port for each new connection.
+    """A proxy on the caller's event loop. `target()` gives the port for each new connection.
 
     `fate(request, reply)` is asked about each piece of a reply, with what was sent since the one
     before. It gives `LOSE`, which breaks the connection, or the seconds to hold the piece back.
     """
 
     def __init__(self, target, fate):
-        super().__init__(self._link)
-        self._target = target
-        self._fate = fate
-
-    async def _link(self, accepted):
-        loop, broken, sent = asyncio.get_running_loop(), asyncio.Event(), []
-
-        def request(data):
-            sent.append(data)
-            if not server.transport.is_closing():
-                server.transport.write(data)
-
-        def reply(data):
-            seconds = self._fate(b"".join(sent), data)
-            sent.clear()
-            if seconds == LOSE:
-                server.transport.close()
-            elif seconds:
-                server.transport.pause_reading()
-                loop.call_later(seconds, release, data)
-            elif not client.transport.is_closing():
-                client.transport.write(data)
-
-        def release(data):
-            if not client.transport.is_closing() and not server.transport.is_closing():
-                client.transport.write(data)
-                server.transport.resume_reading()
-
-        client, server = _End(request, broken), _End(reply, broken)
-        try:
-            with suppress(OSError):
-                await loop.create_connection(lambda: server, "127.0.0.1", self._target())
-                await loop.connect_accepted_socket(lambda: client, accepted)
-                await broken.wait()
-        finally:
-            (client.transport or accepted).close()
-            if server.transport:
-                server.transport.close()
+        super().__init__(lambda accepted: Connection(fate).forward(accepted, target()))
 
 
 class Proxy:
-    """In front of Redis, on a thread of its own: forwards a chosen write and loses its reply."""
+    """A proxy in front of Redis that forwards a chosen write and loses its reply."""
 
     def __init__(self, port):
         self.lose_reply_to = []  # Each marker costs the first request that holds it its reply.
         self.lost = []
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._relay = self._run(self._open(port))
+        self._thread = LoopThread()
+        self._relay = self._thread.call(Relay, lambda: port, self._fate)
         self.url = f"redis://127.0.0.1:{self._relay.port}"
 
     def close(self):
-        self._run(self._relay.close())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-
-    async def _open(self, port):
-        return Relay(lambda: port, self._fate)
-
-    def _run(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        self._thread.run(self._relay.close())
+        self._thread.close()
 
     def _fate(self, request, reply):
         marker = next((marker for marker in self.lose_reply_to if marker in request), None)
@@ -128,3 +131,71 @@ class Proxy:
         self.lose_reply_to.remove(marker)
         self.lost.append(marker)
         return LOSE
+
+
+class SlowLink:
+    """A server's public port. What it sends to its replicas is late; clients are not held up."""
+
+    def __init__(self):
+        self.lag = 0
+        self.stall_at = None  # Replication stops at these bytes, until `flowing` is set.
+        self.flowing = threading.Event()
+        self.flowing.set()
+        self.target = None
+        self._connections = []
+        self._thread = LoopThread()
+        self._listener = self._thread.call(Listener, self._forward)
+        self.port = self._listener.port
+
+    def lose_replication(self):
+        """Makes sure that what is on its way to the replicas never arrives."""
+        self._thread.call(lambda: [each.hang_up() for each in self._connections if each.delivery])
+
+    def cut(self):
+        self._thread.call(lambda: [each.hang_up() for each in self._connections])
+
+    def close(self):
+        self._thread.run(self._listener.close())
+        self._thread.close()
+
+    async def _forward(self, accepted):
+        self._connections.append(connection := _SlowConnection(self))
+        try:
+            await connection.forward(accepted, self.target)
+        finally:
+            self._connections.remove(connection)
+            connection.hang_up()
+
+
+class _SlowConnection(Connection):
+    def __init__(self, link):
+        super().__init__(lambda request, reply: 0)
+        self.delivery = None  # This task starts when the client shows itself to be a replica.
+        self._link = link
+        self._late = asyncio.Queue()
+
+    def hang_up(self):
+        self._broken.set()
+        if self.delivery:
+            self.delivery.cancel()
+
+    def _request(self, data):
+        if not self.delivery and b"PSYNC" in data:
+            self.delivery = asyncio.create_task(self._deliver())
+        super()._request(data)
+
+    def _reply(self, data):
+        if self.delivery:
+            self._late.put_nowait((time.monotonic() + self._link.lag, data))
+        else:
+            super()._reply(data)
+
+    async def _deliver(self):
+        while True:
+            due, data = await self._late.get()
+            await asyncio.sleep(due - time.monotonic())
+            if self._link.stall_at and self._link.stall_at in data:
+                self._link.flowing.clear()
+            while not self._link.flowing.is_set():
+                await asyncio.sleep(0.01)
+            super()._reply(data)

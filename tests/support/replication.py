@@ -1,11 +1,7 @@
 """Real replicas, sentinels and clusters on loopback, with replication that can lag or stall."""
 
-import queue
 import re
-import socket
 import subprocess
-import threading
-import time
 from contextlib import ExitStack, suppress
 
 import redis
@@ -13,93 +9,10 @@ from redis.crc import key_slot
 
 from counterfoil.ops.bench.local_server import LocalServer, free_port
 from support import eventually
+from support.proxy import SlowLink
 
 SERVICE = "ledger"
 QUICK_SYNC = ("--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1")
-
-
-class SlowLink:
-    """A server's public port. What it sends to its replicas is late; clients are not held up."""
-
-    def __init__(self):
-        self.lag = 0
-        self.stall_at = None  # Bytes at which replication stops, until `flowing` is set.
-        self.flowing = threading.Event()
-        self.flowing.set()
-        self.target = None
-        self._sockets = []
-        self._replicas = []
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self._listener.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def lose_replication(self):
-        """What is on its way to replicas never arrives."""
-        _hang_up(*self._replicas)
-
-    def cut(self):
-        sockets, self._sockets = self._sockets, []
-        _hang_up(*sockets)
-
-    def close(self):
-        _hang_up(self._listener)
-        self.cut()
-        self.flowing.set()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                client, _ = self._listener.accept()
-                try:
-                    server = socket.create_connection(("127.0.0.1", self.target))
-                except OSError:
-                    _hang_up(client)
-                    continue
-                for each in (client, server):
-                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._sockets += (client, server)
-                late = []  # Holds a queue once the client has shown itself to be a replica.
-                for pump in (self._requests, self._replies):
-                    threading.Thread(target=pump, args=(client, server, late), daemon=True).start()
-
-    def _requests(self, client, server, late):
-        with suppress(OSError):
-            while data := client.recv(1 << 20):
-                if not late and b"PSYNC" in data:
-                    self._replicas.append(client)
-                    late.append(queue.SimpleQueue())
-                    threading.Thread(
-                        target=self._deliver, args=(client, *late), daemon=True
-                    ).start()
-                server.sendall(data)
-        _hang_up(client, server)
-
-    def _replies(self, client, server, late):
-        with suppress(OSError):
-            while data := server.recv(1 << 20):
-                if late:
-                    late[0].put((time.monotonic() + self.lag, data))
-                else:
-                    client.sendall(data)
-        _hang_up(client, server)
-        for pending in late:
-            pending.put(None)
-
-    def _deliver(self, replica, pending):
-        with suppress(OSError):
-            for due, data in iter(pending.get, None):
-                time.sleep(max(0, due - time.monotonic()))
-                if self.stall_at and self.stall_at in data:
-                    self.flowing.clear()
-                self.flowing.wait()
-                replica.sendall(data)
-
-
-def _hang_up(*sockets):
-    for each in sockets:
-        with suppress(OSError):
-            each.shutdown(socket.SHUT_RDWR)
-        each.close()
 
 
 def is_primary(server):

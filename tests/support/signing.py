@@ -1,14 +1,18 @@
 """Headers as each provider would send them, signed by the provider's own SDK where it can sign.
 
-The SDKs are imported on first use, because some take a second or more to load.
+The SDKs are imported on first use, because most tests need none of them.
 """
 
 import base64
+import functools
 import hashlib
 import hmac
+import runpy
 import time
 import uuid
 from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 URL = "https://ledger.example.com/v1/webhooks/calls"
@@ -28,10 +32,15 @@ def _hex(secret, message):
     return hmac.new(secret.encode(), message, hashlib.sha256).hexdigest()
 
 
-def _retell(secret, body, url, now):
-    from retell.lib.webhook_auth import symmetric
+@functools.cache
+def _retell_signer():
+    """Runs only the SDK's signing module, because importing its package takes over a second."""
+    package = Path(find_spec("retell").origin).parent
+    return runpy.run_path(str(package / "lib/webhook_auth.py"))["symmetric"]["sign"]
 
-    return {"X-Retell-Signature": symmetric["sign"](body.decode(), secret, round(now * 1000))}
+
+def _retell(secret, body, url, now):
+    return {"X-Retell-Signature": _retell_signer()(body.decode(), secret, round(now * 1000))}
 
 
 class _Fields(dict):

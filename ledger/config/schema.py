@@ -29,7 +29,7 @@ from .notifications import Notify
 from .pool_files import with_pool_files
 from .rule_packs import RulePack, load_pack, pack_from
 from .runs import RunSettings
-from .sources import Reaction, Source
+from .sources import EventRule, Source
 from .tenant_file import NO_SETTINGS, TenantFile, TenantSettings
 
 
@@ -117,7 +117,7 @@ class Config(Section):
         self._require_declared(self.notify, "notify")
         return self
 
-    def _require_declared(self, users: Sequence[Reaction | Notify], *at: str | int) -> None:
+    def _require_declared(self, users: Sequence[EventRule | Notify], *at: str | int) -> None:
         declared = [capability.id for capability in self.capabilities]
         for number, user in enumerate(users):
             if (name := user.capability) not in declared:

@@ -24,7 +24,7 @@ ANY_TENANT: Final = "*"
 STALE_AFTER_US: Final = 4 * 3_600 * SECOND  # The longest call that Twilio allows by default.
 
 
-class Reaction(Section):
+class EventRule(Section):
     event: Annotated[Texts, Field(min_length=1)]
     when: When | None = None
     capability: Name
@@ -37,13 +37,13 @@ class Reaction(Section):
         return self.when is None or self.when.test(context) is True
 
 
-class Trigger(Reaction):
+class Trigger(EventRule):
     args: Any = None
     action_id: str | None = None
     run: str | None = None
 
 
-class Settle(Reaction):
+class Settle(EventRule):
     action_id: str
     outcome: Literal["succeeded", "failed"] = Field("succeeded", alias="as")
     receipt: BracedPath | None = None

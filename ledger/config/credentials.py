@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from ..formats.values import Location
 from .environment import Environment, variables_in
 from .fields import Misplaced, Section
-from .sections import explain, spelled_out
+from .validation import explain, spelled_out
 
 logger = logging.getLogger("counterfoil")
 

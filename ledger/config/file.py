@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import ConfigError
 from .credentials import Credentials
 from .schema import Config
-from .sections import environment_of, read_located, validated
+from .validation import environment_of, read_located, validated
 
 DEFAULT_NAME = "counterfoil.yaml"
 

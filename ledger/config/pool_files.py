@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from .fields import Count, Misplaced, Section
 from .models import OLLAMA_URL, Authority, Classes, Execution, ModelId, Names, Role, ServerUrl
-from .sections import environment_of, read_located, validated
+from .validation import environment_of, read_located, validated
 
 POOL_FILE: Final = "agent-pool.yaml"
 ROLES_FILE: Final = "agent-roles.yaml"

@@ -13,7 +13,7 @@ from .credentials import Credentials
 from .dotenv_file import DotEnv
 from .environment import Environment
 from .fields import Secrets, Section, Tenant, WebUrl
-from .sections import read_located, validated
+from .validation import read_located, validated
 
 logger = logging.getLogger("counterfoil")
 

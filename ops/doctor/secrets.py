@@ -7,7 +7,7 @@ from typing import Any
 from ...ledger.config.environment import variables_in
 from ...ledger.config.executors import EXECUTORS
 from ...ledger.config.schema import Config
-from ...ledger.config.sections import spelled_out
+from ...ledger.config.validation import spelled_out
 from ...ledger.formats.redaction import names_a_credential, secrets_in
 from ...ledger.formats.values import Location
 from ...ledger.store.server_checks import Finding

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 
 from ...ledger.config.fields import Count, Section, Texts
 from ...ledger.config.models import Authority, Privacy
-from ...ledger.config.sections import explain
+from ...ledger.config.validation import explain
 from ...ledger.errors import InputError, suggest
 from ...ledger.formats import files, strict_yaml
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ...ledger.config.capabilities import Capability
 from ...ledger.config.models import Model
 from ...ledger.config.schema import Config
-from ...ledger.config.sections import explain
+from ...ledger.config.validation import explain
 from ...ledger.errors import InputError, suggest
 from ...ledger.formats import paths
 from ..refusals import Refusal, Refused

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from ...ledger.config.fields import Section, one_or_many
 from ...ledger.config.models import AUTHORITIES, PRIVACY_CLASSES, Model, Privacy
 from ...ledger.config.schema import Config
-from ...ledger.config.sections import explain
+from ...ledger.config.validation import explain
 from ..refusals import Refused
 from .agents import Agent
 from .calls import valid_schema

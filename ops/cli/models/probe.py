@@ -13,7 +13,7 @@ import typer
 from pydantic import ValidationError
 
 from ....ledger.config.models import ROUTE, Model, Routing, bearer_key
-from ....ledger.config.sections import explain
+from ....ledger.config.validation import explain
 from ....ledger.errors import ConfigError, InputError
 from ....ledger.events.evidence import Evidence
 from ....ledger.formats.redaction import without_secrets

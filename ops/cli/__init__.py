@@ -12,6 +12,8 @@ def main() -> None:
 
             run(options)
         case _:
+            from ...ledger.runtime.garbage_collector import rare_collections
             from .app import app
 
-            app(prog_name="counterfoil")
+            with rare_collections():
+                app(prog_name="counterfoil")

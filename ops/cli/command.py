@@ -12,7 +12,6 @@ import typer
 import uvloop
 
 from ...ledger.errors import Conflict, CounterfoilError, NotFound, describe
-from ...ledger.runtime.garbage_collector import rare_collections
 from ..output.terminal import complain
 from .invocation import Invocation
 
@@ -23,7 +22,7 @@ Body = Callable[..., Coroutine[Any, Any, bool | None]]
 
 
 def load_command(name: str, module_name: str, function: str | None) -> Any:
-    with _errors_as_exit_status(), rare_collections():
+    with _errors_as_exit_status():
         module = import_module(f".{module_name}", __package__)
     app = typer.Typer(name=name, help=module.__doc__, no_args_is_help=True, add_completion=False)
     bodies = {name: getattr(module, function)} if function else module.SUBCOMMANDS
@@ -38,7 +37,7 @@ def _with_shared_options(body: Body) -> Callable[..., None]:
     _, *own = inspect.signature(body).parameters.values()
 
     def run(**given: Any) -> None:
-        with _errors_as_exit_status(), rare_collections():
+        with _errors_as_exit_status():
             invocation = Invocation(**{name: given.pop(name) for name in shared})
             answer = uvloop.run(body(invocation, **given))
         raise typer.Exit(NO if answer is False else YES)

@@ -1,6 +1,6 @@
 """The commands with which a person decides about one action."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -18,9 +18,14 @@ IfRevision = Annotated[
 ]
 
 
-async def _decide(invocation: Invocation, decision: Decision) -> None:
+async def _decide(
+    invocation: Invocation,
+    verb: Literal["approve", "deny", "cancel", "retry", "resolve"],
+    action_id: str,
+    **more: Any,
+) -> None:
     async with invocation.tenant_ledger() as tenant:
-        invocation.out.records([await apply(tenant, decision)])
+        invocation.out.records([await apply(tenant, Decision(verb, action_id, **more))])
 
 
 async def approve(
@@ -32,10 +37,9 @@ async def approve(
     if_revision: IfRevision = None,
 ) -> None:
     """Let an action that awaits approval go ahead."""
-    decision = Decision(
-        "approve", action_id, by=by, note=note, if_revision=if_revision, digest=digest
+    await _decide(
+        invocation, "approve", action_id, by=by, note=note, if_revision=if_revision, digest=digest
     )
-    await _decide(invocation, decision)
 
 
 async def deny(
@@ -46,9 +50,7 @@ async def deny(
     if_revision: IfRevision = None,
 ) -> None:
     """Turn down an action that awaits approval."""
-    await _decide(
-        invocation, Decision("deny", action_id, by=by, note=note, if_revision=if_revision)
-    )
+    await _decide(invocation, "deny", action_id, by=by, note=note, if_revision=if_revision)
 
 
 async def cancel(
@@ -59,9 +61,7 @@ async def cancel(
     if_revision: IfRevision = None,
 ) -> None:
     """Cancel an action that is still waiting."""
-    await _decide(
-        invocation, Decision("cancel", action_id, by=by, note=note, if_revision=if_revision)
-    )
+    await _decide(invocation, "cancel", action_id, by=by, note=note, if_revision=if_revision)
 
 
 async def retry(
@@ -80,10 +80,9 @@ async def retry(
     ] = False,
 ) -> None:
     """Queue a failed action again."""
-    decision = Decision(
-        "retry", action_id, by=by, note=note, if_revision=if_revision, new_key=new_key
+    await _decide(
+        invocation, "retry", action_id, by=by, note=note, if_revision=if_revision, new_key=new_key
     )
-    await _decide(invocation, decision)
 
 
 async def resolve(
@@ -96,7 +95,8 @@ async def resolve(
     if_revision: IfRevision = None,
 ) -> None:
     """Settle an action whose outcome is unknown or pending."""
-    decision = Decision(
+    await _decide(
+        invocation,
         "resolve",
         action_id,
         by=by,
@@ -105,4 +105,3 @@ async def resolve(
         outcome=outcome,
         receipt=receipt,
     )
-    await _decide(invocation, decision)

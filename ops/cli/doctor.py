@@ -1,9 +1,7 @@
 """The `doctor` command, which runs the checks of `ops/doctor` and lists what they find."""
 
 from ...ledger.errors import StoreError
-from ...ledger.store.server_checks import (
-    Finding,
-)
+from ...ledger.store.server_checks import Finding
 from ...projections.ledger import Ledger
 from ..doctor.audit import audit_findings
 from ..doctor.config import config_findings, handler_findings
@@ -11,13 +9,12 @@ from ..doctor.secrets import leak_findings, secret_findings
 from ..doctor.store import store_findings
 from ..doctor.tenants import removal_findings
 from ..doctor.work import work_findings
-from .capabilities import config_with_tools
 from .invocation import Invocation
 
 
 async def doctor(invocation: Invocation) -> bool:
     """Check the config, its handlers, the store's settings and stranded work."""
-    config = await config_with_tools(invocation)
+    config = await invocation.config_with_tools()
     found = [("config", finding) for finding in config_findings(config)]
     found += [("secrets", finding) for finding in secret_findings(config)]
     found += [("handlers", finding) for finding in handler_findings(config)]

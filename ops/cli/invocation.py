@@ -10,11 +10,13 @@ import typer
 from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
+from ...ledger.errors import StoreError
 from ...ledger.storage import Store
 from ...producers.actions.notifications import NotifyingLedger
 from ...producers.client.async_client import default_tenant
 from ...projections.ledger import Ledger, TenantLedger
-from ..output.terminal import Output
+from ...projections.queries.configs import with_logged_tools
+from ..output.terminal import Output, notice
 
 
 def _shared(flag: str, help_: str) -> Any:
@@ -49,6 +51,24 @@ class Invocation:
         if self._config is None:
             self._config = load_config(self.config_file, required=required)
         return self._config
+
+    async def config_with_tools(self) -> Config:
+        """Returns the config together with the tools that a Toolbox has logged in the store.
+
+        No handler is ever loaded from the store. With neither a file nor such tools, it fails.
+        """
+        config = self.config()
+        named = self.url or os.environ.get("COUNTERFOIL_URL", "").strip()
+        # Opening the embedded store would create it, so it is read only if it exists.
+        if named or (config.folder / ".counterfoil").is_dir():
+            try:
+                async with self.unchecked_ledger(config) as ledger:
+                    config = await with_logged_tools(ledger.tenant(self.tenant), config)
+            except StoreError as error:
+                if config.document is None:
+                    raise
+                notice(f"warning: Tools of a Toolbox, if any, are left out. {error}")
+        return load_config(required=True) if config.document is None else config
 
     @asynccontextmanager
     async def ledger(self, config: Config | None = None) -> AsyncIterator[Ledger]:

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Protocol
 
@@ -20,7 +20,6 @@ from ..http.server import listen
 from ..output import logs
 from ..output.terminal import notice
 from ..processes import on_stop_signal
-from .capabilities import config_with_tools
 from .invocation import Invocation
 from .options import DEFAULT_HOST, Host, LogFormat
 from .supervisor import SupervisedWorker
@@ -29,11 +28,10 @@ DEFAULT_PORT = 8450
 
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
 
-# A part is a function that runs until it is told to stop, and the function that tells it.
-Part = tuple[Callable[[], Awaitable[None]], Callable[[], None]]
-
 
 class _Worker(Protocol):
+    """A worker is a child process, or runs in this process if the store is in its memory."""
+
     name: str
 
     async def run(self) -> None: ...
@@ -53,9 +51,7 @@ async def serve(
     with listen(host, port) as listener:
         _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
-            server = ApiServer(ledger, listener)
-            parts = [(server.answer_until_stopped, server.stop)]
-            await _run(parts, lambda: _announce(invocation, server, {}))
+            await _run(invocation, ApiServer(ledger, listener), [], {})
 
 
 async def up(
@@ -70,7 +66,7 @@ async def up(
     allow_more_open_files()
     with listen(host, port) as listener:
         if config.path is None:
-            await config_with_tools(invocation)  # It asks for a config unless there are tools.
+            await invocation.config_with_tools()  # It asks for a config unless there are tools.
             workers = 0  # Only the program that declares a tool performs it.
         _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
@@ -79,10 +75,7 @@ async def up(
             server = ApiServer(ledger, listener, checks)
             key = await _first_key(ledger.tenant(invocation.tenant))
             more = {"tenant": invocation.tenant, "workers": workers, "key": key}
-            await _run(
-                [(server.answer_until_stopped, server.stop), *((w.run, w.stop) for w in pool)],
-                lambda: _announce(invocation, server, more),
-            )
+            await _run(invocation, server, pool, more)
 
 
 def _begin_log(config: Config, log_format: str) -> None:
@@ -105,6 +98,7 @@ def _workers(
 
 
 async def _fault(number: int, worker: _Worker, store: Store) -> str | None:
+    """Says why one of the workers makes `/healthz` fail, if it does."""
     if not worker.name:
         return f"Worker {number} is starting."
     if not await store.alive([worker.name]):
@@ -132,17 +126,21 @@ def _announce(invocation: Invocation, server: ApiServer, more: dict[str, Any]) -
         out.say("Give each agent its own: `counterfoil keys create --role agent --name NAME`.")
 
 
-async def _run(parts: Sequence[Part], announce: Callable[[], None]) -> None:
-    """Runs the parts until a signal comes or one ends, then stops the rest and waits for them."""
+async def _run(
+    invocation: Invocation, server: ApiServer, workers: Sequence[_Worker], more: dict[str, Any]
+) -> None:
+    """Runs until a signal comes or any part ends, then stops the rest and waits for them."""
 
     def stop_all() -> None:
-        for _, stop in parts:
-            stop()
+        server.stop()
+        for worker in workers:
+            worker.stop()
 
     on_stop_signal(stop_all)
     gc.freeze()  # The imported modules stay for good, so the collector need not search them.
-    announce()
-    tasks = [asyncio.ensure_future(run()) for run, _ in parts]
+    _announce(invocation, server, more)
+    parts = [server.answer_until_stopped(), *(worker.run() for worker in workers)]
+    tasks = [asyncio.create_task(part) for part in parts]
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     stop_all()
     await asyncio.wait(tasks)

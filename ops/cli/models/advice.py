@@ -20,7 +20,7 @@ from ..invocation import Invocation
 from ..options import option
 from .lease import leased
 
-_YES = ("completed", "partial")
+_USABLE_STATUSES = ("completed", "partial")
 
 
 async def advise(
@@ -58,7 +58,7 @@ async def advise(
             envelope = await ask_for_advice(tenant, task, overrides, definition, run, worker)
             statuses.append(envelope["status"])
             _show(invocation.out, envelope)
-    return all(status in _YES for status in statuses)
+    return all(status in _USABLE_STATUSES for status in statuses)
 
 
 def _config_with_pool(invocation: Invocation, pool: str | None, roles: str | None) -> Config:

@@ -11,9 +11,9 @@ from ...ledger.errors import StoreError
 from . import actions, audit, console, features, hook, kills, peers, scale, uploads, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
-from .measurements import Report
+from .measurements import BenchReport
 
-BENCHMARKS: dict[str, Callable[[Report], None]] = {
+BENCHMARKS: dict[str, Callable[[BenchReport], None]] = {
     "peers": peers.run,
     "scale": scale.run,
     "kills": kills.run,
@@ -62,7 +62,7 @@ def main() -> None:
     try:
         for name in options.names:
             print(f"\n{name}", flush=True)
-            BENCHMARKS[name](Report(options.rounds, quick=options.quick, chart=options.chart))
+            BENCHMARKS[name](BenchReport(options.rounds, quick=options.quick, chart=options.chart))
     except (SetupError, StoreError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

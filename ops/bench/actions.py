@@ -3,14 +3,14 @@
 import sys
 from contextlib import ExitStack
 
-from .measurements import Report, idle_p50_ms
+from .measurements import BenchReport, idle_p50_ms
 from .peer_systems import Peer
 from .systems import WORKERS, Ours
 
 _RQ = "RQ, two SimpleWorkers"
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     bulk, rq_bulk = report.size(10_000), report.size(1_000, 100)
     singly, rq_singly, idle = report.size(2_000), report.size(600), report.size(60, 5)
     with ExitStack() as exits:

@@ -17,7 +17,7 @@ from ...ledger.store.keys import Keys
 from ...ledger.store.log import Log
 from ...projections.engine.rebuild import rebuild
 from ..processes import command_line
-from .measurements import Report, rate
+from .measurements import BenchReport, rate
 from .systems import EVENTS_AN_ACTION, TENANT, Ours
 
 # A child inherits its parent's peak memory, so a small process starts each measured command.
@@ -39,7 +39,7 @@ class _Envelope(BaseModel):
     body: str
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     events = report.size(10**6)
     with ExitStack() as exits:
         ours = Ours(exits).with_workers()

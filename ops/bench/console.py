@@ -12,14 +12,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..monitoring.traffic import Traffic
 from . import jobs
-from .measurements import Report, idle_p50_ms, milliseconds
+from .measurements import BenchReport, idle_p50_ms, milliseconds
 from .systems import BATCH, EVENTS_AN_ACTION, Ours
 
 _WAITING = 25
 _TARGET_MS = 100
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     count = report.size(100_000, 100)
     with ExitStack() as exits:
         ours = _filled(exits, count)

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 
-from .measurements import Report
+from .measurements import BenchReport
 from .systems import Ours
 
 _RULES = [
@@ -23,7 +23,7 @@ _GOVERNED = {
 }
 
 
-def run_governed(report: Report) -> None:
+def run_governed(report: BenchReport) -> None:
     """The run has limits, loop checks and a pack of twenty rules."""
     count = report.size(10_000)
     with ExitStack() as exits:
@@ -41,7 +41,7 @@ def run_governed(report: Report) -> None:
         report.target("ratio", within / without, at_least=0.6)
 
 
-def run_sealed(report: Report) -> None:
+def run_sealed(report: BenchReport) -> None:
     count = report.size(10_000)
     with ExitStack() as exits:
         sealed, plain = Ours(exits).with_workers(), Ours(exits, store={}).with_workers()

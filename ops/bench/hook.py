@@ -11,13 +11,13 @@ from pathlib import Path
 
 from ..cli import loop_hook
 from ..processes import command_line
-from .measurements import Report, milliseconds
+from .measurements import BenchReport, milliseconds
 
 _STARTS = 20
 _REMEMBERED_CALLS = 1_000
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     call = {"session_id": "s", "tool_name": "Bash", "tool_input": {"command": "make test"}}
     with tempfile.TemporaryDirectory() as cache:
         state = Path(cache, "counterfoil", "loop-hook")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from . import jobs, peer_systems, receiver
 from .children import kill
-from .measurements import Report, wait_until
+from .measurements import BenchReport, wait_until
 from .peer_systems import Peer
 from .receiver import Receiver
 from .systems import Ours
@@ -26,7 +26,7 @@ class _Trial(NamedTuple):
     receiver: Receiver
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     print(f"  {peer_systems.prepare()}", flush=True)
     kills = report.size(10, 2)
     count = kills * _ACTIONS_A_KILL

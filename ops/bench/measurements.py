@@ -36,7 +36,7 @@ def idle_p50_ms(timed: Callable[[], float], times: int) -> float:
     return statistics.median(samples)
 
 
-class Report:
+class BenchReport:
     def __init__(self, rounds: int, *, quick: bool = False, chart: Path | None = None) -> None:
         self.rounds = rounds
         self.chart = chart

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from . import chart, peer_systems
-from .measurements import Report, idle_p50_ms
+from .measurements import BenchReport, idle_p50_ms
 from .peer_systems import Peer
 from .receiver import Receiver
 from .systems import WORKERS, Ours
@@ -83,7 +83,7 @@ _SETTINGS = (
 )
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     print(f"  {peer_systems.prepare()}", flush=True)
     samples: dict[str, dict[_Setting, list[float]]] = {work: defaultdict(list) for work in _TITLES}
     for _ in range(report.rounds):
@@ -101,7 +101,7 @@ def run(report: Report) -> None:
         report.chart.write_text(chart.bars("Actions a second", rates, _OURS), encoding="utf-8")
 
 
-def _turn(report: Report, setting: _Setting) -> dict[str, float]:
+def _turn(report: BenchReport, setting: _Setting) -> dict[str, float]:
     """Each turn has a new server and nothing else running, since an idle system still polls."""
     with ExitStack() as exits:
         receiver = Receiver(exits)
@@ -119,7 +119,7 @@ def _turn(report: Report, setting: _Setting) -> dict[str, float]:
         return figures
 
 
-def _best(report: Report, work: str, samples: dict[_Setting, list[float]]) -> dict[str, float]:
+def _best(report: BenchReport, work: str, samples: dict[_Setting, list[float]]) -> dict[str, float]:
     named = {f"{setting.system}, {setting.label}": found for setting, found in samples.items()}
     unit, better = ("ms", min) if work == _IDLE else ("a second", max)
     best: dict[str, float] = {}

@@ -16,28 +16,28 @@ from ...producers.actions import admission
 from ...producers.actions.notifications import NotifyingLedger
 from ...producers.actions.validation import screen
 from ...producers.requests import parse_request
-from .measurements import Report, rate, wait_until
-from .systems import Ours
+from .drivers.protocol import in_lanes
+from .measurements import BenchReport, rate, wait_until
+from .systems import BATCH, Ours
 
-_STEP = 10_000
 _PROBE_EVERY_SECONDS = 0.05
 _PROBES_AT_ONCE = 200
 _ACTIONS_A_TENANT = 10
 _SUBMITS_AT_ONCE = 100
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     history = report.size(100_000)
     with ExitStack() as exits:
         long = Ours(exits)
-        for start in range(0, history, _STEP):  # With no worker, so that all of it waits.
-            long.submit(min(_STEP, history - start), "nothing_async")
+        for start in range(0, history, BATCH):  # No worker runs yet, so all of it waits.
+            long.submit(min(BATCH, history - start), "nothing_async")
         _backlog(report, long.with_workers(), history)
         _history(report, long, history)
     _tenants(report, report.size(1_000))
 
 
-def _backlog(report: Report, ours: Ours, size: int) -> None:
+def _backlog(report: BenchReport, ours: Ours, size: int) -> None:
     """The probes keep to a schedule, so that a slow one does not hide those behind it."""
     with (
         Client(ours.config, ours.server.url, "other") as other,
@@ -77,7 +77,7 @@ def _worker_megabytes(ours: Ours) -> float:
     return max(map(int, subprocess.check_output(["ps", "-o", "rss=", "-p", pids]).split())) / 1_000
 
 
-def _history(report: Report, long: Ours, history: int) -> None:
+def _history(report: BenchReport, long: Ours, history: int) -> None:
     count = history // 20
 
     def short() -> float:
@@ -97,9 +97,9 @@ def _history(report: Report, long: Ours, history: int) -> None:
     report.target("ratio", later / base, at_least=0.8)
 
 
-def _tenants(report: Report, many: int) -> None:
+def _tenants(report: BenchReport, many: int) -> None:
     def side(tenants: int) -> float:
-        # A new system each time: sweeping many tenants is work, even when they are idle.
+        # Each side gets a new system, since even idle tenants cost work to sweep.
         with ExitStack() as exits:
             ours = Ours(exits).with_workers()
             names = [f"tenant-{number % tenants}" for number in range(many)]
@@ -127,22 +127,13 @@ def _spread(ours: Ours, tenants: list[str]) -> float:
             await admission.submit(ledger.tenant(tenant), screened, "client")
             goals[tenant] += count
 
-        async def submit_all(count: int) -> None:
-            shared = iter(tenants)
-
-            async def lane() -> None:
-                for tenant in shared:
-                    await submit(tenant, count)
-
-            await asyncio.gather(*(lane() for _ in range(_SUBMITS_AT_ONCE)))
-
         def perform(count: int) -> None:
-            runner.run(submit_all(count))
+            runner.run(in_lanes(_SUBMITS_AT_ONCE, lambda tenant: submit(tenant, count), tenants))
             for tenant, goal in goals.items():
                 wait_until(lambda: ours.count("succeeded", tenant) == goal)  # noqa: B023
 
         try:
-            perform(1)  # So that every tenant exists.
+            perform(1)  # This makes every tenant exist before the timing starts.
             return rate(len(tenants) * _ACTIONS_A_TENANT, lambda: perform(_ACTIONS_A_TENANT))
         finally:
             runner.run(ledger.close())

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from .measurements import Report
+from .measurements import BenchReport
 from .systems import Ours
 
 _SECRET = "a secret for the benchmark"
@@ -56,7 +56,7 @@ class _Server:
         return link
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     if sys.platform != "linux":
         print("  This benchmark needs Linux.")
         return
@@ -68,7 +68,7 @@ def run(report: Report) -> None:
     _half_open(report, report.size(500), report.size(65))
 
 
-def _rounds(report: Report, title: str, once: Callable[[_Server], dict[str, float]]) -> None:
+def _rounds(report: BenchReport, title: str, once: Callable[[_Server], dict[str, float]]) -> None:
     samples: dict[str, list[float]] = {}
     for _ in range(report.rounds):
         with ExitStack() as exits:
@@ -77,7 +77,7 @@ def _rounds(report: Report, title: str, once: Callable[[_Server], dict[str, floa
     report.show(title, "", samples)
 
 
-def _stalled(report: Report, count: int, size: int) -> None:
+def _stalled(report: BenchReport, count: int, size: int) -> None:
     head = f"POST {_ROUTE} HTTP/1.1\r\nHost: bench\r\nContent-Length: {size + 1}\r\n\r\n"
     upload = head.encode() + b" " * size
 
@@ -113,7 +113,7 @@ def _audio(size: int) -> bytes:
     return b'{"audio": "%s"}' % base64.b64encode(random.randbytes(size * 3 // 4))
 
 
-def _large(report: Report, kind: str, body: bytes) -> None:
+def _large(report: BenchReport, kind: str, body: bytes) -> None:
     def once(server: _Server) -> dict[str, float]:
         waits = [server.deliver()]
         with ThreadPoolExecutor() as pool:
@@ -130,7 +130,7 @@ def _large(report: Report, kind: str, body: bytes) -> None:
     _rounds(report, f"A genuine webhook of {len(body):,} bytes of {kind}", once)
 
 
-def _half_open(report: Report, count: int, seconds: int) -> None:
+def _half_open(report: BenchReport, count: int, seconds: int) -> None:
     halves = (b"POST / HTTP/1.1\r\nHost: be", b"POST %s HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
     with ExitStack() as exits:
         server = _Server(exits)

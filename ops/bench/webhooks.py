@@ -13,19 +13,19 @@ import httpx
 from ...producers import Client
 from . import bare_hmac
 from .load import CONNECTIONS, requests_a_second
-from .measurements import Report, milliseconds
+from .measurements import BenchReport, milliseconds
 from .systems import BATCH, TENANT, Ours
 
 _EVENTS = ("call_started", "call_ended", "call_analyzed")
 _PAGE = 100
 
 
-def run(report: Report) -> None:
+def run(report: BenchReport) -> None:
     with ExitStack() as exits:
         _intake(report, *_served(exits), report.size(15_000))
 
 
-def run_pages(report: Report) -> None:
+def run_pages(report: BenchReport) -> None:
     with ExitStack() as exits:
         _pages(report, *_served(exits), (report.size(1_000, 100), report.size(10**6)))
 
@@ -58,7 +58,7 @@ def _delivery(number: int) -> bytes:
     return head.encode() + body
 
 
-def _intake(report: Report, ours: Ours, port: int, deliveries: int) -> None:
+def _intake(report: BenchReport, ours: Ours, port: int, deliveries: int) -> None:
     _, bare_port = ours.serve([sys.executable, "-P", "-m", bare_hmac.__name__])
     numbers = itertools.count()
 
@@ -83,7 +83,7 @@ def _intake(report: Report, ours: Ours, port: int, deliveries: int) -> None:
     report.target("ratio", durable / bare, at_least=0.35)
 
 
-def _pages(report: Report, ours: Ours, port: int, sizes: tuple[int, int]) -> None:
+def _pages(report: BenchReport, ours: Ours, port: int, sizes: tuple[int, int]) -> None:
     def side(size: int) -> httpx.Client:
         tenant = f"of-{size}"
         _fill(ours, tenant, size)

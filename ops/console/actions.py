@@ -72,7 +72,7 @@ async def _search(
 async def show(
     visit: Visit, refusal: Problem | None = None, typed: dict[str, str] | None = None
 ) -> Response:
-    """After a decision that was refused, what was typed is kept."""
+    """Shows one action. After a refused decision, it also shows the `refusal` and the form."""
     tenant = await visit.ledger()
     (case,) = await cases_of(visit, tenant, [visit.id])
     events = await timeline(visit, tenant, action=visit.id)

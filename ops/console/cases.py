@@ -23,7 +23,7 @@ class Case(NamedTuple):
     state: ActionState
     description: str
     needs_person: bool
-    evidence: list[Event]  # The latest, while its outcome is unknown.
+    evidence: list[Event]  # Its latest events, if its outcome is unknown.
 
     @property
     def verbs(self) -> list[str]:
@@ -39,7 +39,7 @@ class Case(NamedTuple):
 
     @property
     def question(self) -> str:
-        """A name for what its form asks. Another action, attempt or decision has another name."""
+        """Names the form, so that a draft never returns in that of another action or attempt."""
         action = self.action
         asked = (action.tenant, action.action_id, action.digest, action.attempts, self.verbs)
         return "about-" + hashlib.sha256(repr(asked).encode()).hexdigest()[:32]
@@ -48,7 +48,7 @@ class Case(NamedTuple):
 async def cases_of(visit: Visit, tenant: TenantLedger, ids: Sequence[str]) -> list[Case]:
     config, cases = await config_of(tenant), []
     bodies = visit.may(READ_BODIES)
-    # A record is one reading, so a form's revision and digest belong to the args that are shown.
+    # The revision, the digest and the args come from one read, so a form matches what is shown.
     actions = await visit.readable(await get_actions(tenant, ids))
     states = await load_states(tenant, list(map(subject_of, ids)))
     for action in actions:
@@ -68,6 +68,7 @@ async def cases_of(visit: Visit, tenant: TenantLedger, ids: Sequence[str]) -> li
 
 
 async def _latest(tenant: TenantLedger, seq: int) -> list[Entry]:
+    """Walks back from the event `seq`, but no further than the admission or the approval."""
     entries: list[Entry] = []
     while seq and len(entries) < _LATEST_EVENTS:
         (entry,) = await tenant.log.entries(seq - 1, 1)

@@ -8,7 +8,7 @@ from ...ledger.store.indexes import Range
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
 
-# The number of bars, and the seconds in each.
+# Each span has a number of bars, and a number of seconds in each bar.
 SPANS: Final = {"1h": (30, 120), "24h": (24, 3_600), "7d": (28, 21_600), "30d": (30, 86_400)}
 SERIES: Final = {
     "succeeded": ("succeeded",),

@@ -36,7 +36,8 @@ async def show(visit: Visit) -> Response:
     found = (await tenant.read(ranges=[*oldest, newest])).ranges
     asking, unknown, disputed = ([item.rest for item in items] for items in found)
     ids = [] if visit.is_refresh else [*asking, *unknown]
-    # An action can be resolved, retried and unknown again between two refreshes.
+    # The mark tells a refreshing page whether its forms are outdated. It covers whole states,
+    # since an action can be resolved, retried and unknown again between two refreshes.
     states = (await tenant.read(list(map(subject_of, [*asking, *unknown])))).fields
     waiting = (states, disputed, counts["awaiting_approval"], counts["unknown"])
     decided = None
@@ -60,7 +61,7 @@ async def show(visit: Visit) -> Response:
 
 
 async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
-    """Most workers serve every tenant, so only what they do for this one is told."""
+    """Most workers serve every tenant, so this shows only what they do for this one."""
     declared = list((await config_of(tenant)).by_id)
     live = [w for w in await live_workers(tenant.ledger.store) or () if w.serves(tenant.name)]
     due = [Range(Indexes.due(name), until_us=now_us) for name in declared]

@@ -35,19 +35,19 @@ _TONES: Final = STYLES | {
 
 
 def link(page: str, /, **query: object) -> str:
-    """Relative, as every page is one step from the root, so a proxy may add any prefix."""
+    """Links are relative, and all pages are siblings, so a proxy may add any prefix."""
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"./{page}" + (f"?{urlencode(given)}" if given else "")
 
 
 def _as_text(value: object) -> object:
-    """Applied to all that a template prints, before it is escaped."""
+    """Jinja applies this to everything that a template prints, before it escapes it."""
     if value is None:
         return ""
     return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def exact_json(value: object) -> str:
+def _json(value: object) -> str:
     return harmless_json(json.dumps(value, ensure_ascii=False, indent=2))
 
 
@@ -94,7 +94,7 @@ def _templates() -> Environment:
     environment.filters |= {
         "amounts": _amounts,
         "clock": _clock,
-        "json": exact_json,
+        "json": _json,
         "line": one_line,
         "number": _number,
         "percent": _percent,

@@ -52,6 +52,8 @@ def install(app: FastAPI) -> None:
 
 
 def _signed_in(page: Page, back_to: str) -> Endpoint:
+    """Whoever is not signed in gets the sign-in form, which leads on to the page `back_to`."""
+
     async def endpoint(request: Request) -> Response:
         visit, ended = None, ""
         try:

@@ -1,6 +1,6 @@
-"""Sign-ins. The browser holds a random token, and the store holds the key, encrypted under it.
+"""Sessions. The browser holds a random token, and the store holds the key, encrypted with it.
 
-So neither holds a usable key alone, any server can answer, and signing out ends it everywhere.
+So neither holds a usable key alone, any server can answer, and signing out works on all of them.
 """
 
 import base64
@@ -25,11 +25,11 @@ def _derived(token: str, purpose: bytes) -> bytes:
 
 
 def form_token(token: str) -> str:
-    """What a form must send back. Another site can make a browser post, and cannot know this."""
+    """A form must send this back. Another site can make a browser post, but cannot know it."""
     return _derived(token, b"form").hex()
 
 
-def _place(token: str) -> str:
+def _redis_key(token: str) -> str:
     return f"cf:session:{_derived(token, b'place').hex()}"
 
 
@@ -40,12 +40,12 @@ def _cipher(token: str) -> Fernet:
 async def begin(store: Store, key: str) -> str:
     token = new_token()
     sealed = _cipher(token).encrypt(key.encode())
-    await store.connection.call("SET", _place(token), sealed, "EX", LIFETIME_SECONDS)
+    await store.connection.call("SET", _redis_key(token), sealed, "EX", LIFETIME_SECONDS)
     return token
 
 
 async def key_of(store: Store, token: str) -> str | None:
-    sealed = await store.connection.call("GET", _place(token)) if token else None
+    sealed = await store.connection.call("GET", _redis_key(token)) if token else None
     try:
         return _cipher(token).decrypt(sealed).decode() if sealed else None
     except InvalidToken:
@@ -53,4 +53,4 @@ async def key_of(store: Store, token: str) -> str | None:
 
 
 async def end(store: Store, token: str) -> None:
-    await store.connection.call("DEL", _place(token))
+    await store.connection.call("DEL", _redis_key(token))

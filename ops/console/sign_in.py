@@ -28,7 +28,7 @@ async def recognise(request: Request) -> Visit | None:
     return Visit(request, secret, await authenticate(ledger, secret)) if secret else None
 
 
-def own_page(target: str | None) -> str:
+def _own_page(target: str | None) -> str:
     return target if target and _OWN_PAGE.fullmatch(target) else link("")
 
 
@@ -37,14 +37,14 @@ def form(request: Request, target: str, problem: str = "", status: int = 200) ->
     if not re.fullmatch(r"[\w-]{43}", token, re.ASCII):
         token = sessions.new_token()
     csrf = sessions.form_token(token)
-    response = render("sign_in", status, target=own_page(target), problem=problem, csrf=csrf)
+    response = render("sign_in", status, target=_own_page(target), problem=problem, csrf=csrf)
     _set_cookie(request, response, _FORM_COOKIE, token, None)
     return response
 
 
 async def sign_in(request: Request) -> Response:
     ledger: Ledger = request.app.state.ledger
-    target = own_page(request.query_params.get("next"))
+    target = _own_page(request.query_params.get("next"))
     if request.method != "POST":
         return redirect(target)
     try:
@@ -55,7 +55,7 @@ async def sign_in(request: Request) -> Response:
         token = await sessions.begin(ledger.store, secret)
     except CounterfoilError as error:
         problem = problem_for(error)
-        # A 401 would have to name an HTTP scheme, and a form is none.
+        # A 401 must name a scheme of HTTP authentication, which a form is not.
         status = 403 if isinstance(error, BadKey) else problem.status
         return form(request, target, problem.detail, status)
     fields = {"event": "signed_in", "tenant": key.tenant, "actor": key.actor, "role": key.role}
@@ -79,7 +79,7 @@ def _set_cookie(
     # Behind a TLS proxy the request is plain, and only these headers tell what the browser used.
     hints = (request.headers.get(name, "") for name in ("origin", "x-forwarded-proto"))
     secure = request.scope["scheme"] == "https" or any(hint.startswith("https") for hint in hints)
-    # Lax, so that a notification's link arrives signed in. With no path, it is the console's own.
+    # Lax lets a notification's link arrive signed in. With no path, it follows a proxy's prefix.
     response.set_cookie(
         name, value, seconds, path=None, secure=secure, httponly=True, samesite="lax"
     )

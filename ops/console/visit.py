@@ -37,7 +37,7 @@ class Visit(Caller):
         self.is_refresh = "counterfoil-refresh" in request.headers
 
     def lacks_args_of(self, action: Action) -> bool:
-        """Whether they were left out for this key's role, and not because they were erased."""
+        """Tells args that this key's role may not read from args that were erased."""
         return WITHHELD in action.warnings
 
     @property
@@ -73,7 +73,7 @@ class Visit(Caller):
         return ledger
 
     def link(self, page: str, /, **query: object) -> str:
-        """To another page, at the same moment if this key may see it then."""
+        """Links to another page, and keeps `at` if this key may see that page's past."""
         at = self.at if self.may_look_back(page) else None
         return renderer.link(page, **{"at": at, **query})
 
@@ -81,7 +81,7 @@ class Visit(Caller):
         return self.link(self.page, **{**self.kept(), **changes})
 
     def kept(self) -> dict[str, str]:
-        """The query, less what belongs to one showing of the page."""
+        """Returns the page's filters: the query without its moment, cursor and confirmation."""
         return {k: v for k, v in self.query.items() if k not in ("at", "cursor", "decided")}
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:

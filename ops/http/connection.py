@@ -1,7 +1,8 @@
-"""One HTTP connection: uvicorn's, held to the limits of its listener.
+"""One HTTP connection: uvicorn's protocol, held to the limits of its listener.
 
-uvicorn limits neither the time that a request takes to arrive nor the size of its headers. The
-limits are enforced here, below every route, so that no route can be without them.
+uvicorn's own settings cannot do this. With httptools they limit neither the time that a request
+takes to arrive nor the size of its headers, and `limit_concurrency` lets a few half-sent requests
+lock everyone else out. The limits are enforced below every route, so that none can miss them.
 """
 
 import asyncio
@@ -26,7 +27,7 @@ DROPPED_WITH: Final = "counterfoil.dropped_with"
 _REQUEST: Final = "counterfoil.request"
 _MAX_HEADERS: Final = 128
 _MAX_PIPELINED: Final = 32
-_BYTES_OF_ANY_REQUEST: Final = 16 * 1024  # What its Python objects take, however short it is.
+_BYTES_OF_ANY_REQUEST: Final = 16 * 1024  # The Python objects of the shortest one take this.
 # A query or a cookie of many short fields grows by this much when a route parses it.
 _PARSED_HEAD_FACTOR: Final = 32
 _LINGER_SECONDS: Final = 5
@@ -35,14 +36,14 @@ _LINGER_SECONDS: Final = 5
 _MAX_UNREAD_BYTES: Final = 32 * 1024
 
 
-class _Request:
-    """Its bytes count from the first until it is answered, or its caller has shown a key."""
+class _HeldRequest:
+    """A request's bytes count as unverified until it is answered or its caller shows a key."""
 
     __slots__ = ("counted", "cycle", "room", "size")
 
     def __init__(self, room: WaitingRoom) -> None:
         self.room = room
-        self.cycle: RequestResponseCycle | None = None  # Once the headers are complete.
+        self.cycle: RequestResponseCycle | None = None  # It is set when the headers are complete.
         self.counted = True
         self.size = _BYTES_OF_ANY_REQUEST
         room.unverified_bytes += _BYTES_OF_ANY_REQUEST
@@ -53,25 +54,25 @@ class _Request:
 
 
 class _StopParsing(Exception):
-    pass
+    """A callback can stop httptools' parser only by raising."""
 
 
-class Connection(HttpToolsProtocol):
+class LimitedProtocol(HttpToolsProtocol):
     __slots__ = (
         "_application", "_arriving", "_bytes_outside_body", "_dropped", "_limits", "_newest",
         "_room", "_unanswered", "_unsent_bytes",
     )  # fmt: skip
 
-    def __init__(self, room: WaitingRoom, **uvicorns: Any) -> None:
-        super().__init__(**uvicorns)
+    def __init__(self, room: WaitingRoom, **options: Any) -> None:
+        super().__init__(**options)
         self._room = room
         self._limits = room.limits
         self._application, self.app = self.app, self._serve
-        self._arriving: _Request | None = None
-        self._newest: _Request | None = None
-        self._unanswered: list[_Request] = []  # Oldest first. Their headers are complete.
-        self._bytes_outside_body = 0  # Since the headers ended, or the last piece of a body came.
-        self._unsent_bytes = 0  # Of the last answer, when the connection was last found idle.
+        self._arriving: _HeldRequest | None = None
+        self._newest: _HeldRequest | None = None
+        self._unanswered: list[_HeldRequest] = []  # Their headers are complete, oldest first.
+        self._bytes_outside_body = 0  # It restarts after the headers and each piece of body.
+        self._unsent_bytes = 0  # This much of an answer was unsent when it last fell idle.
         self._dropped = False
 
     @property
@@ -87,7 +88,7 @@ class Connection(HttpToolsProtocol):
         self._room.deadlines.pop(self, None)
         super().connection_lost(exc)
         self._forget_requests()
-        self.app = self._application  # Without this cycle, its memory is freed at once.
+        self.app = self._application  # Breaking the cycle frees the memory at once.
 
     def data_received(self, data: bytes) -> None:
         if self._dropped:
@@ -125,7 +126,7 @@ class Connection(HttpToolsProtocol):
             self._refuse("pipelining")
             raise _StopParsing
         super().on_message_begin()
-        self._arriving = self._newest = _Request(self._room)
+        self._arriving = self._newest = _HeldRequest(self._room)
         self._room.begin_wait(self, self.loop.time() + self._limits.header_seconds)
 
     def on_headers_complete(self) -> None:
@@ -173,7 +174,7 @@ class Connection(HttpToolsProtocol):
                 self._become_idle()
 
     async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
-        request: _Request = scope.pop(_REQUEST)
+        request: _HeldRequest = scope.pop(_REQUEST)
         try:
             if self.transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
                 self._close_once_sent()
@@ -190,7 +191,7 @@ class Connection(HttpToolsProtocol):
         finally:
             if request is not self._arriving:
                 request.release()
-            del scope[ON_VERIFIED]  # Without this cycle, its memory is freed at once.
+            del scope[ON_VERIFIED]  # Breaking the cycle frees the memory at once.
 
     def _become_idle(self) -> None:
         self._forget_requests()

@@ -35,7 +35,7 @@ class Limits:
 
     header_seconds: float = 10
     body_seconds: float = 50
-    # Longer than load balancers keep theirs, or they meet closed connections.
+    # Load balancers keep idle connections for less than this, so they never reuse a closed one.
     idle_seconds: float = 75
     header_bytes: int = 64 * 1024
     unverified_bytes: int = 128 * MIB
@@ -52,7 +52,7 @@ class Sender(Protocol):
     def arriving_bytes(self) -> int: ...
 
     def drop(self, reason: Reason) -> None:
-        """Gives back its bytes at once."""
+        """Ends the wait, and releases the sender's bytes at once."""
 
 
 class WaitingRoom:
@@ -66,7 +66,7 @@ class WaitingRoom:
         self.limits = limits
         self.unverified_bytes = 0
         self.bytes_for_large = limits.unverified_bytes * 3 // 4
-        # On the event loop's clock. The order is that in which the waits began.
+        # The times are on the event loop's clock, and in the order in which the waits began.
         self.deadlines: dict[Sender, float] = {}
         self.dropped: Counter[Reason] = Counter()
 
@@ -79,7 +79,7 @@ class WaitingRoom:
             oldest.drop("connections")
 
     def make_room(self, sender: Sender, more: int) -> bool:
-        """Drops older requests until `more` bytes of this sender's fit. False if they cannot."""
+        """Drops older requests to make room for `more` bytes. Returns whether they fit."""
         large = sender.arriving_bytes + more > self.limits.ordinary_bytes
         limit = self.bytes_for_large if large else self.limits.unverified_bytes
         if self.unverified_bytes + more > limit:

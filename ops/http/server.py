@@ -1,4 +1,4 @@
-"""HTTP on uvicorn, on a socket that is bound first, so that a busy port is a plain error."""
+"""Runs uvicorn on a socket that is bound beforehand, so that a busy port is a plain error."""
 
 import asyncio
 import errno
@@ -13,7 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from ...ledger.errors import InputError
-from .connection import Connection
+from .connection import LimitedProtocol
 from .limits import WaitingRoom
 
 _BACKLOG: Final = 2_048
@@ -57,10 +57,10 @@ def url_of(listener: socket.socket) -> str:
 
 
 class Server(uvicorn.Server):
-    """Made and run on the ledger's event loop. Callers queue at the socket until it runs."""
+    """Make and run it on the ledger's event loop. Callers queue at the socket until it runs."""
 
     def __init__(self, app: ASGIApp, listener: socket.socket, room: WaitingRoom) -> None:
-        super().__init__(settings(app, partial(Connection, room)))
+        super().__init__(settings(app, partial(LimitedProtocol, room)))
         self.room = room
         self._listener = listener
         self.url = url_of(listener)
@@ -68,7 +68,7 @@ class Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # They belong to the command, which has more than this to stop.
+        yield  # The command handles signals, since it has more than this server to stop.
 
     async def on_tick(self, counter: int) -> bool:
         """uvicorn calls it ten times a second, which is cheaper than a timer for each request."""

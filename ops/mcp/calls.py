@@ -27,11 +27,11 @@ _WITHDRAWN = (
 
 class _Admitted(NamedTuple):
     action: Action
-    asker: SoleAsker | None  # None unless this request is the one that made the action.
+    asker: SoleAsker | None  # It is None if the action existed before, or is final already.
 
 
 @dataclass
-class _Request:
+class _Submission:
     """Equal calls that overlap share one submission, so that none counts as another's repeat."""
 
     key: bytes
@@ -44,20 +44,20 @@ class Calls:
     def __init__(self, engine: Engine, seconds: float) -> None:
         self._engine = engine
         self._seconds = seconds
-        self._by_key: dict[bytes, _Request] = {}
-        self._by_call: dict[str, _Request] = {}
+        self._by_key: dict[bytes, _Submission] = {}
+        self._by_call: dict[str, _Submission] = {}
         self._withdrawals: set[asyncio.Task[None]] = set()
 
     async def act(self, call_id: str, screened: Screened) -> dict[str, Any]:
-        """Raises only while it is sure that nothing was submitted.
+        """Submits the action and waits for it. It raises only if nothing was submitted.
 
         The SDK interrupts this both when the host cancels the call and when the host goes away.
         An interruption therefore changes nothing, and only `cancel` withdraws the request.
         """
         tenant = await self._on_engine(self._engine.ready())
-        request = self._join(call_id, tenant, screened)
+        submission = self._join(call_id, tenant, screened)
         try:
-            action, _ = await asyncio.shield(request.admission)
+            action, _ = await asyncio.shield(submission.admission)
             if not action.final:
                 waiting = self._engine.wait_for_outcome(tenant, action.action_id, self._seconds)
                 action = await self._on_engine(waiting)
@@ -71,33 +71,34 @@ class Calls:
         return answer
 
     def cancel(self, call_id: str) -> None:
-        request = self._leave(call_id, answered=False)
-        if request and not request.calls and not request.answered:
-            self._withdrawals.add(task := asyncio.create_task(self._withdraw(request)))
+        submission = self._leave(call_id, answered=False)
+        if submission and not submission.calls and not submission.answered:
+            self._withdrawals.add(task := asyncio.create_task(self._withdraw(submission)))
             task.add_done_callback(self._withdrawals.discard)
 
     async def finish(self) -> None:
-        """Sees the cancellations through, since a host often cancels and then leaves at once."""
+        """Waits for the withdrawals, since a host often cancels and then leaves at once."""
         await asyncio.gather(*self._withdrawals)
 
-    def _join(self, call_id: str, tenant: TenantLedger, screened: Screened) -> _Request:
+    def _join(self, call_id: str, tenant: TenantLedger, screened: Screened) -> _Submission:
         key = values.canonical(
             [screened.action_id, screened.capability_id, screened.run, screened.args]
         )
-        if (request := self._by_key.get(key)) is None:
+        if (submission := self._by_key.get(key)) is None:
             admission = asyncio.create_task(self._on_engine(self._admit(tenant, screened)))
-            request = self._by_key[key] = _Request(key, admission)
-        request.calls.add(call_id)
-        self._by_call[call_id] = request
-        return request
+            submission = self._by_key[key] = _Submission(key, admission)
+        submission.calls.add(call_id)
+        self._by_call[call_id] = submission
+        return submission
 
-    def _leave(self, call_id: str, *, answered: bool) -> _Request | None:
-        if request := self._by_call.pop(call_id, None):
-            request.calls.discard(call_id)
-            request.answered |= answered
-            if (answered or not request.calls) and self._by_key.get(request.key) is request:
-                del self._by_key[request.key]
-        return request
+    def _leave(self, call_id: str, *, answered: bool) -> _Submission | None:
+        if submission := self._by_call.pop(call_id, None):
+            submission.calls.discard(call_id)
+            submission.answered |= answered
+            is_current = self._by_key.get(submission.key) is submission
+            if is_current and (answered or not submission.calls):
+                del self._by_key[submission.key]
+        return submission
 
     async def _admit(self, tenant: TenantLedger, screened: Screened) -> _Admitted:
         asker = SoleAsker(tenant, screened.action_id)
@@ -110,9 +111,9 @@ class Calls:
                 await asker.unmark()
         return _Admitted(action, None if action.replayed or action.final else asker)
 
-    async def _withdraw(self, request: _Request) -> None:
+    async def _withdraw(self, submission: _Submission) -> None:
         try:
-            action, asker = await request.admission
+            action, asker = await submission.admission
             if asker is not None and await self._on_engine(asker.withdraw("mcp", _WITHDRAWN)):
                 logger.info("The host cancelled action %r before it started.", action.action_id)
         except StoreError as error:

@@ -25,11 +25,12 @@ class ToolNames:
         self, served: Collection[str], declared: Collection[str], owners: Mapping[str, str]
     ) -> None:
         """`served` and `declared` are capability ids. `owners` has the names given out before."""
-        # A capability's alias is kept for it, served or not, and an exact id comes first.
+        # Each alias is reserved, even if its capability is not served. Where two capabilities
+        # have the same alias, it goes to the one whose id it is.
         holders = {_alias(each): each for each in sorted(declared, key=lambda i: _alias(i) == i)}
         holders |= {**owners, STATUS_TOOL: ""}
         rivals = Counter(map(_plain, declared))
-        self.listed: dict[str, str] = {}  # From a capability's id to its name.
+        self.listed: dict[str, str] = {}  # It maps a capability's id to its tool's name.
         for capability in served:
             plain, names = _plain(capability), _candidates(capability)
             kept = [name for name in names if owners.get(name) == capability]
@@ -49,11 +50,11 @@ class ToolNames:
         self._mention = re.compile(rf"(?<![\w./-])(?:{'|'.join(renamed) or '(?!)'})(?![\w/-]|\.\w)")
 
     def reworded(self, text: str) -> str:
-        """The text with the listed name wherever it mentions a served capability by its id."""
+        """Replaces each mention of a served capability's id with the name of its tool."""
         return self._mention.sub(lambda found: self.listed[found[0]], text)
 
     def displaced(self) -> list[str]:
-        """A sentence for each capability whose name has a hash only because of another."""
+        """Explains each name that has a hash only because another tool has the plain one."""
         return [
             f"{capability} is listed as {name}, because {plain} could mean another tool."
             for capability, name in self.listed.items()
@@ -86,7 +87,7 @@ def _candidates(capability: str) -> list[str]:
 
 
 def _alias(capability: str) -> str:
-    """A name that can be called though it is not listed: the id itself, where MCP allows it."""
+    """An alias can be called although it is not listed. It is the id, if MCP allows that."""
     if re.fullmatch(r"[A-Za-z0-9_.-]{1,128}", capability) and capability != STATUS_TOOL:
         return capability
     return f"{re.sub(r'[^A-Za-z0-9_.-]', '_', capability)[:100]}_{_hash(capability)[:8]}"

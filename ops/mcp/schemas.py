@@ -16,7 +16,7 @@ from referencing.exceptions import Unresolvable
 from ...ledger.formats import values
 from ...ledger.formats.schemas.keywords import referred
 from ...ledger.formats.schemas.schema import Schema
-from .shapes import ANYTHING, TYPES, Form, Shape, Shapes, TooLarge, quoted
+from .shapes import ANYTHING, TYPES, Form, Shape, Shapes, TooManySteps, quoted
 
 _DEPTHS = (10, 5, 3, 2, 1)  # Each is tried in turn, until the schema is small enough.
 _MAX_BYTES = 50_000
@@ -27,7 +27,7 @@ _BOUNDS = {
     "number": ("minimum", "maximum"),
     "array": ("minItems", "maxItems"),
 }
-# The rules that are told in words, for each type. Hosts that check arguments themselves would
+# These rules are told in words. As keywords, hosts that check arguments themselves would
 # enforce `format`, get `multipleOf` wrong in floating point, or fail on a pattern's dialect.
 _SENTENCES = {
     "string": {"pattern": "It must match the pattern {}.", "format": "Its format is {}."},
@@ -38,7 +38,7 @@ _SENTENCES = {
         "exclusiveMaximum": "It must be less than {}.",
     },
 }
-# The rules that are quoted as JSON Schema in the description: for any type, and for one.
+# These rules are quoted as JSON Schema in the description. The first apply to every type.
 _QUOTED_FOR_ALL = ("not", "if", "then", "else", "extends", "disallow")
 _QUOTED = {
     "array": ("uniqueItems", "contains", "minContains", "maxContains", "unevaluatedItems"),
@@ -63,7 +63,7 @@ _PYTHON_TYPES = (
 def plain(
     schema: Schema | None, reword: Callable[[str], str] = str
 ) -> tuple[dict[str, Any], list[str]]:
-    """The schema to serve, and the rules that its top level leaves out.
+    """Returns the schema to serve, and the rules that its top level leaves out.
 
     `reword` is applied to the descriptions that the schema's author wrote.
     """
@@ -72,7 +72,7 @@ def plain(
         return anything, []
     for depth in _DEPTHS:
         # Loading does not check a part that only a `$ref` reaches, so one may be malformed.
-        with suppress(TooLarge, RecursionError, TypeError, AttributeError, ValueError):
+        with suppress(TooManySteps, RecursionError, TypeError, AttributeError, ValueError):
             shapes = Shapes(reword)
             shape = _Reader(shapes).shape(schema.validator, depth, ())
             if not (objects := [form for form in shape if form.type == "object"]):
@@ -85,7 +85,7 @@ def plain(
     return anything, ["Its arguments have rules that cannot be listed here."]
 
 
-# The parts on the way from the top to the one in hand, each with the depth left at that point.
+# A trail lists the parts of the schema that enclose this one, each with the depth left there.
 _Trail = tuple[tuple[int, int], ...]
 
 
@@ -173,7 +173,7 @@ class _Reader:
         return replace(form, rest=self._shapes.either([*places, rest]), rules=rules)
 
     def _spelled_out(self, value: Any, part: Any, depth: int) -> Any:
-        """A rule with what its references name, since the model cannot look them up."""
+        """Replaces a rule's references by their targets, since the model cannot look them up."""
         self._shapes.step()
         if isinstance(value, list):
             return [self._spelled_out(item, part, depth) for item in value]
@@ -190,14 +190,14 @@ class _Reader:
 
 
 def _keywords_in_force(part: Any) -> dict[str, Any]:
-    """Those that its draft knows. Before 2019, a `$ref` also silences the keywords beside it."""
+    """Keeps the keywords that its draft knows. Before 2019, `$ref` silences those beside it."""
     keywords = {
         name: value
         for name, value in type(part)._APPLICABLE_VALIDATORS(part.schema)
         if name in part.VALIDATORS or name in _COMPANIONS
     }
     for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if bound in keywords and part.schema.get(flag) is True:  # As drafts 3 and 4 write it.
+        if bound in keywords and part.schema.get(flag) is True:  # Drafts 3 and 4 use a flag.
             keywords[flag] = keywords[bound]
     if "extends" in part.VALIDATORS:  # Draft 3 marks each required field in the field's schema.
         fields = keywords.get("properties", {})
@@ -206,7 +206,7 @@ def _keywords_in_force(part: Any) -> dict[str, Any]:
 
 
 def _typed(keywords: Mapping[str, Any]) -> Shape:
-    """A bare form for each type that `type`, `enum` and `const` allow."""
+    """Makes a bare form for each type that `type`, `enum` and `const` allow."""
     named = keywords.get("type", list(TYPES))
     types = named if isinstance(named, list) else [named]
     if not all(name in (*TYPES, "integer") for name in types):  # Draft 3 has others.

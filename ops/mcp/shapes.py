@@ -43,7 +43,7 @@ Shape = list[Form]
 ANYTHING: Shape = [Form(name) for name in TYPES]
 
 
-class TooLarge(Exception):
+class TooManySteps(Exception):
     """References and alternatives can multiply a short schema into millions of parts."""
 
 
@@ -61,7 +61,7 @@ class Shapes:
     def step(self) -> None:
         self._steps += 1
         if self._steps > _MAX_STEPS:
-            raise TooLarge
+            raise TooManySteps
 
     def both(self, first: Shape, second: Shape) -> Shape:
         if first is ANYTHING or second is ANYTHING:
@@ -115,7 +115,7 @@ class Shapes:
         return [self.merged([form for form in forms if form.type == name]) for name in types]
 
     def merged(self, forms: Sequence[Form]) -> Form:
-        """One form for several of the same type, with a rule that tells them apart."""
+        """Merges forms of one type into one, and adds a rule that spells out the alternatives."""
         if len(forms) == 1:
             return forms[0]
         whole = self._loosest(forms)
@@ -153,9 +153,8 @@ class Shapes:
 
     def _difference(self, form: Form, whole: Form) -> dict[str, Any]:
         fields = {name: shape for name, shape in form.fields.items() if shape != whole.fields[name]}
-        rules = [rule for rule in form.rules if rule not in whole.rules]
-        notes = {name: note for name, note in form.notes.items() if name not in whole.notes}
-        schema = self.written([replace(form, fields=fields, required=[], notes=notes, rules=rules)])
+        own = _without(form, whole.notes, whole.rules)
+        schema = self.written([replace(own, fields=fields, required=[])])
         del schema["type"]
         if schema.pop("additionalProperties", None) is False:
             schema["only these fields"] = list(form.fields)
@@ -163,15 +162,11 @@ class Shapes:
         return schema | ({"required": required} if required else {})
 
     def written(self, shape: Shape) -> dict[str, Any]:
-        """As JSON Schema. Cursor cannot take a list as a field's `type`, so this uses `anyOf`."""
+        """Writes JSON Schema. It uses `anyOf`, as Cursor cannot take a list as a `type`."""
         if len(shape) == 1:
             return self._with_text(*self.written_form(shape[0]), shape[0].notes)
         notes, rules = _shared_notes(shape), _shared_rules(shape)
-        alternatives = []
-        for form in shape:
-            own_notes = {name: note for name, note in form.notes.items() if name not in notes}
-            own_rules = [rule for rule in form.rules if rule not in rules]
-            alternatives.append(self.written([replace(form, notes=own_notes, rules=own_rules)]))
+        alternatives = [self.written([_without(form, notes, rules)]) for form in shape]
         return self._with_text({"anyOf": alternatives}, rules, notes)
 
     def _with_text(
@@ -185,7 +180,7 @@ class Shapes:
         return schema | ({"description": description} if description else {})
 
     def written_form(self, form: Form) -> tuple[dict[str, Any], list[str]]:
-        """Its keywords, and the rules that they leave out."""
+        """Returns the form's keywords, and sentences for the rules that those leave out."""
         self.step()
         schema: dict[str, Any] = {"type": form.type, **form.bounds}
         rules = list(form.rules)
@@ -232,6 +227,12 @@ def _differ_only_in_values(one: Form, other: Form) -> bool:
         and (one.enum is None or one.notes.get("title") == other.notes.get("title"))
         and replace(one, enum=other.enum, notes=other.notes) == other
     )
+
+
+def _without(form: Form, notes: Mapping[str, Any], rules: Sequence[str]) -> Form:
+    """Removes the notes and rules that are stated once for all the alternatives."""
+    own_notes = {name: note for name, note in form.notes.items() if name not in notes}
+    return replace(form, notes=own_notes, rules=[rule for rule in form.rules if rule not in rules])
 
 
 def _shared_notes(forms: Sequence[Form]) -> dict[str, Any]:

@@ -30,7 +30,7 @@ INSTRUCTIONS = (
 # Azure's OpenAI API turns down a request with a longer description. Claude Code cuts at twice this.
 _MAX_DESCRIPTION_CHARS = 1_024
 _CONTINUED = " (Continued in the input schema's description.)"
-# Not `unknown`: hosts and models take an error as leave to try again.
+# `unknown` is not reported as an error, because hosts and models retry after an error.
 _DID_NOT_HAPPEN = ("refused", "failed", "cancelled")
 _ANSWER_FIELDS = {
     "status": {"type": "string"},
@@ -55,7 +55,7 @@ _STATUS = Tool(
 
 
 def to_serve(plan: Plan, only: Sequence[str]) -> list[str]:
-    """The ids of the capabilities that are built, enabled and among `only`."""
+    """Returns the ids of the capabilities that are built, enabled and among `only`."""
     capabilities, builds = plan.config.capabilities, plan.builds
     usable = [c.id for c in capabilities if c.enabled and builds.of(c).state == "ready"]
     for pattern in only:

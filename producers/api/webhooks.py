@@ -20,7 +20,7 @@ PREFIX: Final = "/v1/webhooks/"
 
 
 async def serve(ledger: Ledger, route: str, scope: Scope, receive: Receive, send: Send) -> None:
-    """`route` is what follows the prefix."""
+    """`route` is the part of the path that follows `PREFIX`."""
     try:
         content_type, body = await _take(ledger, route, scope, receive)
     except Exception as error:
@@ -54,7 +54,7 @@ async def _take(ledger: Ledger, route: str, scope: Scope, receive: Receive) -> t
 
 
 def _url(scope: Scope, host: str) -> str:
-    """As the provider wrote it: decoding and encoding it again could break a signature."""
+    """Returns the URL as it was sent, since decoding and encoding it could break a signature."""
     target: bytes = scope.get("raw_path") or scope["path"].encode()
     if query := scope["query_string"]:
         target += b"?" + query

@@ -304,7 +304,7 @@ def test_a_signed_in_callers_wait_and_stream_outlast_every_limit(shop):
 def test_a_server_raises_a_low_limit_on_open_files_and_keeps_half_for_its_work():
     script = """if True:
         import resource
-        from counterfoil.ops.connection_limits import Limits, allow_more_open_files
+        from counterfoil.ops.http.limits import Limits, allow_more_open_files
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 600))
         allow_more_open_files()
         print(Limits().waiting_connections)"""

@@ -112,8 +112,8 @@ async def list_keys(tenant: TenantLedger) -> list[ApiKey]:
     found: list[ApiKey] = []
     paging = Paging(MAX_PAGE)
     while True:
-        page = await page_of_states(tenant, "key", [[api_keys.INDEX]], lambda _: True, paging)
-        found += [_record(tenant.name, key_id, key) for key_id, key in page.items]
+        page = await page_of_states(tenant, "key", [[api_keys.INDEX]], paging)
+        found += [_record(tenant.name, key_id, key) for key_id, (_, key) in page.items]
         if page.next is None:
             return found
         paging = paging._replace(cursor=page.next)

@@ -137,7 +137,10 @@ class TenantLedger:
         return await self.log.head()
 
     async def sizes(self, ranges: Sequence[Range]) -> list[int]:
-        return await self._healed(lambda: self.log.sizes(ranges))
+        return (await self.sizes_at(ranges))[1]
+
+    async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
+        return await self._healed(lambda: self.log.sizes_at(ranges))
 
     async def _healed(self, operation: Callable[[], Awaitable[T]]) -> T:
         for _ in range(_MAX_HEALS):

@@ -11,7 +11,8 @@ import orjson
 
 from ..errors import LogDamaged, StoreError
 from ..events.bodies import Body
-from ..events.envelope import VERSION, Type
+from ..events.catalogue import Type
+from ..events.envelope import VERSION
 from ..formats import values
 from ..formats.units import parse_time, to_datetime
 from ..store.log import Log

@@ -64,8 +64,7 @@ async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
 
 
 async def _with_body(log: Log, row: Row, path: list[bytes]) -> dict[str, Any]:
-    key = body_key(row.body_digest)
-    body = (await log.bodies([key]))[key] if key else None
+    body = await log.body(body_key(row.body_digest))
     return {
         "line": row.line.decode(),
         "salt": body.salt.hex() if body else None,

@@ -19,7 +19,7 @@ from pydantic import (
 from ..errors import suggest
 from ..formats import files, paths, units
 from ..formats.conditions import Condition
-from ..formats.names import TENANT_ADVICE, TENANT_PATTERN
+from ..formats.names import NAME_PATTERN, TENANT_ADVICE, TENANT_PATTERN
 from ..formats.redaction import without_random_text
 from ..formats.schemas.schema import Schema
 from ..formats.values import Location
@@ -141,7 +141,7 @@ Count = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_not_a_flag)]
 CountOrZero = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(_not_a_flag)]
 When = Annotated[Condition, PlainValidator(_condition)]
 JsonSchema = Annotated[Schema, PlainValidator(_schema)]
-Name = Annotated[str, matching(r"[\w./-]{1,255}", "a name. Use letters, digits and _ . / -")]
+Name = Annotated[str, matching(NAME_PATTERN, "a name. Use letters, digits and _ . / -")]
 DottedPath = Annotated[str, matching(paths.PATH, "a dotted path such as data.id")]
 BracedPath = Annotated[DottedPath, BeforeValidator(_no_braces)]  # Braces are optional.
 OneOrMany = Annotated[tuple[T, ...], BeforeValidator(one_or_many)]

@@ -10,6 +10,7 @@ from ..errors import InputError
 # The name becomes part of Redis keys, queue names and file paths, so it holds no separator.
 TENANT_PATTERN: Final = r"[a-z0-9_-]{1,64}"
 TENANT_ADVICE: Final = "Use 1 to 64 of a-z, 0-9, _ and -"
+NAME_PATTERN: Final = r"[\w./-]{1,255}"  # For a capability, a budget or a dimension of cost.
 
 
 def checked_tenant(tenant: object) -> str:

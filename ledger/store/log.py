@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -176,12 +176,8 @@ class Log:
             [list(map(parse_member, stored)) for stored in members],
         )
 
-    async def sizes(self, ranges: Sequence[Range]) -> list[int]:
-        """How many items each range holds, whatever its limit."""
-        return (await self.sizes_at(ranges))[1]
-
     async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
-        """Returns the seq of the log's last event, and the ranges' sizes at that moment."""
+        """Returns the head, and how many items each range held at that head, whatever its limit."""
         wanted = orjson.dumps([[], [], [range_._replace(limit=0).encoded() for range_ in ranges]])
         _, _, head, _, _, sizes = await self.run("read", self.keys, (), wanted)
         return head, sizes
@@ -227,6 +223,14 @@ class Log:
             raise self._gaps(after, entries)
         return entries
 
+    async def pages(self, after: int, until: int, size: int = 2_000) -> AsyncIterator[list[Entry]]:
+        """Yields the events up to a seq that the log is known to have reached."""
+        while after < until:
+            if not (entries := await self.entries(after, min(size, until - after))):
+                raise self.cut_short(position=until, head=after)
+            yield entries
+            after = entries[-1].seq
+
     def _gaps(self, after: int, entries: list[Entry]) -> LogDamaged:
         gaps = [
             str(low + 1) if high == low + 2 else f"{low + 1} to {high - 1}"
@@ -246,6 +250,10 @@ class Log:
                 raise self.cut_short(position=seq, head=await self.head())
             entries += found
         return entries[::-1]
+
+    async def body(self, key: str) -> Body | None:
+        """Returns None if the body has been erased, or if the key is empty."""
+        return (await self.bodies([key]))[key] if key else None
 
     async def bodies(self, keys: Sequence[str]) -> dict[str, Body | None]:
         packed = await self.connection.call("HMGET", self.keys.bodies, *keys) if keys else []

@@ -8,7 +8,7 @@ from ...ledger.errors import InputError
 from ...ledger.formats import files
 from ...producers.actions import cache
 from ...producers.actions.decisions import login_name
-from ...producers.runs import capsule_admission, reports
+from ...producers.runs import capsule_admission, capsules, reports
 from .invocation import Invocation
 
 
@@ -22,7 +22,7 @@ async def admit(
     """Judge a context capsule: may this much go to a model, and to which one?"""
     capsule = files.read_document(file).value
     if run is None:
-        verdict = capsule_admission.admit_alone(capsule)
+        verdict = capsules.admit_alone(capsule)
     else:
         async with invocation.tenant_ledger() as tenant:
             verdict = await capsule_admission.admit(tenant, capsule, run, "client")

@@ -1,1 +1,1 @@
-"""The commands of an audit that need to know what events mean."""
+"""Archiving, erasure, import and replay: the audit commands that must know what events mean."""

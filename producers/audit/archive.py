@@ -7,19 +7,17 @@ from ...ledger.audit import body_files, log_reader
 from ...ledger.events.bodies import Body, body_key
 from ...ledger.events.envelope import Entry
 from ...ledger.store.archive import POINTER
-from ...ledger.store.log import parse_state
-from ...projections import kinds
 from ...projections.actions.state import FINAL, ActionState
 from ...projections.ledger import TenantLedger
 from ...projections.queries.events import last_seq_by
+from ...projections.queries.pages import load_revisions
 
-_STEP = 2_000
 _FILE_BYTES = 2 * 1024 * 1024  # Reading one body unpacks its whole file.
 
 
 class Archived(NamedTuple):
     bodies: int
-    size: int  # In bytes, as they were stored.
+    size: int  # The bytes that they took in the store.
 
 
 async def archive(
@@ -28,39 +26,35 @@ async def archive(
     log, embedded = tenant.log, tenant.ledger.store.embedded
     log.archive.require()
     await body_files.finish(log, embedded=embedded)
-    position, end, count, size = 0, await last_seq_by(tenant, before_us), 0, 0
-    while position < end:
-        entries = await log.entries(position, min(_STEP, end - position))
-        if not entries:
-            raise log.cut_short(end, position)
+    end, count, size = await last_seq_by(tenant, before_us), 0, 0
+    async for entries in log.pages(0, end):
         keys = await _finished_keys(tenant, entries, end)
         while keys:
             packed = await log_reader.packed_bodies(log, keys)
             held = {k: p for k, p in zip(keys, packed, strict=False) if p and p[:1] != POINTER}
             for bodies in _in_files(held):
-                count += await body_files.move(log, position + 1, bodies)
+                count += await body_files.move(log, entries[0].seq, bodies)
             size += sum(map(len, held.values()))
             keys = keys[len(packed) :]
-        position = entries[-1].seq
         if progress:
-            progress(position, end)
+            progress(entries[-1].seq, end)
     await body_files.finish(log, embedded=embedded)
     return Archived(count, size)
 
 
 async def _finished_keys(tenant: TenantLedger, entries: Sequence[Entry], end: int) -> list[str]:
+    """Returns the keys of the bodies whose subjects were finished by event `end`."""
     facts = [
         fact
         for _, _, _, fact in entries
         if fact.body_digest and fact.subject.startswith(("action:", "webhook:"))
     ]
-    finished = set()
-    for subject, stored in (await tenant.read([fact.subject for fact in facts])).fields.items():
-        version, payload = parse_state(stored or b"0 ")
-        if 0 < version <= end:
-            state = kinds.decode(subject, payload)
-            if not isinstance(state, ActionState) or state.status in FINAL:
-                finished.add(subject)
+    found = await load_revisions(tenant, [fact.subject for fact in facts])
+    finished = {
+        subject
+        for subject, (seq, state) in found.items()
+        if seq <= end and (not isinstance(state, ActionState) or state.status in FINAL)
+    }
     return [body_key(fact.body_digest) for fact in facts if fact.subject in finished]
 
 

@@ -1,4 +1,4 @@
-"""Erasure: finds what belongs to an action, call, person or run, and deletes its bodies."""
+"""Finds what belongs to an action, call, person or run, and deletes its bodies."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,12 @@ from ...ledger.events.catalogue import BodiesErased, Type
 from ...ledger.events.envelope import Draft, Entry
 from ...ledger.formats.values import id_problem
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import parse_state
-from ...projections import kinds, people
+from ...projections import people
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import FINAL, ActionState, action_subject
 from ...projections.commands import View, Wants
 from ...projections.ledger import TenantLedger
-from ...projections.queries.pages import MAX_PAGE
+from ...projections.queries.pages import MAX_PAGE, find, load_revisions
 from ...projections.webhooks import calls
 
 Scope = Literal["action", "call", "person", "run"]
@@ -27,17 +26,18 @@ _TRIES = 20
 
 class Erased(NamedTuple):
     subject: str
-    bodies: int  # Deleted now, or that would be.
-    unfinished: str = ""  # The status of an action that was therefore left alone.
+    bodies: int  # How many were deleted or, in a dry run, would be.
+    unfinished: str = ""  # If an action was left alone because it is not final, this is its status.
 
 
-class _Found(NamedTuple):
+class _History(NamedTuple):
     subject: str
     entries: list[Entry]
     unfinished: str
 
     @property
     def with_bodies(self) -> list[int]:
+        """The seqs of the events whose bodies have not been erased yet."""
         seqs: list[int] = []
         for entry in self.entries:
             if entry.fact.type == Type.ERASED:
@@ -48,11 +48,11 @@ class _Found(NamedTuple):
 
 
 class _Overtaken(Conflict):
-    pass
+    """The subject got a new event after its history was read, so it must be read again."""
 
 
 class _Erase(NamedTuple):
-    found: _Found
+    found: _History
     scope: Scope
     by: str
 
@@ -72,7 +72,7 @@ class _Erase(NamedTuple):
 async def erase(
     tenant: TenantLedger, scope: Scope, id_: str, by: str, *, dry_run: bool = False
 ) -> list[Erased]:
-    """Safe to repeat. A repeat also finishes whatever a crash left undone."""
+    """It is safe to repeat, and a repeat finishes whatever a crash left undone."""
     results: list[Erased] = []
     waiting = await _starting_points(tenant, scope, id_)
     seen = set(waiting)
@@ -92,18 +92,14 @@ async def erase(
 
 
 async def _starting_points(tenant: TenantLedger, scope: Scope, id_: str) -> list[str]:
-    subjects: list[str] = []
-    if id_problem(id_, "id") is None and scope != "person":
-        subject = f"{scope}:{id_}"
-        subjects = [subject] if (await tenant.read([subject])).fields[subject] else []
-    elif id_problem(id_, "id") is None and await tenant.log.head():
+    if scope != "person":
+        await find(tenant, scope, id_)
+        return [f"{scope}:{id_}"]
+    if id_problem(id_, "id") is None and await tenant.log.head():
         (person,) = people.hashed(await tenant.log.people_key(), [id_])
-        subjects = await _whole_index(tenant, people.index_name(person))
-    if not subjects and scope == "person":
-        raise NotFound("Nothing is about that person. Check the tenant, and the exact spelling.")
-    if not subjects:
-        raise NotFound(f"There is no {scope} {id_[:255]!r}. Check the id and the tenant.")
-    return subjects
+        if subjects := await _whole_index(tenant, people.index_name(person)):
+            return subjects
+    raise NotFound("Nothing is about that person. Check the tenant, and the exact spelling.")
 
 
 async def _whole_index(tenant: TenantLedger, index: str) -> list[str]:
@@ -117,13 +113,12 @@ async def _whole_index(tenant: TenantLedger, index: str) -> list[str]:
         page = page._replace(after=items[-1].cursor)
 
 
-async def _find(tenant: TenantLedger, subject: str) -> _Found | None:
-    if (stored := (await tenant.read([subject])).fields[subject]) is None:
+async def _load(tenant: TenantLedger, subject: str) -> _History | None:
+    if (found := (await load_revisions(tenant, [subject])).get(subject)) is None:
         return None
-    version, payload = parse_state(stored)
-    state = kinds.decode(subject, payload)
+    version, state = found
     unfinished = isinstance(state, ActionState) and state.status not in FINAL
-    return _Found(subject, await tenant.log.chain(version), state.status if unfinished else "")
+    return _History(subject, await tenant.log.chain(version), state.status if unfinished else "")
 
 
 async def _visit(
@@ -131,7 +126,7 @@ async def _visit(
 ) -> tuple[Erased | None, list[str]]:
     """Erases one subject, and names those that must go with it."""
     for _ in range(_TRIES):
-        if (found := await _find(tenant, subject)) is None:
+        if (found := await _load(tenant, subject)) is None:
             return None, []
         count = 0 if found.unfinished else len(found.with_bodies)
         try:
@@ -141,7 +136,9 @@ async def _visit(
             continue
         kind, _, id_ = subject.partition(":")
         related = list(_related(found, scope))
-        if kind == "action":  # Read after the erasure, since nothing is copied from then on.
+        # Other actions may hold copies of this one's data. They are listed after the erasure, since
+        # no new copy can be made from then on.
+        if kind == "action":
             related += map(action_subject, await _whole_index(tenant, Indexes.derived(id_)))
         if kind == "run":
             related += map(action_subject, await _whole_index(tenant, Indexes.run(id_)))
@@ -150,12 +147,11 @@ async def _visit(
     raise StoreUnavailable(f"{subject} keeps changing. Erase it again in a moment.")
 
 
-def _related(found: _Found, scope: Scope) -> Iterator[str]:
+def _related(found: _History, scope: Scope) -> Iterator[str]:
     for _, _, _, fact in found.entries:
-        data = fact.data
-        if fact.type == Type.WEBHOOK_RECEIVED:
-            yield from map(action_subject, data.get("triggered", ()))
-            if scope == "person" and "call" in data:  # Not every payload repeats who is calling.
-                yield calls.subject(data["call"])
-        elif "webhook" in data and (fact.type == Type.CALL_REPORTED or scope == "person"):
-            yield data["webhook"]
+        if received := Type.WEBHOOK_RECEIVED.read(fact):
+            yield from map(action_subject, received.get("triggered", ()))
+            if scope == "person" and "call" in received:  # Not every payload says who is calling.
+                yield calls.subject(received["call"])
+        elif "webhook" in fact.data and (fact.type == Type.CALL_REPORTED or scope == "person"):
+            yield fact.data["webhook"]

@@ -1,7 +1,7 @@
-"""Imports an export, and holds whatever may have run since it was made.
+"""Imports an export, and holds every action that may have run since the export was made.
 
-All of it happens beside the live keys. Workers first see the ledger with its holds in place, and
-a crash before that leaves the tenant empty.
+The import is built under keys of its own. So workers first see the ledger with its holds in place,
+and a crash before that leaves the tenant empty.
 """
 
 import asyncio
@@ -55,7 +55,9 @@ class _Hold(NamedTuple):
         if action.effect == "none" or not (asking or action.due_us or action.in_attempt):
             return []
         body = Body.of({"detail": _MAY_HAVE_RUN.format(status=action.status.replace("_", " "))})
-        if asking:  # As `unknown` it could be resolved, retried and run with no approval.
+        # It must go on waiting. If it became `unknown`, a person could resolve it as failed and
+        # retry it, and it would then run without its approval.
+        if asking:
             noted: Noted = {"origin": "operator", "says": "unclear", "reason": RESTORED}
             return [Type.EVIDENCE_NOTED.draft(self.subject, self.by, noted, body)]
         # A running attempt is in doubt. Otherwise the next one is, which this log never saw.
@@ -112,7 +114,7 @@ async def _nothing() -> None:
 
 
 async def _hold_all(log: Log, by: str) -> dict[str, list[str]]:
-    """The ids of the actions that were held, by the type of the event that says so."""
+    """Returns the ids of the actions that it held, by the type of the event that holds them."""
     writer = Writer(
         log,
         persevere=_at_once,

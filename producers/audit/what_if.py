@@ -1,8 +1,8 @@
-"""Decides a log's admissions again under another config. It reads the store, and nothing else.
+"""Decides a log's admissions again under another config. It only reads the store.
 
-The other world keeps its own budgets and runs. An action that it admits ends as the real one did;
-one that the real world refused has no ending, so its cost stays held. A Toolbox's tools are in no
-file, so it takes them from the log.
+The simulation keeps its own budgets and runs. An action that it admits ends as the real one did.
+One that was really refused has no ending to copy, so its cost stays held. A Toolbox's tools are in
+no config file, so they are taken from the log.
 """
 
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -31,7 +31,6 @@ from ..requests import Request
 
 Outcome = Literal["allowed", "held", "refused", "undecidable"]
 
-_STEP: Final = 2_000
 _ADMISSIONS: Final = (Type.ADMITTED, Type.REFUSED)
 _NEED_BODIES: Final = (*_ADMISSIONS, Type.CONFIG_LOADED)
 _COPIED: Final = ("run", "usage", "cache")
@@ -67,19 +66,18 @@ class _Unimported(Builds):
 async def redecide(
     tenant: TenantLedger, config: Config, progress: Callable[[int, int], None]
 ) -> AsyncIterator[list[Redecision]]:
-    world, head = _OtherWorld(tenant.name, config), await tenant.head()
-    for after in range(0, head, _STEP):
-        entries = await tenant.log.entries(after, min(_STEP, head - after))
+    simulation, head = _Simulation(tenant.name, config), await tenant.head()
+    async for entries in tenant.log.pages(0, head):
         keys = {e.seq: body_key(e.fact.body_digest) for e in entries if e.fact.type in _NEED_BODIES}
         bodies = await tenant.log.bodies(list(keys.values()))
         found = []
         for entry in entries:
             if entry.seq not in keys:
-                world.follow(entry)
+                simulation.follow(entry)
             elif entry.fact.type == Type.CONFIG_LOADED:
                 if entry.fact.subject == CONFIG_SUBJECT and (body := bodies[keys[entry.seq]]):
-                    world.learn_tools(body.content()["config"])
-            elif redecision := world.admit(entry, bodies[keys[entry.seq]]):
+                    simulation.learn_tools(body.content()["config"])
+            elif redecision := simulation.admit(entry, bodies[keys[entry.seq]]):
                 found.append(redecision)
         progress(entries[-1].seq, head)
         yield found
@@ -92,7 +90,7 @@ def _outcome(event: AnyEvent) -> tuple[Outcome, str | None]:
     return "held" if Type.ADMITTED.require(event).get("approval") else "allowed", None
 
 
-class _OtherWorld:
+class _Simulation:
     def __init__(self, tenant: str, config: Config) -> None:
         self._tenant = tenant
         self._given = self._config = config
@@ -115,7 +113,7 @@ class _OtherWorld:
         (was, reason), detail = _outcome(fact), None
         existing: ActionState | None = self._memory.state(fact.subject)
         if existing is not None and existing.status != "refused":
-            return None  # Here the id is taken, so this would have been a repeat.
+            return None  # The simulation has already admitted this id, so this is a repeat.
         if body is None or request.get("foregone") or reason == "handler_unresolvable":
             would_be = was if body else "undecidable"
             self._keep(entry)
@@ -154,7 +152,7 @@ class _OtherWorld:
         return budgets.hold(lines, cost) | (limits.hold(run, cost) if run else {})
 
     def _keep(self, entry: Entry) -> None:
-        """As it was decided, with its cost moved to this world's budgets."""
+        """Applies an admission as it was really decided, with its cost on the simulated budgets."""
         fact = entry.fact
         if data := Type.ADMITTED.read(fact):
             run = data.get("run", "")
@@ -163,6 +161,7 @@ class _OtherWorld:
         self._memory.apply(entry.seq, fact)
 
     def follow(self, entry: Entry) -> None:
+        """Copies what really became of an action, or of a run, into the simulation."""
         fact = entry.fact
         kind = fact.subject.partition(":")[0]
         if kind in _COPIED and fact.type != Type.ERASED:
@@ -181,7 +180,7 @@ class _OtherWorld:
         elif fact.type in (Type.FAILED, Type.CANCELLED):
             counts = budgets.release(action.holds) | costs.billed(action, usage)
         else:
-            if fact.type == Type.REQUEUED:  # Here it may never have been dispatched.
+            if fact.type == Type.REQUEUED:  # It was not dispatched here, so only its bill counts.
                 self._memory.count(_counting(fact, costs.billed(action, usage)))
             return
         self._memory.apply(entry.seq, _counting(fact, counts))

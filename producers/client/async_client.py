@@ -47,7 +47,7 @@ from ..requests import (
     parse_requests,
     request_of,
 )
-from ..runs import capsule_admission, reports
+from ..runs import capsule_admission, capsules, reports
 from ..webhooks import intake
 from ..webhooks.deliveries import Delivery
 from .record_iterator import RecordIterator
@@ -284,7 +284,7 @@ class AsyncClient:
     async def admit(self, capsule: Mapping[str, Any], *, run: str | None = None) -> Admission:
         """Judges a capsule. With a run, its budget and cache count, and the verdict is logged."""
         if run is None:
-            return capsule_admission.admit_alone(capsule)
+            return capsules.admit_alone(capsule)
         return await capsule_admission.admit(await self._open(), capsule, run, self._actor)
 
     async def invalidate(

@@ -1,4 +1,4 @@
-"""Context capsules: may this much context go to a model, and to which one?"""
+"""Reads a context capsule, and decides whether that much context may go to a model, and which."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from ...ledger.formats.schemas.schema import Schema
+from ...projections.queries.records import Admission
 
 Status = Literal[
     "ALLOW",
@@ -17,7 +18,6 @@ Status = Literal[
     "REJECT",
 ]
 
-_ADMITTED = frozenset({"ALLOW", "ALLOW_WITH_LIMITS", "DOWNROUTE", "CACHE_HIT"})
 _ESTIMATES = ("fresh_dynamic", "total")
 _NUMBER_AS_TEXT = re.compile(r"\s*\+?([0-9]{1,18})(?:\.[0-9]+)?\s*")
 
@@ -35,33 +35,18 @@ class Capsule(NamedTuple):
     requires_deep_reasoning: bool
 
 
-class CapsuleVerdict(NamedTuple):
-    status: Status
-    model: str | None
-    reason: str
-    detail: str
-    capsule: Capsule | None = None  # None when it needs repair.
-
-    @property
-    def admitted(self) -> bool:
-        return self.status in _ADMITTED
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "status": self.status,
-            "model": self.model,
-            "reason": self.reason,
-            "detail": self.detail,
-        }
+def verdict(status: Status, reason: str, detail: str, model: str | None = None) -> Admission:
+    return Admission(status=status, model=model, reason=reason, detail=detail)
 
 
-def judge(value: object, *, cache_hit: bool = False) -> CapsuleVerdict:
+def admit_alone(value: object) -> Admission:
+    """Judges a capsule that belongs to no run, by its own limits only."""
     capsule = read_capsule(value)
-    return weigh(capsule, cache_hit=cache_hit) if isinstance(capsule, Capsule) else capsule
+    return weigh(capsule) if isinstance(capsule, Capsule) else capsule
 
 
-def read_capsule(value: object) -> Capsule | CapsuleVerdict:
-    """The capsule, or the verdict that asks for its repair."""
+def read_capsule(value: object) -> Capsule | Admission:
+    """Returns the capsule or, if it is faulty, the verdict that asks for its repair."""
     if not isinstance(value, dict):
         return _repair("schema invalid", "A capsule is an object, with a capsule_id and more.")
     if problems := _schema().problems(value, "capsule"):
@@ -71,7 +56,7 @@ def read_capsule(value: object) -> Capsule | CapsuleVerdict:
     if not value.get("stop_condition"):
         return _repair("missing stop condition", "Say in `stop_condition` when to stop.")
     estimates = _estimates(value.get("token_estimate"))
-    if isinstance(estimates, CapsuleVerdict):
+    if isinstance(estimates, Admission):
         return estimates
     deep = value.get("requires_deep_reasoning")
     return Capsule(
@@ -89,22 +74,19 @@ def read_capsule(value: object) -> Capsule | CapsuleVerdict:
     )
 
 
-def weigh(capsule: Capsule, *, cache_hit: bool = False) -> CapsuleVerdict:
-    if cache_hit:
-        detail = "A validated result is in the cache, so no model is needed."
-        return CapsuleVerdict("CACHE_HIT", None, "validated cache hit", detail, capsule)
+def weigh(capsule: Capsule) -> Admission:
     if capsule.fresh_tokens > capsule.maximum_fresh_tokens:
         detail = _over("fresh_dynamic", capsule.fresh_tokens, "fresh", capsule.maximum_fresh_tokens)
-        return CapsuleVerdict("REJECT", None, "fresh-token budget exceeded", detail, capsule)
+        return verdict("REJECT", "fresh-token budget exceeded", detail)
     if capsule.total_tokens > capsule.maximum_total_tokens:
         detail = _over("total", capsule.total_tokens, "total", capsule.maximum_total_tokens)
-        return CapsuleVerdict("REJECT", None, "total context budget exceeded", detail, capsule)
+        return verdict("REJECT", "total context budget exceeded", detail)
     if capsule.target_model == "primary" and not capsule.requires_deep_reasoning:
         reason = "primary model not required for bounded implementation"
         detail = "Use the worker model, or set `requires_deep_reasoning` if the task needs more."
-        return CapsuleVerdict("DOWNROUTE", "worker", reason, detail, capsule)
+        return verdict("DOWNROUTE", reason, detail, "worker")
     detail = "Both estimates are within the capsule's limits."
-    return CapsuleVerdict("ALLOW", capsule.target_model, "request admitted", detail, capsule)
+    return verdict("ALLOW", "request admitted", detail, capsule.target_model)
 
 
 def _over(field: str, tokens: int, kind: str, limit: int) -> str:
@@ -114,12 +96,12 @@ def _over(field: str, tokens: int, kind: str, limit: int) -> str:
     )
 
 
-def _repair(reason: str, detail: str) -> CapsuleVerdict:
-    return CapsuleVerdict("REQUIRE_REPAIR", None, reason, detail)
+def _repair(reason: str, detail: str) -> Admission:
+    return verdict("REQUIRE_REPAIR", reason, detail)
 
 
-def _estimates(given: object) -> dict[str, int] | CapsuleVerdict:
-    """No estimate counts as zero, or a capsule of any size would pass by leaving it out."""
+def _estimates(given: object) -> dict[str, int] | Admission:
+    """A missing estimate is not taken for zero, or any capsule could pass by leaving it out."""
     if not isinstance(given, dict):
         return _repair(
             "missing token estimate" if given is None else "invalid token estimate",

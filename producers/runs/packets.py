@@ -10,6 +10,7 @@ from typing import Any, Final, NamedTuple
 
 from ...ledger.config.runs import by_dimension
 from ...ledger.formats import values
+from ...ledger.formats.names import NAME_PATTERN
 from ...ledger.formats.units import to_millionths
 from ...projections.actions.state import Status
 from ...projections.queries.records import Action
@@ -36,7 +37,6 @@ _PACKET_KEYS = frozenset(_REQUIRED | _OPTIONAL) - {"capability"}
 _ACTION_KEYS = frozenset({"action_id", "args", "run", "about"})
 
 _USUAL_LIMITS = {"fresh_input_tokens", "output_tokens", "turns", "tool_calls", "wall_seconds"}
-_DIMENSION = re.compile(r"[\w./-]{1,255}")
 _MAX_ERRORS = 50
 _MAX_ERROR_CHARS = 300
 _LACKING = re.compile(r"The output lacks (.+?)\.(?: |$)")
@@ -65,7 +65,7 @@ class Packet(NamedTuple):
 
 
 def is_packet(record: object) -> bool:
-    """Its keys vote, so that a slip in either kind of record is reported in that kind's terms."""
+    """Goes by which kind has more of its keys, so a faulty record is reported as what it is."""
     if not isinstance(record, dict):
         return False
     return len(_PACKET_KEYS & record.keys()) > len(_ACTION_KEYS & record.keys())
@@ -106,7 +106,7 @@ def _as_text(value: object) -> str:
 
 
 def _limits(budget: dict[str, Any]) -> tuple[dict[str, int | float], list[str]]:
-    """A budget may hold notes too. But what reads as a limit is enforced or refused, never lost."""
+    """Picks the limits out of a budget, which may hold notes too. A faulty limit is an error."""
     limits: dict[str, int | float] = {}
     errors = []
     for key, limit in budget.items():
@@ -114,7 +114,7 @@ def _limits(budget: dict[str, Any]) -> tuple[dict[str, int | float], list[str]]:
         is_limit = key != dimension or key in _USUAL_LIMITS or type(limit) in (int, float)
         if limit is None or not is_limit:
             continue
-        if not _DIMENSION.fullmatch(dimension):
+        if not re.fullmatch(NAME_PATTERN, dimension):
             errors.append(f"budget/{key[:60]}: a limit is named with letters, digits and _ . / -")
         elif to_millionths(limit) is None:
             errors.append(f"budget/{key[:60]}: a limit must be a number from 0 to 10^12")
@@ -125,7 +125,7 @@ def _limits(budget: dict[str, Any]) -> tuple[dict[str, int | float], list[str]]:
 
 @cache
 def _validator() -> Any:
-    import jsonschema  # A tenth of a second, which files of plain actions need not pay.
+    import jsonschema  # It takes a tenth of a second, and plain actions do not need it.
 
     schema = {"type": "object", "required": list(_REQUIRED), "properties": _REQUIRED | _OPTIONAL}
     return jsonschema.Draft202012Validator(schema)
@@ -140,7 +140,7 @@ def _schema_errors(record: object) -> list[str]:
 
 
 def result_packet(packet: Packet, action: Action) -> dict[str, Any]:
-    """The action as it stands. It reads no clock, so a replay gives the same packet."""
+    """Describes the action as it stands. It reads no clock, so a repeat gives the same packet."""
     status = _RESULTS[action.status]
     artifacts, unresolved = [], []
     validation: dict[str, Any]

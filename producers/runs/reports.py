@@ -1,4 +1,4 @@
-"""What is said of a run from outside: usage, checkpoints and limits."""
+"""The commands that report a run's usage, record its checkpoints and set its limits."""
 
 import hashlib
 import re
@@ -13,6 +13,7 @@ from ...ledger.events.bodies import Body
 from ...ledger.events.catalogue import Type, UsageReported
 from ...ledger.events.envelope import Draft
 from ...ledger.formats import values
+from ...ledger.formats.names import NAME_PATTERN
 from ...ledger.formats.schemas.schema import Schema
 from ...ledger.formats.units import to_millionths
 from ...projections.commands import View, Wants
@@ -31,7 +32,7 @@ async def report_usage(
     tenant: TenantLedger, run: object, usage: object, report_id: object, actor: str
 ) -> Run:
     """`usage` is what was used since the last report. A repeated `report_id` counts once."""
-    run_id, amounts = checked_id(run, "run"), checked_amounts(usage, "usage")
+    run_id, amounts = checked_id(run, "run"), _checked_amounts(usage, "usage")
     if run_limits.WALL in amounts:
         raise InputError("Wall time is measured by the ledger. Leave wall_seconds out of usage.")
     await tenant.run(_ReportUsage(run_id, checked_id(report_id, "report_id"), amounts, actor))
@@ -42,25 +43,25 @@ async def write_checkpoint(
     tenant: TenantLedger, run: object, checkpoint: object, actor: str
 ) -> Run:
     run_id = checked_id(run, "run")
-    await tenant.run(_Checkpoint(run_id, _checked_checkpoint(checkpoint), actor))
+    await tenant.run(_WriteCheckpoint(run_id, _checked_checkpoint(checkpoint), actor))
     return await get_run(tenant, run_id)
 
 
 async def limit_run(tenant: TenantLedger, run: object, limits: object, actor: str) -> Run:
-    """For those who are trusted: it can raise a limit too."""
+    """It can raise a limit as well as lower one, so only trusted callers may reach it."""
     run_id = checked_id(run, "run")
-    await tenant.run(_Limit(run_id, checked_amounts(limits, "limits"), actor))
+    await tenant.run(_LimitRun(run_id, _checked_amounts(limits, "limits"), actor))
     return await get_run(tenant, run_id)
 
 
-def checked_amounts(given: object, name: str) -> dict[str, int]:
+def _checked_amounts(given: object, name: str) -> dict[str, int]:
     if not isinstance(given, Mapping) or not 0 < len(given) <= _MAX_DIMENSIONS:
         raise InputError(
             f'{name} must map 1 to {_MAX_DIMENSIONS} dimensions to numbers, like {{"turns": 1}}.'
         )
     amounts = {}
     for dimension, amount in given.items():
-        if not isinstance(dimension, str) or not re.fullmatch(r"[\w./-]{1,255}", dimension):
+        if not isinstance(dimension, str) or not re.fullmatch(NAME_PATTERN, dimension):
             raise InputError(
                 f"{str(dimension)[:60]!r} is not a dimension. Use letters, digits and _ . / -"
             )
@@ -106,7 +107,7 @@ class _ReportUsage:
 
     @property
     def subject(self) -> str:
-        """Its own, so that reports never make the run's actions stale."""
+        """A report is its own subject, or it would force the run's actions to be decided again."""
         return f"usage:{hashlib.sha256(values.encode([self.run, self.report_id])).hexdigest()[:32]}"
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
@@ -134,7 +135,7 @@ class _ReportUsage:
 
 
 @dataclass(slots=True)
-class _Checkpoint:
+class _WriteCheckpoint:
     run: str
     checkpoint: dict[str, Any]
     actor: str
@@ -155,7 +156,7 @@ class _Checkpoint:
 
 
 @dataclass(slots=True)
-class _Limit:
+class _LimitRun:
     run: str
     limits: dict[str, int]
     actor: str

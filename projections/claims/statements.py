@@ -7,7 +7,8 @@ from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 from pydantic import AfterValidator, PlainValidator, model_validator
 
 from ...ledger.errors import InputError, NotFound
-from ...ledger.events.envelope import Entry, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Entry
 from ...ledger.formats import values
 from ...ledger.formats.shapes import Id, Shape, shaped
 from ...ledger.formats.units import parse_time
@@ -26,7 +27,7 @@ _SHAPES: Final = (
 
 
 class Moment(NamedTuple):
-    """A seq or a time; the other is None."""
+    """A point in the log, given either as a seq or as a time."""
 
     seq: int | None
     time_us: int | None
@@ -95,7 +96,7 @@ async def check_claim(
         reason = f"It is about another tenant, and was checked in tenant {tenant.name!r}."
         return verdict_of(id_, [ClaimFinding("unproven", reason)], [])
     if said.at and said.at.seq and said.at.seq > await tenant.head():
-        # Read as "now", a time in Unix seconds would let a later receipt pass.
+        # It may be a time in Unix seconds. Taking it for "now" would let a later receipt count.
         raise InputError(
             f"`at` is {said.at.seq}, and the log has no event with that seq. "
             "Write a time like 2026-01-31T09:00:00Z."
@@ -105,11 +106,11 @@ async def check_claim(
     if said.claim:
         past = await _past(tenant, "action", str(said.action_id), said.at)
         findings += await _about_action(tenant, said, past, reads_payloads)
-        evidence += past.turns
+        evidence += past.evidence
     if said.transfer_claim:
         past = await _past(tenant, "call", str(said.call_id), said.at)
         findings.append(_about_transfer(past))
-        evidence += past.turns
+        evidence += past.evidence
     return verdict_of(id_, findings, evidence)
 
 
@@ -118,7 +119,7 @@ class _Past(NamedTuple):
 
     name: str
     state: Any
-    turns: list[int]  # The events that changed what is judged.
+    evidence: list[int]  # The seqs of the events that changed a field that is judged.
     when: str
 
 
@@ -130,7 +131,7 @@ async def _past(tenant: TenantLedger, kind: str, id_: str, at: Moment | None) ->
         entries = await history(tenant, kind, id_)
     except NotFound:
         entries = []
-    state, seen, turns = None, None, []
+    state, seen, evidence = None, None, []
     for entry in entries:
         if at and not at.includes(entry):
             break
@@ -139,8 +140,8 @@ async def _past(tenant: TenantLedger, kind: str, id_: str, at: Moment | None) ->
         state = kinds.evolve(state, entry.fact)
         if (judged := [getattr(state, field) for field in _JUDGED[kind]]) != seen:
             seen = judged
-            turns.append(entry.seq)
-    return _Past(f"{kind} {id_!r}", state, turns, " at the claimed time" if at else "")
+            evidence.append(entry.seq)
+    return _Past(f"{kind} {id_!r}", state, evidence, " at the claimed time" if at else "")
 
 
 async def _about_action(
@@ -150,7 +151,7 @@ async def _about_action(
     if action is None:
         reason = f"The ledger holds no {past.name}{past.when}, so no receipt exists."
         return [ClaimFinding("unproven", reason)]
-    findings = [ClaimFinding(_word(str(claim.claim), action), _standing(action, past))]
+    findings = [ClaimFinding(_word(str(claim.claim), action), _status_sentence(action, past))]
     if claim.capability not in (None, action.capability):
         findings.append(ClaimFinding("contradicted", f"Its capability is {action.capability!r}."))
     if claim.run not in (None, action.run):
@@ -164,11 +165,10 @@ async def _about_action(
         reason = "Its args are a webhook's whole payload, which this key's role may not check."
         findings.append(ClaimFinding("unproven", reason))
     elif claim.args:
-        args = content((await tenant.log.bodies([action.request]))[action.request]).get("args")
+        args = content(await tenant.log.body(action.request)).get("args")
         if args is None:
-            findings.append(
-                ClaimFinding("unproven", "Its args are not stored, or have been erased.")
-            )
+            reason = "Its args are not stored, or have been erased."
+            findings.append(ClaimFinding("unproven", reason))
         else:
             findings += _differences(claim.args, args, "args")
     return findings
@@ -185,7 +185,7 @@ def _word(claim: str, action: ActionState) -> Word:
     return "contradicted" if claim == "completed" and status in WAITING else "unproven"
 
 
-def _standing(action: ActionState, past: _Past) -> str:
+def _status_sentence(action: ActionState, past: _Past) -> str:
     cause = f" ({action.reason})" if action.reason else ""
     if action.status != "succeeded":
         receipt = "no receipt exists"
@@ -215,8 +215,8 @@ def _about_transfer(past: _Past) -> ClaimFinding:
     if past.state is None:
         return ClaimFinding("unproven", f"The ledger holds no {past.name}{past.when}.")
     transfer = past.state.transfer
-    standing = f"The transfer of {past.name} is {transfer}{past.when}"
+    sentence = f"The transfer of {past.name} is {transfer}{past.when}"
     if transfer == "bridged":
-        return ClaimFinding("supported", f"{standing}.")
+        return ClaimFinding("supported", f"{sentence}.")
     word: Word = "contradicted" if transfer == "cancelled" else "unproven"
-    return ClaimFinding(word, f"{standing}; only a bridge proves a connection.")
+    return ClaimFinding(word, f"{sentence}; only a bridge proves a connection.")

@@ -13,15 +13,17 @@ from ...ledger.store.log import Log, Snapshot, counter_field, format_count, pars
 from .memory import Memory
 
 LiveRead = Callable[[Sequence[str], Sequence[str], Sequence[Range]], Awaitable[Snapshot]]
+LiveSizes = Callable[[Sequence[Range]], Awaitable[tuple[int, list[int]]]]
 
 _STEP: Final = 500
 _SLACK: Final = 100  # Extra items to read, for those that arrive between catching up and reading.
 
 
 class Rewind:
-    def __init__(self, log: Log, read_live: LiveRead, seq: int) -> None:
+    def __init__(self, log: Log, read_live: LiveRead, sizes_at: LiveSizes, seq: int) -> None:
         self._log = log
         self._read_live = read_live
+        self._sizes_at = sizes_at
         self._seq = seq
         self._turn = asyncio.Lock()  # One read at a time, so that their heads come in order.
         self._start()
@@ -52,8 +54,7 @@ class Rewind:
 
     async def sizes(self, ranges: Sequence[Range]) -> list[int]:
         async with self._turn:
-            await self._read_live((), (), ())  # It rebuilds the projections, if they need it.
-            head, sizes = await self._log.sizes_at(ranges)
+            head, sizes = await self._sizes_at(ranges)
             await self._catch_up(head)
             return [
                 size - self._now.size(range_) + self._then.size(range_)
@@ -79,10 +80,7 @@ class Rewind:
     async def _catch_up(self, head: int) -> None:
         if head < self._position:  # The store has gone back, as after a failover.
             self._start()
-        while self._position < head:
-            entries = await self._log.entries(self._position, min(_STEP, head - self._position))
-            if not entries:
-                raise self._log.cut_short(position=head, head=self._position)
+        async for entries in self._log.pages(self._position, head, _STEP):
             earlier = [entry.prev for entry in entries if 0 < entry.prev <= self._seq]
             chains = await asyncio.gather(*map(self._log.chain, earlier))
             for entry in (entry for chain in chains for entry in chain):

@@ -1,4 +1,4 @@
-"""Reading actions: one, a page of them, or waiting for some."""
+"""Reads actions: one of them, a page of them, or some that the caller waits for."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -7,25 +7,36 @@ from typing import Any
 from ...ledger.config.schema import Config
 from ...ledger.errors import NotFound, StoreUnavailable
 from ...ledger.events.bodies import Body
-from ...ledger.events.envelope import Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import id_of
 from ...ledger.events.idempotency import idempotency_key
 from ...ledger.formats.units import to_datetime
 from ...ledger.formats.values import id_problem
 from ..actions.indexes import Indexes
 from ..actions.state import FINAL, STATUSES, ActionState, action_subject
 from ..ledger import TenantLedger
-from .pages import MAX_PAGE, Page, Paging, Revision, count, load_revisions, one_of, page_of_subjects
+from .pages import (
+    MAX_PAGE,
+    Page,
+    Paging,
+    Revision,
+    count,
+    load_revisions,
+    not_found,
+    one_of,
+    page_of_states,
+)
 from .records import Action
 
-_Found = dict[str, Revision[ActionState]]  # By subject.
+_Found = dict[str, Revision[ActionState]]  # The keys are subjects.
 
 
 def no_such_action(action_id: str) -> NotFound:
-    return NotFound(f"There is no action {action_id[:255]!r}. Check the id and the tenant.")
+    return not_found("action", action_id)
 
 
 def subject_of(action_id: str) -> str:
-    """The subject for an id from outside, which may be one that no action could have."""
+    """Raises NotFound for an id from outside that no action could have."""
     if id_problem(action_id := str(action_id), "action_id"):
         raise no_such_action(action_id)
     return action_subject(action_id)
@@ -88,7 +99,7 @@ async def _states(tenant: TenantLedger, subjects: Sequence[str]) -> _Found:
         found |= await load_revisions(tenant, subjects[start : start + MAX_PAGE])
     for subject in subjects:
         if subject not in found:
-            raise no_such_action(subject.partition(":")[2])
+            raise no_such_action(id_of(subject))
     return found
 
 
@@ -98,26 +109,25 @@ async def _records_of(tenant: TenantLedger, found: _Found) -> list[Action]:
         page = every[start : start + MAX_PAGE]
         keys = [key for _, (_, action) in page for key in (action.request, action.outcome) if key]
         bodies = await tenant.log.bodies(keys)
-        erased = {s: seq for s, (seq, action) in page if bodies[action.request] is None}
-        left = await asyncio.gather(*(_left_of_request(tenant, seq) for seq in erased.values()))
-        remains = dict(zip(erased, left, strict=True))
+        erased = [seq for _, (seq, action) in page if bodies[action.request] is None]
+        digests = await asyncio.gather(*(_config_digest(tenant, seq) for seq in erased))
+        configs = dict(zip(erased, digests, strict=True))
         for subject, (seq, action) in page:
-            request = remains.get(subject) or content(bodies[action.request])
+            request = content(bodies[action.request]) or {"config": configs.get(seq)}
             outcome = content(bodies.get(action.outcome))
-            action_id = subject.partition(":")[2]
-            result.append(record(tenant.name, action_id, seq, action, request, outcome))
+            result.append(record(tenant.name, id_of(subject), seq, action, request, outcome))
     return result
 
 
-async def _left_of_request(tenant: TenantLedger, last_seq: int) -> dict[str, Any]:
-    """The request's body was erased, but its envelope still names the config."""
+async def _config_digest(tenant: TenantLedger, last_seq: int) -> str | None:
+    """An action's events still name its config after the body of its request has been erased."""
     config = None
     for entry in await tenant.log.chain(last_seq):
-        if entry.fact.type in (Type.ADMITTED, Type.REFUSED):
-            config = entry.fact.data.get("config")
-        if entry.fact.type == Type.ADMITTED:
-            break
-    return {"config": config}
+        if admitted := Type.ADMITTED.read(entry.fact):
+            return admitted.get("config")
+        if refused := Type.REFUSED.read(entry.fact):
+            config = refused.get("config")
+    return config
 
 
 async def get_action(tenant: TenantLedger, action_id: str) -> Action:
@@ -125,7 +135,7 @@ async def get_action(tenant: TenantLedger, action_id: str) -> Action:
 
 
 async def get_actions(tenant: TenantLedger, action_ids: Sequence[str]) -> list[Action]:
-    """One record for each distinct id, in order."""
+    """Returns one record for each distinct id, in order."""
     return await _records_of(tenant, await _states(tenant, list(map(subject_of, action_ids))))
 
 
@@ -153,9 +163,8 @@ async def list_actions(
             and (not contradicted or bool(action.contradicted))
         )
 
-    page = await page_of_subjects(tenant, "action", choices, paging)
-    found = await load_revisions(tenant, page.items)
-    matching = {subject: each for subject, each in found.items() if matches(each.state)}
+    page = await page_of_states(tenant, "action", choices, paging)
+    matching = {action_subject(id_): found for id_, found in page.items if matches(found.state)}
     return Page(await _records_of(tenant, matching), page.next)
 
 
@@ -165,7 +174,7 @@ async def count_by_status(tenant: TenantLedger) -> dict[str, int]:
 
 
 def needs_person(action: ActionState, config: Config) -> bool:
-    """Whether no worker will take it any further."""
+    """Returns whether the action is unfinished, and no worker will take it any further."""
     if action.status != "unknown":
         return action.status == "awaiting_approval"
     capability = config.by_id.get(action.capability)
@@ -180,7 +189,7 @@ async def wait_for(
     *,
     stop_for_person: bool = False,
 ) -> list[Action]:
-    """The actions when all are final, or as they stand at the timeout."""
+    """Returns the actions once all are final, or as they stand at the timeout."""
     states = await await_states(tenant, action_ids, timeout, stop_for_person=stop_for_person)
     return await _records_of(tenant, states)
 

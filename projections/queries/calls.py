@@ -1,27 +1,21 @@
-"""Reading calls."""
+"""Reads phone calls, and works out which of them are stale."""
 
 from collections.abc import Sequence
 
 from ...ledger.config.schema import Config
 from ...ledger.config.sources import STALE_AFTER_US
-from ...ledger.errors import NotFound
 from ...ledger.formats.units import to_datetime
-from ...ledger.formats.values import id_problem
 from ..ledger import TenantLedger
 from ..webhooks import calls
 from ..webhooks.calls import OPEN, PHASES, TRANSFERS, CallState
 from .configs import config_of
-from .pages import Page, Paging, load_states, one_of, page_of_states
+from .pages import Page, Paging, find, one_of, page_of_states
 from .records import Call, TransferAttempt
 
 
-def _is_stale(call: CallState, config: Config, now_us: int) -> bool:
+def _record(tenant: str, call_id: str, call: CallState, config: Config, now_us: int) -> Call:
     source = config.sources_by_id.get(call.source)
     patience_us = source.stale_after_us if source else STALE_AFTER_US
-    return call.phase in OPEN and now_us > call.last_heard_us + patience_us
-
-
-def _record(tenant: str, call_id: str, call: CallState, *, stale: bool) -> Call:
     named = {attempt: state for attempt, state in call.transfers.items() if attempt}
     attempts = named or call.transfers
     return Call(
@@ -31,19 +25,16 @@ def _record(tenant: str, call_id: str, call: CallState, *, stale: bool) -> Call:
         phase=call.phase,
         transfer=call.transfer,
         transfers=[TransferAttempt(id=id_ or None, state=s) for id_, s in attempts.items()],
-        stale=stale,
+        stale=call.phase in OPEN and now_us > call.last_heard_us + patience_us,
         first_heard_at=to_datetime(call.first_heard_us),
         last_heard_at=to_datetime(call.last_heard_us),
     )
 
 
 async def get_call(tenant: TenantLedger, call_id: str) -> Call:
-    subject = calls.subject(call_id := str(call_id))
-    found = {} if id_problem(call_id, "call_id") else await load_states(tenant, [subject])
-    if (call := found.get(subject)) is None:
-        raise NotFound(f"There is no call {call_id[:255]!r}. Check the id and the tenant.")
-    stale = _is_stale(call, await config_of(tenant), (await tenant.read()).now_us)
-    return _record(tenant.name, call_id, call, stale=stale)
+    call = (await find(tenant, "call", call_id)).state
+    config, now_us = await config_of(tenant), (await tenant.read()).now_us
+    return _record(tenant.name, str(call_id), call, config, now_us)
 
 
 async def list_calls(
@@ -57,15 +48,11 @@ async def list_calls(
     phases = [name for name in one_of("phase", phase, PHASES) if name in OPEN or not stale]
     transfers = one_of("transfer", transfer, TRANSFERS)
     config, now_us = await config_of(tenant), (await tenant.read()).now_us
-
-    def matches(call: CallState) -> bool:
-        wanted = call.phase in phases and call.transfer in transfers
-        return wanted and (not stale or _is_stale(call, config, now_us))
-
     indexes = [calls.index_name(phase, transfer) for phase in phases for transfer in transfers]
-    page = await page_of_states(tenant, "call", [indexes], matches, paging)
+    page = await page_of_states(tenant, "call", [indexes], paging)
     found = [
-        _record(tenant.name, call_id, call, stale=_is_stale(call, config, now_us))
-        for call_id, call in page.items
+        _record(tenant.name, call_id, call, config, now_us)
+        for call_id, (_, call) in page.items
+        if call.phase in phases and call.transfer in transfers
     ]
-    return Page(found, page.next)
+    return Page([call for call in found if call.stale or not stale], page.next)

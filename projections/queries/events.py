@@ -1,6 +1,7 @@
-"""Reading the log itself."""
+"""Reads the events of the log: one, a page, a subject's history, or each as it comes."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -8,18 +9,17 @@ from ...ledger.errors import InputError, NotFound, StoreUnavailable
 from ...ledger.events.bodies import body_key
 from ...ledger.events.envelope import VERSION, Entry
 from ...ledger.formats.units import parse_since, to_datetime
-from ...ledger.formats.values import id_problem
-from ...ledger.store.log import parse_state
 from ..ledger import TenantLedger
-from .pages import MAX_PAGE, Page, Paging
+from .pages import MAX_PAGE, Page, Paging, find
 from .records import Event
 
+_SEQ = re.compile(r"[0-9]{1,18}")
 _FOLLOW_WAIT_MS = 1_000
 _OUTAGE_PAUSE_SECONDS = 0.5
 
 
 def parse_seq(text: str | int) -> int:
-    if not (str(text).isascii() and str(text).isdigit() and len(str(text)) < 19):
+    if not _SEQ.fullmatch(str(text)):
         raise InputError(f"{str(text)[:60]!r} is not a position in the log. Give a seq, or 0.")
     return int(text)
 
@@ -48,17 +48,12 @@ async def event_records(
 
 
 async def history(tenant: TenantLedger, kind: str, id_: str) -> list[Entry]:
-    """One subject's events, at the cost of those alone."""
-    id_ = str(id_)
-    subject = f"{kind}:{id_}"
-    stored = None if id_problem(id_, "id") else (await tenant.read([subject])).fields[subject]
-    if stored is None:
-        raise NotFound(f"There is no {kind} {id_[:255]!r}. Check the id and the tenant.")
-    return await tenant.log.chain(parse_state(stored)[0])
+    """Returns one subject's events, without reading any others."""
+    return await tenant.log.chain((await find(tenant, kind, id_)).seq)
 
 
 async def last_seq_by(tenant: TenantLedger, time_us: int) -> int:
-    """The last event committed at or before a time, or 0. Times never decrease, so: bisection."""
+    """Finds the last event at or before a time, or 0. It can bisect, since times never go back."""
     low, high = 0, await tenant.head()
     while low < high:
         middle = (low + high + 1) // 2
@@ -89,16 +84,14 @@ async def event_pages(
 
 
 async def get_event(tenant: TenantLedger, seq: str, *, bodies: bool = False) -> Event:
-    is_seq = (
-        seq.isascii() and seq.isdigit() and len(seq) < 19 and 0 < int(seq) <= await tenant.head()
-    )
+    is_seq = _SEQ.fullmatch(seq) and 0 < int(seq) <= await tenant.head()
     if not is_seq or not (entries := await tenant.log.entries(int(seq) - 1, 1)):
         raise NotFound(f"There is no event {seq[:60]!r}. Check the seq and the tenant.")
     return (await event_records(tenant, entries, bodies=bodies))[0]
 
 
 async def start_of(tenant: TenantLedger, after: int | str | None, since: Any) -> int:
-    """The position after which a listing begins."""
+    """Returns the seq after which a listing begins."""
     position = parse_seq(after or 0)
     if since is None:
         return position
@@ -115,7 +108,7 @@ async def list_events(
     call: str | None = None,
     bodies: bool = False,
 ) -> Page[Event]:
-    """Here a cursor is a seq."""
+    """The cursor of a page of events is simply a seq."""
     low, high = await start_of(tenant, after, paging.since), await tenant.head()
     if paging.cursor and paging.newest_first:
         high = min(high, parse_seq(paging.cursor) - 1)

@@ -1,4 +1,4 @@
-"""Reading budgets and circuits: the limits that the config declares, as they stand."""
+"""Reads how the budgets and circuits that the config declares stand at present."""
 
 from ...ledger.config import budgets as declared
 from ...ledger.errors import NotFound, suggest

@@ -1,12 +1,13 @@
-"""Pages of states, read through indexes, so that a page costs the same however many there are."""
+"""Reads states by id, or a page at a time through an index, however many there are."""
 
 import base64
-import binascii
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ...ledger.errors import InputError, suggest
+from ...ledger.errors import InputError, NotFound, suggest
+from ...ledger.events.envelope import id_of
 from ...ledger.formats.units import parse_since
+from ...ledger.formats.values import id_problem
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import parse_state
 from .. import kinds
@@ -19,7 +20,7 @@ MAX_PAGE = 1_000
 
 class Page(NamedTuple, Generic[T]):
     items: list[T]
-    next: str | None  # A page may be short, or even empty, and still have a next.
+    next: str | None  # The next page's cursor. Even an empty page can have one.
 
 
 class Revision(NamedTuple, Generic[T]):
@@ -35,7 +36,7 @@ class Paging(NamedTuple):
 
 
 def one_of(name: str, given: str | Sequence[str] | None, known: Sequence[str]) -> list[str]:
-    """The values of a filter, given as a list or with commas. No filter means all of them."""
+    """Reads a filter that is given as a list or with commas. No filter means every value."""
     if not given:
         return list(known)
     parts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -49,7 +50,7 @@ def one_of(name: str, given: str | Sequence[str] | None, known: Sequence[str]) -
 
 
 async def load_revisions(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str, Revision[Any]]:
-    """The states that exist, in the order asked for, each with the seq of its latest event."""
+    """Returns the states that exist, in the order asked for, with their latest seqs."""
     found = {}
     for subject, stored in (await tenant.read(subjects)).fields.items():
         if stored is not None:
@@ -63,29 +64,29 @@ async def load_states(tenant: TenantLedger, subjects: Sequence[str]) -> dict[str
     return {subject: revision.state for subject, revision in found.items()}
 
 
+def not_found(kind: str, id_: str) -> NotFound:
+    return NotFound(f"There is no {kind} {id_[:255]!r}. Check the id and the tenant.")
+
+
+async def find(tenant: TenantLedger, kind: str, id_: str) -> Revision[Any]:
+    """Raises NotFound if there is no such subject, or if no subject could have this id."""
+    subject = f"{kind}:{id_!s}"
+    if id_problem(str(id_), "id") or not (found := await load_revisions(tenant, [subject])):
+        raise not_found(kind, str(id_))
+    return found[subject]
+
+
 async def count(tenant: TenantLedger, indexes: Sequence[str]) -> list[int]:
     return await tenant.sizes([Range(index) for index in indexes])
 
 
 async def page_of_states(
-    tenant: TenantLedger,
-    kind: str,
-    choices: Sequence[Sequence[str]],
-    matches: Callable[[Any], bool],
-    paging: Paging,
-) -> Page[tuple[str, Any]]:
-    page = await page_of_subjects(tenant, kind, choices, paging)
-    states = await load_states(tenant, page.items)
-    return Page(
-        [(subject.partition(":")[2], state) for subject, state in states.items() if matches(state)],
-        page.next,
-    )
-
-
-async def page_of_subjects(
     tenant: TenantLedger, kind: str, choices: Sequence[Sequence[str]], paging: Paging
-) -> Page[str]:
-    """Each choice is a set of indexes that together hold every match. The smallest is read."""
+) -> Page[tuple[str, Revision[Any]]]:
+    """Returns ids with their states. The caller filters them, since an index may hold others too.
+
+    Each choice is a set of indexes that together hold every match, and the smallest one is read.
+    """
     indexes = choices[0]
     if len(choices) > 1:
         sizes = [sum(await count(tenant, choice)) for choice in choices]
@@ -98,8 +99,9 @@ async def page_of_subjects(
     found = (await tenant.read(ranges=ranges)).ranges
     items = sorted((item for items in found for item in items), reverse=reverse)
     shown = items[: paging.limit]
+    states = await load_revisions(tenant, [f"{kind}:{item.rest}" for item in shown])
     return Page(
-        [f"{kind}:{item.rest}" for item in shown],
+        [(id_of(subject), revision) for subject, revision in states.items()],
         _encode_cursor(shown[-1].cursor) if len(items) > len(shown) else None,
     )
 
@@ -114,6 +116,6 @@ def _decode_cursor(cursor: str | None) -> str:
     try:
         position = base64.urlsafe_b64decode(cursor + "==").decode()
         int(position[:14], 16)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise InputError("That is not a cursor. Pass the `next` of the page before.") from None
     return position

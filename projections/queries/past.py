@@ -1,30 +1,30 @@
-"""Time travel: a tenant's ledger as it stood at a position, behind the same reads as the live one.
+"""A tenant's ledger as it stood at an earlier seq, which every query can read like the live one.
 
-One subject's state is folded from its own events. Lists and counters need the log up to there
-or, for a recent position, the log since.
+One subject's state is rebuilt from its own events. Lists and counters need more: either the log is
+replayed up to that seq or, if the seq is recent, the events since then are undone.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Final
 
 from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
-from ...ledger.events.envelope import Entry
 from ...ledger.formats.units import parse_since
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import Snapshot, counter_field, parse_state
+from ...ledger.store.log import Snapshot, counter_field
 from ..engine.memory import Memory
 from ..engine.rewind import Rewind
 from ..ledger import TenantLedger
 from .events import last_seq_by, parse_seq
+from .pages import load_revisions
 
 At = int | str | datetime | None
 
-_STEP: Final = 2_000
 _KEEP_SECONDS: Final = 60
-_RECENT_SHARE: Final = 0.2  # Of the log. Undoing an event can cost a few times its replay.
+# Undoing an event costs a few times as much as replaying it, so only the last fifth is rewound.
+_RECENT_SHARE: Final = 0.2
 
 
 async def as_of(tenant: TenantLedger, at: At) -> TenantLedger:
@@ -43,7 +43,7 @@ async def as_of(tenant: TenantLedger, at: At) -> TenantLedger:
 
 
 class Past(TenantLedger):
-    """It can only be read. Its config is the one that had been logged by then."""
+    """It can only be read. Its own config is empty, so queries use the one logged by then."""
 
     def __init__(self, present: TenantLedger, seq: int, time_us: int, *, recent: bool) -> None:
         self.name, self.ledger, self.log = present.name, present.ledger, present.log
@@ -87,38 +87,31 @@ class Past(TenantLedger):
 
     async def _own_states(self, subjects: Sequence[str]) -> dict[str, bytes | None]:
         memory = Memory()
-        for stored in (await self._present.read(subjects)).fields.values():
-            for entry in await self.log.chain(parse_state(stored)[0]) if stored else ():
+        for revision in (await load_revisions(self._present, subjects)).values():
+            for entry in await self.log.chain(revision.seq):
                 if entry.seq <= self.seq:
                     memory.apply(entry.seq, entry.fact)
         return memory.fields(subjects)
 
-    async def _entries(self) -> AsyncIterator[list[Entry]]:
-        for after in range(0, self.seq, _STEP):
-            yield await self.log.entries(after, min(_STEP, self.seq - after))
-
     async def _sum_counters(self) -> Memory:
         if self._counters is None:
             memory = Memory()
-            async for entries in self._entries():
+            async for entries in self.log.pages(0, self.seq):
                 for entry in entries:
                     memory.count(entry.fact)
             self._counters = memory
         return self._counters
 
-    async def _replay(self) -> Memory:
-        memory = Memory()
-        async for entries in self._entries():
-            for entry in entries:
-                memory.apply(entry.seq, entry.fact)
-        return memory
-
     async def _projections(self) -> Memory | Rewind:
         if self._whole is None:
             if self._recent:
-                self._whole = Rewind(self.log, self._present.read, self.seq)
+                self._whole = Rewind(self.log, self._present.read, self._present.sizes_at, self.seq)
             else:
-                self._whole = await self._replay()
+                memory = Memory()
+                async for entries in self.log.pages(0, self.seq):
+                    for entry in entries:
+                        memory.apply(entry.seq, entry.fact)
+                self._whole = memory
             kept, key = self.ledger.last_past, (self.name, self.seq)
             kept.clear()
             kept[key] = self._whole

@@ -20,6 +20,8 @@ class Readable(NamedTuple):
 def _whole(
     read: Callable[[TenantLedger], Awaitable[Sequence[Record]]],
 ) -> Callable[..., Awaitable[Page[Any]]]:
+    """Makes a short list, which needs no paging, look like a single page."""
+
     async def page(tenant: TenantLedger, paging: Paging) -> Page[Any]:
         return Page(list(await read(tenant)), None)
 
@@ -34,25 +36,20 @@ KINDS: Final = {
         "action",
     ),
     "calls": Readable(
-        calls.get_call,
-        calls.list_calls,
-        ("phase", "transfer", "stale", "since"),
-        "call",
+        calls.get_call, calls.list_calls, ("phase", "transfer", "stale", "since"), "call"
     ),
     "runs": Readable(runs.get_run, runs.list_runs, ("since",), "run"),
     "config": Readable(configs.get_config, _whole(configs.list_configs)),
     "budgets": Readable(limits.get_budget, _whole(limits.list_budgets)),
     "circuits": Readable(limits.get_circuit, _whole(limits.list_circuits)),
     "events": Readable(
-        events.get_event,
-        events.list_events,
-        ("after", "action", "call", "bodies", "since"),
+        events.get_event, events.list_events, ("after", "action", "call", "bodies", "since")
     ),
 }
 
 
 def kind_named(name: str) -> str:
-    """`action` will do for `actions`."""
+    """Accepts the singular too, so `action` gives `actions`."""
     for kind in (name, f"{name}s"):
         if kind in KINDS:
             return kind

@@ -1,11 +1,10 @@
-"""Reading runs. Their levels, advice and verdicts are worked out here, and stored nowhere."""
+"""Reads runs. Their levels, advice and verdicts are worked out on each read, and not stored."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...ledger.config.schema import Config
-from ...ledger.errors import NotFound
 from ...ledger.formats.units import from_millionths, to_datetime
-from ...ledger.formats.values import id_problem
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import counter_field, parse_count
 from ..actions.indexes import Indexes
@@ -13,22 +12,18 @@ from ..ledger import TenantLedger
 from ..runs import limits as run_limits
 from ..runs import watchdog
 from ..runs.limits import CARRIED, JUDGED, WALL
-from ..runs.state import ALL_RUNS, RunState, run_counters, run_subject
+from ..runs.state import ALL_RUNS, RunState, run_counters
 from .configs import config_of
-from .pages import Page, Paging, load_states, page_of_states
+from .pages import Page, Paging, Revision, find, page_of_states
 from .records import Run
 
 
 async def get_run(tenant: TenantLedger, run_id: str) -> Run:
-    subject = run_subject(run_id := str(run_id))
-    found = {} if id_problem(run_id, "run") else await load_states(tenant, [subject])
-    if subject not in found:
-        raise NotFound(f"There is no run {run_id[:255]!r}. Check the id and the tenant.")
-    return (await _records(tenant, [(run_id, found[subject])]))[0]
+    return (await _records(tenant, [(str(run_id), await find(tenant, "run", run_id))]))[0]
 
 
 async def list_runs(tenant: TenantLedger, paging: Paging) -> Page[Run]:
-    page = await page_of_states(tenant, "run", [[ALL_RUNS]], lambda _: True, paging)
+    page = await page_of_states(tenant, "run", [[ALL_RUNS]], paging)
     return Page(await _records(tenant, page.items), page.next)
 
 
@@ -37,11 +32,11 @@ def _dimensions(run: RunState, config: Config) -> list[str]:
     return list(dict.fromkeys((*JUDGED, *CARRIED, *config.runs.limits, *run.limits, *costs)))
 
 
-async def _records(tenant: TenantLedger, found: Sequence[tuple[str, RunState]]) -> list[Run]:
+async def _records(tenant: TenantLedger, found: Sequence[tuple[str, Revision[Any]]]) -> list[Run]:
     config = await config_of(tenant)
     sizes = await tenant.sizes([Range(Indexes.run(run_id)) for run_id, _ in found])
     return [
-        await _record(tenant, config, run_id, run, actions)
+        await _record(tenant, config, run_id, run.state, actions)
         for (run_id, run), actions in zip(found, sizes, strict=True)
     ]
 
@@ -67,7 +62,7 @@ async def _record(
     finding = watchdog.judge(
         lambda index, most: items[index][:most], run_id, run, policy, snapshot.now_us
     )
-    body = (await tenant.log.bodies([run.checkpoint]))[run.checkpoint] if run.checkpoint else None
+    body = await tenant.log.body(run.checkpoint)
     level, advice = run_limits.standing(used, limits)
     return Run(
         id=run_id,

@@ -7,7 +7,8 @@ age, whatever has become of the trigger since.
 from typing import Any, Final
 
 from ...ledger.events.bodies import body_key
-from ...ledger.events.envelope import Entry, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Entry
 from ..ledger import TenantLedger
 from .actions import content
 from .events import history
@@ -19,7 +20,7 @@ _STEP: Final = 16
 async def args_are_a_payload(
     tenant: TenantLedger, action_id: str, requester: str, digest: str
 ) -> bool:
-    """It is also True where the webhook is erased, so that nothing can show otherwise.
+    """If the webhook has been erased, nothing can show that they are not, so the answer is True.
 
     `digest` says which request is meant, since a refused one leaves its id free for another.
     """

@@ -1,6 +1,6 @@
 import pytest
 
-from counterfoil.producers.runs.capsules import judge
+from counterfoil.producers.runs.capsules import admit_alone
 
 CAPSULE = {
     "capsule_id": "c1",
@@ -37,8 +37,8 @@ def estimate(fresh, total):
     ],
 )
 def test_a_capsule_is_weighed_against_its_own_limits(change, expected):
-    verdict = judge(CAPSULE | change)
-    assert (*verdict[:3], verdict.admitted) == expected
+    verdict = admit_alone(CAPSULE | change)
+    assert (verdict.status, verdict.model, verdict.reason, verdict.admitted) == expected
 
 
 @pytest.mark.parametrize(
@@ -62,17 +62,13 @@ def test_a_capsule_is_weighed_against_its_own_limits(change, expected):
         ),
     ],
 )
-def test_a_faulty_capsule_needs_repair_even_on_a_cache_hit(change, reason, field):
-    verdict = judge(CAPSULE | change, cache_hit=True)
-    assert verdict[:3] == ("REQUIRE_REPAIR", None, reason)
-    assert field in verdict.detail and verdict.capsule is None and not verdict.admitted
+def test_a_faulty_capsule_needs_repair(change, reason, field):
+    verdict = admit_alone(CAPSULE | change)
+    assert (verdict.status, verdict.model, verdict.reason) == ("REQUIRE_REPAIR", None, reason)
+    assert field in verdict.detail and not verdict.admitted
 
 
 @pytest.mark.parametrize("value", [None, [], {}, "text"])
 def test_what_is_no_capsule_needs_repair(value):
-    assert judge(value)[:3] == ("REQUIRE_REPAIR", None, "schema invalid")
-
-
-def test_a_cache_hit_needs_no_tokens():
-    verdict = judge(CAPSULE | estimate(999, 999), cache_hit=True)
-    assert (*verdict[:3], verdict.admitted) == ("CACHE_HIT", None, "validated cache hit", True)
+    verdict = admit_alone(value)
+    assert (verdict.status, verdict.reason) == ("REQUIRE_REPAIR", "schema invalid")

@@ -72,6 +72,9 @@ def test_a_capsule_whose_result_is_cached_needs_no_model(governed, project):
         {"n": 1},
     )
     assert client.admit(CAPSULE | {"dependency_hash": "changed"}, run="r").status == "ALLOW"
+    too_large = CAPSULE | {"token_estimate": {"fresh_dynamic": 10**6, "total": 10**6}}
+    assert client.admit(too_large, run="r").status == "CACHE_HIT"
+    assert client.admit(CAPSULE | {"acceptance": []}, run="r").status == "REQUIRE_REPAIR"
 
 
 def test_content_that_could_not_be_an_actions_args_is_judged_and_never_cached(governed):

@@ -11,7 +11,7 @@ def hashed(key: bytes, people: Iterable[str]) -> list[str]:
 
 
 def index_name(person_hash: str) -> str:
-    """Items end with a whole subject: an action's or a webhook's."""
+    """Each item of this index ends with the subject of an action or of a webhook."""
     return f"about:{person_hash}"
 
 

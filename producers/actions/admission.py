@@ -88,7 +88,7 @@ class Submit:
     def _search(
         self, view: View, search: repeats.Search, own: ActionState | None
     ) -> ActionState | None:
-        """The same call may have had another id, when its tool had other defaults."""
+        """Finds the same call's action, which has another id if the tool had other defaults."""
         self._found = self._screened.action_id
         if own is None or own.status == "refused":
             self._found = search.earlier(view) or self._found

@@ -6,7 +6,8 @@ It imports only the standard library, because the loop hook runs it before every
 import hashlib
 import json
 
-# Whole names only: `pull_request_id` and `start_timestamp` say what is asked for.
+# These fields differ between repeats of a call. Only whole names match, since `pull_request_id`
+# and `start_timestamp` are part of what is asked for.
 _VOLATILE_NAMES = (
     "timestamp",
     "time stamp",
@@ -33,7 +34,7 @@ _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circu
 
 
 def fingerprint(tool: str, arguments: object, task_state: str = "") -> str:
-    """The same for calls that differ only in key order, `1` against `1.0`, or volatile keys."""
+    """The order of keys, `1` against `1.0`, and volatile keys make no difference to it."""
     call = {"arguments": _steady(arguments), "task_state": task_state, "tool": tool.strip().lower()}
     return hashlib.sha256(_CANONICAL.encode(call).encode()).hexdigest()
 

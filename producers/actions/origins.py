@@ -1,4 +1,7 @@
-"""What a Toolbox knows about a call's args that the JSON itself cannot say."""
+"""Where each value in a tool call's args came from: its caller, a default, or a factory.
+
+The JSON cannot say this, and admission needs it to tell a repeated call from a new one.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,11 +17,11 @@ Place = tuple[str | int, ...]  # The keys and indexes that lead to a value insid
 class Origins(NamedTuple):
     # A default, a factory or a validator supplied these.
     filled: frozenset[Place] = frozenset()
-    # These were passed, but may not have been chosen: a framework passes defaults on, for one.
+    # These were passed but may not have been chosen, as when a framework passes a default on.
     doubtful: frozenset[Place] = frozenset()
-    # Those of both kinds that come out differently on every call, such as a uuid4.
+    # These are the filled or doubtful ones that differ on every call, such as a uuid4.
     generated: frozenset[Place] = frozenset()
-    # The parameters that were passed and have a default, which an earlier one may have equalled.
+    # These were passed and have a default. An earlier default may have had the same value.
     optional: tuple[Place, ...] = ()
     # The digits of each Decimal that a JSON number does not hold, such as "10.50".
     decimals: Mapping[Place, str] = {}
@@ -33,7 +36,7 @@ class Origins(NamedTuple):
         return self.filled | self.doubtful
 
     def notes(self) -> dict[str, Any]:
-        """What the request's body keeps beside the args."""
+        """Returns what the request's body keeps beside the args."""
         decimals = {"decimals": list(self.decimals.items())} if self.decimals else {}
         contextual = {"contextual": sorted(self.contextual, key=str)} if self.contextual else {}
         return {"unchosen": sorted(self.unchosen, key=str), **decimals, **contextual}
@@ -48,7 +51,7 @@ class CallArgs(dict[str, Any]):
 
 
 def stored_args(request: Mapping[str, Any]) -> dict[str, Any]:
-    """The args of a request's body, with the digits of their Decimals if it has any."""
+    """Returns the args in a request's body, with the exact digits of any Decimals."""
     args: dict[str, Any] = request["args"]
     if "decimals" not in request:
         return args
@@ -60,7 +63,7 @@ def origins_of(args: object) -> Origins:
 
 
 def with_numbers(args: dict[str, Any], origins: Origins) -> dict[str, Any]:
-    """For costs and conditions. A Decimal with more digits than a float holds is stored as text."""
+    """A Decimal too long for a float is stored as text. Costs and conditions need a number."""
     long = {
         place: text for place, text in origins.decimals.items() if value_at(args, place) == text
     }
@@ -69,7 +72,7 @@ def with_numbers(args: dict[str, Any], origins: Origins) -> dict[str, Any]:
 
 
 def _nearest(exact: Decimal) -> int | float:
-    """Never the round number beside it: 100.00000000000000000001 must be more than 100."""
+    """Rounds away from a round neighbour, since 100.00000000000000000001 must be more than 100."""
     near = float(exact)
     if not math.isfinite(near):
         return near
@@ -90,7 +93,7 @@ def value_at(value: Any, place: Place) -> Any:
 
 
 def with_values(args: dict[str, Any], changes: Mapping[Place, Any]) -> dict[str, Any]:
-    """A copy with other values at some places. MISSING takes a value out."""
+    """Returns a copy with other values at some places. The value MISSING removes an entry."""
     leading_there = {place[:length] for place in changes for length in range(len(place))}
 
     def changed(value: Any, place: Place) -> Any:
@@ -113,7 +116,7 @@ def without(args: dict[str, Any], places: Iterable[Place]) -> dict[str, Any]:
 
 
 def differences(one: Any, other: Any, place: Place = ()) -> Iterator[Place]:
-    """The innermost places at which two JSON values differ."""
+    """Yields the innermost places at which two JSON values differ."""
     if isinstance(one, dict) and isinstance(other, dict):
         for key in {**one, **other}:
             yield from differences(one.get(key, MISSING), other.get(key, MISSING), (*place, key))
@@ -129,7 +132,7 @@ def within(place: Place, places: frozenset[Place]) -> bool:
 
 
 def overlaps(path: str, places: Iterable[Place]) -> bool:
-    """Whether a path such as `args.to.city` reads any of these places, or a part of one."""
+    """Says whether a path such as `args.to.city` reads any of these places, or a part of one."""
     steps = path.split(".")
     return any(
         all(step == str(own) for step, own in zip(steps, ("args", *place), strict=False))

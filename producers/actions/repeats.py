@@ -1,4 +1,4 @@
-"""Whether a tool's call repeats an earlier one: what the caller did not choose does not count.
+"""Decides whether a tool's call repeats an earlier one. Only what its caller chose counts.
 
 A derived id is a hash of the args, defaults included, so that every release derives the same one.
 When a default changes or a parameter is added, the id therefore changes, and the earlier action
@@ -36,16 +36,17 @@ def call_fingerprint(run: str, capability: str, args: dict[str, Any]) -> str:
 
 
 def sightings(fingerprint: str) -> str:
-    """The counter of the actions that were admitted with this fingerprint."""
+    """Names the counter of the actions that were admitted with this fingerprint."""
     return f"alike:{fingerprint}"
 
 
 def changes(
     request: dict[str, Any], args: dict[str, Any], origins: Origins, *, doubt_excuses: bool = False
 ) -> list[Place]:
-    """Where these args ask for something other than a stored request did.
+    """Lists the places where these args ask for something other than a stored request.
 
-    A value that may have been chosen counts as a change, or its caller would hear that it was used.
+    A value that may have been chosen counts as a change. Otherwise its caller would be told that
+    the action was done with that value.
     """
     before = request["args"]
     unchosen_before = frozenset(map(tuple, request.get("unchosen", ())))
@@ -72,7 +73,7 @@ def changes(
 
 
 def is_known_by_its_id(origins: Origins, *, under_own_id: bool) -> bool:
-    """Whether a call is surely a repeat of an action whose args were erased.
+    """Says whether a call is surely a repeat of an action whose args were erased.
 
     It is not if the id under which that action was found leaves out a value that may be chosen.
     """
@@ -81,7 +82,7 @@ def is_known_by_its_id(origins: Origins, *, under_own_id: bool) -> bool:
 
 
 class Search(NamedTuple):
-    """Where the same call would be, had it been made when the tool's defaults were others."""
+    """The ids and fingerprints that the same call would have had under other defaults."""
 
     capability: str
     args: dict[str, Any]
@@ -97,7 +98,7 @@ class Search(NamedTuple):
             wants.latest(Indexes.alike(alike), _MAX_ALIKE)
 
     def earlier(self, view: View) -> str | None:
-        """The id of an action that differs from this call only in what may not have been chosen."""
+        """Finds an action that differs from this call only in what may not have been chosen."""
         # The commit does not check the read of an index, so it checks the index's counter.
         counter = sightings(self.fingerprints[0])
         view.fits(0, view.count(counter), counter)
@@ -113,7 +114,7 @@ class Search(NamedTuple):
         bodies = _read_together(view.body, requests.values())
         for action_id, body in zip(requests, bodies, strict=True):
             if body is None:
-                # It was erased, so only its id can tell. A fingerprint passes over some fields.
+                # Its args were erased. Only its id can tell, since a fingerprint skips some fields.
                 if action_id in self.action_ids:
                     return action_id
             elif not changes(body.content(), self.args, self.origins, doubt_excuses=True):
@@ -122,7 +123,7 @@ class Search(NamedTuple):
 
 
 def _read_together(read: Callable[[str], T], keys: Iterable[str]) -> list[T]:
-    """All that is not loaded is asked for at once, and not in a round trip each."""
+    """Reads several keys, and asks in one round trip for all those that were not loaded."""
     found, missed = [], []
     for key in keys:
         try:
@@ -161,7 +162,7 @@ def search_for(
 
 
 def _by_field(args: dict[str, Any], places: Iterable[Place]) -> list[list[Place]]:
-    """One field of the items of a list has many places. They come in the parameters' order."""
+    """Groups places by field, in the parameters' order. A field in a list has many places."""
     fields = defaultdict(list)
     order = {name: number for number, name in enumerate(args)}
     for place in sorted(places, key=lambda place: (order.get(str(place[0]), 0), str(place))):
@@ -170,7 +171,7 @@ def _by_field(args: dict[str, Any], places: Iterable[Place]) -> list[list[Place]
 
 
 def _subsets(items: Sequence[T]) -> Iterator[tuple[T, ...]]:
-    """Each item, each run of the last ones, and then other small subsets. None is empty."""
+    """Yields each item alone, then each tail of the list, then other small subsets of it."""
     places = range(len(items))
     likely = [*combinations(places, 1), *(tuple(places[start:]) for start in places)]
     small = chain.from_iterable(combinations(places, size) for size in places[2:])

@@ -1,7 +1,7 @@
 """Applies rule packs to a context. In each pack the first true rule decides.
 
-`evaluate` is a gate of its own, and passes only what a rule accepts. `gate` is one check among
-others at admission, and objects only where a rule does, or might.
+`evaluate` serves the command `evaluate-rules`, where a context passes only if a rule accepts it.
+`judge_action` serves admission, where an action passes unless a rule objects, or might.
 """
 
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ Outcome = Literal["allow", "ask", "block"]
 
 _MAX_SHOWN_CHARS = 10_000
 _MAX_SHOWN_DEPTH = 16
-# A verdict is stored with its action, so it is held to far less.
+# A verdict is stored with its action, so its limits are much lower.
 _MAX_KEPT_CHARS = 200
 _MAX_KEPT_WHEN_CHARS = 500
 _MAX_KEPT_RULES = 20
@@ -44,14 +44,14 @@ class Step(NamedTuple):
             "resolved": {name: _shown(value, room) for name, value in resolved},
             "result": UNKNOWN if self.truth is None else self.truth,
         }
-        if missing := self.missing:  # Tells a gap from a value that is the text "UNKNOWN".
+        if missing := self.missing:  # This tells a missing value from the text "UNKNOWN".
             entry["missing"] = missing[:names]
         return entry
 
 
 class Evaluation(NamedTuple):
     pack: RulePack
-    steps: tuple[Step, ...]  # Up to and including the match.
+    steps: tuple[Step, ...]  # The rules that were tried, ending with the match.
     context_is_empty: bool
 
     @property
@@ -100,7 +100,7 @@ class Evaluation(NamedTuple):
 
 class RuleVerdict(NamedTuple):
     outcome: Outcome
-    detail: str  # Holds no value from the context.
+    detail: str  # It holds no value from the context, unlike the trace.
     rules: list[str]  # "<pack>/<rule>" for the rules behind the outcome.
     trace: list[dict[str, Any]]  # The rules that were true or undecided. It holds values.
 
@@ -114,8 +114,8 @@ def evaluate(pack: RulePack, context: dict[str, Any]) -> Evaluation:
     return Evaluation(pack, tuple(steps), context_is_empty=not context)
 
 
-def gate(packs: Iterable[RulePack], context: dict[str, Any]) -> RuleVerdict | None:
-    """What the packs say to an action, or None when every rule is false."""
+def judge_action(packs: Iterable[RulePack], context: dict[str, Any]) -> RuleVerdict | None:
+    """Returns what the packs say to an action, or None if every rule is false."""
     found = []
     for pack in packs:
         for rule in pack.rules:
@@ -136,7 +136,7 @@ def _outcome(step: Step) -> Outcome:
 
 
 def _verdict(found: list[tuple[RulePack, Step]]) -> RuleVerdict:
-    # The gravest go first, so that the cut never loses the rule that decided.
+    # The strictest go first, so that shortening the list never loses the rule that decided.
     found.sort(key=lambda item: (-_WEIGHT[_outcome(item[1])], not item[1].truth))
     kept = found[:_MAX_KEPT_RULES]
     outcome = _outcome(kept[0][1])
@@ -170,7 +170,7 @@ def _sentence(pack: RulePack, step: Step) -> str:
 
 
 def _shown(value: object, room: int) -> Any:
-    """The value if it is small, and otherwise its beginning or a note of its size."""
+    """Returns the value if it is small, and otherwise its beginning or a note of its size."""
     if value is MISSING:
         return UNKNOWN
     if isinstance(value, str):
@@ -183,7 +183,7 @@ def _shown(value: object, room: int) -> Any:
 
 
 def _room_left(value: object, room: int, depth: int) -> int:
-    """Negative for what cannot be shown. It stops early, so a large value costs no more."""
+    """The result is negative if the value does not fit. It stops there, however large the value."""
     if isinstance(value, str):
         return room - len(value) - 3 if len(value) < room and storable(value, room) == value else -1
     if not isinstance(value, dict | list):

@@ -21,21 +21,23 @@ from ..refusals import Refusal, Refused
 from ..requests import Request
 from . import repeats
 from .origins import CallArgs, Origins, generated_id, overlaps, with_numbers, without
-from .rules import RuleVerdict, gate
+from .rules import RuleVerdict, judge_action
 
 
 @dataclass(slots=True)
 class Screened:
+    """A request with all that the config says of it: its id, cost and approval, or its refusal."""
+
     capability_id: str
     action_id: str = ""
     run: str = ""
     about: tuple[str, ...] = ()
-    args: dict[str, Any] | None = None  # None when they cannot be stored.
+    args: dict[str, Any] | None = None  # This is None if they cannot be stored.
     refusal: Refusal | None = None
     capability: Capability | None = None
     cost: dict[str, int] = field(default_factory=dict)
     asks: str | None = None  # Why a person must approve it.
-    cheaper: Sequence[dict[str, int]] = ()  # Costs to fall back on, if that one does not fit.
+    cheaper: Sequence[dict[str, int]] = ()  # The costs to try if `cost` does not fit a budget.
     by_config: bool = False  # Whether another config could have judged it otherwise.
     rules: RuleVerdict | None = None
     dependencies: dict[str, Any] | None = None
@@ -53,7 +55,7 @@ def screen(
     builds: Builds,
     built_in: Capability | None = None,
 ) -> Screened:
-    """A `built_in` capability stands in for a declared one."""
+    """Checks a request against the config. A `built_in` capability replaces the declared one."""
     screened = Screened(values.storable(request.capability, values.MAX_ID_CHARS))
     try:
         _take_in(request, screened)
@@ -71,7 +73,7 @@ def screen(
         problem = _problem_with(capability, screened.args, builds)
         try:
             screened.action_id = screened.action_id or _derive_id(capability, context, screened)
-        finally:  # The id is worth having even for a refusal, but its absence is the lesser fault.
+        finally:  # A refusal should have its id too. If both go wrong, `problem` is reported.
             if problem:
                 raise Refused(*problem)
         numbers = context
@@ -139,7 +141,7 @@ def cache_key(policy: CachePolicy, context: dict[str, Any], given: dict[str, Any
 
 
 def _apply_rules(config: Config, context: dict[str, Any], screened: Screened) -> None:
-    verdict = screened.rules = gate(config.rules, context) if config.rules else None
+    verdict = screened.rules = judge_action(config.rules, context) if config.rules else None
     if verdict and verdict.outcome == "block":
         raise Refused("rule_blocked", verdict.detail)
     if verdict and verdict.outcome == "ask":
@@ -175,7 +177,7 @@ def _problem_with(capability: Capability, args: object, builds: Builds) -> Refus
 
 
 def _derive_id(capability: Capability, context: dict[str, Any], screened: Screened) -> str:
-    """For a tool's call, it also notes where else an earlier action of it may be."""
+    """For a tool's call, this also notes where to look for an earlier action of the same call."""
     args, run = context["args"], screened.run
     origins = screened.origins if capability.effect != "none" else None
     if capability.action_id:
@@ -204,7 +206,7 @@ def _derive_id(capability: Capability, context: dict[str, Any], screened: Screen
 
 
 def _reads_unchosen(template: str, origins: Origins) -> bool:
-    """One that reads a generated value is refused, since every repeat would get a new id."""
+    """A template that reads a generated value is refused, since each repeat would get a new id."""
     read = list(paths.paths_in(template))
     if generated := [path for path in read if overlaps(path, origins.generated & origins.filled)]:
         raise Refused("arguments_invalid", f"It cannot be admitted: {generated_id(generated[0])}")

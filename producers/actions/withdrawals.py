@@ -8,11 +8,12 @@ If the mark is lost in any other way, the action goes on, as it would for any ot
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ...ledger.events.envelope import Draft
 from ...projections.actions import transitions
 from ...projections.actions.state import WAITING, ActionState, action_subject
-from ...projections.commands import View, Wants
+from ...projections.commands import SubjectCommand, View
 from ...projections.ledger import TenantLedger
 from ...projections.queries.records import Action
 
@@ -25,7 +26,7 @@ class SoleAsker:
 
     def __init__(self, tenant: TenantLedger, action_id: str) -> None:
         self._tenant = tenant
-        self._action_id = action_id
+        self._subject = action_subject(action_id)
         self._key = tenant.log.keys.sole_asker(action_id)
         self._token = os.urandom(16)
 
@@ -35,15 +36,15 @@ class SoleAsker:
         await self._tenant.log.connection.call("SET", self._key, self._token, "NX", "EX", lifetime)
 
     async def unmark(self) -> None:
-        """After a refusal, so that whoever sends the corrected request can leave their mark."""
+        """Call this after a refusal, so that whoever corrects the request can leave their mark."""
         if await self._is_marked():
             await self._tenant.log.connection.call("DEL", self._key)
 
     async def withdraw(self, actor: str, detail: str) -> bool:
-        """Whether the action was cancelled. Only the caller whose request admitted it may ask."""
+        """Cancels the action, and says if it could. Only the caller who had it admitted may ask."""
         if not await self._is_marked():
             return False
-        return bool((await self._tenant.run(_Withdraw(self._action_id, actor, detail))).events)
+        return bool((await self._tenant.run(_Withdraw(self._subject, actor, detail))).events)
 
     async def _is_marked(self) -> bool:
         return bool(await self._tenant.log.connection.call("GET", self._key) == self._token)
@@ -54,27 +55,21 @@ async def note_repeats(tenant: TenantLedger, answers: Sequence[Action]) -> None:
 
 
 async def note_asked(tenant: TenantLedger, action_ids: Sequence[str]) -> None:
-    """Whoever asked for these first can no longer withdraw them."""
+    """Notes a further request for these actions, so that no one can withdraw them any more."""
     keys = [tenant.log.keys.sole_asker(action_id) for action_id in action_ids]
     for start in range(0, len(keys), _KEYS_IN_A_CALL):
         await tenant.log.connection.call("DEL", *keys[start : start + _KEYS_IN_A_CALL])
 
 
-class _Withdraw:
-    def __init__(self, action_id: str, actor: str, detail: str) -> None:
-        self._subject = action_subject(action_id)
-        self._actor = actor
-        self._detail = detail
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self._subject)
+@dataclass(slots=True)
+class _Withdraw(SubjectCommand):
+    actor: str
+    detail: str
 
     def decide(self, view: View) -> list[Draft]:
-        action: ActionState | None = view.state(self._subject)
+        action: ActionState | None = view.state(self.subject)
         if action is None or action.status not in WAITING:
             return []
         if action.decided_by or action.attempts_before_retry:
             return []  # A person who approved or retried it has asked for it too.
-        return [
-            transitions.cancelled(self._subject, action, self._actor, "cancelled", self._detail)
-        ]
+        return [transitions.cancelled(self.subject, action, self.actor, "cancelled", self.detail)]

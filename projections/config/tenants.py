@@ -13,7 +13,7 @@ SUBJECT: Final = "config:tenant"
 
 
 def listing(config: Config, tenant: str) -> dict[str, Any] | None:
-    """None where the config has no tenants file, and so cannot say."""
+    """Returns None if the config has no tenants file."""
     if config.tenants is None:
         return None
     own = config.settings_of(tenant)

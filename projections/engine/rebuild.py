@@ -50,7 +50,7 @@ async def rebuild(log: Log, *, check: bool = False, progress: Progress | None = 
 
 
 async def heal(log: Log) -> None:
-    """Rebuilds lost projections, unless another process is at it; then waits for that one."""
+    """Rebuilds lost projections, or waits for another process that is already doing so."""
     while not await _is_sound(log):
         if await Generation(log).claim():
             await rebuild(log)

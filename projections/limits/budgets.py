@@ -1,5 +1,8 @@
-"""Budgets. A line is one budget's limit on one dimension in one window, with two counters:
-`held:<line>` and `spent:<line>`. Events carry the changes to them, so a rebuild only sums.
+"""Budgets, and whether a cost fits them.
+
+A *line* is one budget's limit on one dimension in one window, such as `daily:2030-01-15:usd`. It
+has two counters, `held:LINE` and `spent:LINE`. Events carry the changes to both, so a rebuild only
+has to add them up.
 """
 
 from collections.abc import Iterable, Mapping
@@ -59,7 +62,7 @@ def _line(budget: str, window: str, dimension: str, limit: int) -> Line:
 
 
 def lines_held(budgets: Iterable[BudgetSettings], holds: Iterable[str]) -> list[Line]:
-    """The lines on which an action holds, in the windows in which it was admitted."""
+    """Returns the lines on which an action holds, in the windows in which it was admitted."""
     limits = {budget.id: budget.limits for budget in budgets}
     found = (line.split(":") for line in holds if not line.startswith("@"))  # "@" marks a run's.
     return [
@@ -74,7 +77,7 @@ def dimension_of(line: str) -> str:
 
 
 def undeclared(line: str, capability: str) -> str:
-    """The counter of a capability's actions that spent on a line on which they had held nothing."""
+    """Names the counter of a capability's actions that spent on a line without having held any."""
     return f"undeclared:{line}:{capability}"
 
 
@@ -93,7 +96,7 @@ def shortfall(
 ) -> str | None:
     """Says which limit the cost would exceed, if any.
 
-    What costs nothing passes at the cap, unless its capability has shown that it is not free.
+    What declares no cost passes a full budget, unless its capability has spent there before.
     """
     for line in budget_lines:
         if amount := amount_of(cost, line.dimension):

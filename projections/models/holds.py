@@ -23,7 +23,7 @@ _GIVEN_UP = Evidence("retry", NOT_STARTED, "The attempt had been given up, so no
 
 
 class _Limit(NamedTuple):
-    owner: str  # For a message: the budget or the run.
+    owner: str  # The budget or the run, as a message names it.
     line: str
     amount: int
     used: Sequence[str]  # The counters of what is gone for good.
@@ -40,7 +40,7 @@ class HoldForCall:
     covering: Sequence[BudgetSettings]
     run_defaults: Mapping[str, int]
     only_asks: bool = False
-    objection: Evidence | None = None  # Once decided: why the call must not be made.
+    objection: Evidence | None = None  # `decide` sets this if the call must not be made.
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         wants.state(self.subject)

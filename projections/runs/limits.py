@@ -11,7 +11,7 @@ from .state import RunState, run_counters, run_line
 
 WALL: Final = "wall_seconds"
 CALLS: Final = "tool_calls"
-# In the order in which a reached limit is named.
+# If several limits are reached, a message names the first of these.
 JUDGED: Final = ("fresh_input_tokens", "output_tokens", "turns", CALLS, WALL)
 CARRIED: Final = ("cache_read_tokens", "cache_write_tokens")
 
@@ -38,7 +38,7 @@ def want(wants: Wants, run_id: str, dimensions: Iterable[str]) -> None:
 
 
 def elapsed(run: RunState, now_us: int) -> int:
-    """Microseconds are millionths of a second."""
+    """Gives the run's `wall_seconds`. Like every amount, it is counted in millionths."""
     return max(0, now_us - run.started_us)
 
 
@@ -69,7 +69,7 @@ def shortfall(
     cost: Mapping[str, int],
     capability: str = "",
 ) -> str | None:
-    """Which limit the cost would exceed, or which reported limit has been reached."""
+    """Says which limit the cost would exceed, or which reported limit has been reached."""
     for name in _in_order(limits):
         limit, amount = limits[name], cost.get(name, 0)
         held, spent, reported = run_counters(run_id, name)
@@ -110,12 +110,12 @@ def hold(run_id: str, cost: Mapping[str, int]) -> dict[str, int]:
 
 
 def one_call(run_id: str) -> dict[str, int]:
-    """Spent at admission, and never given back: a call that failed was still made."""
+    """A tool call is spent at admission and never given back, even if it fails."""
     return {f"spent:{run_line(run_id, CALLS)}": ONE}
 
 
 def unheld(run_id: str, holds: Mapping[str, int], usage: Mapping[str, int]) -> dict[str, int]:
-    """What a receipt used of dimensions that its capability declares no cost in."""
+    """Spends what a receipt used in the dimensions in which its action held nothing."""
     lines = {
         run_line(run_id, name): n for name, n in usage.items() if ":" not in name and name != CALLS
     }

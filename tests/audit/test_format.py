@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from counterfoil.ledger.events.envelope import TYPES
+from counterfoil.ledger.events.catalogue import TYPES
 
 HERE = Path(__file__).parent
 FIXTURES = sorted((HERE / "fixtures").iterdir())
@@ -44,13 +44,21 @@ def test_an_old_export_imports_verifies_and_rebuilds_to_the_same_records(fixture
         assert len(now) == len(before) and all(map(within, before, now)), kind
 
 
-def test_the_fixtures_hold_every_event_type_and_the_page_names_every_field():
+def test_the_fixtures_hold_every_event_type_and_only_the_fields_that_the_catalogue_defines():
     events = [e for fixture in FIXTURES for e in records(fixture / "export/events.jsonl")]
-    rows = dict(re.findall(r"^\| `(\w+\.\w+)` \|(.*)", PAGE.partition("## The catalogue")[2], re.M))
-    assert {event["type"] for event in events} == rows.keys() == TYPES
-    shared = PAGE.partition("These fields mean")[2].partition("###")[0]
-    for event in events:
-        assert all(f"`{name}`" in rows[event["type"]] + shared for name in event["data"]), event
+    fields = {type_: type_.fields for type_ in TYPES}
+    assert {event["type"] for event in events} == TYPES
+    assert [event for event in events if not event["data"].keys() <= fields[event["type"]]] == []
+
+
+def test_the_page_and_the_catalogue_name_the_same_events_and_fields():
+    shared, _, tables = PAGE.partition("These fields mean")[2].partition("###")
+    rows = dict(re.findall(r"^\| `(\w+\.\w+)` \|(.*)", tables, re.M))
+    assert rows.keys() == TYPES
+    for type_ in TYPES:
+        assert {name for name in type_.fields if f"`{name}`" not in rows[type_] + shared} == set()
+        further_data = rows[type_].split("|")[1 if type_.startswith("action.") else 2]
+        assert set(re.findall(r"`(\w+)`", further_data)) <= type_.fields, type_
 
 
 def test_a_verifier_written_from_the_page_accepts_old_exports_and_finds_changes(tmp_path):

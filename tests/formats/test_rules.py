@@ -4,7 +4,7 @@ import pytest
 
 from counterfoil.ledger.config.rule_packs import Rule, RulePack
 from counterfoil.ledger.formats.conditions import Condition
-from counterfoil.producers.actions.rules import evaluate, gate
+from counterfoil.producers.actions.rules import evaluate, judge_action
 
 CONTEXT = {"args": {"amount": 4242, "note": "UNKNOWN"}, "capability": "refund.issue"}
 TRUE, FALSE, UNDECIDED = "args.amount > 100", "args.amount < 0", "args.country == KP"
@@ -34,14 +34,14 @@ def pack(*rules, name="P"):
 def test_the_first_true_rule_decides_unless_a_blocking_rule_ahead_might_hold(
     rules, passed, outcome, deciding
 ):
-    verdict = gate([pack(*rules)], CONTEXT)
+    verdict = judge_action([pack(*rules)], CONTEXT)
     assert (verdict.outcome, verdict.rules) == (outcome, deciding)
     assert evaluate(pack(*rules), CONTEXT).passed is passed
 
 
 def test_all_rules_false_is_no_objection_at_admission_but_no_pass_on_its_own():
     all_false = pack((FALSE, "REJECT"), (FALSE, "ACCEPT"))
-    assert gate([all_false, pack()], CONTEXT) is None
+    assert judge_action([all_false, pack()], CONTEXT) is None
     assert not evaluate(all_false, CONTEXT).passed
 
 
@@ -53,13 +53,13 @@ def test_an_empty_context_never_passes():
 def test_a_block_in_any_pack_beats_what_the_others_say():
     actions = {"A": "ACCEPT", "B": "HUMAN_REVIEW", "C": "REJECT"}
     packs = [pack((TRUE, action), name=name) for name, action in actions.items()]
-    assert gate(packs, CONTEXT)[:3] == ("block", "Rule C/R1 (REJECT) blocks it.", ["C/R1"])
-    assert gate(packs[:2], CONTEXT).outcome == "ask"
+    assert judge_action(packs, CONTEXT)[:3] == ("block", "Rule C/R1 (REJECT) blocks it.", ["C/R1"])
+    assert judge_action(packs[:2], CONTEXT).outcome == "ask"
 
 
 def test_the_detail_names_what_is_missing_and_only_the_trace_holds_values():
     rules = pack((FALSE, "STOP"), (f"{TRUE} and {UNDECIDED}", "STOP"), ("args.note > 1", "STOP"))
-    verdict = gate([rules], CONTEXT)
+    verdict = judge_action([rules], CONTEXT)
     assert verdict.detail == (
         "Rule P/R2 (STOP) cannot be decided without args.country. "
         "Rule P/R3 (STOP) cannot be decided: check the types of args.note."
@@ -80,7 +80,7 @@ def test_the_detail_names_what_is_missing_and_only_the_trace_holds_values():
 def test_the_trace_stays_small_and_keeps_the_deciding_rule_however_large_the_input():
     args = {"text": "x" * 500_000, "rows": [["y" * 150] * 3] * 900, "n": 10**4000, "few": [1]}
     when = "args.absent and args and args.text and args.rows and args.n and args.few"
-    verdict = gate([pack(*[(when, "REJECT")] * 500, ("true", "STOP"))], {"args": args})
+    verdict = judge_action([pack(*[(when, "REJECT")] * 500, ("true", "STOP"))], {"args": args})
     assert (verdict.outcome, verdict.trace[0]["rule"]) == ("block", "R501")
     assert verdict.trace[1]["resolved"] == {
         "args.absent": "UNKNOWN",

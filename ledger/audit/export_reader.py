@@ -174,7 +174,7 @@ async def verify_export(
         seals.clear()
         if progress:
             progress(checker.position, manifest.events)
-        await asyncio.sleep(0)  # Lets Ctrl-C in.
+        await asyncio.sleep(0)  # Nothing else here yields to the loop, which must handle Ctrl-C.
     checker.finish(manifest.events)
     if not findings.events:
         findings.fault(1, f"{EVENTS} is empty.")

@@ -29,7 +29,7 @@ from .seals import Progress, SealStatus, sealed_up_to
 async def export(
     log: Log, folder: Path, key_file: Path | None, progress: Progress | None = None
 ) -> Findings:
-    """A damaged log is written as it is, since it is evidence. The findings say so."""
+    """A damaged log is exported as it is, since it is evidence. The findings name the damage."""
     if not (head := await log.head()):
         raise NotFound(no_events(log))
     try:

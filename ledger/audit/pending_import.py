@@ -1,6 +1,4 @@
-"""An import under way. It is built under keys of its own, and renamed to the tenant's at
-the end.
-"""
+"""An import under way, which is built under keys of its own and then renamed into place."""
 
 import uuid
 from collections.abc import AsyncIterator
@@ -45,7 +43,7 @@ class Staging:
         try:
             yield staging
         finally:
-            with suppress(StoreError):  # They expire in any case.
+            with suppress(StoreError):  # The keys expire if they cannot be deleted.
                 await staging._call("UNLINK", *_moved(staging.log.keys))
 
     def _taken(self) -> Conflict:
@@ -70,9 +68,7 @@ class Staging:
             await self._call("EXPIRE", self.log.keys.seals, _LIFE_SECONDS)
 
     async def renew(self) -> None:
-        """The keys expire, so that an import that crashed leaves nothing behind. This
-        puts it off.
-        """
+        """Puts off the keys' expiry, which is there so that a crash leaves nothing behind."""
         for key in _moved(self.log.keys):
             await self._call("EXPIRE", key, _LIFE_SECONDS)
 

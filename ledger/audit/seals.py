@@ -26,7 +26,7 @@ _WORKERS_SEAL_SECONDS = 2.5
 
 
 class NoKeyHere(StoreError):
-    """Sealing is left to the hosts that have the key."""
+    """This host lacks the seal key, so it leaves sealing to the hosts that have it."""
 
 
 class SealStatus(NamedTuple):

@@ -18,5 +18,5 @@ async def versions(tenant: TenantLedger, subject: str) -> AsyncIterator[tuple[in
             if entry.fact.body_digest and (digest := entry.fact.data["digest"]) not in seen:
                 seen.add(digest)
                 key = body_key(entry.fact.body_digest)
-                if body := (await tenant.log.bodies([key]))[key]:
+                if body := await tenant.log.body(key):
                     yield entry.seq, body.content()["config"]

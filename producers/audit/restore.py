@@ -60,7 +60,7 @@ class _Hold(NamedTuple):
         if asking:
             noted: Noted = {"origin": "operator", "says": "unclear", "reason": RESTORED}
             return [Type.EVIDENCE_NOTED.draft(self.subject, self.by, noted, body)]
-        # A running attempt is in doubt. Otherwise the next one is, which this log never saw.
+        # The doubt is about the running attempt or, if none runs, the one that may have followed.
         doubted = action.attempts + (not action.in_attempt)
         data: Unsettled = {
             "time": view.now_us,

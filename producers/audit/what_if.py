@@ -37,7 +37,10 @@ _COPIED: Final = ("run", "usage", "cache")
 
 
 class Redecision(Record):
-    """`held` means for approval. `undecidable` means that its args have been erased."""
+    """What one admission was, and what it would be under the other config.
+
+    `held` means that it waits for approval, and `undecidable` that its args have been erased.
+    """
 
     seq: int
     action_id: str
@@ -53,7 +56,7 @@ class Redecision(Record):
 
 
 class _Unimported(Builds):
-    """Importing a handler runs its module, so every handler is taken to be there."""
+    """Takes every handler to be available, since importing one would run the user's code."""
 
     def of(self, capability: Capability) -> Build:
         return (

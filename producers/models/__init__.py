@@ -1,1 +1,1 @@
-"""What is checked of a model call or an advisory task before it is admitted."""
+"""The checks that a model call or an advisory task must pass before it is admitted."""

@@ -1,1 +1,1 @@
-"""What an agent reports or asks about its run."""
+"""Task packets, context capsules, and what an agent reports about its run."""

@@ -186,7 +186,7 @@ def _artifacts(output: object) -> list[dict[str, Any]]:
 
 
 def _unresolved(packet: Packet, action: Action, reason: str) -> dict[str, Any]:
-    # While the outcome is open, the cause alone would not tell an agent to hold off.
+    # While the outcome is open, the agent must also be told not to repeat the action.
     detail = action.detail if action.final and action.detail else action.for_model()["message"]
     entry: dict[str, Any] = {"reason": reason, "detail": detail}
     if packet.errors:

@@ -29,7 +29,7 @@ class PackedBody(Body):
     def of(cls, content: dict[str, Any], salt: bytes | None = None) -> Self:
         try:
             data = large_json.dumps(content)
-        except orjson.JSONEncodeError:  # An integer past 64 bits.
+        except orjson.JSONEncodeError:  # It holds an integer past 64 bits.
             data = values.encode(content)
         plain = Body(salt or os.urandom(SALT_BYTES), data)
         packed = cls(plain.salt, plain.pack())

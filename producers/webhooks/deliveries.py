@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ...ledger.errors import InputError
+from ...ledger.events.catalogue import Phase as Phase
 from ...ledger.formats import values
 
-Phase = Literal["pending", "started", "ended", "analyzed"]
 TransferState = Literal["started", "cancelled", "bridged"]
 Transfers = tuple[tuple[str, TransferState], ...]
 

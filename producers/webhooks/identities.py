@@ -19,7 +19,7 @@ def content(value: object) -> tuple[str, ...]:
     """
     try:
         data = large_json.dumps(value, orjson.OPT_SORT_KEYS)
-    except orjson.JSONEncodeError:  # An integer past 64 bits, or deep nesting.
+    except orjson.JSONEncodeError:  # It holds an integer past 64 bits, or is nested too deeply.
         data = _flattened(value)
     return ("", hashlib.sha256(data).hexdigest())
 
@@ -53,7 +53,7 @@ def attempt_id(call_id: str, began: str, destination: object) -> str:
     """An id for a transfer that is known only by when it began and where it went."""
     if not destination:
         return loggable(began)
-    # Phone numbers are few enough to try them all against a full hash. Sixteen bits tell a
-    # call's destinations apart, and fit many thousands of numbers.
+    # A full hash would reveal the number, since all phone numbers can be tried. Sixteen bits tell a
+    # call's destinations apart, and many thousands of numbers give the same sixteen bits.
     tag = f"to-{content([call_id, destination])[1][:4]}"
     return loggable(f"{began}-{tag}") if began else tag

@@ -126,7 +126,7 @@ def parse(text: bytes, parse_whole: Parse) -> Any:
             return value
     except (InputError, UnicodeDecodeError, _CannotCut):
         pass
-    # It is broken or very deep. The parser says where, by the lines of the whole text.
+    # The text is broken or very deep. It is parsed whole, so that an error names the right line.
     return parse_whole(text)
 
 
@@ -185,7 +185,8 @@ class _Scanner:
         end = self._at
         if self.next_byte() != b'"':
             raise _CannotCut
-        if end == plain_until:  # Such as a recording in base64. The parser would copy it twice.
+        # A string with no escapes, such as a recording in base64, is decoded with a single copy.
+        if end == plain_until:
             return str(self._view[start:end], "utf-8")
         return self._parse(self._text[start - 1 : end + 1])
 

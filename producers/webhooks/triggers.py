@@ -17,7 +17,7 @@ from ..refusals import Refusal
 from ..requests import Request
 from .deliveries import ParsedWebhook
 
-_MILLISECONDS_FROM = 10**11  # As seconds, this would be the year 5138.
+_MILLISECONDS_FROM = 10**11  # As seconds this is the year 5138, so it means milliseconds.
 
 
 class Settlement(NamedTuple):

@@ -52,7 +52,7 @@ def record(
     *,
     replayed: bool = False,
 ) -> Action:
-    """`request` and `outcome` are the contents of its two bodies."""
+    """`request` and `outcome` are the contents of the action's two bodies."""
     succeeded = action.status == "succeeded"
     explained_at_admission = action.status in ("refused", "awaiting_approval")
     receipt = None
@@ -223,7 +223,7 @@ async def await_states(
                     try:
                         fresh = await _states(tenant, list(changed))
                     except StoreUnavailable:
-                        continue  # The tail names every subject again once the store is back.
+                        continue  # Once the store is back, the watch reports every subject again.
                     states |= fresh
                     waiting -= changed
                     waiting |= unfinished(fresh)

@@ -74,7 +74,7 @@ class Action(Record):
         return self.status in FINAL
 
     def for_model(self) -> dict[str, Any]:
-        """What to hand back to a model: the truth, and what not to do about it."""
+        """Returns what to tell a model: the outcome, and what it must not do or say about it."""
         message = _TO_A_MODEL[self.status]
         if self.contradicted:
             message += " Later evidence disagrees, so a person must check it."

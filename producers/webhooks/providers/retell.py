@@ -87,7 +87,7 @@ def _latest_invocation(payload: object) -> str:
 
 
 def _content(payload: object) -> tuple[str, ...]:
-    # This field follows the signature's time, so a retry may carry a new one.
+    # Retell sets this field to the time of signing, so a retry may carry a new value.
     return content(without(payload, "event_timestamp"))
 
 

@@ -2,8 +2,7 @@
 
 from typing import Final, NamedTuple, get_args
 
-from ..ledger.events.catalogue import Role as Role
-from ..ledger.events.catalogue import Type
+from ..ledger.events.catalogue import Role, Type
 from ..ledger.events.envelope import Fact
 from ..ledger.store.indexes import index_name, member
 

@@ -8,7 +8,7 @@ from typing import Self
 from ..ledger.config.file import load_config
 from ..ledger.config.handlers import Builds
 from ..ledger.runtime.background_loop import BackgroundLoop
-from ..producers.actions.notifications import NotifyingLedger
+from ..producers.reactions import ReactingLedger
 from .argument_checks import require_config, require_text
 from .loop import prefork
 from .loop.worker_loop import WorkerLoop
@@ -65,7 +65,7 @@ class Worker:
             self._background.stop()
 
     async def _start(self, builds: Builds) -> None:
-        self._ledger = await NotifyingLedger.open(self._config, self._url, builds)
+        self._ledger = await ReactingLedger.open(self._config, self._url, builds)
         self._worker = WorkerLoop(self._ledger)
         self._running = asyncio.create_task(self._worker.run())
 

@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from ..events.catalogue import Effect
 from ..formats import paths
 from ..formats.units import SECOND
 from .executors import EXECUTORS, load_executor, one_of
@@ -37,8 +38,6 @@ from .fields import (
     web_url,
 )
 from .models import ModelOptions
-
-Effect = Literal["none", "idempotent", "once"]
 
 ADMISSION_NAMES = ("args", "capability", "run", "tenant")
 _in_admission = rooted_in(*ADMISSION_NAMES)

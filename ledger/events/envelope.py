@@ -1,7 +1,6 @@
 """What all events have in common, from the moment that they are decided to their replay."""
 
 from typing import (
-    TYPE_CHECKING,
     Any,
     Final,
     Generic,
@@ -12,9 +11,6 @@ from typing import (
     TypeVar,
 )
 
-import orjson
-
-from ..errors import LogDamaged, StoreError
 from .bodies import Body
 
 VERSION: Final = 1
@@ -33,7 +29,7 @@ class Draft(NamedTuple):
     type: str
     subject: str  # What the event is about, as `KIND:ID`.
     actor: str
-    data: Any
+    data: EventData
     body: Body | None = None
 
     def fact(self) -> "Fact":
@@ -47,7 +43,7 @@ class Fact(NamedTuple):
     type: str
     subject: str
     actor: str
-    data: Any
+    data: EventData
     body_digest: str
 
 
@@ -105,44 +101,3 @@ class EventType(str, Generic[Data]):
 
 def id_of(subject: str) -> str:
     return subject.partition(":")[2]
-
-
-if TYPE_CHECKING:
-    from .catalogue import Type as Type
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("Type", "TYPES"):
-        raise AttributeError(name)
-    from . import catalogue
-
-    return getattr(catalogue, name)
-
-
-def parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
-    """Reads a stream entry as `lua/commit.lua` wrote it."""
-    try:
-        seq = int(entry_id.removesuffix(b"-0"))
-        if fields[0] == b"v" and int(fields[1]) > VERSION:
-            raise _from_the_future(seq, f"version {int(fields[1])}")
-        _, _, _, at, _, prev, _, type_, _, subject, _, actor, _, data, _, body = fields
-        fact = Fact(
-            type_.decode(), subject.decode(), actor.decode(), orjson.loads(data), body.decode()
-        )
-        entry = Entry(seq, int(at), int(prev), fact)
-    except ValueError:
-        raise LogDamaged(
-            f"Entry {entry_id.decode()} of the log is not a Counterfoil event. "
-            "Only Counterfoil may write to the log; restore it from a backup."
-        ) from None
-    from .catalogue import TYPES
-
-    if fact.type not in TYPES:
-        raise _from_the_future(seq, f"type {fact.type!r}")
-    return entry
-
-
-def _from_the_future(seq: int, what: str) -> StoreError:
-    return StoreError(
-        f"Event {seq} has {what}, which this release does not know. Upgrade Counterfoil here."
-    )

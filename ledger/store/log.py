@@ -12,7 +12,8 @@ import orjson
 
 from ..errors import LogDamaged, StoreError
 from ..events.bodies import Body
-from ..events.envelope import Entry, parse_entry
+from ..events.catalogue import TYPES
+from ..events.envelope import VERSION, Entry, Fact
 from .archive import POINTER, Archive
 from .connection import Connection, script
 from .indexes import Item, Range, parse_member
@@ -218,7 +219,7 @@ class Log:
             reply = await self.connection.call_blocking("XREAD", "BLOCK", wait_ms, *read)
         else:
             reply = await self.connection.call("XREAD", *read)
-        entries = [parse_entry(*entry) for entry in reply[0][1]] if reply else []
+        entries = [_parse_entry(*entry) for entry in reply[0][1]] if reply else []
         if entries and entries[-1].seq != after + len(entries):
             raise self._gaps(after, entries)
         return entries
@@ -294,3 +295,30 @@ class Log:
                     found.faults[key] = fault or LogDamaged(
                         f"The archive file {self.archive.path(name)} has lost a body. Restore it."
                     )
+
+
+def _parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
+    """Reads a stream entry as `lua/commit.lua` wrote it."""
+    try:
+        seq = int(entry_id.removesuffix(b"-0"))
+        if fields[0] == b"v" and int(fields[1]) > VERSION:
+            raise _from_the_future(seq, f"version {int(fields[1])}")
+        _, _, _, at, _, prev, _, type_, _, subject, _, actor, _, data, _, body = fields
+        fact = Fact(
+            type_.decode(), subject.decode(), actor.decode(), orjson.loads(data), body.decode()
+        )
+        entry = Entry(seq, int(at), int(prev), fact)
+    except ValueError:
+        raise LogDamaged(
+            f"Entry {entry_id.decode()} of the log is not a Counterfoil event. "
+            "Only Counterfoil may write to the log; restore it from a backup."
+        ) from None
+    if fact.type not in TYPES:
+        raise _from_the_future(seq, f"type {fact.type!r}")
+    return entry
+
+
+def _from_the_future(seq: int, what: str) -> StoreError:
+    return StoreError(
+        f"Event {seq} has {what}, which this release does not know. Upgrade Counterfoil here."
+    )

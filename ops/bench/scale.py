@@ -13,8 +13,8 @@ from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...producers import Client
 from ...producers.actions import admission
-from ...producers.actions.notifications import NotifyingLedger
 from ...producers.actions.validation import screen
+from ...producers.reactions import ReactingLedger
 from ...producers.requests import parse_request
 from .drivers.protocol import in_lanes
 from .measurements import BenchReport, rate, wait_until
@@ -118,7 +118,7 @@ def _spread(ours: Ours, tenants: list[str]) -> float:
     config = load_config(ours.config)
     builds = Builds(config.folder)
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        ledger = runner.run(NotifyingLedger.open(config, ours.server.url, builds))
+        ledger = runner.run(ReactingLedger.open(config, ours.server.url, builds))
         goals = dict.fromkeys(tenants, 0)
 
         async def submit(tenant: str, count: int) -> None:

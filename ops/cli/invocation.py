@@ -12,8 +12,8 @@ from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
 from ...ledger.storage import Store
-from ...producers.actions.notifications import NotifyingLedger
 from ...producers.client.async_client import default_tenant
+from ...producers.reactions import ReactingLedger
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.configs import with_logged_tools
 from ..output.terminal import Output, notice
@@ -72,7 +72,7 @@ class Invocation:
 
     @asynccontextmanager
     async def ledger(self, config: Config | None = None) -> AsyncIterator[Ledger]:
-        ledger = await NotifyingLedger.open(config or self.config(), self.url)
+        ledger = await ReactingLedger.open(config or self.config(), self.url)
         try:
             yield ledger
         finally:

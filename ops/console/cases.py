@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from ...ledger.events.envelope import Entry, Type
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Entry
 from ...producers.api.access import READ_BODIES
 from ...projections.actions.state import WAITING, ActionState
 from ...projections.ledger import TenantLedger

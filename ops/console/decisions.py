@@ -7,7 +7,7 @@ from typing import Final, cast, get_args
 from starlette.responses import Response
 
 from ...ledger.errors import Conflict, InputError
-from ...ledger.events.envelope import Type
+from ...ledger.events.catalogue import Type
 from ...producers.actions import decisions
 from ...producers.actions.decisions import Decision, Verb
 from ...producers.actions.revisions import Changes, read_up_to

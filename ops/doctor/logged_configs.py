@@ -6,6 +6,7 @@ from typing import Any
 
 from ...ledger.errors import NotFound, StoreError
 from ...ledger.events.bodies import body_key
+from ...ledger.events.catalogue import Type
 from ...projections.ledger import TenantLedger
 from ...projections.queries.events import history
 
@@ -15,8 +16,8 @@ async def versions(tenant: TenantLedger, subject: str) -> AsyncIterator[tuple[in
     seen = set()
     with suppress(NotFound, StoreError):  # Other checks report a log that cannot be read.
         for entry in (await history(tenant, "config", subject.partition(":")[2]))[::-1]:
-            if entry.fact.body_digest and (digest := entry.fact.data["digest"]) not in seen:
-                seen.add(digest)
+            if (loaded := Type.CONFIG_LOADED.read(entry.fact)) and loaded["digest"] not in seen:
+                seen.add(loaded["digest"])
                 key = body_key(entry.fact.body_digest)
                 if body := await tenant.log.body(key):
                     yield entry.seq, body.content()["config"]

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Iterable
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, cast
 
-from ...ledger.events.envelope import Entry, Type
+from ...ledger.events.catalogue import Queued, Type
+from ...ledger.events.envelope import Entry
 from ...ledger.formats.units import SECOND
 from ...projections.ledger import TenantLedger
 from ...projections.queries.pages import load_states
@@ -52,7 +53,9 @@ def _ends_attempt(entry: Entry) -> bool:
 
 
 def _due_us(entry: Entry) -> int:
-    return int(entry.fact.data.get("time" if entry.fact.type == Type.ADMITTED else "due", 0))
+    if admitted := Type.ADMITTED.read(entry.fact):
+        return admitted["time"]
+    return cast(Queued, entry.fact.data).get("due", 0)
 
 
 async def _fetch(tenant: TenantLedger, seqs: Iterable[int]) -> dict[int, Entry]:

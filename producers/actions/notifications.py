@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final
 from urllib.parse import urlencode
@@ -13,7 +13,7 @@ from ...ledger.events.envelope import Draft, id_of
 from ...ledger.formats import paths
 from ...projections.actions.state import ActionState
 from ...projections.commands import View
-from ...projections.ledger import Ledger, TenantLedger
+from ...projections.ledger import TenantLedger
 from ..requests import Request
 from .admission import Submit
 from .validation import screen
@@ -25,11 +25,6 @@ _TEXTS: Final[dict[Need, str]] = {
     "unknown": "may or may not have happened, and a person must find out",
     "contradicted": "has evidence against its recorded outcome",
 }
-
-
-class NotifyingLedger(Ledger):
-    def reactions(self, tenant: TenantLedger) -> "Sequence[Notifications]":
-        return [reaction] if (reaction := notifications(tenant)) else []
 
 
 def notifications(tenant: TenantLedger) -> "Notifications | None":

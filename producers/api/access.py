@@ -8,8 +8,9 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ...ledger.errors import StoreUnavailable
+from ...ledger.events.catalogue import Role
 from ...ledger.formats.shapes import Shape, shaped
-from ...projections.api_keys import ROLES, Role, subject
+from ...projections.api_keys import ROLES, subject
 from ...projections.ledger import TenantLedger
 from ...projections.queries.past import as_of
 from ...projections.queries.records import Action

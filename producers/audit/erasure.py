@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from typing import Final, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple, cast
 
 from ...ledger.audit import body_files
 from ...ledger.errors import Conflict, NotFound, StoreUnavailable
-from ...ledger.events.catalogue import BodiesErased, Type
+from ...ledger.events.catalogue import BodiesErased, Evidenced, Type
 from ...ledger.events.envelope import Draft, Entry
 from ...ledger.formats.values import id_problem
 from ...ledger.store.indexes import Range
@@ -153,5 +153,7 @@ def _related(found: _History, scope: Scope) -> Iterator[str]:
             yield from map(action_subject, received.get("triggered", ()))
             if scope == "person" and "call" in received:  # Not every payload says who is calling.
                 yield calls.subject(received["call"])
-        elif "webhook" in fact.data and (fact.type == Type.CALL_REPORTED or scope == "person"):
-            yield fact.data["webhook"]
+        elif report := Type.CALL_REPORTED.read(fact):
+            yield report["webhook"]
+        elif scope == "person" and (webhook := cast(Evidenced, fact.data).get("webhook")):
+            yield webhook

@@ -36,8 +36,8 @@ from ...projections.queries.records import (
 from ...projections.queries.registry import KINDS
 from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
-from ..actions.notifications import NotifyingLedger
 from ..actions.validation import Screened, screen
+from ..reactions import ReactingLedger
 from ..requests import (
     Request,
     as_id,
@@ -115,7 +115,7 @@ class AsyncClient:
                 if self._closed:
                     raise StoreError("This client is closed. Make a new one.")
                 if self._ledger is None:
-                    self._ledger = await NotifyingLedger.open(self._config, self._url, self._builds)
+                    self._ledger = await ReactingLedger.open(self._config, self._url, self._builds)
         return self._ledger.tenant(self.tenant)
 
     def _forget_parent(self) -> None:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Final
 
-from ...ledger.config.capabilities import Capability, Effect
+from ...ledger.config.capabilities import Capability
 from ...ledger.events.bodies import Body
-from ...ledger.events.catalogue import Dispatched, Type, Unsettled
+from ...ledger.events.catalogue import Dispatched, Effect, Type, Unsettled
 from ...ledger.events.envelope import Draft, id_of
 from ..commands import View, Wants
 from ..limits import circuits

@@ -7,10 +7,9 @@ Nothing here chooses an event. The rules that do are in `dispatch.py`, `outcomes
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Final, Literal, NamedTuple, get_args
 
-from ...ledger.config.capabilities import Effect
 from ...ledger.events import catalogue
 from ...ledger.events.bodies import body_key
-from ...ledger.events.catalogue import Origin, Type
+from ...ledger.events.catalogue import Effect, Origin, Type
 from ...ledger.events.envelope import Data, EventData, EventType, Fact
 
 Status = Literal[

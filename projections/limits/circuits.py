@@ -19,9 +19,6 @@ class CircuitState(NamedTuple):
     until_us: int = 0  # The end of the cool-down or, if it is half open, of the probe's turn.
     probe: str = ""  # The id of the action that is the probe.
 
-    def holds_back(self, now_us: int) -> bool:
-        return not self.admits(1, now_us)
-
     def admits(self, attempts: int, now_us: int) -> bool:
         return self.position == "CLOSED" or (attempts == 1 and now_us >= self.until_us)
 

@@ -37,7 +37,7 @@ async def event_records(
             type=fact.type,
             subject=fact.subject,
             actor=fact.actor,
-            data=fact.data,
+            data=dict(fact.data),
             version=VERSION,
             prev=prev,
             body_digest=fact.body_digest or None,

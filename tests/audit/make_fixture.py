@@ -14,7 +14,7 @@ from pathlib import Path
 from conftest import CAPABILITIES, HANDLERS, SOURCE, STORE, Audited
 
 from counterfoil.ledger.config.models import RunModels
-from counterfoil.ledger.events.envelope import TYPES
+from counterfoil.ledger.events.catalogue import TYPES
 from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers import Client
 from counterfoil.producers.api_keys import create_key, revoke_key

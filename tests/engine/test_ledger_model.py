@@ -10,7 +10,7 @@ import pytest
 
 from counterfoil.ledger import Conflict, NotFound
 from counterfoil.ledger.config.schema import Config
-from counterfoil.ledger.events.envelope import TYPES
+from counterfoil.ledger.events.catalogue import TYPES
 from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.store.log import Log, parse_count
 from counterfoil.producers.actions import admission, decisions

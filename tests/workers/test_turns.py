@@ -19,8 +19,9 @@ from counterfoil.producers.requests import Request
 from counterfoil.projections.engine.writer import MAX_COMMANDS
 from counterfoil.projections.ledger import Ledger
 from counterfoil.projections.queries.actions import get_action
+from counterfoil.projections.queries.due import startable
 from counterfoil.workers.actions.capacity import Capacity
-from counterfoil.workers.actions.dispatcher import Dispatcher, startable
+from counterfoil.workers.actions.dispatcher import Dispatcher
 from counterfoil.workers.executors.base import Executor
 
 

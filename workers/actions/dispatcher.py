@@ -5,49 +5,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...ledger.config.capabilities import Capability
-from ...ledger.events.envelope import Type
+from ...ledger.events.catalogue import Type
 from ...ledger.formats.units import SECOND
 from ...ledger.queue import Token
 from ...ledger.store.indexes import Item, Range
-from ...ledger.store.log import Snapshot, counter_field, parse_count, parse_state
 from ...producers.actions.origins import stored_args
-from ...projections import kinds
-from ...projections.actions import transitions
 from ...projections.actions.dispatch import Dispatch
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import ActionState, action_subject
 from ...projections.engine.rounds import Decided
 from ...projections.engine.writer import MAX_COMMANDS
 from ...projections.ledger import Ledger, TenantLedger, raise_first_error
-from ...projections.limits import circuits
 from ...projections.queries.actions import content
+from ...projections.queries.due import gate_fields, startable
 from ..answers import Context
 from ..executors.base import Executor, Task
 from .attempts import Attempt
 from .capacity import Capacity
 
 _JITTER = 0.25
-
-
-def gate_fields(capability: Capability) -> list[str]:
-    fields = [circuits.subject(capability.id)] if capability.circuit else []
-    if capability.concurrency:
-        fields.append(counter_field(transitions.slots(capability.id)))
-    return fields
-
-
-def startable(capability: Capability, snapshot: Snapshot, due: Sequence[Item]) -> list[Item]:
-    """The due actions that are worth trying. It saves effort only: `Dispatch` has the last word."""
-    most = len(due)
-    if capability.concurrency:
-        slots = snapshot.fields[counter_field(transitions.slots(capability.id))]
-        most = max(0, capability.concurrency - parse_count(slots))
-    if capability.circuit and (stored := snapshot.fields[circuits.subject(capability.id)]):
-        circuit = kinds.decode(circuits.subject(capability.id), parse_state(stored)[1])
-        if circuit.position != "CLOSED":
-            most = min(most, 0 if circuit.holds_back(snapshot.now_us) else 1)
-    # A batch's times run a microsecond apart, so its last may be a shade ahead of the clock.
-    return [item for item in due[:most] if item.time_us <= snapshot.now_us + MAX_COMMANDS]
 
 
 def context_of(tenant: str, action_id: str, action: ActionState) -> Context:
@@ -156,7 +132,7 @@ def is_dispatch(decided: Decided) -> bool:
 def task_of(tenant: TenantLedger, decided: Decided) -> Task:
     event, view = decided.events[0], decided.view
     action: ActionState = view.states[event.subject]
-    deadline_us = start_by_us = event.data["deadline"]
+    deadline_us = start_by_us = Type.DISPATCHED.require(event)["deadline"]
     if action.doubts:  # A second sending is safe only while the receiver remembers the key.
         start_by_us = min(deadline_us, action.key_expires_us)
     return Task(

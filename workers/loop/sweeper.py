@@ -21,7 +21,7 @@ from ...projections.actions.reports import Expire, LoseLease
 from ...projections.actions.state import action_subject
 from ...projections.commands import Command
 from ...projections.ledger import Ledger, TenantLedger
-from ..actions.dispatcher import gate_fields, startable
+from ...projections.queries.due import gate_fields, startable
 from ..actions.lookups import LookUps
 from .sealer import Sealer
 

@@ -13,14 +13,14 @@ from ...ledger.config.capabilities import Capability
 from ...ledger.errors import StoreError
 from ...ledger.formats.units import SECOND
 from ...ledger.store.indexes import Range
-from ...producers.actions.notifications import NotifyingLedger
 from ...producers.actions.validation import Screened
 from ...producers.client.sync_client import Client
+from ...producers.reactions import ReactingLedger
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.actions import get_action, wait_for
+from ...projections.queries.due import gate_fields, startable
 from ...projections.queries.records import Action
-from ..actions.dispatcher import gate_fields, startable
 from ..loop import prefork
 from ..loop.worker_loop import WorkerLoop
 from .plan import Plan
@@ -140,7 +140,7 @@ class Engine(Client):
             ledger = (await client._open()).ledger
             if changed := ledger.config is not plan.config:
                 self._state.earlier_ledgers.append(ledger)  # Calls may still be waiting on it.
-                ledger = NotifyingLedger(ledger.store, plan.config, plan.builds, patient=False)
+                ledger = ReactingLedger(ledger.store, plan.config, plan.builds, patient=False)
                 client._ledger = ledger
             tenant = ledger.tenant(self.tenant)
             state = self._state

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, Final
 
-from ....ledger.config.capabilities import Effect, Http
+from ....ledger.config.capabilities import Http
 from ....ledger.errors import InputError
+from ....ledger.events.catalogue import Effect
 from ....ledger.events.evidence import Evidence
 from ....ledger.formats import paths, strict_json, values
 from ....ledger.formats.conditions import Condition, Partial, Truth

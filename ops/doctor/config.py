@@ -6,9 +6,7 @@ from ...ledger.config.capabilities import ADMISSION_NAMES, Capability
 from ...ledger.config.handlers import Builds
 from ...ledger.config.models import ADVISE, ROUTE
 from ...ledger.config.schema import Config
-from ...ledger.store.server_checks import (
-    Finding,
-)
+from ...ledger.store.server_checks import Finding
 from ...producers.models.calls import TokenCounts
 from .replies import reply_findings
 from .sources import source_findings

@@ -40,7 +40,7 @@ def secret_findings(config: Config) -> Iterator[Finding]:
 
 
 async def leak_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[Finding]:
-    """Secrets that a logged config shows, and that are still in use."""
+    """Finds secrets that a logged config shows, and that are still in use."""
     leaks: dict[str, int] = {}
     async for seq, logged in versions(tenant, CONFIG_SUBJECT):
         for location, text in _texts(logged):

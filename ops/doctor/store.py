@@ -18,6 +18,7 @@ async def store_findings(store: Store, config: Config) -> list[Finding]:
     found += [_weighed(f, config) for f in await inspect_crash_recovery(store.connection)]
     found += await inspect_replicas(store.connection, wanted)
     try:
+        # Opening the store lets an unreachable queue pass, but here that is an error too.
         if await store.tokens.connection.is_cluster():
             raise queue_on_cluster(store.tokens.connection.name)
     except StoreError as error:

@@ -7,9 +7,7 @@ from ...ledger.config.tools import is_tool
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND
 from ...ledger.store.indexes import Range
-from ...ledger.store.server_checks import (
-    Finding,
-)
+from ...ledger.store.server_checks import Finding
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import count_by_status, list_actions

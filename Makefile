@@ -1,10 +1,11 @@
 # Every target creates the environment, and installs a Redis server if there is none on PATH.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+OLDEST := $(CURDIR)/.venv-oldest/bin
 FOLDERS := ledger projections producers workers ops
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-cluster test-valkey test-live chaos mutants lint bench server
+.PHONY: demo test test-oldest test-cluster test-valkey test-live chaos mutants lint bench server
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
@@ -15,6 +16,14 @@ test: lint server
 	@sh ops/install-browser.sh $(BIN)/python
 	@$(BIN)/python -m compileall -q front_door $(FOLDERS)
 	$(BIN)/pytest -q -n 4
+
+# These tests need a package that cannot be installed beside the floors: MCP, the agent
+# frameworks or Schemathesis. tests/oldest.py names those packages.
+LEFT_OUT := tests/mcp tests/toolbox/test_examples.py tests/api/test_openapi.py
+test-oldest: .venv-oldest/ready server
+	@sh ops/install-browser.sh $(OLDEST)/python
+	@$(OLDEST)/python -m compileall -q front_door $(FOLDERS)
+	PATH="$(OLDEST):$$PATH" $(OLDEST)/pytest -q -n 4 $(LEFT_OUT:%=--ignore=%) $(ARGS)
 
 test-cluster: .venv/dev server
 	$(BIN)/pytest -q -s tests/cluster
@@ -64,4 +73,13 @@ server:
 
 .venv/mutants: .venv/dev
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[mutants]'
+	@touch $@
+
+# OpenRouter's SDK asks for a newer pydantic and httpx, but the tests use only its types.
+.venv-oldest/ready: pyproject.toml setup.py constraints.txt tests/oldest.py | .venv/pyvenv.cfg
+	$(PYTHON) -m venv --clear $(@D)
+	$(OLDEST)/python tests/oldest.py > $(@D)/requirements.txt
+	$(OLDEST)/pip install -q --disable-pip-version-check -r $(@D)/requirements.txt -e .
+	$(OLDEST)/pip check
+	$(OLDEST)/pip install -q --disable-pip-version-check -c constraints.txt --no-deps openrouter
 	@touch $@

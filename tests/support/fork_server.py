@@ -11,7 +11,7 @@ differently inside one of them.
 import atexit
 import functools
 import gc
-import importlib
+import importlib.util
 import json
 import os
 import pkgutil
@@ -125,8 +125,11 @@ def _server():
 
 
 def _import_everything(package):
+    skipped = (".__main__", ".bench")
+    if not importlib.util.find_spec("mcp"):  # `make test-oldest` does not install MCP.
+        skipped += (".mcp",)
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        if not module.name.endswith((".__main__", ".bench")):
+        if not module.name.endswith(skipped):
             imported = importlib.import_module(module.name)
             if module.ispkg:
                 _import_everything(imported)

@@ -54,18 +54,6 @@ def test_a_refusal_does_not_use_up_the_id(declare):
     )
 
 
-def test_an_action_with_an_effect_needs_an_id_a_template_or_a_run(declare):
-    client, args = declare(), {"amount": 1}
-    assert client.submit("pay", args).reason == "action_id_missing"
-    ids = [client.submit("pay", args, run=run).action_id for run in ("r1", "r1", "r2")]
-    assert ids[0] == ids[1] != ids[2]
-    client = declare(effect="none")
-    assert client.submit("pay", args).action_id != client.submit("pay", args).action_id
-    assert (
-        declare(action_id="{args.order}").submit("pay", args | {"order": None}).status == "refused"
-    )
-
-
 def nested(depth):
     value = 0
     for _ in range(depth):
@@ -151,14 +139,6 @@ def test_an_approval_covers_only_the_arguments_that_were_shown(declare, project,
     assert [seen.json for seen in receiver.seen] == [{"amount": 10}]
 
 
-def test_a_condition_that_cannot_be_decided_asks_a_person(declare):
-    client = declare(approval="args.risk > 5")
-    risks = [{"risk": 1}, {"risk": 9}, {}, {"risk": "1"}, {"risk": None}]
-    answers = [client.submit("pay", {"amount": 1} | risk, run="r") for risk in risks]
-    assert [action.status for action in answers] == ["queued", *["awaiting_approval"] * 4]
-    assert "without args.risk" in answers[2].detail
-
-
 def test_when_approve_races_deny_one_wins_and_the_loser_is_told_who(declare, project):
     approver, denier = declare(approval=True), project.client()
     with ThreadPoolExecutor(2) as pool:
@@ -175,21 +155,21 @@ def test_when_approve_races_deny_one_wins_and_the_loser_is_told_who(declare, pro
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "reason"),
+    ("before", "lapse", "after", "reason"),
     [
-        ({}, {"enabled": False}, "capability_disabled"),
-        ({"approval_ttl": "2s"}, {}, "expired"),
-        ({"start_within": "100ms"}, {}, "expired"),
+        ({}, 0, {"enabled": False}, "capability_disabled"),
+        ({"approval_ttl": "2s"}, 2.1, {}, "expired"),
+        ({"start_within": "100ms"}, 0.2, {}, "expired"),
     ],
 )
 def test_an_approval_does_not_outlive_its_time_or_its_capability(
-    declare, project, receiver, before, after, reason
+    declare, project, receiver, before, lapse, after, reason
 ):
     client = declare(approval=True, **before)
     for name in ("approved", "asking"):
         client.submit("pay", {"amount": 10}, action_id=name)
     client.approve("approved")
-    client.wait("approved", timeout=2.1 if before else 0)
+    client.wait("approved", timeout=lapse)
     declare(**after)
     project.worker()
     assert client.wait("approved").reason == reason

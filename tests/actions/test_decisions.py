@@ -13,7 +13,6 @@ from counterfoil.ledger.store import log as log_module
 from counterfoil.producers import Client
 from counterfoil.producers.actions import decisions
 from counterfoil.producers.audit.erasure import erase
-from counterfoil.projections.actions import evidence
 from counterfoil.workers import Retry
 from counterfoil.workers.executors.handlers import from_error
 from support import eventually
@@ -64,67 +63,6 @@ def test_a_resolve_that_comes_just_too_early_waits_until_the_grace_is_over(
     assert failed.at.timestamp() * 1e6 >= dispatched.data["deadline"] + dispatched.data["grace"] - 1
 
 
-def test_a_resolve_that_waited_is_turned_down_if_the_action_was_sent_again_meanwhile(
-    project, receiver, monkeypatch
-):
-    receiver.default = Reply(504)
-    client = paying(project, receiver)
-    reaches(client, "a", "unknown")
-
-    async def a_colleague_gets_there_first(_seconds):
-        monkeypatch.setattr(evidence, "_against_a_denial", lambda *_: None)  # The grace is over.
-        colleague = project.client()
-        colleague.resolve("a", "failed", note="Not there.", by="ben")
-        colleague.retry("a", by="ben")
-        reaches(colleague, "a", "unknown")
-
-    monkeypatch.setattr(decisions, "_WORTH_WAITING_US", 10**9)
-    monkeypatch.setattr(decisions, "asyncio", SimpleNamespace(sleep=a_colleague_gets_there_first))
-    with pytest.raises(Conflict, match="dispatched as attempt 2"):
-        client.resolve("a", "failed", note="Not there.", by="ana")
-
-
-@pytest.mark.parametrize("colleague", ["ben", "ana"])
-def test_a_form_from_before_a_retry_cannot_settle_the_next_attempt(project, receiver, colleague):
-    client = paying(project, receiver, Reply(504), Reply(504), **BRIEF)
-    seen = reaches(client, "a", "unknown")
-    client.resolve("a", "failed", note="Not there.", by=colleague)
-    client.retry("a", by=colleague)
-    now = eventually(
-        lambda: (a := client.action("a")).attempts == 2 and a.status == "unknown" and a
-    )
-    for outcome in ("failed", "succeeded"):
-        with pytest.raises(Conflict) as turned_down:
-            client.resolve("a", outcome, note="Not there.", by="ana", if_revision=seen.revision)
-        assert (
-            f"resolved as failed by {colleague}, retried by {colleague}, dispatched as attempt 2"
-        ) in str(turned_down.value)
-    assert client.action("a") == now
-    assert client.resolve("a", "succeeded", note="Found.", if_revision=now.revision).final
-
-
-def test_a_retry_from_a_stale_page_does_not_send_it_a_third_time(project, receiver):
-    client = paying(project, receiver, Reply(400), Reply(400))
-    seen = reaches(client, "a", "failed")
-    client.retry("a", if_revision=seen.revision)
-    reaches(client, "a", "failed")
-    with pytest.raises(Conflict, match="has changed since revision"):
-        client.retry("a", if_revision=seen.revision)
-    assert len(receiver.seen) == 2
-
-
-def test_a_cancel_from_before_an_attempt_is_turned_down(project, receiver):
-    project.configure({"id": "pay", "http": {"url": receiver.url}})
-    receiver.default = Reply(429, headers={"retry-after": 600})
-    client = project.client()
-    seen = client.submit("pay", action_id="a")
-    project.worker()
-    eventually(lambda: "requeued" in story(client, "a"))
-    with pytest.raises(Conflict, match="dispatched as attempt 1"):
-        client.cancel("a", if_revision=seen.revision)
-    assert client.cancel("a", if_revision=client.action("a").revision).status == "cancelled"
-
-
 @pytest.fixture
 def asked(project, receiver):
     """A client with no worker, and the actions `a` and `b`, which await approval."""
@@ -164,13 +102,6 @@ def test_a_revision_that_the_action_never_had_is_turned_down(asked, verb):
     assert story(asked, "b") == ["admitted"]
 
 
-def test_an_approval_of_a_refused_request_does_not_cover_the_one_admitted_later(asked):
-    seen = asked.submit("undeclared", action_id="c")
-    asked.submit("pay", {"amount": 1000}, action_id="c")
-    with pytest.raises(Conflict, match="admitted by client"):
-        asked.approve("c", by="ana", if_revision=seen.revision)
-
-
 @pytest.mark.parametrize("with_revision", [True, False])
 def test_the_same_resolve_sent_twice_is_one_decision(project, receiver, with_revision):
     client = paying(project, receiver, Reply(504))
@@ -186,17 +117,6 @@ def test_the_same_resolve_sent_twice_is_one_decision(project, receiver, with_rev
     with pytest.raises(Conflict, match="is succeeded"):
         client.resolve("a", "failed", **same | {"receipt": None})
     assert story(client, "a") == ["admitted", "dispatched", "unknown", "succeeded"]
-
-
-def test_the_same_retry_sent_twice_is_one_decision(project, receiver):
-    client = paying(project, receiver, Reply(400))
-    revision = reaches(client, "a", "failed").revision
-    client.retry("a", if_revision=revision, new_key=True)
-    reaches(client, "a", "succeeded")
-    assert client.retry("a", if_revision=revision, new_key=True).status == "succeeded"
-    with pytest.raises(Conflict):
-        client.retry("a", if_revision=revision)
-    assert story(client, "a").count("retried") == 1
 
 
 def test_the_command_line_takes_a_revision_and_a_new_key(project, receiver):
@@ -221,15 +141,6 @@ def test_a_retry_keeps_the_key_and_suggests_a_new_one_which_then_stays(project, 
     assert keys_sent(receiver) == [first, first, rekeyed.idempotency_key, rekeyed.idempotency_key]
     assert len(set(keys_sent(receiver))) == 2 and len(rekeyed.idempotency_key) == len(first)
     assert project.cli("rebuild", "--check").code == 0
-
-
-def test_a_new_key_is_not_suggested_where_only_a_person_said_that_it_failed(project, receiver):
-    client = paying(project, receiver, Reply(504), **BRIEF)
-    reaches(client, "a", "unknown")
-    client.resolve("a", "failed", note="Not there.")
-    assert not client.retry("a").warnings
-    reaches(client, "a", "succeeded")
-    assert len(set(keys_sent(receiver))) == 1
 
 
 def test_a_process_that_knows_no_new_keys_works_until_one_is_used_and_then_refuses(

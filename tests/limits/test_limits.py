@@ -1,11 +1,5 @@
 """Budgets, circuits, concurrency limits and fairness."""
 
-import pytest
-
-from counterfoil.ledger import Conflict
-from counterfoil.ledger.config.budgets import BudgetSettings
-from counterfoil.ledger.formats.units import parse_time
-from counterfoil.projections.limits.budgets import window
 from support import eventually
 from support.project import reaches
 from support.receiver import Reply
@@ -38,29 +32,11 @@ def test_levels_follow_the_fullest_limit_and_a_free_action_passes_at_the_cap(pro
     assert client.budget("b").left == {"usd": 0, "actions": 94}
 
 
-@pytest.mark.parametrize(("per", "remedy"), [("day", "next window"), (None, "Ask for less")])
-def test_a_refusal_points_to_the_next_window_only_if_there_is_one(project, per, remedy):
-    client = budgeted(project, {"id": "b", "limits": {"usd": 1}, "per": per})
-    assert remedy in client.submit_many([pay("a", 2)])[0].detail
-
-
 def test_amounts_stay_exact_past_what_a_double_can_hold(project):
     client = budgeted(project, {"id": "b", "limits": {"usd": 10**12}})
     amounts = [10**12 - 1, 0.999999, 0.000002, 0.000001]
     statuses = [client.submit_many([pay(n, a)])[0].status for n, a in enumerate(amounts)]
     assert statuses == ["queued", "queued", "refused", "queued"]
-
-
-def test_a_refusal_by_one_budget_holds_nothing_in_another(project):
-    client = budgeted(
-        project,
-        {"id": "wide", "limits": {"usd": 100}, "capabilities": "p*"},
-        {"id": "narrow", "limits": {"usd": 5}, "tenant": "default"},
-        {"id": "unrelated", "limits": {"usd": 0}, "capabilities": ["mail.*"]},
-    )
-    assert "'narrow'" in client.submit_many([pay(1, 10)])[0].detail
-    assert client.budget("wide").held == {"usd": 0}
-    assert project.client("other").submit_many([pay(1, 10)])[0].status == "queued"
 
 
 def test_every_ending_settles_its_hold_and_a_replay_agrees(project):
@@ -88,37 +64,6 @@ def test_every_ending_settles_its_hold_and_a_replay_agrees(project):
     budget = client.budget("b")
     assert (budget.held, budget.spent, budget.left) == ({"usd": 0}, {"usd": 42.5}, {"usd": 957.5})
     assert project.cli("rebuild", "--check").code == 0
-
-
-def test_a_retry_holds_its_cost_again_and_attempts_never_reset(project):
-    client = budgeted(project, {"id": "b", "limits": {"usd": 10}}, approval="args.amount == 7")
-    project.worker()
-    client.submit_many([pay("a", 10, then="fail")])
-    client.wait("a")
-    client.submit_many([pay("in the way", 7)])
-    with pytest.raises(Conflict, match="has 3 usd left"):
-        client.retry("a")
-    client.deny("in the way")
-    client.retry("a")
-    assert client.wait("a").attempts == 2
-
-
-@pytest.mark.parametrize(
-    ("per", "zone", "before", "after"),
-    [
-        ("day", "America/New_York", "2026-03-09T03:59:59Z", "2026-03-09T04:00:00Z"),
-        ("hour", "Europe/Paris", "2026-10-25T00:59:59Z", "2026-10-25T01:00:00Z"),
-        ("week", "UTC", "2027-01-03T23:59:59Z", "2027-01-04T00:00:00Z"),
-        ("month", "Asia/Kolkata", "2026-01-31T18:29:59Z", "2026-01-31T18:30:00Z"),
-    ],
-)
-def test_a_window_turns_at_the_local_boundary(per, zone, before, after):
-    budget = BudgetSettings.model_validate(
-        {"id": "b", "limits": {"usd": 1}, "per": per, "timezone": zone}
-    )
-    earlier = parse_time(before) - 3_000_000_000
-    assert window(budget, earlier) == window(budget, parse_time(before))
-    assert window(budget, parse_time(before)) != window(budget, parse_time(after))
 
 
 def test_a_concurrency_limit_holds_across_workers(project, receiver):

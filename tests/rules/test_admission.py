@@ -8,7 +8,7 @@ from counterfoil.ledger.events.bodies import action_digest
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.producers.actions import admission
 from counterfoil.projections import people
-from rules.steps import configure, dispatch, erase, report, screened, submit
+from rules.steps import configure, dispatch, erase, later, report, screened, submit
 from rules.story import HELD, START, TENANT, USD, given
 from rules.tenant import StoryTenant
 
@@ -45,6 +45,26 @@ def test_an_action_that_needs_approval_holds_its_cost_and_is_not_due():
     result = story.when(submit())
     result.then("admitted", status="awaiting_approval", due_us=0, expires_us=START + 3_600 * SECOND)
     assert ("args.amount > 5" in result.answer.detail, story.count(HELD)) == (True, 10 * USD)
+
+
+@pytest.mark.parametrize("risk", [{"risk": 9}, {}, {"risk": "1"}, {"risk": None}])
+def test_a_condition_that_is_true_or_cannot_be_decided_asks_a_person(risk):
+    story = given(approval="args.risk > 5")
+    story.when(submit("safe", {"amount": 1, "risk": 1})).then("admitted", status="queued")
+    result = story.when(submit(args={"amount": 1} | risk))
+    result.then("admitted", status="awaiting_approval")
+    assert risk or "without args.risk" in result.answer.detail
+
+
+def test_an_action_with_an_effect_needs_an_id_a_template_or_a_run():
+    story = given()
+    assert story.when(submit(None)).answer.reason == "action_id_missing"
+    ids = [story.when(submit(None, run=run)).answer.action_id for run in ("r1", "r1", "r2")]
+    assert ids[0] == ids[1] != ids[2]
+    story = given(effect="none")
+    assert len({story.when(submit(None)).answer.action_id for _ in range(2)}) == 2
+    story = given(action_id="{args.order}")
+    story.when(submit(None, {"amount": 1, "order": None})).then("refused")
 
 
 def test_the_digest_that_an_approval_is_bound_to_covers_the_capability_and_the_args():
@@ -116,6 +136,14 @@ class TestRuns:
         result = story.when(submit("b", run="t")).then("refused", reason="budget_exceeded")
         assert result.answer.watchdog == story.action().watchdog != ""
 
+    def test_resending_one_action_id_is_no_loop_and_old_repeats_are_forgotten(self):
+        loops = {"then": "refuse", "repeats": 1, "window": "1s"}
+        story = given(submit(run="t"), later(SECOND - 1), runs={"loops": loops})
+        story.when(submit(run="t")).then_nothing()
+        assert story.count("spent:@t:tool_calls") == USD
+        story.when(submit("b", run="t")).then("refused", reason="loop_detected")
+        story.after(later(2)).when(submit("b", run="t")).then("admitted")
+
     def test_a_refused_action_starts_its_run_too_and_carries_no_warning(self):
         result = given(runs={"limits": {"usd": 210}}).when(submit(args={"amount": 200}, run="t"))
         assert result.then("run.started refused").answer.warnings == []
@@ -136,6 +164,11 @@ class TestTheCache:
     def test_a_hit_counts_as_no_action_in_a_budget(self):
         story = given(*DONE, budgets=[{"id": "few", "limits": {"actions": 1}}], **CACHED)
         story.when(submit("b")).then("admitted succeeded")
+
+    def test_an_entry_expires(self):
+        story = given(*DONE, later(SECOND - 1), effect="none", cache={"ttl": "1s"})
+        story.when(submit("b")).then("admitted succeeded")
+        story.after(later(2)).when(submit("c")).then("admitted")
 
     def test_a_result_with_an_unknown_dependency_is_neither_kept_nor_reused(self):
         story = given(

@@ -2,10 +2,11 @@
 
 import pytest
 
+from counterfoil.ledger.config.budgets import BudgetSettings
 from counterfoil.ledger.formats.units import SECOND, parse_time
 from counterfoil.projections.limits import budgets
 from rules.steps import dispatch, later, report, submit
-from rules.story import BUDGET, HELD, SPENT, START, USD, given
+from rules.story import BUDGET, HELD, SPENT, START, TENANT, USD, given
 
 
 def refund(amount, action_id="r"):
@@ -31,6 +32,17 @@ def test_every_limit_of_every_budget_must_have_room():
     story = given(refund(1, "a"), refund(1, "b"), budgets=[BUDGET, second])
     assert "'few' has 0 actions left of 2" in story.when(refund(1)).then("refused").body["detail"]
     assert (story.count("held:few:all:eur"), story.count(HELD)) == (0, 2 * USD)
+
+
+@pytest.mark.parametrize(("tenant", "event"), [(TENANT, "refused"), ("other", "admitted")])
+def test_a_budget_covers_only_what_it_names_and_its_refusal_holds_nothing_in_another(tenant, event):
+    wide = BUDGET | {"capabilities": "r*"}
+    narrow = {"id": "narrow", "limits": {"usd": 5}, "tenant": tenant}
+    unrelated = {"id": "unrelated", "limits": {"usd": 0}, "capabilities": ["mail.*"]}
+    story = given(budgets=[wide, narrow, unrelated])
+    answer = story.when(refund(10)).then(event).answer
+    assert ("'narrow'" in (answer.detail or "")) == (event == "refused")
+    assert story.count(HELD) == (0 if event == "refused" else 10 * USD)
 
 
 def test_usage_above_the_limit_is_spent_in_full_and_only_what_is_free_still_passes():
@@ -107,3 +119,21 @@ def test_a_cost_is_spent_in_the_window_that_held_it():
 )
 def test_the_level_is_that_of_the_fullest_limit(used, level):
     assert budgets.level(iter([(0, 5), (used, 1000)])) == level
+
+
+@pytest.mark.parametrize(
+    ("per", "zone", "before", "after"),
+    [
+        ("day", "America/New_York", "2026-03-09T03:59:59Z", "2026-03-09T04:00:00Z"),
+        ("hour", "Europe/Paris", "2026-10-25T00:59:59Z", "2026-10-25T01:00:00Z"),
+        ("week", "UTC", "2027-01-03T23:59:59Z", "2027-01-04T00:00:00Z"),
+        ("month", "Asia/Kolkata", "2026-01-31T18:29:59Z", "2026-01-31T18:30:00Z"),
+    ],
+)
+def test_a_window_turns_at_the_local_boundary(per, zone, before, after):
+    budget = BudgetSettings.model_validate(
+        {"id": "b", "limits": {"usd": 1}, "per": per, "timezone": zone}
+    )
+    earlier = parse_time(before) - 3_000_000_000
+    assert budgets.window(budget, earlier) == budgets.window(budget, parse_time(before))
+    assert budgets.window(budget, parse_time(before)) != budgets.window(budget, parse_time(after))

@@ -286,11 +286,27 @@ class TestRevisions:
         story = given(*UNKNOWN, submit(args={"amount": 11}))
         story.when(resolve("succeeded", if_revision=3)).then("succeeded")
 
-    def test_an_old_form_does_not_settle_a_later_attempt_and_is_told_what_changed(self):
-        colleague = (resolve("failed", by="ben"), decide("retry", "ben"), dispatch())
-        story = given(*UNKNOWN, later(QUIET), *colleague, report("unclear"), later(QUIET))
-        told = "it was resolved as failed by ben, retried by ben, dispatched as attempt 2. "
-        story.turns_down(resolve("failed", if_revision=3), told)
+    @pytest.mark.parametrize("outcome", ["failed", "succeeded"])
+    @pytest.mark.parametrize("who", ["ben", "ana"])
+    def test_an_old_form_does_not_settle_a_later_attempt_and_is_told_what_changed(
+        self, who, outcome
+    ):
+        meanwhile = (resolve("failed", by=who), decide("retry", who), dispatch())
+        story = given(*UNKNOWN, later(QUIET), *meanwhile, report("unclear"), later(QUIET))
+        told = f"it was resolved as failed by {who}, retried by {who}, dispatched as attempt 2. "
+        story.turns_down(resolve(outcome, if_revision=3), told)
+        story.when(resolve(outcome, if_revision=story.revision())).then(outcome)
+
+    def test_a_cancel_from_before_an_attempt_is_turned_down(self):
+        story = given(*RUNNING, report("retry"))
+        story.turns_down(decide("cancel", if_revision=1), "dispatched as attempt 1")
+        story.when(decide("cancel", if_revision=story.revision())).then("cancelled")
+
+    def test_a_retry_that_is_sent_again_after_its_success_is_a_repeat(self):
+        retry = decide("retry", if_revision=3, new_key=True)
+        story = given(*FAILED, retry, dispatch(), report("happened"))
+        assert story.when(retry).then_nothing().answer.status == "succeeded"
+        story.turns_down(decide("retry", if_revision=3), "changed since|is succeeded")
 
     def test_a_decision_on_a_refusal_does_not_cover_the_request_that_was_admitted_later(self):
         story = given(submit(args={"amount": 101}), *ASKING)

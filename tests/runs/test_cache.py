@@ -41,13 +41,6 @@ def test_a_result_that_failed_its_checks_is_never_reused(governed, project):
     assert client.submit("read", {"n": 1}).status == "queued"
 
 
-def test_an_entry_expires(governed, project):
-    client = governed(read={"cache": {"ttl": "100ms"}})
-    project.worker()
-    read(client)
-    eventually(lambda: read(client).receipt.origin == "attempt")
-
-
 def test_invalidation_takes_one_entry_or_all_even_one_that_is_being_read(governed, project):
     client = governed()
     project.worker()

@@ -163,16 +163,6 @@ def test_a_loop_is_refused_exactly_across_concurrent_clients(governed, project):
     assert sorted(answer.reason or "" for answer in answers) == [""] * 2 + ["loop_detected"] * 22
 
 
-def test_resending_one_action_id_is_no_loop_and_old_repeats_are_forgotten(governed):
-    client = governed(runs={"loops": {"then": "refuse", "repeats": 1, "window": "1s"}})
-    answers = client.submit_many(
-        [{"capability": "ping", "action_id": id_, "run": "r"} for id_ in "aaaab"]
-    )
-    assert [answer.reason for answer in answers] == [None] * 4 + ["loop_detected"]
-    assert client.run("r").used["tool_calls"] == 1
-    eventually(lambda: client.submit("ping", action_id="b", run="r").status == "queued")
-
-
 def test_get_runs_shows_the_level_verdict_checkpoint_and_actions(governed, project):
     client = governed(runs={"limits": {"tool_calls": 4}})
     pings(client, 3)

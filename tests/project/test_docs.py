@@ -10,6 +10,7 @@ Each page gets a fresh `counterfoil init` project and a Redis server, and its bl
 
 import ast
 import asyncio
+import functools
 import re
 import subprocess
 import sys
@@ -115,6 +116,7 @@ def check_examples(page, project):
         assert process.returncode == 0, output
 
 
+@functools.cache
 def anchors(page):
     titles = [after.content for at, after in pairwise(tokens(page)) if at.type == "heading_open"]
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}

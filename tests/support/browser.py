@@ -9,6 +9,15 @@ from playwright.sync_api import sync_playwright
 DESKTOP = {"viewport": {"width": 1280, "height": 900}}
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 _ON_A_MAC = Path("/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
+# Each new window would spend half a second on preparing the pop-ups of its address bar. This flag
+# takes the place of Playwright's own, so it repeats the features that change how a page behaves or
+# that make the browser call other hosts.
+_DISABLED = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,PaintHolding,HttpsUpgrades,"
+    "HttpsFirstBalancedModeAutoEnable,ThirdPartyStoragePartitioning,LensOverlay,MediaRouter,"
+    "OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
+)
 
 
 @contextmanager
@@ -16,7 +25,7 @@ def chromium():
     found = shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as playwright:
         program = found or (_ON_A_MAC if _ON_A_MAC.exists() else None)
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=[_DISABLED])
         try:
             yield browser
         finally:

@@ -160,6 +160,7 @@ def where(plus: int = 0, price: Decimal = Decimal("10.50")):
 if __name__ == "__main__":
     print(where(plus=1)["output"] == [os.getpid() + 1, "10.50"])
 """
+    project.configure(workers={"processes": 2})
     assert run(project, source) == ["True"]
 
 

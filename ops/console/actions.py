@@ -1,18 +1,16 @@
 """The pages of actions: the list, and one action."""
 
 from contextlib import suppress
+from typing import Any
 
 from starlette.responses import Response
 
 from ...ledger.errors import NotFound
 from ...producers.api.problems import Problem
-from ...projections.actions.indexes import Indexes
-from ...projections.actions.state import STATUSES, ActionState
-from ...projections.ledger import TenantLedger
-from ...projections.queries.actions import get_action, get_actions, list_actions
+from ...projections.actions.state import STATUSES
+from ...projections.queries.actions import ActionFilter, get_action, get_actions, list_actions
 from ...projections.queries.configs import config_of
-from ...projections.queries.pages import Page, one_of
-from ...projections.queries.records import Action
+from ...projections.queries.pages import Page
 from .cases import cases_of
 from .listings import timeline
 from .search import search
@@ -21,23 +19,21 @@ from .visit import Visit
 
 async def show_list(visit: Visit) -> Response:
     tenant = await visit.ledger()
-    status, capability = visit.given("status"), visit.given("capability")
-    disputed = status == "contradicted"
-    statuses = one_of("status", None if disputed else status, STATUSES)
-    run, exact = visit.query.get("run"), None
+    disputed = (status := visit.given("status")) == "contradicted"
+    filters: dict[str, Any] = {
+        "status": None if disputed else status,
+        "capability": visit.given("capability"),
+        "run": visit.query.get("run"),
+        "contradicted": disputed,
+    }
+    exact = None
     if text := visit.given("q"):
+        ids, cursor = await search(tenant, text, ActionFilter(**filters), visit.paging)
+        page = Page(await get_actions(tenant, ids), cursor)
         with suppress(NotFound):
             exact = await get_action(tenant, text)
-        page = await _search(visit, tenant, text, statuses, disputed)
     else:
-        page = await list_actions(
-            tenant,
-            visit.paging,
-            status=statuses,
-            capability=capability,
-            run=run,
-            contradicted=disputed,
-        )
+        page = await list_actions(tenant, visit.paging, **filters)
     declared = (await config_of(tenant)).by_id
     return visit.render(
         "actions",
@@ -46,27 +42,6 @@ async def show_list(visit: Visit) -> Response:
         statuses=[*STATUSES, "contradicted"],
         capabilities=list(declared),
     )
-
-
-async def _search(
-    visit: Visit, tenant: TenantLedger, text: str, statuses: list[str], disputed: bool
-) -> Page[Action]:
-    capability, run = visit.given("capability"), visit.query.get("run")
-    indexes = [Indexes.status(status) for status in statuses]
-    if disputed or run:
-        indexes = [Indexes.run(run) if run else Indexes.CONTRADICTED]
-    elif capability and len(statuses) > 1:
-        indexes = [Indexes.capability(capability)]
-
-    def matches(action: ActionState) -> bool:
-        return (
-            action.status in statuses
-            and capability in (None, action.capability)
-            and (bool(action.contradicted) or not disputed)
-        )
-
-    page = await search(tenant, text, indexes, matches, visit.paging)
-    return Page(await get_actions(tenant, [action_id for action_id, _ in page.items]), page.next)
 
 
 async def show(

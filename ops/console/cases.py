@@ -6,8 +6,9 @@ from typing import Final, NamedTuple
 
 from ...ledger.events.catalogue import Type
 from ...ledger.events.envelope import Entry
+from ...producers.actions.decisions import allowed_verbs
 from ...producers.api.access import READ_BODIES
-from ...projections.actions.state import WAITING, ActionState
+from ...projections.actions.state import ActionState
 from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import get_actions, needs_person, subject_of
 from ...projections.queries.configs import config_of
@@ -28,15 +29,9 @@ class Case(NamedTuple):
 
     @property
     def verbs(self) -> list[str]:
-        """What is worth offering. The ledger has the last word."""
-        state = self.state
-        if state.status == "awaiting_approval":
-            return ["approve", "deny"]
-        if state.status == "unknown" or state.pending:
-            return ["resolve"]
-        if state.status == "failed" and not state.contradicted:
-            return ["retry"]
-        return ["cancel"] if state.status in WAITING else []
+        """These are the form's buttons. Beside Deny, a Cancel would only do the same."""
+        allowed = allowed_verbs(self.state)
+        return [verb for verb in allowed if verb != "cancel" or "deny" not in allowed]
 
     @property
     def question(self) -> str:

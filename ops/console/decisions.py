@@ -1,6 +1,5 @@
 """A decision that a person sends from an action's form."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final, cast, get_args
 
@@ -9,20 +8,19 @@ from starlette.responses import Response
 from ...ledger.errors import Conflict, InputError
 from ...ledger.events.catalogue import Type
 from ...producers.actions import decisions
-from ...producers.actions.decisions import Decision, Verb
-from ...producers.actions.revisions import Changes, read_up_to
+from ...producers.actions.decisions import Decision, RetryWentWrong, Verb
 from ...producers.api.problems import problem_for
 from ...projections.ledger import TenantLedger
 from ...projections.queries.actions import get_action
 from ...projections.queries.events import history, parse_seq
-from ...projections.queries.records import Action, Event
+from ...projections.queries.records import Action
 from ..output.logs import ACTIVITY
 from . import actions
 from .forms import read_form
 from .renderer import link, redirect
 from .visit import Visit
 
-# The events after which a page offers a decision. The others are offered from the admission on.
+# A page offers these decisions after these events, and all others from the admission on.
 _OFFERED_AFTER: Final = {"resolve": (Type.UNKNOWN, Type.PENDING), "retry": (Type.FAILED,)}
 
 
@@ -73,24 +71,14 @@ async def _apply(tenant: TenantLedger, decision: Decision) -> Action:
         return await decisions.apply(tenant, replace(decision, if_revision=oldest))
     try:
         return await decisions.apply(tenant, decision)
-    except Conflict:
-        # A retry can fail between the two clicks of a double click. The ledger then turns down
-        # the second, so that its sender hears of the failure. Here the next page shows it.
-        action = await get_action(tenant, decision.action_id)
-        since = await read_up_to(tenant, Changes(decision.if_revision), action.revision)
-        if decision.verb == "retry" and _is_the_only_retry(decision, since.events):
-            return action
-        raise
-
-
-def _is_the_only_retry(decision: Decision, events: Sequence[Event]) -> bool:
-    retries = [(e.actor, (e.body or {}).get("note")) for e in events if e.type == Type.RETRIED]
-    rekeyed = any(event.type == Type.REKEYED for event in events)
-    return retries == [(decision.by, decision.note)] and rekeyed == decision.new_key
+    except RetryWentWrong:
+        # A retry can fail between the two clicks of a double click. The API answers the second
+        # with an error, so that its sender hears of the failure. Here the next page shows it.
+        return await get_action(tenant, decision.action_id)
 
 
 async def _first_offered(tenant: TenantLedger, decision: Decision) -> int:
-    """The oldest revision at which a page could have offered this decision.
+    """Returns the oldest revision at which a page could have offered this decision.
 
     A page from an older server sends no revision. Its reader knew at least this much, so the
     decision counts only if the action has not been dispatched or retried since.

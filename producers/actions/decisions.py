@@ -48,6 +48,10 @@ class OwnAction(Conflict):
     """Someone tried to approve an action that they had asked for themselves."""
 
 
+class RetryWentWrong(Conflict):
+    """This same retry was made already, and the action has since failed or become unknown again."""
+
+
 class _TooEarly(Conflict):
     def __init__(self, message: str, wait_us: int, revision: int) -> None:
         super().__init__(message)
@@ -73,6 +77,17 @@ class Decision:
     receipt: str | None = None  # For `resolve`.
     if_revision: int | None = None
     new_key: bool = False  # For `retry`.
+
+
+def allowed_verbs(action: ActionState) -> list[Verb]:
+    """Says which decisions the action's state allows. Each may have further conditions."""
+    if action.status == "awaiting_approval":
+        return ["approve", "deny", "cancel"]
+    if action.status == "unknown" or action.pending:
+        return ["resolve"]
+    if action.status == "failed" and not action.contradicted:
+        return ["retry"]
+    return ["cancel"] if action.status in WAITING else []
 
 
 async def apply(tenant: TenantLedger, decision: Decision) -> Action:
@@ -178,13 +193,18 @@ class _Decide:
             if not changes.follow_a_revision(view.revision(self._subject)):
                 rule = f"It never had revision {changes.revision}. Read the action again."
                 raise self._conflict(action, rule)
-            if self._was_made(action, changes):
+            is_repeat = self._was_made(action, changes)
+            # A repeat changes nothing, but the sender of a retry must hear if it has gone wrong.
+            went_wrong = self._decision.verb == "retry" and action.status in ("failed", "unknown")
+            if is_repeat and not went_wrong:
                 return []
             if changes.outdating:
                 rule = (
                     f"It has changed since revision {changes.revision}: it was {changes.told()}. "
                     "Read it again before you decide."
                 )
+                if is_repeat and sum(event.type == Type.RETRIED for event in changes.events) == 1:
+                    raise RetryWentWrong(str(self._conflict(action, rule)))
                 raise self._conflict(action, rule)
         rules = {
             "approve": self._approve,
@@ -203,7 +223,7 @@ class _Decide:
         return self._changes
 
     def _was_made(self, action: ActionState, changes: Changes) -> bool:
-        """Says whether this same decision was made already, and still stands."""
+        """Says whether this same decision was made already, and no retry has followed it."""
         decision, events = self._decision, changes.since_the_last_retry()
         rekeyed = {event.seq for event in changes.events if event.type == Type.REKEYED}
 
@@ -213,9 +233,7 @@ class _Decide:
             if decision.verb == "approve":
                 return event.type == Type.APPROVED and decision.digest in (None, action.digest)
             if decision.verb == "retry":
-                # Once that retry has gone wrong too, the person must hear of it.
-                stands = event.type == Type.RETRIED and action.status not in ("failed", "unknown")
-                return stands and (event.prev in rekeyed) == decision.new_key
+                return event.type == Type.RETRIED and (event.prev in rekeyed) == decision.new_key
             return (
                 decision.verb == "resolve"
                 and event.type == f"action.{decision.outcome}"
@@ -240,7 +258,7 @@ class _Decide:
         digest = self._decision.digest
         if digest is not None and digest != action.digest:
             raise self._conflict(action, "That is not its digest; read the action again.")
-        if action.status != "awaiting_approval":
+        if "approve" not in allowed_verbs(action):
             if action.decided_by == self._by and action.status != "cancelled":
                 return []  # The same approval, sent again.
             raise self._conflict(action, "Only an action that awaits approval can be approved.")
@@ -257,14 +275,14 @@ class _Decide:
     def _deny(self, view: View, action: ActionState) -> list[Draft]:
         if action.reason == "approval_denied" and action.decided_by == self._by:
             return []
-        if action.status != "awaiting_approval":
+        if "deny" not in allowed_verbs(action):
             raise self._conflict(action, "Only an action that awaits approval can be denied.")
         return [self._cancelled(action, "approval_denied", "Denied")]
 
     def _cancel(self, view: View, action: ActionState) -> list[Draft]:
         if action.reason == "cancelled" and action.decided_by == self._by:
             return []
-        if action.status not in WAITING:
+        if "cancel" not in allowed_verbs(action):
             raise self._conflict(action, "Only an action that is still waiting can be cancelled.")
         return [self._cancelled(action, "cancelled", "Cancelled")]
 
@@ -274,13 +292,13 @@ class _Decide:
         return transitions.cancelled(self._subject, action, self._by, reason, detail, note)
 
     def _retry(self, view: View, action: ActionState) -> list[Draft]:
-        if action.status != "failed":
-            advice = (
-                " Find out what happened, and resolve it." if action.status == "unknown" else ""
-            )
-            raise self._conflict(action, f"Only a failed action can be retried.{advice}")
-        if action.contradicted:
-            raise self._conflict(action, "Later evidence says that it happened after all.")
+        if "retry" not in allowed_verbs(action):
+            rule = "Only a failed action can be retried."
+            if action.status == "unknown":
+                rule += " Find out what happened, and resolve it."
+            elif action.status == "failed":
+                rule = "Later evidence says that it happened after all."
+            raise self._conflict(action, rule)
         if view.body(action.request) is None:
             raise self._conflict(action, "Its arguments were erased. Submit it under a new id.")
         if action.capability not in self._config.by_id:  # Its budgets could not be known.
@@ -312,7 +330,7 @@ class _Decide:
 
     def _resolve(self, view: View, action: ActionState) -> list[Draft]:
         decision = self._decision
-        if action.status != "unknown" and not action.pending:
+        if "resolve" not in allowed_verbs(action):
             rule = "Only an unknown or a pending action can be resolved."
             if action.origin == "operator":
                 changes = self._changes_up_to_now(view)

@@ -139,32 +139,39 @@ async def get_actions(tenant: TenantLedger, action_ids: Sequence[str]) -> list[A
     return await _records_of(tenant, await _states(tenant, list(map(subject_of, action_ids))))
 
 
-async def list_actions(
-    tenant: TenantLedger,
-    paging: Paging,
-    *,
-    status: str | Sequence[str] | None = None,
-    capability: str | None = None,
-    run: str | None = None,
-    contradicted: bool = False,
-) -> Page[Action]:
-    statuses = one_of("status", status, STATUSES)
-    run = None if run is None else str(run)  # `submit` takes a number or a UUID for it too.
-    choices = [[Indexes.status(status) for status in statuses]]
-    choices += [[Indexes.capability(capability)]] if capability else []
-    choices += [[Indexes.run(run), Indexes.routing(run)]] if run else []
-    choices += [[Indexes.CONTRADICTED]] if contradicted else []
+class ActionFilter:
+    """Chooses the actions for a list or a search. `choices` are the indexes that hold them."""
 
-    def matches(action: ActionState) -> bool:
+    def __init__(
+        self,
+        status: str | Sequence[str] | None = None,
+        capability: str | None = None,
+        run: str | None = None,
+        contradicted: bool = False,
+    ) -> None:
+        self._statuses = one_of("status", status, STATUSES)
+        self._capability = capability
+        self._run = run = None if run is None else str(run)  # It may be a number or a UUID.
+        self._contradicted = contradicted
+        self.choices = [[Indexes.status(status) for status in self._statuses]]
+        self.choices += [[Indexes.capability(capability)]] if capability else []
+        self.choices += [[Indexes.run(run), Indexes.routing(run)]] if run else []
+        self.choices += [[Indexes.CONTRADICTED]] if contradicted else []
+
+    def matches(self, action: ActionState) -> bool:
         return (
-            action.status in statuses
-            and (not capability or action.capability == capability)
-            and (not run or action.run == run)
-            and (not contradicted or bool(action.contradicted))
+            action.status in self._statuses
+            and (not self._capability or action.capability == self._capability)
+            and (not self._run or action.run == self._run)
+            and (not self._contradicted or bool(action.contradicted))
         )
 
-    page = await page_of_states(tenant, "action", choices, paging)
-    matching = {action_subject(id_): found for id_, found in page.items if matches(found.state)}
+
+async def list_actions(tenant: TenantLedger, paging: Paging, **filters: Any) -> Page[Action]:
+    """The filters are the parameters of `ActionFilter`."""
+    wanted = ActionFilter(**filters)
+    page = await page_of_states(tenant, "action", wanted.choices, paging)
+    matching = {action_subject(id_): at for id_, at in page.items if wanted.matches(at.state)}
     return Page(await _records_of(tenant, matching), page.next)
 
 

@@ -80,12 +80,12 @@ async def count(tenant: TenantLedger, indexes: Sequence[str]) -> list[int]:
     return await tenant.sizes([Range(index) for index in indexes])
 
 
-async def page_of_states(
-    tenant: TenantLedger, kind: str, choices: Sequence[Sequence[str]], paging: Paging
-) -> Page[tuple[str, Revision[Any]]]:
-    """Returns ids with their states. The caller filters them, since an index may hold others too.
+async def ranges_for(
+    tenant: TenantLedger, choices: Sequence[Sequence[str]], paging: Paging
+) -> list[Range]:
+    """Says where a page's items are, with one item more to tell whether there is a next page.
 
-    Each choice is a set of indexes that together hold every match, and the smallest one is read.
+    Each choice is a set of indexes that together hold every match, and the smallest one is taken.
     """
     indexes = choices[0]
     if len(choices) > 1:
@@ -95,18 +95,24 @@ async def page_of_states(
     if paging.since is not None:
         since_us = parse_since(paging.since, (await tenant.read()).now_us)
     after, reverse = _decode_cursor(paging.cursor), paging.newest_first
-    ranges = [Range(index, paging.limit + 1, since_us, None, after, reverse) for index in indexes]
-    found = (await tenant.read(ranges=ranges)).ranges
-    items = sorted((item for items in found for item in items), reverse=reverse)
+    return [Range(index, paging.limit + 1, since_us, None, after, reverse) for index in indexes]
+
+
+async def page_of_states(
+    tenant: TenantLedger, kind: str, choices: Sequence[Sequence[str]], paging: Paging
+) -> Page[tuple[str, Revision[Any]]]:
+    """Returns ids with their states. The caller filters them, as an index may hold others too."""
+    found = (await tenant.read(ranges=await ranges_for(tenant, choices, paging))).ranges
+    items = sorted((item for items in found for item in items), reverse=paging.newest_first)
     shown = items[: paging.limit]
     states = await load_revisions(tenant, [f"{kind}:{item.rest}" for item in shown])
     return Page(
         [(id_of(subject), revision) for subject, revision in states.items()],
-        _encode_cursor(shown[-1].cursor) if len(items) > len(shown) else None,
+        encode_cursor(shown[-1].cursor) if len(items) > len(shown) else None,
     )
 
 
-def _encode_cursor(position: str) -> str:
+def encode_cursor(position: str) -> str:
     return base64.urlsafe_b64encode(position.encode()).decode().rstrip("=")
 
 

@@ -1,7 +1,10 @@
 """A question to the decider is a paid call too, whoever asks it."""
 
+import re
+
 import pytest
 
+from support.api import Api
 from support.receiver import Reply
 
 DECISION_USD = 0.0001
@@ -23,6 +26,17 @@ def test_routing_spends_from_its_run_and_stops_at_the_runs_limit(routed, decider
     assert (routes, len(decider.seen)) == ([None, "budget_exceeded", "budget_exceeded"], 1)
     assert ask.client.run("r1").used["usd"] == DECISION_USD
     assert len(list(ask.client.actions(run="r1", capability="model.route"))) == 3
+
+
+def test_the_consoles_search_within_a_run_finds_its_routing_calls(project, routed):
+    ask = routed()
+    ask("r1", prompt="x")
+    (call,) = ask.client.actions(run="r1", capability="model.route")
+    web = Api(project).caller("admin")
+    (csrf,) = re.findall(r'name="csrf" value="(\w+)"', web.get("/").text)
+    web.post("/sign-in", data={"csrf": csrf, "key": web.key})
+    page = web.get("/actions", params={"run": "r1", "q": call.action_id[1:]})
+    assert f">{call.action_id}</a>" in page.text
 
 
 def test_routing_is_no_tool_call_no_loop_and_no_progress(routed, local, decider):

@@ -4,7 +4,7 @@ import pytest
 
 from counterfoil.ledger.errors import Conflict, InputError, NotFound
 from counterfoil.ledger.formats.units import SECOND
-from counterfoil.producers.actions.decisions import OwnAction
+from counterfoil.producers.actions.decisions import OwnAction, RetryWentWrong
 from rules.steps import (
     configure,
     decide,
@@ -335,4 +335,11 @@ class TestRevisions:
         story = given(*FAILED, retry)
         story.when(retry).then_nothing()
         story.turns_down(decide("retry", if_revision=3, new_key=not new_key), "changed since")
-        story.after(dispatch(), report(ending)).turns_down(retry, "changed since")
+        story.after(dispatch(), report(ending)).turns_down(retry, "changed since", RetryWentWrong)
+
+    def test_a_retry_that_went_wrong_is_told_from_anothers_and_from_several(self):
+        retry, failure = decide("retry", if_revision=3), (dispatch(), report("failed"))
+        anothers = given(*FAILED, decide("retry", by="ben"), *failure)
+        several = given(*FAILED, retry, *failure, decide("retry"), *failure)
+        for story in (anothers, several):
+            assert type(story.turns_down(retry, "changed since")) is Conflict

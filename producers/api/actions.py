@@ -47,15 +47,15 @@ class OnRevision(Shape):
     )
 
 
-class Noted(OnRevision):
+class WithNote(OnRevision):
     note: str | None = Field(None, description="Why, for the record.")
 
 
-class Approval(Noted):
+class Approval(WithNote):
     digest: str = Field(description="The digest of the action that the approver was shown.")
 
 
-class Rejection(Noted):
+class Rejection(WithNote):
     digest: str | None = Field(None, description="Not needed, and not compared.")
 
 

@@ -55,7 +55,7 @@ def work(url, number, concurrency, **_):
         time.sleep(60)
 
 
-class Direct:
+class DirectSubmitter:
     """Runs the workflows in the submitter's own process, with no queue and no worker."""
 
     def __init__(self, url, number, concurrency):
@@ -81,7 +81,7 @@ class Direct:
         self._run(self._perform(job, order))
 
 
-class Queued:
+class QueuedSubmitter:
     def __init__(self, url):
         self._client = DBOSClient(system_database_url=url)
         self._engine = sqlalchemy.create_engine(url.replace("://", "+psycopg://", 1))
@@ -110,7 +110,7 @@ class Queued:
 
 
 def _submitter(url, number, concurrency, direct=False, **_):
-    return Direct(url, number, concurrency) if direct else Queued(url)
+    return DirectSubmitter(url, number, concurrency) if direct else QueuedSubmitter(url)
 
 
 if __name__ == "__main__":

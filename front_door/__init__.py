@@ -48,6 +48,8 @@ else:
                 module = import_module(f"{__name__}.{folder}")
                 if name in module.__all__:
                     return getattr(module, name)
+        if name == "drain":  # Tokens name it for stock RQ workers. It is not for programs to call.
+            return import_module(f"{__name__}.workers.stock_rq.job").drain
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

@@ -23,6 +23,7 @@ from rq import Queue
 from rq.job import Job, JobStatus
 from rq.registry import ReadyJobRegistry
 from rq.serializers import JSONSerializer
+from rq.suspension import WORKERS_SUSPENDED
 from rq.worker_registration import WORKERS_BY_QUEUE_KEY
 
 from .errors import StoreError
@@ -41,8 +42,8 @@ def queue_name(capability: str, tenant: str | None = None) -> str:
     return f"counterfoil:{tenant}:{capability}" if tenant else f"counterfoil.{capability}"
 
 
-def is_our_queue(name: str) -> bool:
-    return name.startswith(queue_name("")) or bool(re.fullmatch(r"counterfoil(:[^:]+){2}", name))
+def is_shared_queue(name: str) -> bool:
+    return name.startswith(queue_name(""))
 
 
 def parse_queue_name(name: str) -> tuple[str, str | None]:
@@ -51,6 +52,15 @@ def parse_queue_name(name: str) -> tuple[str, str | None]:
         return name.removeprefix(queue_name("")), None
     _, tenant, capability = name.split(":")
     return capability, tenant
+
+
+def new_worker_name() -> str:
+    return f"w-{uuid.uuid4().hex[:12]}"
+
+
+def is_stock_worker(name: str) -> bool:
+    """Whether a worker in RQ's registry is one of RQ's own, and not one of ours."""
+    return not re.fullmatch(r"w-[0-9a-f]{12}", name)
 
 
 def _worker_sets(capability: str, tenant: str) -> list[str]:
@@ -151,6 +161,10 @@ class TokenQueue:
         for key in _worker_sets(capability, tenant):
             known += await self.connection.call("SMEMBERS", key)
         return int(await self.connection.call("EXISTS", *known)) if known else 0
+
+    async def is_suspended(self) -> bool:
+        """Whether `rq suspend` is in force."""
+        return bool(await self.connection.call("EXISTS", WORKERS_SUSPENDED))
 
     def would_follow(self, connection: Connection) -> bool:
         """Whether a token issued now would share a write with the next call, and come after it."""

@@ -1,6 +1,5 @@
 """The `work` command, which runs one worker process."""
 
-import asyncio
 import os
 from contextlib import AsyncExitStack
 from typing import Annotated
@@ -36,18 +35,17 @@ async def work(
             listener = exits.enter_context(listen(host, port))
         logs.begin(log_format, config.environment.redact_secrets)
         ledger = await exits.enter_async_context(invocation.ledger())
-        worker, stopping = WorkerLoop(ledger, concurrency), asyncio.Event()
+        worker = WorkerLoop(ledger, concurrency)
 
         def stop() -> None:
             notice(f"Worker {worker.name} is finishing what it has in hand.")
-            stopping.set()
             worker.stop()
 
         on_stop_signal(stop)
-        names = list(worker.drains)
+        names = list(worker.dispatchers)
         record = {"worker": worker.name, "pid": os.getpid(), "capabilities": names}
         if port is not None:
-            answering = worker_port(listener, config, invocation.url, worker, stopping.is_set)
+            answering = worker_port(listener, config, invocation.url, worker)
             await exits.enter_async_context(answering)
             record["url"] = url = url_of(listener)
             notice(f"Worker {worker.name} answers at {url}/healthz and {url}/metrics.")

@@ -57,6 +57,10 @@ async def _queue_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Fi
                 f"Actions of {name!r} are stranded in the queue: the config no longer declares it. "
                 "Declare it again, with `enabled: false` if they are to be cancelled.",
             )
+        elif due_count and await tenant.ledger.store.tokens.is_suspended():
+            yield Finding(
+                "warning", f"{due_count} queued for {name!r}, and RQ is suspended. Run `rq resume`."
+            )
         elif due_count and not await tenant.ledger.store.tokens.workers_for(name, tenant.name):
             tool = is_tool(declared[name].handler)
             remedy = "the program that holds this tool" if tool else "`counterfoil work`"

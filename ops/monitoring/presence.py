@@ -1,4 +1,4 @@
-"""Which workers are alive: those that RQ lists, and whose lease has not lapsed."""
+"""Which workers are alive. RQ must list them, and one of our own must also hold its lease."""
 
 import asyncio
 from datetime import datetime
@@ -8,7 +8,7 @@ from rq import Worker
 from rq.worker_registration import REDIS_WORKER_KEYS
 
 from ...ledger.errors import StoreError
-from ...ledger.queue import parse_queue_name
+from ...ledger.queue import is_shared_queue, is_stock_worker, parse_queue_name
 from ...ledger.storage import Store
 
 
@@ -34,11 +34,14 @@ async def live_workers(store: Store) -> list[LiveWorker] | None:
 
 async def _worker(store: Store, key: bytes) -> LiveWorker | None:
     name = key.decode(errors="replace").removeprefix(Worker.redis_worker_namespace_prefix)
-    if not await store.alive([name]):  # It is dead, stalled, or another application's.
+    stock = is_stock_worker(name)
+    if not stock and not await store.alive([name]):  # It is dead or stalled.
         return None
     stored = await store.tokens.connection.call("HMGET", key, "queues", "birth")
-    queues, birth = ((value or b"").decode() for value in stored)
-    if not birth:
+    listed, birth = ((value or b"").decode(errors="replace") for value in stored)
+    # A stock worker may also listen, or only listen, to another application's queues.
+    queues = [queue for queue in listed.split(",") if not stock or is_shared_queue(queue)]
+    if not birth or not queues:
         return None
-    capabilities, tenants = zip(*map(parse_queue_name, queues.split(",")), strict=True)
+    capabilities, tenants = zip(*map(parse_queue_name, queues), strict=True)
     return LiveWorker(name, list(capabilities), datetime.fromisoformat(birth), tenants[0])

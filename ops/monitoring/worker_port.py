@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
@@ -29,14 +29,13 @@ async def worker_port(
     config: Config,
     url: str | None,
     worker: WorkerLoop,
-    is_stopping: Callable[[], bool],
 ) -> AsyncIterator[None]:
     patience = max(config.workers.lease_us / SECOND, _LEAST_STALL_SECONDS)
 
     async def check(store: Store) -> str | None:
-        if is_stopping():
+        if worker.stopping:
             return f"Worker {worker.name} is draining, and takes no more work."
-        if (silence := time.monotonic() - worker.swept_at) > patience:
+        if (silence := time.monotonic() - worker.sweeper.swept_at) > patience:
             return (
                 f"Worker {worker.name} has been stalled for {silence:.0f}s. "
                 "Look for an async handler that blocks."

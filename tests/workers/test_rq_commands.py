@@ -1,6 +1,8 @@
 """Our own workers obey `rq suspend`, `rq resume` and RQ's shutdown command."""
 
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +10,7 @@ from rq import Worker
 from rq.cli import main
 from rq.command import send_command, send_shutdown_command
 
+from counterfoil import Toolbox
 from support import eventually
 from support.least_rights import IN_A_URL, denied, restrict
 from support.project import reaches, story
@@ -65,6 +68,7 @@ def test_a_suspension_starts_nothing_but_attempts_look_ups_and_expiry_go_on(shop
     reaches(client, "brief", "cancelled")
     eventually(lambda: " suspended " in rq(server, "info", "--raw"))
     assert story(client, "later") == ["admitted"]
+    assert "1 queued for 'pay', and RQ is suspended" in shop.cli("doctor").out
 
     rq(server, "resume")
     assert client.wait("later").status == "succeeded"
@@ -105,6 +109,27 @@ def test_a_worker_in_a_program_stops_on_command_even_after_a_lost_connection(sho
     eventually(lambda: server.redis.pubsub_channels())
     send_shutdown_command(server.redis, name)
     eventually(lambda: not Worker.all(server.redis))
+
+
+def test_the_next_call_of_a_toolbox_replaces_its_worker_even_while_that_drains(
+    project, server, caplog
+):
+    began, go = threading.Event(), threading.Event()
+
+    def pay(order: int):
+        if order == 1:
+            began.set()
+            go.wait(40)
+
+    with Toolbox(url=server.url) as tools, ThreadPoolExecutor() as threads:
+        pay = tools.tool(pay, action_id="pay-{args.order}")
+        first = threads.submit(pay, 1)
+        began.wait(40)
+        send_shutdown_command(server.redis, registered(server))
+        eventually(lambda: "to shut down" in caplog.text)
+        assert pay(2)["status"] == "succeeded" and not first.done()
+        go.set()
+        assert first.result()["status"] == "succeeded"
 
 
 def test_a_user_without_pub_sub_works_and_asks_only_once(shop, server):

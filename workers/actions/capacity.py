@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -20,7 +21,7 @@ class Capacity:
     """Holds a worker's attempts and look-ups as tasks, up to `workers.concurrency` of them."""
 
     def __init__(self, size: int) -> None:
-        self.last_ended_at = time.monotonic()
+        self.last_ended_at = -math.inf  # When a task last ended, on the monotonic clock.
         self._size = size
         self._tasks: set[asyncio.Task[None]] = set()
         self._overrunning: set[asyncio.Task[None]] = set()

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import math
 import time
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -18,7 +17,7 @@ from rq.worker import WorkerStatus
 from ...ledger.config.capabilities import Capability
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import MAX_DURATION_US, SECOND
-from ...ledger.queue import Token
+from ...ledger.queue import Token, new_worker_name
 from ...projections.ledger import Ledger
 from ..actions.capacity import Capacity
 from ..actions.dispatcher import Dispatcher
@@ -60,7 +59,7 @@ class WorkerLoop:
         only_tenant: str | None = None,
         rq_job_for: Sequence[Capability] = (),
     ) -> None:
-        self.name = f"w-{uuid.uuid4().hex[:12]}"
+        self.name = new_worker_name()
         self.registered = asyncio.Event()  # Once it is set, producers know of this worker's queues.
         self.dispatchers: dict[str, Dispatcher] = {}
         self._ledger = ledger.for_worker()
@@ -85,15 +84,6 @@ class WorkerLoop:
         if names and not rq_job_for:
             queues = list(self._reader.queues.values())
             self._registration = Registration(queues, self.name, self._settings.lease_us / SECOND)
-
-    @property
-    def swept_at(self) -> float:
-        """When it last swept, on the monotonic clock. A blocked event loop makes it stand still."""
-        return self.sweeper.swept_at
-
-    @property
-    def drains(self) -> dict[str, Dispatcher]:
-        return self.dispatchers
 
     @property
     def stopping(self) -> bool:

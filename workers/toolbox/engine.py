@@ -145,7 +145,8 @@ class Engine(Client):
             tenant = ledger.tenant(self.tenant)
             state = self._state
             may_work = self.performs and not state.closing and (for_a_call or not state.in_master)
-            if may_work and (changed or state.newest not in state.workers):
+            has_worker = state.newest in state.workers and not state.newest.stopping
+            if may_work and (changed or not has_worker):
                 await self._start_worker(tenant)
             return tenant
 
@@ -243,9 +244,11 @@ def store_of(url: str | None, folder: Path) -> str | None:
 
 async def _catch_up(tenant: TenantLedger, worker: WorkerLoop) -> None:
     """Waits until all that was due has begun, so that a brief program performs approved actions."""
-    capabilities = [drain.capability for drain in worker.drains.values()]
+    capabilities = [dispatcher.capability for dispatcher in worker.dispatchers.values()]
     now_us = await tenant.ledger.store.now_us(tenant.name)
-    while not worker.stopping and await with_due_work(tenant, capabilities, now_us):
+    while not (worker.stopping or worker.suspended):
+        if not await with_due_work(tenant, capabilities, now_us):
+            return
         await asyncio.sleep(_CATCH_UP_PAUSE_SECONDS)
 
 

@@ -17,12 +17,12 @@ from .store.connection import Connection
 from .store.embedded.server import EmbeddedServer
 from .store.errors import queue_on_cluster
 from .store.log import Log
-from .store.node import Node
 from .store.server_checks import inspect_server
 
 logger = logging.getLogger("counterfoil")
 
 _QUEUE_CHECK_SECONDS = 1
+_LOGS_ONLY = ("MATCH", keys.LOG_PATTERN)
 # This member of the set of tenants shows that the set has been filled from the logs themselves.
 _COMPLETE = "#"
 
@@ -78,7 +78,7 @@ class Store:
                 exits.push_async_callback(queue.close)
             if check:
                 await _require_safe(connection, config)
-                await require_fit_for_queue(queue if config.store.queue_url else connection)
+                await _require_fit_for_queue(queue if config.store.queue_url else connection)
                 if wait_replicas and not config.store.queue_url:
                     await queue.primaries()  # RQ's client uses the primary that this finds.
             return cls(connection, queue, exits.pop_all(), config, own_folder)
@@ -116,7 +116,8 @@ class Store:
         if rescan or _COMPLETE not in known:
             found = {_COMPLETE}
             for node in await self.connection.primaries():
-                found |= await self._scan_for_tenants(node)
+                async for page in self.connection.scan("SCAN", options=_LOGS_ONLY, on=node):
+                    found |= keys.tenants_of(page)
             if found - known:
                 try:
                     await self.connection.call("SADD", keys.TENANTS, *found)
@@ -124,18 +125,6 @@ class Store:
                     logger.debug("Could not save the list of tenants: %s", error)
             known |= found
         return sorted(known - {_COMPLETE})
-
-    async def _scan_for_tenants(self, node: Node) -> set[str]:
-        tenants: set[str] = set()
-        cursor = None
-        while cursor != b"0":
-            cursor, names = await self.connection.call(
-                "SCAN", cursor or 0, "MATCH", keys.LOG_PATTERN, "COUNT", 2_000, on=node
-            )
-            tenants.update(
-                filter(None, (keys.tenant_of(n.decode(errors="replace")) for n in names))
-            )
-        return tenants
 
     async def mark_alive(self, worker: str, lease_us: int) -> bool:
         """Renews a worker's lease, and returns False if the lease had already lapsed."""
@@ -152,7 +141,7 @@ class Store:
         }
 
 
-async def require_fit_for_queue(queue: Connection) -> None:
+async def _require_fit_for_queue(queue: Connection) -> None:
     """Refuses a cluster. A queue that is down passes, since no acknowledgement depends on it."""
     with suppress(StoreUnavailable, TimeoutError):
         if await asyncio.wait_for(queue.is_cluster(), _QUEUE_CHECK_SECONDS):

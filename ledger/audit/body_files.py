@@ -7,7 +7,8 @@ it is clean. So a crash may leave work to finish, but never a body that nobody k
 
 import asyncio
 import secrets
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 from ..errors import LogDamaged, StoreError
 from ..events.bodies import Body
@@ -26,14 +27,11 @@ _POLL_SECONDS = 0.02
 async def move(log: Log, first_seq: int, bodies: Mapping[str, Body]) -> int:
     """Writes the bodies to a new file, and only then replaces them by pointers in the store."""
     name = f"{first_seq:012}-{secrets.token_hex(4)}"
-    try:
-        async with disk.locked(log.archive.folder):
-            await _change_status(log, name, b"", _DRAFT)
-            log.archive.write(name, bodies)
-            keys = (log.keys.bodies, log.keys.files_to_clean)
-            moved: int = await log.connection.run(script("archive"), keys, name, *bodies)
-    except OSError as error:
-        raise _unwritable(log, error) from None
+    async with _writing_to_archive(log):
+        await _change_status(log, name, b"", _DRAFT)
+        log.archive.write(name, bodies)
+        keys = (log.keys.bodies, log.keys.files_to_clean)
+        moved: int = await log.connection.run(script("archive"), keys, name, *bodies)
     return moved
 
 
@@ -52,19 +50,21 @@ async def finish(log: Log, *, embedded: bool) -> None:
         if embedded:
             await _rewrite_server_files(log)
         await _change_status(log, _SERVER, status or b"", b"")
+    for name in names:
+        async with _writing_to_archive(log):
+            await _clean(log, name)
+
+
+@asynccontextmanager
+async def _writing_to_archive(log: Log) -> AsyncIterator[None]:
     try:
-        for name in names:
-            async with disk.locked(log.archive.folder):
-                await _clean(log, name)
+        async with disk.locked(log.archive.folder):
+            yield
     except OSError as error:
-        raise _unwritable(log, error) from None
-
-
-def _unwritable(log: Log, error: OSError) -> StoreError:
-    return StoreError(
-        f"Cannot write to the archive {log.archive.folder}: {error.strerror}. "
-        "Nothing was lost. Put that right, and run the command again."
-    )
+        raise StoreError(
+            f"Cannot write to the archive {log.archive.folder}: {error.strerror}. "
+            "Nothing was lost. Put that right, and run the command again."
+        ) from None
 
 
 async def _change_status(log: Log, name: str, before: bytes, after: bytes) -> None:

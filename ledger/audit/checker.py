@@ -57,6 +57,7 @@ class Checker:
         self.seal_count = 0
         self.covered = 0  # The number of events that the seals reached so far cover.
         self.published: Checkpoint | None = None  # The last signed one, or else the last of all.
+        self.next_seal: Seal | None = None  # Its last event has not been read yet.
         self.absent = Seqs()  # These bodies are gone, and no erasure has accounted for them yet.
         self.reappeared = Seqs()  # These bodies are there, although an erasure names them.
         self.out_of_order = False  # Once events are out of order, no more can be checked.
@@ -66,15 +67,10 @@ class Checker:
         self._seals = seals
         self._on_seal = on_seal
         self._tree_is_sound = True
-        self._seal: Seal | None = None  # The next seal, whose last event has not been read yet.
-        self._mismatched: list[int] = []  # These events do not match that seal's marks.
-
-    @property
-    def awaits_a_seal(self) -> bool:
-        return self._seal is not None
+        self._mismatched: list[int] = []  # These events do not match the next seal's marks.
 
     async def check(self, page: LogPage) -> None:
-        if self.position == 0 and self._seal is None:
+        if self.position == 0 and self.next_seal is None:
             await self._take_seal()
         since_size = self._since.size if self._since else 0
         for seq, line, digest, erases in page.rows:
@@ -85,7 +81,7 @@ class Checker:
             self.tree.add(leaf := leaf_hash(line))
             if not line:
                 self._break(self.position, f"Position {self.position} holds no readable event.")
-            elif seal := self._seal:
+            elif seal := self.next_seal:
                 at = (seq - self.covered - 1) * MARK_BYTES
                 if not seal.marks.startswith(leaf[:MARK_BYTES], at):
                     self._mismatched.append(seq)
@@ -95,7 +91,7 @@ class Checker:
                 self._note_erasure(erased)
             if seq == since_size:
                 self._check_since()
-            if self._seal and self._seal.checkpoint.size <= self.position:
+            if self.next_seal and self.next_seal.checkpoint.size <= self.position:
                 await self._reach_seals()
 
     def _break(self, seq: int, text: str) -> None:
@@ -139,7 +135,7 @@ class Checker:
             self.findings.fault(None, text)
 
     async def _take_seal(self) -> None:
-        self._seal = None
+        self.next_seal = None
         async for line in self._seals:
             self.seal_count += 1
             try:
@@ -150,14 +146,14 @@ class Checker:
             if not self._follows_on(seal):
                 text = f"Checkpoint {self.seal_count} does not follow on from the one before it."
                 self.findings.fault(None, text)
-            self._seal = seal
+            self.next_seal = seal
             return
 
     def _follows_on(self, seal: Seal) -> bool:
         return len(seal.marks) == (seal.checkpoint.size - self.covered) * MARK_BYTES
 
     async def _reach_seals(self) -> None:
-        while (seal := self._seal) and seal.checkpoint.size <= self.position:
+        while (seal := self.next_seal) and seal.checkpoint.size <= self.position:
             self._judge(seal)
             self._on_seal(seal)
             if seal.key or not (self.published and self.published.signatures):
@@ -196,14 +192,14 @@ class Checker:
         """`reached` is the length that the log is known to have had, from evidence outside it."""
         if self.out_of_order:
             return
-        if self._mismatched and self._seal:
+        if self._mismatched and self.next_seal:
             self._report_changed(self._mismatched)
         since = self._since
         if since and since.origin != self._origin:
             self.findings.fault(None, f"--since is a checkpoint of another log, {since.origin}.")
         elif since:
             reached = max(reached, since.size)
-        reached = max(reached, self._seal.checkpoint.size if self._seal else 0)
+        reached = max(reached, self.next_seal.checkpoint.size if self.next_seal else 0)
         if reached > self.position:
             text = f"The log was cut short. {span(self.position + 1, reached)} missing."
             self.findings.fault(self.position + 1, text)

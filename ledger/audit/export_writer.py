@@ -119,7 +119,7 @@ class _ExportWriter:
     def _cover_the_unsealed(self, page: LogPage) -> None:
         """Adds an unsigned checkpoint, so that an accidental change to these events is noticed."""
         checker = self._checker
-        if checker.awaits_a_seal or checker.position <= checker.covered:
+        if checker.next_seal or checker.position <= checker.covered:
             return
         rows = (row for row in page.rows if row.seq > checker.covered)
         marks = b"".join(leaf_hash(row.line)[:MARK_BYTES] for row in rows)

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..errors import LogDamaged, StoreError
+from ..errors import LogDamaged
 from ..events.bodies import Body
 from ..events.catalogue import Type
 from ..events.envelope import VERSION
 from ..formats import values
+from ..formats.strict_json import without_repeats
 from ..formats.units import parse_time, to_datetime
-from ..store.log import Log
+from ..store.log import Log, from_the_future
 
 Stored = tuple[bytes, list[bytes]]  # A stream entry: its id, then its fields and values.
 
@@ -55,10 +56,7 @@ def _erased_events(data: Any) -> list[int]:
 
 def _require_known(seq: int, version: int) -> None:
     if version > VERSION:
-        raise StoreError(
-            f"Event {seq} has version {version}, which this release does not know. "
-            "Upgrade Counterfoil here."
-        )
+        raise from_the_future(seq, f"version {version}")
 
 
 def stored_row(entry: Stored, people_key: bytes) -> Row:
@@ -107,19 +105,13 @@ async def stored_rows(log: Log, people_key: bytes, after: int, until: int) -> li
     return rows
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return found
-
-
 def as_written(line: bytes) -> bytes:
     """Undoes what an editor or a JSON tool does in passing: line ends, spaces and escapes."""
     line = line.strip()
     if line.startswith(b'{"seq":') and line[7:8].isdigit() and not _FOREIGN_ESCAPE.search(line):
         return line
     try:
-        return values.encode(json.loads(line, object_pairs_hook=_without_repeats))
+        return values.encode(json.loads(line, object_pairs_hook=without_repeats))
     except (ValueError, RecursionError):
         return line
 

@@ -1,9 +1,9 @@
 """An import under way, which is built under keys of its own and then renamed into place."""
 
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from itertools import chain
+from typing import Self
 
 import orjson
 
@@ -34,17 +34,14 @@ class Staging:
         self._call = live.connection.call
         self._seal_count = 0
 
-    @classmethod
-    @asynccontextmanager
-    async def beside(cls, live: Log, people_key: bytes) -> AsyncIterator["Staging"]:
-        staging = cls(live, people_key)
-        if await live.head():
-            raise staging._taken()
-        try:
-            yield staging
-        finally:
-            with suppress(StoreError):  # The keys expire if they cannot be deleted.
-                await staging._call("UNLINK", *_moved(staging.log.keys))
+    async def __aenter__(self) -> Self:
+        if await self._live.head():
+            raise self._taken()
+        return self
+
+    async def __aexit__(self, *_error: object) -> None:
+        with suppress(StoreError):  # The keys expire if they cannot be deleted.
+            await self._call("UNLINK", *_moved(self.log.keys))
 
     def _taken(self) -> Conflict:
         return Conflict(

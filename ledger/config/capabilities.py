@@ -137,7 +137,7 @@ class Capability(ModelOptions):
     start_within_us: PositiveDuration = Field(0, alias="start_within")
     timeout_us: PositiveDuration = Field(30 * SECOND, alias="timeout")
     settle_within_us: PositiveDuration = Field(0, alias="settle_within")
-    retry: RetryPolicy = Field(default_factory=lambda: RetryPolicy.model_validate({}))
+    retry: RetryPolicy = Field(default_factory=RetryPolicy.model_construct)
     concurrency: Count | None = None
     circuit: CircuitPolicy | None = None
     reconcile: Reconcile | None = None

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -26,8 +25,8 @@ _MIN_SECRET_CHARS = 8
 class Environment:
     """It remembers every secret that passes through it, old ones too, in order to hide them."""
 
-    def __init__(self, dotenv: Path | DotEnv | None = None) -> None:
-        self.dotenv = dotenv if isinstance(dotenv, DotEnv) else DotEnv(dotenv)
+    def __init__(self, dotenv: DotEnv | None = None) -> None:
+        self.dotenv = dotenv or DotEnv(None)
         # Each maps a text to what is shown in its place. `_private` holds every value that may be
         # a secret, and `_secrets` only those that certainly are.
         self._private: dict[str, str] = {}

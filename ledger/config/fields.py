@@ -1,7 +1,7 @@
 """The field types from which the config's sections are built."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -54,14 +54,6 @@ class Section(BaseModel):
                 shown = without_random_text(key) if given[key] is None else key
                 raise Misplaced((shown,), f"unknown key {shown!r}. {suggest(key, known)}")
         return {key: value for key, value in given.items() if value is not None}
-
-
-def require_unique(section: str, ids: Iterable[str]) -> None:
-    seen = set()
-    for index, id_ in enumerate(ids):
-        if id_ in seen:
-            raise Misplaced((section, index, "id"), f"{id_!r} is declared twice. Rename one.")
-        seen.add(id_)
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:

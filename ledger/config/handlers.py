@@ -47,12 +47,9 @@ def _takes_args_and_context(handler: Handler) -> bool:
         parameters = list(signature(handler).parameters.values())
     except (TypeError, ValueError):  # Some built-ins have no signature.
         return True
-    required = [
-        (place, p)
-        for place, p in enumerate(parameters)
-        if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
-    for place, p in required:
+    for place, p in enumerate(parameters):
+        if p.default is not p.empty or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            continue
         is_context = p.name.lstrip("_") in ("ctx", "context", "c", "") or bool(
             re.search(r"\bContext\b", str(p.annotation))
         )

@@ -38,6 +38,6 @@ class RunSettings(Section):
     limits: Annotated[dict[Name, Amount], AfterValidator(by_dimension)] = Field(
         default_factory=dict
     )
-    loops: LoopSettings = Field(default_factory=lambda: LoopSettings.model_validate({}))
-    watchdog: Watchdog = Field(default_factory=lambda: Watchdog.model_validate({}))
+    loops: LoopSettings = Field(default_factory=LoopSettings.model_construct)
+    watchdog: Watchdog = Field(default_factory=Watchdog.model_construct)
     models: RunModels | None = None

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
 from ..errors import suggest
 from ..formats.units import SECOND
@@ -18,19 +18,24 @@ from .fields import (
     CountOrZero,
     Duration,
     Misplaced,
+    Name,
     OneOrMany,
     PositiveDuration,
     Section,
+    Tenant,
     WebUrl,
-    require_unique,
+    rooted_in,
 )
 from .models import ADVISE, ROUTE, Model, Pool, Role, Routing
-from .notifications import Notify
 from .pool_files import with_pool_files
 from .rule_packs import RulePack, load_pack, pack_from
 from .runs import RunSettings
 from .sources import EventRule, Source
 from .tenant_file import NO_SETTINGS, TenantFile, TenantSettings
+
+Need = Literal["awaiting_approval", "unknown", "contradicted"]
+
+_in_notice = rooted_in("text", "need", "action_id", "capability", "tenant", "link")
 
 
 def _rule_pack(given: object, info: ValidationInfo) -> RulePack:
@@ -44,6 +49,15 @@ def _tenant_file(name: object, info: ValidationInfo) -> TenantFile:
         raise ValueError("must be the name of a file, such as tenants.yaml")
     context = info.context or {}
     return TenantFile(context["folder"].absolute() / name, context["dotenv"])
+
+
+class Notify(Section):
+    """Says which events need a person, and names the capability that tells one."""
+
+    when: Annotated[OneOrMany[Need], Field(min_length=1)] = get_args(Need)
+    capability: Name
+    args: Annotated[dict[str, Any] | None, AfterValidator(_in_notice)] = None
+    tenant: Tenant | None = None
 
 
 class WorkerSettings(Section):
@@ -77,8 +91,14 @@ class Config(Section):
     rules: OneOrMany[Annotated[RulePack, PlainValidator(_rule_pack)]] = ()
     runs: RunSettings = Field(default_factory=RunSettings)
     tenants: Annotated[TenantFile | None, PlainValidator(_tenant_file)] = None
-    workers: WorkerSettings = Field(default_factory=lambda: WorkerSettings.model_validate({}))
+    workers: WorkerSettings = Field(default_factory=WorkerSettings.model_construct)
     store: StoreSettings = Field(default_factory=StoreSettings)
+
+    # These three, `folder` and `environment` describe the empty config until `loaded_from` sets
+    # them on an instance. Pydantic's private attributes are too slow to read for every action.
+    document: ClassVar[dict[str, Any] | None] = None  # As written, with no `${NAME}` filled in.
+    path: ClassVar[Path | None] = None
+    credentials: ClassVar[Credentials | None] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -88,7 +108,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _models_are_declared(self) -> Self:
-        require_unique("models", (model.id for model in self.models))
+        self._require_unique_ids("models")
         for index, capability in enumerate(self.capabilities):
             where = ("capabilities", index)
             if capability.id in (ADVISE, ROUTE):
@@ -108,14 +128,20 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        require_unique("capabilities", (capability.id for capability in self.capabilities))
-        require_unique("budgets", (budget.id for budget in self.budgets))
-        require_unique("sources", (source.id for source in self.sources))
+        for section in ("capabilities", "budgets", "sources"):
+            self._require_unique_ids(section)
         for number, source in enumerate(self.sources):
             self._require_declared(source.triggers, "sources", number, "triggers")
             self._require_declared(source.settles, "sources", number, "settles")
         self._require_declared(self.notify, "notify")
         return self
+
+    def _require_unique_ids(self, section: str) -> None:
+        seen = set()
+        for index, id_ in enumerate(item.id for item in getattr(self, section)):
+            if id_ in seen:
+                raise Misplaced((section, index, "id"), f"{id_!r} is declared twice. Rename one.")
+            seen.add(id_)
 
     def _require_declared(self, users: Sequence[EventRule | Notify], *at: str | int) -> None:
         declared = [capability.id for capability in self.capabilities]
@@ -132,22 +158,9 @@ class Config(Section):
         path: Path | None,
         credentials: Credentials | None = None,
     ) -> Self:
-        """Sets the five properties below, whose own bodies describe the empty config.
-
-        They are not pydantic's private attributes, which are too slow to read for every action.
-        """
         vars(self).update(document=document, folder=folder, environment=environment, path=path)
         vars(self).update(credentials=credentials)
         return self
-
-    @cached_property
-    def document(self) -> dict[str, Any] | None:
-        """The config as it was written, before any `${NAME}` was filled in."""
-        return None
-
-    @cached_property
-    def path(self) -> Path | None:
-        return None
 
     @cached_property
     def folder(self) -> Path:
@@ -156,10 +169,6 @@ class Config(Section):
     @cached_property
     def environment(self) -> Environment:
         return Environment()
-
-    @cached_property
-    def credentials(self) -> Credentials | None:
-        return None
 
     def model(self, name: str) -> Model:
         return next(model for model in self.models if model.id == name)

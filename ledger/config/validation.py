@@ -10,6 +10,7 @@ from ..errors import ConfigError, InputError
 from ..formats import files
 from ..formats.strict_yaml import Located
 from ..formats.values import Location
+from .dotenv_file import DotEnv
 from .environment import Environment
 from .fields import Misplaced, Section
 
@@ -28,7 +29,7 @@ S = TypeVar("S", bound=Section)
 
 def environment_of(folder: Path) -> Environment:
     try:
-        return Environment(folder / ".env")
+        return Environment(DotEnv(folder / ".env"))
     except InputError as error:
         raise ConfigError(str(error)) from None
 

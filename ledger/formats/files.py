@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from . import strict_json, strict_yaml
-from .strict_json import ParseError
+from .strict_json import ParseError, syntax_cause
 from .strict_yaml import Located
 from .values import Location
 
@@ -73,7 +73,7 @@ def read_records(file: str | Path) -> list[FileRecord]:
     """Every record of a file: its lines, its documents, or the items of its top-level list."""
     text = read_text(file)
     with _naming(file):
-        found = list(_json_records(text) if _is_json(file, text) else _yaml_records(text))
+        found = list(_JsonReader(text).records() if _is_json(file, text) else _yaml_records(text))
     name = display_name(file)
     return [FileRecord(value, f"{name}, line {line}") for value, line in found]
 
@@ -107,26 +107,25 @@ def _yaml_records(text: str) -> Iterator[tuple[Any, int]]:
             yield document.value, document.line_of(())
 
 
-def _json_records(text: str) -> Iterator[tuple[Any, int]]:
-    cursor = _Cursor(text)
-    while cursor.peek():
-        if not cursor.accept("["):
-            yield cursor.value()
-        elif not cursor.accept("]"):
-            yield cursor.value()
-            while not cursor.accept("]"):
-                if not cursor.accept(","):
-                    raise cursor.expecting("',' or ']'")
-                yield cursor.value()
-
-
-class _Cursor:
+class _JsonReader:
     """Walks through JSON text one record at a time, and counts the lines that it passes."""
 
     def __init__(self, text: str) -> None:
         self._text = text.rstrip()
         self._offset = 0
         self.line = 1
+
+    def records(self) -> Iterator[tuple[Any, int]]:
+        while self.peek():
+            if not self.accept("["):
+                yield self.value()
+            elif not self.accept("]"):
+                yield self.value()
+                while not self.accept("]"):
+                    if not self.accept(","):
+                        cause = syntax_cause(self._text, self._offset, "Expecting ',' or ']'")
+                        raise ParseError(self.line, cause)
+                    yield self.value()
 
     def _move(self, offset: int) -> None:
         self.line += self._text.count("\n", self._offset, offset)
@@ -141,10 +140,6 @@ class _Cursor:
         if found := self.peek() == mark:
             self._offset += 1
         return found
-
-    def expecting(self, marks: str) -> ParseError:
-        cause = strict_json.syntax_cause(self._text, self._offset, f"Expecting {marks}")
-        return ParseError(self.line, cause)
 
     def value(self) -> tuple[Any, int]:
         self.peek()

@@ -21,7 +21,7 @@ class ParseError(InputError):
         self.cause = cause
 
 
-class _RepeatedKey(Exception):
+class _RepeatedKey(ValueError):
     pass
 
 
@@ -58,7 +58,7 @@ def syntax_cause(text: str, offset: int, problem: str) -> str:
     return " ".join([f"not valid JSON ({problem}).", *hints])
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) != len(pairs):
         raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
@@ -71,7 +71,9 @@ def _number(literal: str) -> float:
     return value
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_number, parse_constant=_number)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=without_repeats, parse_float=_number, parse_constant=_number
+)
 
 
 def parse_at(text: str, start: int) -> tuple[Any, int]:

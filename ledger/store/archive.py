@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 from ..errors import LogDamaged, StoreError
 from ..events.bodies import Body
@@ -18,22 +18,21 @@ _NAME = re.compile(r"[0-9]+-[0-9a-f]+")
 _LINE = re.compile(rb'\{"key":"([\w-]+)","salt":"([0-9a-f]{32})","body":(.*)\}')
 
 
-class Archive:
-    def __init__(self, root: Path | None, tenant: str) -> None:
-        self._root = root
-        self._tenant = tenant
+class Archive(NamedTuple):
+    root: Path | None
+    tenant: str
 
     @property
     def folder(self) -> Path:
-        return self.require() / self._tenant
+        return self.require() / self.tenant
 
     def require(self) -> Path:
-        if self._root is None:
+        if self.root is None:
             raise StoreError(
                 "This needs the archive, and the config names none. "
                 "Set `store: {archive: FOLDER}`, to the same folder for every process."
             )
-        return self._root
+        return self.root
 
     def path(self, name: str) -> Path:
         if not _NAME.fullmatch(name):

@@ -2,11 +2,11 @@
 
 import asyncio
 import hashlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import nullcontext
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import redis
 from redis import exceptions
@@ -17,9 +17,6 @@ from .addresses import StoreUrl, not_a_url, without_credentials
 from .errors import CommandRefused
 from .node import REPLY_SECONDS, Command, Node, blocking_client
 from .topology import Cluster, Sentinels, Topology, as_mapping
-
-if TYPE_CHECKING:
-    from .memory import MemoryServer
 
 _REPLICA_MS = 2_000
 _HANDOVER_SECONDS = 3  # RQ's calls block for a second at most, and cannot be cut short.
@@ -52,7 +49,11 @@ class Connection:
     def __init__(self, url: str, *, wait_replicas: int = 0) -> None:
         self.name = without_credentials(url)
         self._url = parsed = StoreUrl.parse(url)
-        self._memory = _memory_server(url) if url.startswith("memory://") else None
+        self._memory = None
+        if url.startswith("memory://"):
+            from .memory import memory_server  # fakeredis is slow to import, and is seldom needed.
+
+            self._memory = memory_server(url)
         self._wait_replicas = 0 if self._memory else wait_replicas
         self._mode: bytes | None = b"standalone" if self._memory or parsed.service else None
         self._topology: Topology | None = None
@@ -139,18 +140,14 @@ class Connection:
     def name_of(self, node: Node) -> str:
         return self.name if node is self._named else f"{self.name} (node {node.name})"
 
-    async def call(self, *command: object, on: Node | str | None = None) -> Any:
+    async def call(
+        self, *command: Any, on: Node | str | None = None, blocking: bool = False
+    ) -> Any:
         """Sends a command that is safe to repeat, and repeats it if the connection breaks.
 
         A command without a key goes to any primary, unless `on` names a primary or one of its keys.
+        One that is `blocking` has a link of its own, so that it delays no other.
         """
-        return await self._call(command, on, blocking=False)
-
-    async def call_blocking(self, *command: object) -> Any:
-        """Like `call`, for a command that may block. It has its own link, so it delays no other."""
-        return await self._call(command, None, blocking=True)
-
-    async def _call(self, command: Command, on: Node | str | None, *, blocking: bool) -> Any:
         pauses = iter(_PAUSES_SECONDS)
         while True:
             node = self._named
@@ -214,6 +211,15 @@ class Connection:
             raise errors.too_few_replicas(self.name_of(node), reached, self._wait_replicas)
         return replies[len(asking)]
 
+    async def scan(
+        self, *command: str, options: Command = (), on: Node | None = None
+    ) -> AsyncIterator[list[bytes]]:
+        """Yields each page of a SCAN, an HSCAN or a ZSCAN."""
+        cursor = None
+        while cursor != b"0":
+            cursor, page = await self.call(*command, cursor or 0, *options, "COUNT", 2_000, on=on)
+            yield page
+
     async def run(self, lua: Script, keys: Sequence[str], *arguments: object) -> Any:
         if self._memory is not None and self._memory.ahead_us:
             source = self._memory.prelude() + lua.source
@@ -239,9 +245,3 @@ def _key_of(command: Command) -> str | None:
     else:
         key = None if name in _KEYLESS or len(command) < 2 else command[1]
     return key.decode() if isinstance(key, bytes) else key
-
-
-def _memory_server(url: str) -> "MemoryServer":
-    from .memory import memory_server  # fakeredis is slow to import, and is seldom needed.
-
-    return memory_server(url)

@@ -1,7 +1,7 @@
 """A second set of projections, filled beside the live one, to be compared with it or swapped in."""
 
 import uuid
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Generation:
         self._call = log.connection.call
         self._live = log.keys
         self._keys = log.keys.generation(uuid.uuid4().hex)
+        self._states = (self._live.state, self._keys.state)
+        self._indexes = (self._live.index, self._keys.index)
 
     async def live_position(self) -> int:
         return int(await self._call("HGET", self._live.state, "#position") or 0)
@@ -73,37 +75,24 @@ class Generation:
         """Compares these with the live projections. What changes during the scan differs too."""
         found = Differences(set(), set())
         for keys in (self._live, self._keys):
-            async for fields in self._scan("HSCAN", keys.state):
-                found.fields.update(await self._unequal_fields(fields))
-            async for members in self._scan("ZSCAN", keys.index):
-                found.members.update(await self._unequal_members(members))
+            async for pairs in self._log.connection.scan("HSCAN", keys.state):
+                found.fields.update(await self._unequal("HMGET", self._states, pairs[::2]))
+            async for pairs in self._log.connection.scan("ZSCAN", keys.index):
+                found.members.update(await self._unequal("ZMSCORE", self._indexes, pairs[::2]))
         return found
 
     async def still_different(self, suspects: Differences) -> Differences:
         return Differences(
-            await self._unequal_fields(suspects.fields),
-            await self._unequal_members(suspects.members),
+            await self._unequal("HMGET", self._states, list(suspects.fields)),
+            await self._unequal("ZMSCORE", self._indexes, list(suspects.members)),
         )
 
-    async def _scan(self, command: str, key: str) -> AsyncIterator[list[bytes]]:
-        cursor = None
-        while cursor != b"0":
-            cursor, pairs = await self._call(command, key, cursor or 0, "COUNT", _PAGE)
-            yield pairs[::2]
-
-    async def _unequal_fields(self, fields: Collection[bytes]) -> set[bytes]:
-        return await self._unequal("HMGET", self._live.state, self._keys.state, list(fields))
-
-    async def _unequal_members(self, members: Collection[bytes]) -> set[bytes]:
-        return await self._unequal("ZMSCORE", self._live.index, self._keys.index, list(members))
-
-    async def _unequal(self, command: str, one: str, other: str, names: list[bytes]) -> set[bytes]:
+    async def _unequal(self, command: str, keys: tuple[str, str], names: list[bytes]) -> set[bytes]:
         unequal: set[bytes] = set()
         for start in range(0, len(names), _PAGE):
             page = names[start : start + _PAGE]
-            ours = await self._call(command, one, *page)
-            theirs = await self._call(command, other, *page)
-            unequal.update(name for name, a, b in zip(page, ours, theirs, strict=True) if a != b)
+            live, rebuilt = [await self._call(command, key, *page) for key in keys]
+            unequal.update(name for name, a, b in zip(page, live, rebuilt, strict=True) if a != b)
         return unequal
 
     async def discard(self) -> None:

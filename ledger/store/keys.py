@@ -9,9 +9,10 @@ TENANTS: Final = "cf:tenants"
 LOG_PATTERN: Final = "cf:{*}:log"
 
 
-def tenant_of(log_key: str) -> str | None:
-    match = re.fullmatch(rf"cf:\{{({TENANT_PATTERN})\}}:log", log_key)
-    return match[1] if match else None
+def tenants_of(log_keys: list[bytes]) -> set[str]:
+    pattern = rf"cf:\{{({TENANT_PATTERN})\}}:log"
+    matches = (re.fullmatch(pattern, key.decode(errors="replace")) for key in log_keys)
+    return {match[1] for match in matches if match}
 
 
 def liveness(worker: str) -> str:

@@ -139,10 +139,6 @@ class Log:
         reply = await self.connection.run(
             script("common", name), all_keys, PROJECTION_FORMAT, *arguments
         )
-        self._raise_if_untrusted(reply)
-        return reply
-
-    def _raise_if_untrusted(self, reply: list[Any]) -> None:
         if reply[0] == b"behind":
             raise ProjectionsBehind(
                 f"The projections of tenant {self.tenant!r} are behind its log. "
@@ -154,6 +150,7 @@ class Log:
             )
         if reply[0] == b"ahead":
             raise self.cut_short(position=reply[1], head=reply[2])
+        return reply
 
     def cut_short(self, position: int, head: int) -> LogDamaged:
         return LogDamaged(
@@ -215,10 +212,8 @@ class Log:
     async def entries(self, after: int, limit: int, *, wait_ms: int = 0) -> list[Entry]:
         """Reads the events after a seq, waiting up to `wait_ms` for the first. A gap raises."""
         read = ("COUNT", limit, "STREAMS", self.keys.log, f"{after}-0")
-        if wait_ms:
-            reply = await self.connection.call_blocking("XREAD", "BLOCK", wait_ms, *read)
-        else:
-            reply = await self.connection.call("XREAD", *read)
+        wait = ("BLOCK", wait_ms) if wait_ms else ()
+        reply = await self.connection.call("XREAD", *wait, *read, blocking=bool(wait))
         entries = [_parse_entry(*entry) for entry in reply[0][1]] if reply else []
         if entries and entries[-1].seq != after + len(entries):
             raise self._gaps(after, entries)
@@ -302,7 +297,7 @@ def _parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
     try:
         seq = int(entry_id.removesuffix(b"-0"))
         if fields[0] == b"v" and int(fields[1]) > VERSION:
-            raise _from_the_future(seq, f"version {int(fields[1])}")
+            raise from_the_future(seq, f"version {int(fields[1])}")
         _, _, _, at, _, prev, _, type_, _, subject, _, actor, _, data, _, body = fields
         fact = Fact(
             type_.decode(), subject.decode(), actor.decode(), orjson.loads(data), body.decode()
@@ -314,11 +309,11 @@ def _parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
             "Only Counterfoil may write to the log; restore it from a backup."
         ) from None
     if fact.type not in TYPES:
-        raise _from_the_future(seq, f"type {fact.type!r}")
+        raise from_the_future(seq, f"type {fact.type!r}")
     return entry
 
 
-def _from_the_future(seq: int, what: str) -> StoreError:
+def from_the_future(seq: int, what: str) -> StoreError:
     return StoreError(
         f"Event {seq} has {what}, which this release does not know. Upgrade Counterfoil here."
     )

@@ -39,9 +39,7 @@ class Node:
         # Each server has its own limit, so that a slow one holds up no calls to another.
         self.call_limit = asyncio.Semaphore(_CALLS_AT_ONCE)
         self.demotions = 0
-        self.deadlines: set[asyncio.Timeout] = (
-            set()
-        )  # `demote` ends the calls that these belong to.
+        self.deadlines: set[asyncio.Timeout] = set()  # `demote` ends the calls that have these.
         self._idle: list[Any] = []
         self._batch: list[tuple[Command, asyncio.Future[Any]]] = []
         self._sending: set[asyncio.Task[None]] = set()
@@ -106,9 +104,7 @@ class Node:
                         _settle(reply, await link.read_response())
                     except exceptions.ResponseError as error:
                         _settle(reply, error)
-        except (
-            Exception
-        ) as error:  # redis-py has closed the link, so no unread reply is left on it.
+        except Exception as error:  # redis-py has closed the link, so no reply is left on it.
             for _, reply in calls:
                 _settle(reply, error)
         finally:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Final
 from urllib.parse import urlencode
 
-from ...ledger.config.notifications import Need
+from ...ledger.config.schema import Need
 from ...ledger.events.catalogue import Type
 from ...ledger.events.envelope import Draft, id_of
 from ...ledger.formats import paths

@@ -87,7 +87,7 @@ async def restore(
         return progress and (lambda done, total: progress((number * total + done) // 3, total))
 
     log = store.log(manifest.tenant)
-    async with Staging.beside(log, manifest.people_key) as staging:
+    async with Staging(log, manifest.people_key) as staging:
         findings = await verify_export(folder, expected, stage(0), staging.keep)
         if findings.problems:
             return Restored(findings)

@@ -28,9 +28,8 @@ class EventStream(Response):
     def __init__(self, caller: Caller, after: int, subjects: Collection[str], bodies: bool) -> None:
         super().__init__()
         self._caller = caller
-        self._after = after
         self._subjects = subjects
-        self._bodies = bodies
+        self._pages = event_pages(caller.tenant, after, follow=True, bodies=bodies)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def write(text: str) -> None:
@@ -50,8 +49,7 @@ class EventStream(Response):
 
     async def _texts(self) -> AsyncIterator[str]:
         written = time.monotonic()
-        pages = event_pages(self._caller.tenant, self._after, follow=True, bodies=self._bodies)
-        async with aclosing(pages):  # type: ignore[type-var]
+        async with aclosing(self._pages) as pages:  # type: ignore[type-var]
             async for page in pages:
                 quiet = time.monotonic() - written > _HEARTBEAT_SECONDS
                 # The key is checked after the read, so nothing that follows its revocation is sent.

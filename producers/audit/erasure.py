@@ -30,43 +30,26 @@ class Erased(NamedTuple):
     unfinished: str = ""  # If an action was left alone because it is not final, this is its status.
 
 
-class _History(NamedTuple):
-    subject: str
-    entries: list[Entry]
-    unfinished: str
-
-    @property
-    def with_bodies(self) -> list[int]:
-        """The seqs of the events whose bodies have not been erased yet."""
-        seqs: list[int] = []
-        for entry in self.entries:
-            if entry.fact.type == Type.ERASED:
-                seqs.clear()
-            elif entry.fact.body_digest:
-                seqs.append(entry.seq)
-        return seqs
-
-
 class _Overtaken(Conflict):
     """The subject got a new event after its history was read, so it must be read again."""
 
 
 class _Erase(NamedTuple):
-    found: _History
+    subject: str
+    version: int  # The seq of the last event in the history that was read.
+    events: list[int]
     scope: Scope
     by: str
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(self.found.subject)
+        wants.state(self.subject)
 
     def decide(self, view: View) -> Sequence[Draft]:
-        subject = self.found.subject
-        view.state(subject)
-        if view.versions != [subject, self.found.entries[-1].seq]:
+        if view.revision(self.subject) != self.version:
             raise _Overtaken
         # The commit itself deletes the bodies of the events named here.
-        data: BodiesErased = {"events": self.found.with_bodies, "scope": self.scope}
-        return [Type.ERASED.draft(subject, self.by, data)]
+        data: BodiesErased = {"events": self.events, "scope": self.scope}
+        return [Type.ERASED.draft(self.subject, self.by, data)]
 
 
 async def erase(
@@ -113,12 +96,15 @@ async def _whole_index(tenant: TenantLedger, index: str) -> list[str]:
         page = page._replace(after=items[-1].cursor)
 
 
-async def _load(tenant: TenantLedger, subject: str) -> _History | None:
-    if (found := (await load_revisions(tenant, [subject])).get(subject)) is None:
-        return None
-    version, state = found
-    unfinished = isinstance(state, ActionState) and state.status not in FINAL
-    return _History(subject, await tenant.log.chain(version), state.status if unfinished else "")
+def _with_bodies(entries: Sequence[Entry]) -> list[int]:
+    """Returns the seqs of the events whose bodies have not been erased yet."""
+    seqs: list[int] = []
+    for entry in entries:
+        if entry.fact.type == Type.ERASED:
+            seqs.clear()
+        elif entry.fact.body_digest:
+            seqs.append(entry.seq)
+    return seqs
 
 
 async def _visit(
@@ -126,29 +112,31 @@ async def _visit(
 ) -> tuple[Erased | None, list[str]]:
     """Erases one subject, and names those that must go with it."""
     for _ in range(_TRIES):
-        if (found := await _load(tenant, subject)) is None:
+        if (found := (await load_revisions(tenant, [subject])).get(subject)) is None:
             return None, []
-        count = 0 if found.unfinished else len(found.with_bodies)
+        entries, state = await tenant.log.chain(found.seq), found.state
+        is_open = isinstance(state, ActionState) and state.status not in FINAL
+        seqs = [] if is_open else _with_bodies(entries)
         try:
-            if count and not dry_run:
-                await tenant.run(_Erase(found, scope, by))
+            if seqs and not dry_run:
+                await tenant.run(_Erase(subject, entries[-1].seq, seqs, scope, by))
         except _Overtaken:
             continue
         kind, _, id_ = subject.partition(":")
-        related = list(_related(found, scope))
+        related = list(_related(entries, scope))
         # Other actions may hold copies of this one's data. They are listed after the erasure, since
         # no new copy can be made from then on.
         if kind == "action":
             related += map(action_subject, await _whole_index(tenant, Indexes.derived(id_)))
         if kind == "run":
             related += map(action_subject, await _whole_index(tenant, Indexes.run(id_)))
-        has_bodies = any(entry.fact.body_digest for entry in found.entries)
-        return Erased(subject, count, found.unfinished) if has_bodies else None, related
+        erased = Erased(subject, len(seqs), state.status if is_open else "")
+        return erased if any(entry.fact.body_digest for entry in entries) else None, related
     raise StoreUnavailable(f"{subject} keeps changing. Erase it again in a moment.")
 
 
-def _related(found: _History, scope: Scope) -> Iterator[str]:
-    for _, _, _, fact in found.entries:
+def _related(entries: Sequence[Entry], scope: Scope) -> Iterator[str]:
+    for _, _, _, fact in entries:
         if received := Type.WEBHOOK_RECEIVED.read(fact):
             yield from map(action_subject, received.get("triggered", ()))
             if scope == "person" and "call" in received:  # Not every payload says who is calling.

@@ -59,11 +59,9 @@ class _Unimported(Builds):
     """Takes every handler to be available, since importing one would run the user's code."""
 
     def of(self, capability: Capability) -> Build:
-        return (
-            Build("ready", capability.handler)
-            if capability.handler
-            else super().of(capability.model_copy(update={"reconcile": None}))
-        )
+        if capability.handler:
+            return Build("ready", capability.handler)
+        return super().of(capability.model_copy(update={"reconcile": None}))
 
 
 async def redecide(
@@ -111,7 +109,7 @@ class _Simulation:
         self._config = config_from(document, given.folder)
 
     def admit(self, entry: Entry, body: Body | None) -> Redecision | None:
-        fact, action_id = entry.fact, entry.fact.subject.partition(":")[2]
+        fact = entry.fact
         request: Requested = Type.ADMITTED.read(fact) or Type.REFUSED.require(fact)
         (was, reason), detail = _outcome(fact), None
         existing: ActionState | None = self._memory.state(fact.subject)
@@ -129,7 +127,7 @@ class _Simulation:
                 self._memory.apply(entry.seq, event._replace(body=None).fact())
         return Redecision(
             seq=entry.seq,
-            action_id=action_id,
+            action_id=id_of(fact.subject),
             capability=request["capability"],
             was=was,
             would_be=would_be,

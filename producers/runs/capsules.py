@@ -18,7 +18,6 @@ Status = Literal[
     "REJECT",
 ]
 
-_ESTIMATES = ("fresh_dynamic", "total")
 _NUMBER_AS_TEXT = re.compile(r"\s*\+?([0-9]{1,18})(?:\.[0-9]+)?\s*")
 
 
@@ -55,9 +54,15 @@ def read_capsule(value: object) -> Capsule | Admission:
         return _repair("missing acceptance criteria", "Say in `acceptance` what counts as done.")
     if not value.get("stop_condition"):
         return _repair("missing stop condition", "Say in `stop_condition` when to stop.")
-    estimates = _estimates(value.get("token_estimate"))
-    if isinstance(estimates, Admission):
-        return estimates
+    # A missing estimate is not taken for zero, or any capsule could pass by leaving it out.
+    if not isinstance(given := value.get("token_estimate"), dict):
+        return _bad_estimate(given, "Give a token_estimate like {fresh_dynamic: 800, total: 5000}.")
+    estimates = {}
+    for field in ("fresh_dynamic", "total"):
+        if (tokens := _tokens(given.get(field))) is None:
+            advice = f"Give token_estimate.{field} as a number of tokens, 0 or more."
+            return _bad_estimate(given.get(field), advice)
+        estimates[field] = tokens
     deep = value.get("requires_deep_reasoning")
     return Capsule(
         capsule_id=value["capsule_id"],
@@ -100,22 +105,8 @@ def _repair(reason: str, detail: str) -> Admission:
     return verdict("REQUIRE_REPAIR", reason, detail)
 
 
-def _estimates(given: object) -> dict[str, int] | Admission:
-    """A missing estimate is not taken for zero, or any capsule could pass by leaving it out."""
-    if not isinstance(given, dict):
-        return _repair(
-            "missing token estimate" if given is None else "invalid token estimate",
-            "Give a token_estimate like {fresh_dynamic: 800, total: 5000}.",
-        )
-    estimates = {}
-    for field in _ESTIMATES:
-        if (tokens := _tokens(given.get(field))) is None:
-            return _repair(
-                "missing token estimate" if given.get(field) is None else "invalid token estimate",
-                f"Give token_estimate.{field} as a number of tokens, 0 or more.",
-            )
-        estimates[field] = tokens
-    return estimates
+def _bad_estimate(given: object, advice: str) -> Admission:
+    return _repair("missing token estimate" if given is None else "invalid token estimate", advice)
 
 
 def _tokens(value: object) -> int | None:

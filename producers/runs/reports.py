@@ -35,7 +35,7 @@ async def report_usage(
     run_id, amounts = checked_id(run, "run"), _checked_amounts(usage, "usage")
     if run_limits.WALL in amounts:
         raise InputError("Wall time is measured by the ledger. Leave wall_seconds out of usage.")
-    await tenant.run(_ReportUsage(run_id, checked_id(report_id, "report_id"), amounts, actor))
+    await tenant.run(_ReportUsage(run_id, actor, checked_id(report_id, "report_id"), amounts))
     return await get_run(tenant, run_id)
 
 
@@ -43,14 +43,14 @@ async def write_checkpoint(
     tenant: TenantLedger, run: object, checkpoint: object, actor: str
 ) -> Run:
     run_id = checked_id(run, "run")
-    await tenant.run(_WriteCheckpoint(run_id, _checked_checkpoint(checkpoint), actor))
+    await tenant.run(_WriteCheckpoint(run_id, actor, _checked_checkpoint(checkpoint)))
     return await get_run(tenant, run_id)
 
 
 async def limit_run(tenant: TenantLedger, run: object, limits: object, actor: str) -> Run:
     """It can raise a limit as well as lower one, so only trusted callers may reach it."""
     run_id = checked_id(run, "run")
-    await tenant.run(_LimitRun(run_id, _checked_amounts(limits, "limits"), actor))
+    await tenant.run(_LimitRun(run_id, actor, _checked_amounts(limits, "limits")))
     return await get_run(tenant, run_id)
 
 
@@ -99,11 +99,18 @@ def _versioned_schema() -> Schema:
 
 
 @dataclass(slots=True)
-class _ReportUsage:
+class _RunCommand:
     run: str
+    actor: str
+
+    def wants(self, wants: Wants, about_now_us: int) -> None:
+        wants.state(run_subject(self.run))
+
+
+@dataclass(slots=True)
+class _ReportUsage(_RunCommand):
     report_id: str
     usage: dict[str, int]
-    actor: str
 
     @property
     def subject(self) -> str:
@@ -135,13 +142,8 @@ class _ReportUsage:
 
 
 @dataclass(slots=True)
-class _WriteCheckpoint:
-    run: str
+class _WriteCheckpoint(_RunCommand):
     checkpoint: dict[str, Any]
-    actor: str
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
         run, started = opened(view, self.run, self.actor)
@@ -149,20 +151,13 @@ class _WriteCheckpoint:
         if last and last.content()["checkpoint"] == self.checkpoint:
             return []
         subject, body = run_subject(self.run), Body.of({"checkpoint": self.checkpoint})
-        return [
-            *started,
-            Type.RUN_CHECKPOINTED.draft(subject, self.actor, {"time": view.now_us}, body),
-        ]
+        event = Type.RUN_CHECKPOINTED.draft(subject, self.actor, {"time": view.now_us}, body)
+        return [*started, event]
 
 
 @dataclass(slots=True)
-class _LimitRun:
-    run: str
+class _LimitRun(_RunCommand):
     limits: dict[str, int]
-    actor: str
-
-    def wants(self, wants: Wants, about_now_us: int) -> None:
-        wants.state(run_subject(self.run))
 
     def decide(self, view: View) -> list[Draft]:
         run: RunState | None = view.state(run_subject(self.run))

@@ -187,12 +187,9 @@ def _word(claim: str, action: ActionState) -> Word:
 
 def _status_sentence(action: ActionState, past: _Past) -> str:
     cause = f" ({action.reason})" if action.reason else ""
+    receipt = f"its receipt is {action.receipt_id!r}" if action.receipt_id else "it has a receipt"
     if action.status != "succeeded":
         receipt = "no receipt exists"
-    else:
-        receipt = (
-            f"its receipt is {action.receipt_id!r}" if action.receipt_id else "it has a receipt"
-        )
     dispute = " Later evidence disagrees, so a person must check it." * action.contradicted
     return f"The status of {past.name} is {action.status}{cause}{past.when}; {receipt}.{dispute}"
 

@@ -15,9 +15,8 @@ from .records import Budget, Circuit
 async def list_budgets(tenant: TenantLedger) -> list[Budget]:
     now_us = (await tenant.read()).now_us
     declared_here = (await config_of(tenant)).budgets_of(tenant.name)
-    names = [
-        name for line in budgets.lines(declared_here, now_us) for name in (line.held, line.spent)
-    ]
+    lines = budgets.lines(declared_here, now_us)
+    names = [name for line in lines for name in (line.held, line.spent)]
     fields = (await tenant.read(list(map(counter_field, names)))).fields
     counts = {name: parse_count(fields[counter_field(name)]) for name in names}
     return [_budget(tenant.name, budget, counts, now_us) for budget in declared_here]

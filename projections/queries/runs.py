@@ -14,7 +14,7 @@ from ..runs import watchdog
 from ..runs.limits import CARRIED, JUDGED, WALL
 from ..runs.state import ALL_RUNS, RunState, run_counters
 from .configs import config_of
-from .pages import Page, Paging, Revision, find, page_of_states
+from .pages import Page, Paging, Revision, count, find, page_of_states
 from .records import Run
 
 
@@ -27,14 +27,9 @@ async def list_runs(tenant: TenantLedger, paging: Paging) -> Page[Run]:
     return Page(await _records(tenant, page.items), page.next)
 
 
-def _dimensions(run: RunState, config: Config) -> list[str]:
-    costs = (name for capability in config.capabilities for name in capability.cost)
-    return list(dict.fromkeys((*JUDGED, *CARRIED, *config.runs.limits, *run.limits, *costs)))
-
-
 async def _records(tenant: TenantLedger, found: Sequence[tuple[str, Revision[Any]]]) -> list[Run]:
     config = await config_of(tenant)
-    sizes = await tenant.sizes([Range(Indexes.run(run_id)) for run_id, _ in found])
+    sizes = await count(tenant, [Indexes.run(run_id) for run_id, _ in found])
     return [
         await _record(tenant, config, run_id, run.state, actions)
         for (run_id, run), actions in zip(found, sizes, strict=True)
@@ -45,10 +40,9 @@ async def _record(
     tenant: TenantLedger, config: Config, run_id: str, run: RunState, actions: int
 ) -> Run:
     policy, limits = config.runs.watchdog, run_limits.limits_of(run, config.runs.limits)
-    fields = {
-        name: list(map(counter_field, run_counters(run_id, name)))
-        for name in _dimensions(run, config)
-    }
+    costs = (name for capability in config.capabilities for name in capability.cost)
+    dimensions = (*JUDGED, *CARRIED, *config.runs.limits, *run.limits, *costs)
+    fields = {name: list(map(counter_field, run_counters(run_id, name))) for name in dimensions}
     indexes = watchdog.indexes(run_id, policy, watchdog.MANY_REPORTS)
     snapshot = await tenant.read(
         [field for own in fields.values() for field in own],

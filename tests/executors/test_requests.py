@@ -19,8 +19,8 @@ from counterfoil.ops.bench.local_server import free_port
 from counterfoil.workers import Context
 from counterfoil.workers.executors.base import Task
 from counterfoil.workers.executors.http.client import HttpClient
+from counterfoil.workers.executors.http.executor import build_request
 from counterfoil.workers.executors.http.proxies import proxy_for
-from counterfoil.workers.executors.http.requests import build_request
 from support.receiver import Reply
 
 URL = "https://receiver.invalid/r"

@@ -30,11 +30,10 @@ async def advise(
     task = overrides.applied(given)
     request = Request(ADVISE, {}, f"advise-{uuid.uuid4().hex}", run)
     try:
-        request = request._replace(
-            args=_or_refused("contract_rejected", values.checked, task, "task")
-        )
+        args = _or_refused("contract_rejected", values.checked, task, "task")
+        request = request._replace(args=args)
         agent = _or_refused("agent_rejected", load_agent)
-        assignment = assign(request.args, tenant.config, agent, named=overrides.names_model)
+        assignment = assign(args, tenant.config, agent, named=overrides.names_model)
     except Refused as refused:
         refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
         return envelope(task, await refuse(tenant, request, refusal))

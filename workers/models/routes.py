@@ -5,6 +5,7 @@ Whatever goes wrong with it, the models are tried in the order that the config g
 
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 from urllib.parse import urlsplit
 
@@ -77,9 +78,8 @@ async def choose(
         capability = routing_capability(routing, request, seconds)
         action = await perform(tenant, capability, asked, executor, worker)
     if action.receipt:
-        decided = {
-            name: value for name, value in action.receipt.output.items() if name in Route._fields
-        }
+        output = action.receipt.output
+        decided = {name: output[name] for name in Route._fields if name in output}
         return Route(**decided, action_id=action.action_id)
     reason = "decider_unavailable" if action.status == "cancelled" else action.reason
     return Route(reason=reason or action.status, action_id=action.action_id, detail=action.detail)
@@ -107,53 +107,46 @@ def _refusal(routing: Routing, tenant: TenantLedger) -> Refusal | None:
     return None
 
 
+@dataclass
 class _RoutingExecutor(Executor):
-    """Asks one question. `work` is given only if the request quotes the text of the call."""
+    """Asks one question of the deciding model."""
 
-    def __init__(
-        self,
-        client: ModelClient,
-        routing: Routing,
-        request: dict[str, Any],
-        offered: Sequence[Model],
-        work: Work | None,
-    ) -> None:
-        self._client = client
-        self._routing = routing
-        self._request = request
-        self._options = decisions_api.option_ids(offered)
-        self._work = work or _METADATA
-        self._sends_text = work is not None
-        self._most = decisions_api.most_tokens(request)
+    client: ModelClient
+    routing: Routing
+    request: dict[str, Any]
+    offered: Sequence[Model]
+    quoted: Work | None  # The work whose text the request quotes, if it quotes any.
 
     async def perform(self, task: Task) -> Evidence:
-        routing, deadline = self._routing, Deadline.of(task)
+        routing, work, deadline = self.routing, self.quoted or _METADATA, Deadline.of(task)
+        most = decisions_api.most_tokens(self.request)
         try:
-            decider, pool = routing.decider((self._work.privacy,)), task.ledger()[0].config.pool
-            place = await locate(self._client, decider, self._work, pool, deadline)
-            request = self._request | {"model": place.name}
-            reply = await decisions_api.send(self._client, routing, request, deadline)
+            decider, pool = routing.decider((work.privacy,)), task.ledger()[0].config.pool
+            place = await locate(self.client, decider, work, pool, deadline)
+            request = self.request | {"model": place.name}
+            reply = await decisions_api.send(self.client, routing, request, deadline)
             decision = decisions_api.read(reply, request)
         except Fault as fault:
             reason = fault.evidence.reason
             reason = "http_error" if fault.status else _REASONS.get(reason, reason)
-            usage = cost_of(fault.usage, routing.price, self._most)
+            usage = cost_of(fault.usage, routing.price, most)
             evidence = fault.evidence._replace(reason=reason, usage=usage)
-            if self._sends_text and reason in ("http_error", "invalid_response"):
+            if self.quoted and reason in ("http_error", "invalid_response"):
                 got = f"HTTP {fault.status}" if fault.status else "An unreadable reply"
                 evidence = evidence._replace(detail=f"{got}. {_NOT_KEPT}")
             return evidence
         route = self._vetted(decision)
         output = route._asdict() | {"decided_by": decision.decided_by}
         del output["action_id"], output["detail"]
-        usage = decision.usage.cost(routing.price, self._most)
+        usage = decision.usage.cost(routing.price, most)
         return Evidence("happened", route.reason or "", None, decision.reply_id, output, usage)
 
     def _vetted(self, decision: decisions_api.RouteDecision) -> Route:
         route = Route(reason="single_option")
         if answer := decision.choices.get("route"):
             problem = self._problem(answer).replace("outside_options", "outside_pool")
-            model = None if problem else self._options[str(answer.choice)].id
+            options = decisions_api.option_ids(self.offered)
+            model = None if problem else options[str(answer.choice)].id
             route = Route(model, reason=problem or None, confidence=answer.confidence)
         if answer := decision.choices.get("effort"):
             problem = self._problem(answer)
@@ -162,5 +155,5 @@ class _RoutingExecutor(Executor):
         return route
 
     def _problem(self, answer: decisions_api.Choice) -> str:
-        unsure = answer.confidence is not None and answer.confidence < self._routing.min_confidence
+        unsure = answer.confidence is not None and answer.confidence < self.routing.min_confidence
         return answer.problem or ("low_confidence" if unsure else "")

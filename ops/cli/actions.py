@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
 
-import typer
-
 from ...ledger.formats.units import SECOND, parse_duration
 from ...producers.actions import admission
 from ...producers.actions.validation import screen
@@ -18,9 +16,8 @@ from ...projections.queries.actions import await_states, get_actions
 from ...projections.queries.records import Action
 from ..output.terminal import Output
 from ..processes import on_stop_signal
-from .inputs import require_records
+from .inputs import File, option, require_records
 from .invocation import Invocation
-from .options import File
 
 _BATCH_SIZE = 2_000
 _MAX_ROWS = 200
@@ -68,9 +65,7 @@ async def submit(invocation: Invocation, file: File) -> bool:
 async def execute(
     invocation: Invocation,
     file: File,
-    timeout: Annotated[
-        str | None, typer.Option(help="Stop waiting after this, such as 2m.")
-    ] = None,
+    timeout: Annotated[str | None, option("Stop waiting after this, such as 2m.")] = None,
 ) -> bool:
     """Submit a file of actions, work, and wait until each is final or needs a person."""
     invocation.config(required=True)

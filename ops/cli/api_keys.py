@@ -2,21 +2,17 @@
 
 from typing import Annotated, Literal
 
-import typer
-
 from ...ledger.formats import values
 from ...producers.actions.decisions import login_name
 from ...producers.api_keys import create_key, list_keys, revoke_key
+from .inputs import OfAllTenants, argument, option
 from .invocation import Invocation
-from .options import OfAllTenants
 
 
 async def create(
     invocation: Invocation,
-    role: Annotated[
-        Literal["agent", "approver", "auditor", "admin"], typer.Option(help="What it may do.")
-    ],
-    name: Annotated[str, typer.Option(help="Who holds it, for the record.")],
+    role: Annotated[Literal["agent", "approver", "auditor", "admin"], option("What it may do.")],
+    name: Annotated[str, option("Who holds it, for the record.")],
 ) -> None:
     """Make a key for this tenant, and print it once."""
     async with invocation.tenant_ledger() as tenant:
@@ -38,7 +34,7 @@ async def show(invocation: Invocation, all_tenants: OfAllTenants = False) -> Non
 
 async def revoke(
     invocation: Invocation,
-    key: Annotated[str, typer.Argument(help="Its id, its name, or the key itself.")],
+    key: Annotated[str, argument("Its id, its name, or the key itself.")],
 ) -> None:
     """Stop a key from working, at once and for good."""
     async with invocation.ledger() as ledger:

@@ -5,16 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated
 
-import typer
-
 from ...ledger.formats.files import FileRecord
 from ...projections.claims.statements import Claim, check_claim, parse_claim
 from ...projections.claims.traces import check_trace
 from ...projections.claims.verdicts import Verdict
 from ..output.terminal import Output
-from .inputs import errors_at, require_records
+from .inputs import File, errors_at, flag, require_records
 from .invocation import Invocation
-from .options import File
 
 _AT_ONCE = 32
 
@@ -23,7 +20,7 @@ async def check_claims(
     invocation: Invocation,
     file: File,
     traces: Annotated[
-        bool, typer.Option("--traces", help="Judge self-contained traces, with no store.")
+        bool, flag("--traces", "Judge self-contained traces, with no store.")
     ] = False,
 ) -> bool:
     """Check what an agent said against the ledger. Exit 1 unless every claim is supported."""

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Literal
 
-import typer
-
 from ..demo import outcomes, receipts, webhooks
 from ..demo.stage import Stage
+from .inputs import argument
 from .invocation import Invocation
 
 _PARTS = {"receipts": receipts.play, "webhooks": webhooks.play, "outcomes": outcomes.play}
@@ -14,7 +13,7 @@ _PARTS = {"receipts": receipts.play, "webhooks": webhooks.play, "outcomes": outc
 async def demo(
     invocation: Invocation,
     part: Annotated[
-        Literal["receipts", "webhooks", "outcomes"] | None, typer.Argument(help="Only this part.")
+        Literal["receipts", "webhooks", "outcomes"] | None, argument("Only this part.")
     ] = None,
 ) -> bool:
     """Take a short tour, with real processes, in a temporary folder."""

@@ -1,11 +1,41 @@
-"""Checks on the files and ids that people give to commands."""
+"""What people give to commands: how arguments are declared, and the checks on files and ids."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+import typer
 
 from ...ledger.errors import InputError
 from ...ledger.formats import files, values
+
+DEFAULT_HOST = "127.0.0.1"
+
+
+def argument(help_: str, metavar: str | None = None) -> Any:
+    return typer.Argument(help=help_, metavar=metavar)
+
+
+def option(help_: str, metavar: str | None = None, names: Sequence[str] = (), **more: Any) -> Any:
+    """Declares an option, named after its parameter. `--help` shows its value as `metavar`."""
+    return typer.Option(*names, help=help_, metavar=metavar, **more)
+
+
+def flag(name: str, help_: str) -> Any:
+    """Declares an option that takes no value, and has no `--no-` form."""
+    return option(help_, names=[name])
+
+
+File = Annotated[str, argument("JSON, JSON Lines or YAML; - for standard input.")]
+ActionId = Annotated[str, argument("The action's id.", "ID")]
+ForAllTenants = Annotated[bool, flag("--all-tenants", "For every tenant.")]
+OfAllTenants = Annotated[bool, flag("--all-tenants", "Of every tenant.")]
+Host = Annotated[str, option("The address to listen on; 0.0.0.0 for all.")]
+LogFormat = Annotated[
+    Literal["json", "text"] | None,
+    option("Else COUNTERFOIL_LOG, else text at a terminal and JSON elsewhere."),
+]
 
 
 def require_records(file: str, if_empty: str) -> list[files.FileRecord]:

@@ -5,8 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
-import typer
-
 from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
@@ -17,10 +15,11 @@ from ...producers.reactions import ReactingLedger
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.configs import with_logged_tools
 from ..output.terminal import Output, notice
+from .inputs import option
 
 
-def _shared(flag: str, help_: str) -> Any:
-    return typer.Option(flag, help=help_, rich_help_panel="Every command")
+def _shared(help_: str, *names: str) -> Any:
+    return option(help_, names=names, rich_help_panel="Every command")
 
 
 class Invocation:
@@ -29,15 +28,13 @@ class Invocation:
     def __init__(
         self,
         config: Annotated[
-            str | None, _shared("--config", "Else COUNTERFOIL_CONFIG, else ./counterfoil.yaml.")
+            str | None, _shared("Else COUNTERFOIL_CONFIG, else ./counterfoil.yaml.")
         ] = None,
         url: Annotated[
-            str | None, _shared("--url", "Else COUNTERFOIL_URL, else the embedded store.")
+            str | None, _shared("Else COUNTERFOIL_URL, else the embedded store.")
         ] = None,
-        tenant: Annotated[
-            str | None, _shared("--tenant", "Else COUNTERFOIL_TENANT, else `default`.")
-        ] = None,
-        json: Annotated[bool, _shared("--json", "One record a line, in place of tables.")] = False,
+        tenant: Annotated[str | None, _shared("Else COUNTERFOIL_TENANT, else `default`.")] = None,
+        json: Annotated[bool, _shared("One record a line, in place of tables.", "--json")] = False,
     ) -> None:
         self.out = Output(json=json)
         self.config_file = config

@@ -2,19 +2,16 @@
 
 from typing import Annotated
 
-import typer
-
 from . import loop_hook
+from .inputs import option
 from .invocation import Invocation
 
 
 async def check_loop_hook(
     invocation: Invocation,
-    limit: Annotated[
-        int, typer.Option(help="Identical calls that pass without a warning.")
-    ] = loop_hook.LIMIT,
+    limit: Annotated[int, option("Identical calls that pass without a warning.")] = loop_hook.LIMIT,
     window: Annotated[
-        str, typer.Option(help="How long a call is remembered.")
+        str, option("How long a call is remembered.")
     ] = f"{loop_hook.WINDOW_SECONDS // 60}m",
 ) -> None:
     """A PreToolUse hook for Claude Code: warn the model when it repeats a tool call.

@@ -5,15 +5,13 @@ import uuid
 from importlib.util import find_spec
 from typing import Annotated
 
-import typer
-
 from ...ledger.config.handlers import find
 from ...ledger.errors import ConfigError, InputError
 from ...ledger.formats.units import SECOND, parse_duration
 from ...workers.toolbox.engine import Engine
 from ...workers.toolbox.plan import Plan
 from ...workers.toolbox.toolbox import Toolbox
-from .inputs import check_id
+from .inputs import check_id, option
 from .invocation import Invocation
 
 
@@ -21,17 +19,17 @@ async def mcp(
     invocation: Invocation,
     tools: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:NAME", help="Serve this Toolbox, such as shop:tools."),
+        option("Serve this Toolbox, such as shop:tools.", "MODULE:NAME"),
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATTERN", help="Serve only these, such as 'refund.*'. Repeatable."),
+        option("Serve only these, such as 'refund.*'. Repeatable.", "PATTERN"),
     ] = None,
     run: Annotated[
-        str | None, typer.Option(help="The run of its actions. Else a new one at each start.")
+        str | None, option("The run of its actions. Else a new one at each start.")
     ] = None,
-    wait: Annotated[str, typer.Option(help="How long a call waits for its outcome.")] = "45s",
-    worker: Annotated[bool, typer.Option(help="Whether it also performs actions.")] = True,
+    wait: Annotated[str, option("How long a call waits for its outcome.")] = "45s",
+    worker: Annotated[bool, option("Whether it also performs actions.")] = True,
 ) -> None:
     """Serve the capabilities as MCP tools, over standard input and output."""
     if find_spec("mcp") is None:

@@ -2,21 +2,19 @@
 
 from typing import Annotated
 
-import typer
-
 from ...ledger.errors import LogDamaged
 from ...projections.engine.rebuild import rebuild as rebuild_from_log
 from ...projections.ledger import TenantLedger
 from ..output.terminal import Output, complain
+from .inputs import ForAllTenants, flag
 from .invocation import Invocation
-from .options import ForAllTenants
 
 _SHOWN_DIFFERENCES = 20
 
 
 async def rebuild(
     invocation: Invocation,
-    check: Annotated[bool, typer.Option("--check", help="Only compare.")] = False,
+    check: Annotated[bool, flag("--check", "Only compare.")] = False,
     all_tenants: ForAllTenants = False,
 ) -> bool:
     """Rebuild the projections from the log. Traffic can go on meanwhile."""

@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Coroutine, Sequence
 from typing import Annotated, Any, NamedTuple, Self
 
-import typer
-
 from ...ledger.errors import InputError, NotFound
 from ...projections.ledger import TenantLedger
 from ...projections.queries import events as event_queries
@@ -15,8 +13,8 @@ from ...projections.queries.records import Event, Record
 from ...projections.queries.registry import KINDS, kind_named
 from ..output.terminal import Output
 from ..processes import on_stop_signal
+from .inputs import OfAllTenants, argument, flag, option
 from .invocation import Invocation
-from .options import OfAllTenants
 
 _TABLE_ROWS = 50
 
@@ -46,32 +44,26 @@ class Query(NamedTuple):
 
 async def get(
     invocation: Invocation,
-    kind: Annotated[
-        str, typer.Argument(help="actions, calls, runs, budgets, circuits, events or config.")
-    ],
-    record_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Just this one.")] = None,
-    status: Annotated[
-        list[str] | None, typer.Option(help="Actions: one or more, by commas.")
-    ] = None,
-    capability: Annotated[str | None, typer.Option(help="Actions of this capability.")] = None,
-    run: Annotated[str | None, typer.Option(help="Actions of this run.")] = None,
+    kind: Annotated[str, argument("actions, calls, runs, budgets, circuits, events or config.")],
+    record_id: Annotated[str | None, argument("Just this one.", "[ID]")] = None,
+    status: Annotated[list[str] | None, option("Actions: one or more, by commas.")] = None,
+    capability: Annotated[str | None, option("Actions of this capability.")] = None,
+    run: Annotated[str | None, option("Actions of this run.")] = None,
     contradicted: Annotated[
-        bool, typer.Option("--contradicted", help="Actions that later evidence disputes.")
+        bool, flag("--contradicted", "Actions that later evidence disputes.")
     ] = False,
-    phase: Annotated[list[str] | None, typer.Option(help="Calls: one or more, by commas.")] = None,
-    transfer: Annotated[
-        list[str] | None, typer.Option(help="Calls: one or more, by commas.")
-    ] = None,
-    stale: Annotated[bool, typer.Option("--stale", help="Calls whose end never came.")] = False,
-    call: Annotated[str | None, typer.Option(help="Events of this call.")] = None,
-    action: Annotated[str | None, typer.Option(help="Events of this action.")] = None,
-    after: Annotated[int | None, typer.Option(help="Events after this seq.")] = None,
-    bodies: Annotated[bool, typer.Option("--bodies", help="Events with their bodies.")] = False,
-    since: Annotated[str | None, typer.Option(help="A duration such as 24h, or a time.")] = None,
-    at: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="As it stood then.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="The newest N. Tables show 50.")] = None,
+    phase: Annotated[list[str] | None, option("Calls: one or more, by commas.")] = None,
+    transfer: Annotated[list[str] | None, option("Calls: one or more, by commas.")] = None,
+    stale: Annotated[bool, flag("--stale", "Calls whose end never came.")] = False,
+    call: Annotated[str | None, option("Events of this call.")] = None,
+    action: Annotated[str | None, option("Events of this action.")] = None,
+    after: Annotated[int | None, option("Events after this seq.")] = None,
+    bodies: Annotated[bool, flag("--bodies", "Events with their bodies.")] = False,
+    since: Annotated[str | None, option("A duration such as 24h, or a time.")] = None,
+    at: Annotated[str | None, option("As it stood then.", "SEQ|TIME")] = None,
+    limit: Annotated[int | None, option("The newest N. Tables show 50.", min=1)] = None,
     all_tenants: OfAllTenants = False,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep showing changes.")] = False,
+    follow: Annotated[bool, option("Keep showing changes.", names=["--follow", "-f"])] = False,
 ) -> None:
     """Show records."""
     filters = {
@@ -185,16 +177,12 @@ async def _changed_by(tenant: TenantLedger, query: Query, events: list[Event]) -
     """Returns the records that these events may have changed, as they stand at present."""
     kind = KINDS[query.kind]
     if query.kind == "events":
-        wanted = [
-            f"{name}:{id_}" for name, id_ in query.filters.items() if name in ("action", "call")
-        ]
+        filters = query.filters
+        wanted = [f"{name}:{filters[name]}" for name in ("action", "call") if name in filters]
         return [event for event in events if not wanted or event.subject in wanted]
     if query.kind == "runs":
-        return [
-            await kind.one(tenant, run)
-            for run in await _runs_of(tenant, events)
-            if query.id in (None, run)
-        ]
+        runs = await _runs_of(tenant, events)
+        return [await kind.one(tenant, run) for run in runs if query.id in (None, run)]
     if kind.subject is None and query.id is not None:
         return [await kind.one(tenant, query.id)]
     if kind.subject is None:

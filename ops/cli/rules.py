@@ -4,21 +4,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from ...ledger.config.rule_packs import load_pack
 from ...ledger.errors import InputError
 from ...ledger.formats import files
 from ...producers.actions.rules import UNKNOWN, Evaluation, evaluate
+from .inputs import argument, option
 from .invocation import Invocation
 
 
 async def evaluate_rules(
     invocation: Invocation,
-    pack: Annotated[str, typer.Argument(help="A rule pack, in YAML or JSON.")],
-    context: Annotated[
-        str, typer.Option(metavar="FILE", help="The data that rules name; - for standard input.")
-    ],
+    pack: Annotated[str, argument("A rule pack, in YAML or JSON.")],
+    context: Annotated[str, option("The data that rules name; - for standard input.", "FILE")],
 ) -> bool:
     """Apply a rule pack to a context. It passes only if a rule that does not block matches."""
     out = invocation.out

@@ -2,21 +2,20 @@
 
 from typing import Annotated
 
-import typer
-
 from ...ledger.errors import InputError
 from ...ledger.formats import files
 from ...producers.actions import cache
 from ...producers.actions.decisions import login_name
 from ...producers.runs import capsule_admission, capsules, reports
+from .inputs import argument, option
 from .invocation import Invocation
 
 
 async def admit(
     invocation: Invocation,
-    file: Annotated[str, typer.Argument(help="A capsule, in YAML or JSON; - for standard input.")],
+    file: Annotated[str, argument("A capsule, in YAML or JSON; - for standard input.")],
     run: Annotated[
-        str | None, typer.Option(help="Weigh this run's budget and the cache, and log the verdict.")
+        str | None, option("Weigh this run's budget and the cache, and log the verdict.")
     ] = None,
 ) -> bool:
     """Judge a context capsule: may this much go to a model, and to which one?"""
@@ -32,8 +31,8 @@ async def admit(
 
 async def limit(
     invocation: Invocation,
-    run: Annotated[str, typer.Argument(help="The run's id.")],
-    limits: Annotated[list[str], typer.Argument(metavar="NAME=N...", help="Such as turns=40.")],
+    run: Annotated[str, argument("The run's id.")],
+    limits: Annotated[list[str], argument("Such as turns=40.", "NAME=N...")],
 ) -> None:
     """Give a run limits of its own, higher or lower than the config's."""
     parsed = {}
@@ -48,7 +47,7 @@ async def limit(
 
 
 async def invalidate(
-    invocation: Invocation, capability: Annotated[str, typer.Argument(help="Its id.")]
+    invocation: Invocation, capability: Annotated[str, argument("Its id.")]
 ) -> None:
     """Forget every cached result of a capability."""
     invocation.config(required=True)

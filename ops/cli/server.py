@@ -5,9 +5,7 @@ import gc
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import Annotated, Any, Protocol
-
-import typer
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from ...ledger.config.schema import Config
 from ...ledger.storage import Store
@@ -20,23 +18,17 @@ from ..http.server import listen
 from ..output import logs
 from ..output.terminal import notice
 from ..processes import on_stop_signal
+from .inputs import DEFAULT_HOST, Host, LogFormat, option
 from .invocation import Invocation
-from .options import DEFAULT_HOST, Host, LogFormat
 from .supervisor import SupervisedWorker
+
+if TYPE_CHECKING:
+    from ...workers.loop.worker_loop import WorkerLoop
 
 DEFAULT_PORT = 8450
 
-Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
-
-
-class _Worker(Protocol):
-    """A worker is a child process, or runs in this process if the store is in its memory."""
-
-    name: str
-
-    async def run(self) -> None: ...
-
-    def stop(self) -> None: ...
+_Worker: TypeAlias = "SupervisedWorker | WorkerLoop"
+Port = Annotated[int, option("0 takes any free port.", min=0, max=65_535)]
 
 
 async def serve(
@@ -58,7 +50,7 @@ async def up(
     invocation: Invocation,
     host: Host = DEFAULT_HOST,
     port: Port = DEFAULT_PORT,
-    workers: Annotated[int, typer.Option(min=0, max=256, help="Worker processes.")] = 1,
+    workers: Annotated[int, option("Worker processes.", min=0, max=256)] = 1,
     log: LogFormat = None,
 ) -> None:
     """Run the store, the API, the console and workers together, until Ctrl-C."""
@@ -87,9 +79,7 @@ def _begin_log(config: Config, log_format: str) -> None:
         )
 
 
-def _workers(
-    invocation: Invocation, ledger: Ledger, count: int, log_format: str
-) -> Sequence[_Worker]:
+def _workers(invocation: Invocation, ledger: Ledger, count: int, log_format: str) -> list[_Worker]:
     if ledger.store.connection.in_memory:  # No other process can reach this store.
         from ...workers.loop.worker_loop import WorkerLoop
 

@@ -28,9 +28,9 @@ class SupervisedWorker:
             self._stop_seconds, "work", "--json", "--log", log_format, "--config", str(config.path)
         )
         # The URL is not passed as an argument, because `ps` would show its password.
-        self._environment = os.environ | (
-            {"COUNTERFOIL_URL": invocation.url} if invocation.url else {}
-        )
+        self._environment = dict(os.environ)
+        if invocation.url:
+            self._environment["COUNTERFOIL_URL"] = invocation.url
         self._out = invocation.out
         self._number = number
         self._stopping = asyncio.Event()

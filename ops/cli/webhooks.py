@@ -3,28 +3,23 @@
 from collections import Counter
 from typing import Annotated
 
-import typer
-
 from ...ledger.config.sources import Source
 from ...ledger.errors import InputError
 from ...ledger.formats import files
 from ...producers.webhooks import intake
 from ...projections.queries.records import Webhook
 from ..output.terminal import Output, notice
-from .inputs import errors_at
+from .inputs import File, argument, errors_at, flag
 from .invocation import Invocation
-from .options import File
 
 _BATCH_SIZE = 1_000
 
 
 async def ingest(
     invocation: Invocation,
-    source: Annotated[str, typer.Argument(help="The id of a source in the config.")],
+    source: Annotated[str, argument("The id of a source in the config.")],
     file: File,
-    act: Annotated[
-        bool, typer.Option("--act", help="Apply the source's triggers and settles too.")
-    ] = False,
+    act: Annotated[bool, flag("--act", "Apply the source's triggers and settles too.")] = False,
 ) -> None:
     """Backfill a provider's payloads. They have no signatures, and are marked as such."""
     out, declared = invocation.out, intake.source_named(invocation.config(required=True), source)

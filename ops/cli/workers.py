@@ -4,24 +4,22 @@ import os
 from contextlib import AsyncExitStack
 from typing import Annotated
 
-import typer
-
 from ...workers.loop.worker_loop import WorkerLoop
 from ..output import logs
 from ..output.terminal import notice
 from ..processes import on_stop_signal
+from .inputs import DEFAULT_HOST, Host, LogFormat, option
 from .invocation import Invocation
-from .options import DEFAULT_HOST, Host, LogFormat
 
 
 async def work(
     invocation: Invocation,
     concurrency: Annotated[
-        int | None, typer.Option(min=1, help="Actions at once. Else workers.concurrency.")
+        int | None, option("Actions at once. Else workers.concurrency.", min=1)
     ] = None,
     host: Host = DEFAULT_HOST,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65_535, help="Serve /healthz and /metrics here.")
+        int | None, option("Serve /healthz and /metrics here.", min=0, max=65_535)
     ] = None,
     log: LogFormat = None,
 ) -> None:

@@ -1,27 +1,32 @@
-"""Finds budgets, capabilities and handlers that load, but would not work as their author meant."""
+"""Finds parts of a config that load, but would not work as their author meant."""
 
+import re
 from collections.abc import Iterator
 
 from ...ledger.config.capabilities import ADMISSION_NAMES, Capability
 from ...ledger.config.handlers import Builds
 from ...ledger.config.models import ADVISE, ROUTE
 from ...ledger.config.schema import Config
+from ...ledger.config.sources import ANY_TENANT, Source
+from ...ledger.errors import suggest
+from ...ledger.formats.conditions import Partial
+from ...ledger.formats.paths import paths_in
 from ...ledger.store.server_checks import Finding
 from ...producers.models.calls import TokenCounts
-from .replies import reply_findings
-from .sources import source_findings
+from ...producers.webhooks.providers import PROVIDERS
+
+_GATEWAY_STATUSES = (502, 504)
+_HEADER_AGAINST_A_NUMBER = re.compile(r"(http\.headers\.[\w-]+)\s*(?:[=!<>]=|[<>])\s*-?\d")
 
 
 def config_findings(config: Config) -> Iterator[Finding]:
     capabilities = config.capabilities
     declared = _counted(len(capabilities), "capability", "capabilities")
     yield Finding("ok", f"{declared} and {_counted(len(config.budgets), 'budget', 'budgets')}.")
-    yield from source_findings(config)
-    yield from _price_findings(config)
-    yield from _budget_findings(config)
+    warnings = [*source_warnings(config), *_price_warnings(config), *_budget_warnings(config)]
     for capability in capabilities:
-        yield from _capability_findings(capability)
-        yield from reply_findings(capability)
+        warnings += [*_capability_warnings(capability), *reply_warnings(capability)]
+    yield from (Finding("warning", text) for text in warnings)
 
 
 def handler_findings(config: Config) -> Iterator[Finding]:
@@ -38,32 +43,30 @@ def _counted(number: int, one: str, several: str) -> str:
     return f"{number} {one if number == 1 else several}"
 
 
-def _price_findings(config: Config) -> Iterator[Finding]:
+def _price_warnings(config: Config) -> Iterator[str]:
     """Finds paid models with no price, for which a limit in dollars can reserve nothing."""
     if "usd" not in config.runs.limits and not any("usd" in b.limits for b in config.budgets):
         return
     for model in config.models:
         if model.unpriced and model.in_use:
-            yield Finding(
-                "warning",
+            yield (
                 f"Model {model.id!r} has no price, so a limit in usd learns its cost only from "
                 "replies that carry a bill, and calls made at the same time can pass that limit. "
-                "Give it a `price`.",
+                "Give it a `price`."
             )
 
 
-def _budget_findings(config: Config) -> Iterator[Finding]:
+def _budget_warnings(config: Config) -> Iterator[str]:
     costs = _dimensions_of_cost(config)
     for budget in config.budgets:
         covered = [dimensions for name, dimensions in costs.items() if budget.covers(name)]
         if not covered:
-            yield Finding("warning", f"Budget {budget.id!r} covers no capability. Check its list.")
+            yield f"Budget {budget.id!r} covers no capability. Check its list."
         for dimension in sorted(budget.limits.keys() - {"actions"}):
             if covered and not any(dimension in dimensions for dimensions in covered):
-                yield Finding(
-                    "warning",
+                yield (
                     f"Budget {budget.id!r} limits {dimension}, but nothing that it covers has a "
-                    f"cost in {dimension}, so that limit refuses nothing. Declare the cost.",
+                    f"cost in {dimension}, so that limit refuses nothing. Declare the cost."
                 )
 
 
@@ -80,18 +83,70 @@ def _dimensions_of_cost(config: Config) -> dict[str, set[str]]:
     return costs
 
 
-def _capability_findings(capability: Capability) -> Iterator[Finding]:
+def _capability_warnings(capability: Capability) -> Iterator[str]:
     approval = capability.approval
     for name in (*approval.missing({}), *approval.tested_for_presence) if approval else ():
         if name.partition(".")[0] not in ADMISSION_NAMES:
-            yield Finding(
-                "warning",
+            yield (
                 f"The approval of {capability.id!r} reads {name}, which never has a value. "
-                f"Did you mean args.{name}?",
+                f"Did you mean args.{name}?"
             )
     can_pend = capability.http and capability.http.pending
     if can_pend and not capability.reconcile and not capability.settle_within_us:
-        yield Finding(
-            "warning",
-            f"{capability.id!r} can stay pending for ever. Give it settle_within or reconcile.",
-        )
+        yield (f"{capability.id!r} can stay pending for ever. Give it settle_within or reconcile.")
+
+
+def reply_warnings(capability: Capability) -> Iterator[str]:
+    """Finds conditions that would misread a receiver's reply."""
+    for key in ("succeeded", "pending", "failed", "retry"):
+        if (condition := getattr(capability.http, key, None)) is None:
+            continue
+        subject = f"`http.{key}` of {capability.id!r}"
+        if compared := _HEADER_AGAINST_A_NUMBER.search(condition.source):
+            yield (
+                f"{subject} compares {compared[1]} with a number, but a header is text. "
+                'Put quotes around the value, as in == "0".'
+            )
+        asked_of_gateways = key in ("failed", "retry") and "http.status" in condition.names
+        pages = (Partial(http={"status": status}) for status in _GATEWAY_STATUSES)
+        may_hold = any(condition.test(page) is not False for page in pages)
+        if asked_of_gateways and may_hold and capability.effect == "once":
+            yield (
+                f"{subject} could hold for a gateway's 502 or 504 while the request goes on, and "
+                "the action could then happen twice. Name exact statuses, and join the rest of "
+                "the condition to them with `and`."
+            )
+
+
+def source_warnings(config: Config) -> Iterator[str]:
+    """Finds settings of webhook sources that can never take effect."""
+    for source in config.sources:
+        own = config.settings_of(source.tenant).sources.get(source.id)
+        per_tenant = config.tenants if source.tenant == ANY_TENANT else own and own.secrets
+        if not any(source.secrets) and not per_tenant:
+            yield (
+                f"Source {source.id!r} has no secrets, so it refuses every webhook. Give it some."
+            )
+        for settle in source.settles:
+            if not any(paths_in(settle.action_id)):
+                yield (
+                    f"Source {source.id!r} settles only the action named {settle.action_id!r}. "
+                    "To read the id from the payload, put braces and quotes around its path."
+                )
+        yield from _event_warnings(source)
+    for tenant, settings in (config.tenants.all() if config.tenants else {}).items():
+        for name in sorted(settings.sources.keys() - config.sources_by_id.keys()):
+            yield (
+                f"Tenant {tenant} has settings for source {name!r}, which is not declared, so they "
+                f"are not used. {suggest(name, config.sources_by_id)}"
+            )
+
+
+def _event_warnings(source: Source) -> Iterator[str]:
+    written = (name for reaction in (*source.triggers, *source.settles) for name in reaction.event)
+    for name in dict.fromkeys(written):
+        if correction := PROVIDERS[source.provider].correction(name):
+            yield (
+                f"Source {source.id!r} waits for the event {name!r}, which {source.provider} never "
+                f"sends. {correction}"
+            )

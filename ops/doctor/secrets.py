@@ -44,9 +44,8 @@ async def leak_findings(tenant: TenantLedger, config: Config) -> AsyncIterator[F
     leaks: dict[str, int] = {}
     async for seq, logged in versions(tenant, CONFIG_SUBJECT):
         for location, text in _texts(logged):
-            if any(
-                config.environment.is_secret(found.text) for found in secrets_in(text, location)
-            ):
+            shown = secrets_in(text, location)
+            if any(config.environment.is_secret(secret.text) for secret in shown):
                 leaks.setdefault(spelled_out(location), seq)
     for where, seq in leaks.items():
         yield Finding(

@@ -3,7 +3,7 @@
 import pytest
 
 from counterfoil.ledger.config.capabilities import Capability
-from counterfoil.ops.doctor.replies import reply_findings
+from counterfoil.ops.doctor.config import reply_warnings
 
 
 def test_an_approval_that_looks_for_a_name_which_never_exists_is_pointed_out(project):
@@ -32,5 +32,5 @@ def test_an_approval_that_looks_for_a_name_which_never_exists_is_pointed_out(pro
 )
 def test_a_condition_that_would_misread_a_reply_is_pointed_out(key, condition, warning):
     http = {"url": "https://a.invalid", key: condition}
-    found = reply_findings(Capability.model_validate({"id": "pay", "http": http}))
-    assert [warning in finding.text for finding in found] == [True] * bool(warning)
+    found = reply_warnings(Capability.model_validate({"id": "pay", "http": http}))
+    assert [warning in text for text in found] == [True] * bool(warning)

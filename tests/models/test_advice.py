@@ -6,11 +6,11 @@ import pytest
 
 from counterfoil.ledger.config.file import config_from, load_config
 from counterfoil.ledger.errors import ConfigError
-from counterfoil.ops.cli.models.lease import leased
 from counterfoil.producers.models.agents import find_agent
 from counterfoil.producers.models.contract import Overrides
 from counterfoil.projections.ledger import Ledger
 from counterfoil.workers.models.advice import advise
+from counterfoil.workers.models.inline_actions import leased
 from support import eventually
 from support.model_server import ollama
 from support.project import COUNTERFOIL, reaches

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from counterfoil.ledger.config.file import config_from
 from counterfoil.ledger.formats.names import matches_any
-from counterfoil.ops.doctor.sources import source_findings
+from counterfoil.ops.doctor.config import source_warnings
 from support.signing import SECRET, URL, signed
 
 FINAL = 'transcript[transcriptType="final"]'
@@ -21,7 +21,7 @@ def source(provider, event):
 
 def warnings(tmp_path, provider, event):
     config = config_from({"capabilities": [NOTE], "sources": [source(provider, event)]}, tmp_path)
-    return [finding.text for finding in source_findings(config)]
+    return list(source_warnings(config))
 
 
 @given(st.text("ab[]!^-*?\\.\n", max_size=12))

@@ -5,9 +5,13 @@ call queued behind the action that needs it would never start.
 """
 
 import asyncio
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from ...ledger.config.capabilities import Capability
+from ...ledger.errors import StoreError
 from ...ledger.formats.units import SECOND
 from ...producers.actions import admission, decisions
 from ...producers.actions.validation import screen
@@ -16,7 +20,7 @@ from ...producers.requests import Request
 from ...projections.actions.dispatch import Dispatch
 from ...projections.actions.state import WAITING, action_subject
 from ...projections.engine.rounds import Decided
-from ...projections.ledger import TenantLedger
+from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.actions import get_action
 from ...projections.queries.records import Action
 from ..actions.attempts import Attempt
@@ -32,6 +36,30 @@ def built_in(capability_id: str, **keys: Any) -> Capability:
     """Makes a capability with one attempt. If its caller dies first, a sweep cancels it."""
     terms = {"effect": "none", "retry": {"attempts": 1}, "start_within": "1m"}
     return Capability.model_validate({"id": capability_id, **terms, **keys})
+
+
+@asynccontextmanager
+async def leased(ledger: Ledger) -> AsyncIterator[str]:
+    """Yields a worker's name for a caller that is no worker, and keeps its lease alive.
+
+    If this process dies, the lease runs out, and any worker's sweep ends the attempt.
+    """
+    name, lease_us = f"w-{uuid.uuid4().hex[:12]}", ledger.config.workers.lease_us
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(lease_us / SECOND / 4)
+            with suppress(StoreError):
+                await ledger.store.mark_alive(name, lease_us)
+
+    await ledger.store.mark_alive(name, lease_us)
+    beating = asyncio.create_task(beat())
+    try:
+        yield name
+    finally:
+        beating.cancel()
+        with suppress(StoreError):
+            await ledger.store.mark_gone(name)
 
 
 async def refuse(tenant: TenantLedger, request: Request, refusal: Refusal) -> Action:

@@ -2,25 +2,20 @@
 
 from typing import Annotated, Literal
 
-import typer
-
 from ....ledger.formats.units import parse_since
 from ....producers.actions.decisions import login_name
 from ....producers.audit.archive import archive as archive_bodies
 from ....producers.audit.erasure import erase as erase_bodies
-from ..inputs import check_id
+from ..inputs import ForAllTenants, argument, check_id, flag, option
 from ..invocation import Invocation
-from ..options import ForAllTenants
 
 
 async def erase(
     invocation: Invocation,
-    scope: Annotated[
-        Literal["action", "call", "person", "run"], typer.Argument(help="What ID names.")
-    ],
-    id_: Annotated[str, typer.Argument(metavar="ID", help="For a person: as given in `about`.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
-    by: Annotated[str | None, typer.Option(help="Who erases. Else your login name.")] = None,
+    scope: Annotated[Literal["action", "call", "person", "run"], argument("What ID names.")],
+    id_: Annotated[str, argument("For a person: as given in `about`.", "ID")],
+    dry_run: Annotated[bool, flag("--dry-run", "Only list what would go.")] = False,
+    by: Annotated[str | None, option("Who erases. Else your login name.")] = None,
 ) -> bool:
     """Delete args, outputs, payloads and notes for good. The log still verifies."""
     check_id(by, "by")
@@ -49,7 +44,7 @@ async def erase(
 
 async def archive(
     invocation: Invocation,
-    before: Annotated[str, typer.Option(help="An age such as 30d, or a time.")] = "30d",
+    before: Annotated[str, option("An age such as 30d, or a time.")] = "30d",
     all_tenants: ForAllTenants = False,
 ) -> None:
     """Move the bodies of finished work out of the store, into compressed files."""

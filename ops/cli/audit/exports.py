@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from ....ledger.audit.export_reader import read_manifest
 from ....ledger.audit.export_writer import export as write_export
 from ....ledger.audit.findings import Findings
@@ -13,6 +11,7 @@ from ....ledger.errors import InputError
 from ....producers.actions.decisions import login_name
 from ....producers.audit.restore import restore
 from ...output.terminal import Output
+from ..inputs import argument, flag
 from ..invocation import Invocation
 from .verification import Keys, Since, expectations, report
 
@@ -21,15 +20,14 @@ _SHOWN_IDS = 10
 
 async def export(
     invocation: Invocation,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    folder: Annotated[Path, argument("A new or empty folder.", "DIR")],
 ) -> bool:
     """Write the log, its bodies and its checkpoints as JSON Lines. Traffic can go on meanwhile."""
     out = invocation.out
     async with invocation.tenant_ledger() as tenant:
         with out.progress("Exporting") as progress:
-            findings = await write_export(
-                tenant.log, folder, tenant.ledger.store.seal_key, progress
-            )
+            key_file = tenant.ledger.store.seal_key
+            findings = await write_export(tenant.log, folder, key_file, progress)
     if not report(out, findings, "Exported", own=True, folder=str(folder)):
         out.say(f"{folder} holds the log as it is, damage included.")
     return not findings.problems
@@ -37,9 +35,9 @@ async def export(
 
 async def import_(
     invocation: Invocation,
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `export` wrote.")],
+    folder: Annotated[Path, argument("What `export` wrote.", "DIR")],
     resume: Annotated[
-        bool, typer.Option("--resume", help="Nothing has run since the export: let work go on.")
+        bool, flag("--resume", "Nothing has run since the export: let work go on.")
     ] = False,
     key: Keys = None,
     since: Since = None,

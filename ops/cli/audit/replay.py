@@ -3,11 +3,9 @@
 from collections import Counter
 from typing import Annotated
 
-import typer
-
 from ....ledger.config.file import load_config
 from ....producers.audit.what_if import Redecision, redecide
-from ..inputs import require_file
+from ..inputs import flag, option, require_file
 from ..invocation import Invocation
 
 _MAX_ROWS = 200
@@ -15,8 +13,8 @@ _MAX_ROWS = 200
 
 async def replay(
     invocation: Invocation,
-    other: Annotated[str, typer.Option("--with", metavar="CONFIG", help="The config to try.")],
-    every: Annotated[bool, typer.Option("--all", help="List the unchanged ones too.")] = False,
+    other: Annotated[str, option("The config to try.", "CONFIG", names=["--with"])],
+    every: Annotated[bool, flag("--all", "List the unchanged ones too.")] = False,
 ) -> None:
     """List the admissions that another config would have decided otherwise. Nothing is written."""
     require_file(other)

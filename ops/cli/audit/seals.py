@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ....ledger.audit import proofs
 from ....ledger.audit.keyring import add_key
 from ....ledger.audit.notes import Seal
@@ -14,18 +12,18 @@ from ....ledger.audit.seals import sealed_up_to
 from ....ledger.errors import ConfigError, InputError, NotFound, StoreError, StoreUnavailable
 from ....projections.queries.events import history
 from ...output.terminal import Output, complain, notice
+from ..inputs import ActionId, ForAllTenants, flag, option
 from ..invocation import Invocation
-from ..options import ActionId, ForAllTenants
 
 
 async def seal(
     invocation: Invocation,
     all_tenants: ForAllTenants = False,
     rotate: Annotated[
-        bool, typer.Option("--rotate", help="Make a new key, and hand every tenant over to it.")
+        bool, flag("--rotate", "Make a new key, and hand every tenant over to it.")
     ] = False,
     take_over: Annotated[
-        bool, typer.Option("--take-over", help="Go on with this key, the last one being lost.")
+        bool, flag("--take-over", "Go on with this key, the last one being lost.")
     ] = False,
 ) -> bool:
     """Seal the log now, and print its signed checkpoint."""
@@ -68,7 +66,7 @@ async def prove(
     invocation: Invocation,
     action_id: ActionId,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A file. Else standard output.")
+        Path | None, option("A file. Else standard output.", names=["--output", "-o"])
     ] = None,
 ) -> None:
     """Give one action's events with proofs, which `verify` checks with no store."""

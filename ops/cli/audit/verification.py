@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from ....ledger.audit import body_files
 from ....ledger.audit.export_reader import read_checkpoint, verify_export
 from ....ledger.audit.findings import Expected, Findings
@@ -16,15 +14,16 @@ from ....ledger.audit.seals import SealStatus
 from ....ledger.errors import InputError
 from ...doctor.audit import UNFINISHED_ERASURE
 from ...output.terminal import Output
+from ..inputs import argument, option
 from ..invocation import Invocation
 
 Keys = Annotated[
     list[str] | None,
-    typer.Option("--key", help="The public key to expect, or a file with it. May be repeated."),
+    option("The public key to expect, or a file with it. May be repeated.", names=["--key"]),
 ]
 Since = Annotated[
     Path | None,
-    typer.Option(metavar="CHECKPOINT", help="An earlier checkpoint or export that it must extend."),
+    option("An earlier checkpoint or export that it must extend.", "CHECKPOINT"),
 ]
 
 
@@ -36,7 +35,7 @@ def expectations(keys: Sequence[str] | None, since: Path | None) -> Expected:
 async def verify(
     invocation: Invocation,
     path: Annotated[
-        Path | None, typer.Argument(help="An export's folder or a proof. Else the live store.")
+        Path | None, argument("An export's folder or a proof. Else the live store.")
     ] = None,
     key: Keys = None,
     since: Since = None,

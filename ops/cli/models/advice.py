@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from ....ledger.config.file import config_from
 from ....ledger.config.pool_files import POOL_FILE, ROLES_FILE
 from ....ledger.config.schema import Config
@@ -14,21 +12,20 @@ from ....producers.models.agents import Agent, find_agent
 from ....producers.models.contract import Overrides
 from ....producers.models.envelope import LISTS
 from ....workers.models.advice import advise as ask_for_advice
+from ....workers.models.inline_actions import leased
 from ...output.terminal import Output, notice
-from ..inputs import check_id, require_file
+from ..inputs import argument, check_id, flag, option, require_file
 from ..invocation import Invocation
-from ..options import option
-from .lease import leased
 
 _USABLE_STATUSES = ("completed", "partial")
 
 
 async def advise(
     invocation: Invocation,
-    file: Annotated[str, typer.Argument(help="Task contracts; - for standard input.")],
+    file: Annotated[str, argument("Task contracts; - for standard input.")],
     role: Annotated[str | None, option("In place of the task's agent_role.", "NAME")] = None,
     model: Annotated[str | None, option("In place of the task's model_tag.", "NAME")] = None,
-    shadow: Annotated[bool, typer.Option("--shadow", help="Review another's result.")] = False,
+    shadow: Annotated[bool, flag("--shadow", "Review another's result.")] = False,
     primary_summary: Annotated[str | None, option("The result to review.", "TEXT")] = None,
     agent: Annotated[str | None, option("Run as this agent definition.", "NAME")] = None,
     agents_dir: Annotated[Path, option("Where definitions are.", "DIR")] = Path(".claude/agents"),

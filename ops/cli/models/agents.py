@@ -3,18 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 from ....ledger.errors import InputError
 from ....producers.models.agents import AGENTS_FOLDER, load_agent
+from ..inputs import argument
 from ..invocation import Invocation
 
 
 async def agents(
     invocation: Invocation,
-    paths: Annotated[
-        list[str] | None, typer.Argument(help="Files or folders. Else .claude/agents.")
-    ] = None,
+    paths: Annotated[list[str] | None, argument("Files or folders. Else .claude/agents.")] = None,
 ) -> bool:
     """Check agent definitions against the safety rules."""
     out = invocation.out

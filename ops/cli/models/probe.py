@@ -7,9 +7,9 @@ import json
 import os
 import textwrap
 import uuid
+from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
-import typer
 from pydantic import ValidationError
 
 from ....ledger.config.models import ROUTE, Model, Routing, bearer_key
@@ -24,14 +24,13 @@ from ....workers.executors.base import Executor, Task
 from ....workers.executors.http.client import Reply
 from ....workers.models import decisions_api
 from ....workers.models.client import Deadline, ModelClient, without_key
-from ....workers.models.inline_actions import perform
+from ....workers.models.inline_actions import leased, perform
 from ....workers.models.replies import Fault
 from ....workers.models.routes import routing_capability
 from ....workers.models.usage import UNCOUNTED, Usage, cost_of
 from ...output.terminal import Output, notice
+from ..inputs import flag, option
 from ..invocation import Invocation
-from ..options import option
-from .lease import leased
 
 _PROMPT = (
     "Explain why this Python prints [1, 1]: def f(x=[]): x.append(1); return x; f(); print(f())"
@@ -55,7 +54,7 @@ class _ProbeResult(NamedTuple):
 async def probe(
     invocation: Invocation,
     prompt: Annotated[str | None, option("The made-up request to route.", "TEXT")] = None,
-    no_effort: Annotated[bool, typer.Option("--no-effort", help="Ask the route only.")] = False,
+    no_effort: Annotated[bool, flag("--no-effort", "Ask the route only.")] = False,
     model: Annotated[str | None, option("Else typesafe/jev-1.13.", "NAME")] = None,
     endpoint: Annotated[
         str | None, option("https, or http on loopback. Else OpenRouter's.", "URL")
@@ -78,9 +77,8 @@ async def probe(
     if _is_budgeted(invocation):
         outcome = await _ask_as_an_action(invocation, routing, request)
     else:
-        outcome = await _ask(
-            routing, request, Deadline(local_clock() + routing.timeout_us / SECOND)
-        )
+        deadline = Deadline(local_clock() + routing.timeout_us / SECOND)
+        outcome = await _ask(routing, request, deadline)
     reply = outcome.reply
     record = {
         "endpoint": without_secrets(routing.endpoint, ("endpoint",)),
@@ -131,17 +129,17 @@ async def _ask_as_an_action(
     return _ProbeResult(f"{verdict} ({action.reason})", detail=action.detail)
 
 
+@dataclass
 class _Probe(Executor):
-    def __init__(self, routing: Routing, request: dict[str, Any]) -> None:
-        self.outcome: _ProbeResult | None = None
-        self._routing = routing
-        self._request = request
+    routing: Routing
+    request: dict[str, Any]
+    outcome: _ProbeResult | None = None
 
     async def perform(self, task: Task) -> Evidence:
         """Only the verdict is logged, since a server's own words may quote the prompt."""
-        outcome = self.outcome = await _ask(self._routing, self._request, Deadline.of(task))
-        most = decisions_api.most_tokens(self._request)
-        usage = cost_of(outcome.usage, self._routing.price, most)
+        outcome = self.outcome = await _ask(self.routing, self.request, Deadline.of(task))
+        most = decisions_api.most_tokens(self.request)
+        usage = cost_of(outcome.usage, self.routing.price, most)
         if outcome.read is None:
             return Evidence("failed", "probe_failed", f"{outcome.verdict}.", usage=usage)
         return Evidence("happened", output={"verdict": outcome.verdict}, usage=usage)
@@ -153,22 +151,15 @@ async def _ask(routing: Routing, request: dict[str, Any], deadline: Deadline) ->
         reply = await decisions_api.send(client, routing, request, deadline)
         decision = decisions_api.read(reply, request)
     except Fault as fault:
-        return _ProbeResult(
-            _verdict_on(fault, reply), reply, None, fault.evidence.detail, fault.usage
-        )
+        verdict = _verdict_on(fault, reply)
+        return _ProbeResult(verdict, reply, detail=fault.evidence.detail, usage=fault.usage)
     finally:
         await client.close()
     read: dict[str, Any] = {name: choice._asdict() for name, choice in decision.choices.items()}
-    usage = decision.usage
-    read["usage"] = (
-        None
-        if usage == UNCOUNTED
-        else {
-            "input_tokens": usage.input,
-            "output_tokens": usage.output,
-            "usd": None if usage.usd is None else usage.usd / 1e6,
-        }
-    )
+    read["usage"] = None
+    if (usage := decision.usage) != UNCOUNTED:
+        usd = None if usage.usd is None else usage.usd / 1e6
+        read["usage"] = {"input_tokens": usage.input, "output_tokens": usage.output, "usd": usd}
     problems = {name: choice.problem for name, choice in decision.choices.items()}
     if unread := [name for name, problem in problems.items() if problem == "no_choice"]:
         verdict = f"ANSWER NOT READ for {', '.join(unread)}"

@@ -2,8 +2,6 @@
 
 from typing import Annotated, Any
 
-import typer
-
 from ....ledger.config.capabilities import Capability
 from ....ledger.config.models import ADVISE
 from ....ledger.config.schema import Config
@@ -14,18 +12,16 @@ from ....producers.refusals import Refused
 from ....producers.requests import Request, parse_request
 from ....projections.models.fallback import ELIGIBLE, FallBack
 from ....workers.models.client import ModelClient
-from ....workers.models.inline_actions import built_in
+from ....workers.models.inline_actions import built_in, leased
 from ....workers.models.previews import preview
 from ...output.terminal import Output
-from ..inputs import check_id, errors_at
+from ..inputs import argument, check_id, errors_at, option
 from ..invocation import Invocation
-from ..options import option
-from .lease import leased
 
 
 async def route(
     invocation: Invocation,
-    file: Annotated[str | None, typer.Argument(help="Actions, or the args of model calls.")] = None,
+    file: Annotated[str | None, argument("Actions, or the args of model calls.")] = None,
     prompt: Annotated[str | None, option("In place of a file.", "TEXT")] = None,
     capability: Annotated[str | None, option("Whose candidates. Else every model.", "ID")] = None,
     privacy: Annotated[str | None, option("Else the capability's, or internal.", "CLASS")] = None,
@@ -107,9 +103,7 @@ def _show(out: Output, record: dict[str, Any]) -> None:
 
 
 async def _show_standing(invocation: Invocation, run: str, failure: str | None) -> bool:
-    """Shows which model a run is on. Given a failure, it first tries to move the run to its
-    fallback.
-    """
+    """Shows which model a run is on. A `failure` first moves it to its fallback, if it can."""
     if (pair := invocation.config(required=True).runs.models) is None:
         raise InputError("Runs have no fallback. Add `runs: {models: {primary: A, fallback: B}}`.")
     check_id(run, "--run")

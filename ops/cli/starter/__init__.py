@@ -5,21 +5,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from ....ledger.errors import InputError
+from ..inputs import argument
 from ..invocation import Invocation
 
-_FILES = {
-    "counterfoil.yaml": "counterfoil.yaml",
-    "handlers.py": "handlers.py.txt",
-    "actions.jsonl": "actions.jsonl",
-}
+_FILES = ("counterfoil.yaml", "handlers.py", "actions.jsonl")
 
 
 async def init(
     invocation: Invocation,
-    folder: Annotated[Path, typer.Argument(help="Where to put it.")] = Path(),
+    folder: Annotated[Path, argument("Where to put it.")] = Path(),
 ) -> None:
     """Write a starter project: a config, a handler and a file of actions."""
     out = invocation.out
@@ -30,7 +25,8 @@ async def init(
         )
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, source in _FILES.items():
+        for name in _FILES:
+            source = name.replace(".py", ".py.txt")  # The handlers are no module of this package.
             (folder / name).write_bytes((files(__package__) / source).read_bytes())
             out.result({"file": str(folder / name)}, f"Wrote {folder / name}")
     except OSError as error:

@@ -18,8 +18,9 @@ test: lint server
 	$(BIN)/pytest -q -n 4
 
 # These tests need a package that cannot be installed beside the floors: MCP, the agent
-# frameworks or Schemathesis. tests/oldest.py names those packages.
-LEFT_OUT := tests/mcp tests/toolbox/test_examples.py tests/api/test_openapi.py
+# frameworks, Schemathesis and RQ 3, in that order.
+LEFT_OUT := tests/mcp tests/toolbox/test_examples.py tests/api/test_openapi.py \
+	tests/workers/test_stock_rq.py
 test-oldest: .venv-oldest/ready server
 	@sh ops/install-browser.sh $(OLDEST)/python
 	@$(OLDEST)/python -m compileall -q front_door $(FOLDERS)

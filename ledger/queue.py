@@ -13,6 +13,7 @@ Stock RQ workers add two kinds of job, which `workers/stock_rq` explains: copies
 import asyncio
 import hashlib
 import re
+import time
 import uuid
 from contextlib import suppress
 from functools import lru_cache
@@ -21,7 +22,6 @@ from typing import Any, NamedTuple, Self
 from redis import Redis
 from rq import Queue
 from rq.job import Job, JobStatus
-from rq.registry import ReadyJobRegistry
 from rq.serializers import JSONSerializer
 from rq.suspension import WORKERS_SUSPENDED
 from rq.worker_registration import WORKERS_BY_QUEUE_KEY
@@ -123,11 +123,16 @@ def reminder_id(queue: Queue) -> str:
 
 
 def leave_reminder(queue: Queue) -> None:
-    """Leaves a job that RQ itself enqueues when a stock worker starts or does its maintenance."""
-    job = queue.create_job(FUNCTION, job_id=reminder_id(queue), status=JobStatus.READY_TO_ENQUEUE)
+    """Leaves a job that RQ itself enqueues when a stock worker starts or does its maintenance.
+
+    The job goes into RQ 3's `ReadyJobRegistry`. That class is not used, because our own workers
+    put reminders back too, and they may run with RQ 2.
+    """
+    job = queue.create_job(FUNCTION, job_id=reminder_id(queue))
     with queue.connection.pipeline() as pipeline:
         job.save(pipeline)
-        ReadyJobRegistry(queue=queue).add(job, pipeline=pipeline)
+        pipeline.hset(job.key, "status", "ready_to_enqueue")
+        pipeline.zadd(queue.key.replace(":queue:", ":ready:", 1), {job.id: int(time.time())})
         pipeline.execute()
 
 

@@ -1,6 +1,8 @@
 """A worker's entry in RQ's registry, through which RQ's tools see it and tell it to shut down."""
 
 import math
+import os
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -56,9 +58,7 @@ class Registration:
 
     def _renew(self, status: WorkerStatus) -> None:
         self._renew_at = time.monotonic() + min(self._lease_seconds / 4, _MAX_RENEWAL_SECONDS)
-        entry = self._entry = self._entry or SimpleWorker(
-            self._queues, self._name, connection=self._redis, serializer=JSONSerializer
-        )
+        entry = self._entry = self._entry or self._new_entry()
         if not self._redis.exists(entry.key):  # The worker is new, or RQ's keys were lost.
             entry.register_birth()  # type: ignore[no-untyped-call]
             for queue in self._queues:
@@ -69,6 +69,21 @@ class Registration:
             entry.set_state(status, pipeline)
             entry.heartbeat(math.ceil(self._lease_seconds) + 2, pipeline)
             pipeline.execute()
+
+    def _new_entry(self) -> SimpleWorker:
+        """RQ 2 would find the address with CLIENT LIST, which the documented ACL forbids."""
+        entry = SimpleWorker(
+            self._queues,
+            self._name,
+            connection=self._redis,
+            serializer=JSONSerializer,
+            prepare_for_work=False,
+        )
+        entry.hostname, entry.pid = socket.gethostname(), os.getpid()
+        with suppress(ResponseError, KeyError):  # Some managed servers refuse or shorten these.
+            self._redis.client_setname(self._name)
+            entry.ip_address = str(self._redis.client_info()["addr"])
+        return entry
 
     def close(self) -> None:
         with self._lock, suppress(RedisError):

@@ -12,7 +12,7 @@ from redis import RedisError, SSLConnection
 from redis.sentinel import SentinelConnectionPool
 from rq import Queue, Retry
 from rq.job import Job
-from rq.worker import base
+from rq.worker import BaseWorker
 
 from ...ledger.errors import InputError
 from ...ledger.queue import FUNCTION, copy_id, id_stem, is_shared_queue, leave_reminder
@@ -20,7 +20,7 @@ from ...ledger.store.addresses import Address
 
 _NO_TIME_LIMIT = -1
 # If a work-horse is killed, RQ runs its job again, and that run finds the attempts that were lost.
-_RERUNS = Retry(max=5, enqueue_at_front=True)
+_RERUNS = 5
 _TLS_OPTIONS = (
     "ssl_ca_certs",
     "ssl_ca_data",
@@ -41,11 +41,13 @@ class StockWorker:
         calls = {
             frame.f_code.co_name: frame.f_locals
             for frame, _ in traceback.walk_stack(sys._getframe())
-            if frame.f_globals is vars(base)
+            if frame.f_globals.get("__name__") == BaseWorker.__module__
         }
         if (call := calls.get("perform_job")) is None:
             raise InputError(f"Only an RQ worker can call {FUNCTION}. Use `counterfoil work`.")
-        self._worker: base.BaseWorker = call["self"]
+        if "execution" not in call:  # This is RQ 2, which would never enqueue a reminder.
+            raise InputError("A stock worker needs RQ 3. Upgrade RQ, or use `counterfoil work`.")
+        self._worker: BaseWorker = call["self"]
         self._job: Job = call["job"]
         self._execution = call["execution"]
         self.queue: Queue = call["queue"]
@@ -80,7 +82,7 @@ class StockWorker:
             job_id=copy_id(self._job.id),
             job_timeout=_NO_TIME_LIMIT,
             result_ttl=0,
-            retry=_RERUNS,
+            retry=Retry(max=_RERUNS, enqueue_at_front=True),
             at_front=True,
         )
 

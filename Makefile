@@ -77,9 +77,9 @@ server:
 	@touch $@
 
 # OpenRouter's SDK asks for a newer pydantic and httpx, but the tests use only its types.
-.venv-oldest/ready: pyproject.toml setup.py constraints.txt tests/oldest.py | .venv/pyvenv.cfg
+.venv-oldest/ready: pyproject.toml setup.py constraints.txt tests/project/oldest.py | .venv/pyvenv.cfg
 	$(PYTHON) -m venv --clear $(@D)
-	$(OLDEST)/python tests/oldest.py > $(@D)/requirements.txt
+	$(OLDEST)/python tests/project/oldest.py > $(@D)/requirements.txt
 	$(OLDEST)/pip install -q --disable-pip-version-check -r $(@D)/requirements.txt -e .
 	$(OLDEST)/pip check
 	$(OLDEST)/pip install -q --disable-pip-version-check -c constraints.txt --no-deps openrouter

@@ -8,7 +8,7 @@ import re
 import tomllib
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 LINTERS = {"import-linter", "ruff", "types-jsonschema", "types-pyyaml"}
 # These need newer releases than our floors. The Makefile names the tests that are left out.
 TOO_NEW = {"langgraph", "mcp", "openai-agents", "openrouter", "schemathesis"}

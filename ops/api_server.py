@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..producers.api import create_app
 from ..projections.ledger import Ledger
-from . import console
+from .console.routes import add_console
 from .http.limits import Limits, WaitingRoom
 from .http.server import Server
 from .monitoring.health import WorkerCheck
@@ -23,7 +23,7 @@ class ApiServer(Server):
         limits: Limits | None = None,
     ) -> None:
         self.app = create_app(ledger)
-        console.install(self.app)
+        add_console(self.app)
         room = WaitingRoom(limits or Limits())
         super().__init__(monitored(self.app, ledger, workers, room), listener, room)
 

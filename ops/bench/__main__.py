@@ -5,26 +5,28 @@ import os
 import platform
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, features, hook, kills, peers, scale, uploads, webhooks
+from . import actions, audit, console, hook, kills, peers, scale, uploads, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
 from .measurements import BenchReport
 
-BENCHMARKS: dict[str, Callable[[BenchReport], None]] = {
+# A benchmark puts its servers and processes on the stack, which closes before the next begins.
+BENCHMARKS: dict[str, Callable[[BenchReport, ExitStack], None]] = {
     "peers": peers.run,
     "scale": scale.run,
     "kills": kills.run,
     "actions": actions.run,
-    "runs": features.run_governed,
+    "runs": actions.run_governed,
     "hook": hook.run,
     "console": console.run,
     "webhooks": webhooks.run,
     "uploads": uploads.run,
     "pages": webhooks.run_pages,
-    "sealing": features.run_sealed,
+    "sealing": actions.run_sealed,
     "audit": audit.run,
 }
 
@@ -62,7 +64,8 @@ def main() -> None:
     try:
         for name in options.names:
             print(f"\n{name}", flush=True)
-            BENCHMARKS[name](BenchReport(options.rounds, quick=options.quick, chart=options.chart))
+            with ExitStack() as exits:
+                BENCHMARKS[name](BenchReport(options.rounds, options.quick, options.chart), exits)
     except (SetupError, StoreError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

@@ -39,29 +39,28 @@ class _Envelope(BaseModel):
     body: str
 
 
-def run(report: BenchReport) -> None:
+def run(report: BenchReport, exits: ExitStack) -> None:
     events = report.size(10**6)
-    with ExitStack() as exits:
-        ours = Ours(exits).with_workers()
-        _fill(ours, events // 10)
-        small = _peaks(ours)
-        _fill(ours, events)
-        size = ours.count_events()
-        bare, rebuilding, verifying = report.measure(
-            f"On {size:,} events",
-            "a second",
-            {
-                "Read and validate with pydantic": lambda: rate(size, lambda: _bare_loop(ours)),
-                "rebuild": lambda: rate(size, lambda: _on_log(ours, rebuild)),
-                "verify": lambda: rate(size, lambda: _on_log(ours, _verify)),
-            },
-        )
-        report.target("rebuild, ratio", rebuilding / bare, at_least=0.4)
-        report.target("verify, ratio", verifying / bare, at_least=0.4)
-        print("  Peak memory, on a tenth of the log and on all of it")
-        for name, peak in _peaks(ours).items():
-            print(f"    {name}: {small[name]:.0f} MB, then {peak:.0f} MB")
-            report.target("ratio", peak / small[name], at_most=1.2)
+    ours = Ours(exits).with_workers()
+    _fill(ours, events // 10)
+    small = _peaks(ours)
+    _fill(ours, events)
+    size = ours.count_events()
+    bare, rebuilding, verifying = report.measure(
+        f"On {size:,} events",
+        "a second",
+        {
+            "Read and validate with pydantic": lambda: rate(size, lambda: _bare_loop(ours)),
+            "rebuild": lambda: rate(size, lambda: _on_log(ours, rebuild)),
+            "verify": lambda: rate(size, lambda: _on_log(ours, _verify)),
+        },
+    )
+    report.target("rebuild, ratio", rebuilding / bare, at_least=0.4)
+    report.target("verify, ratio", verifying / bare, at_least=0.4)
+    print("  Peak memory, on a tenth of the log and on all of it")
+    for name, peak in _peaks(ours).items():
+        print(f"    {name}: {small[name]:.0f} MB, then {peak:.0f} MB")
+        report.target("ratio", peak / small[name], at_most=1.2)
 
 
 def _fill(ours: Ours, events: int) -> None:

@@ -19,36 +19,36 @@ _WAITING = 25
 _TARGET_MS = 100
 
 
-def run(report: BenchReport) -> None:
+def run(report: BenchReport, exits: ExitStack) -> None:
     count = report.size(100_000, 100)
-    with ExitStack() as exits:
-        ours = _filled(exits, count)
-        web = _signed_in(ours)
+    ours = _filled(exits, count)
+    web = _signed_in(ours)
 
-        def timed(address: str) -> float:
-            return milliseconds(lambda: web.get(address).raise_for_status())
+    def timed(address: str) -> float:
+        return milliseconds(lambda: web.get(address).raise_for_status())
 
-        def times(addresses: dict[str, str]) -> dict[str, Callable[[], float]]:
-            return {
-                name: partial(idle_p50_ms, partial(timed, address), 9)
-                for name, address in addresses.items()
-            }
-
-        pages = {
-            "overview": "/",
-            "actions": "/actions",
-            "actions, filtered": "/actions?status=succeeded&capability=nothing_async&since=24h",
-            "one action": "/action?id=refund-7",
-            "events": "/events",
-            "search with many matches": "/actions?q=refund",
-            "/metrics": "/metrics",
+    def times(addresses: dict[str, str]) -> dict[str, Callable[[], float]]:
+        return {
+            name: partial(idle_p50_ms, partial(timed, address), 9)
+            for name, address in addresses.items()
         }
-        medians = report.measure(f"Pages with {count:,} actions", "ms", times(pages))
-        report.target("the slowest, ms", max(medians), at_most=_TARGET_MS)
-        report.measure("A search that reads every id", "ms", times({"no match": "/actions?q=zz"}))
-        for since in (count // 100, count // 2):
-            title = f"As of a moment {since:,} actions ago"
-            report.measure(title, "ms", _looking_back(timed, EVENTS_AN_ACTION * (count - since)))
+
+    pages = {
+        "overview": "/",
+        "actions": "/actions",
+        "actions, filtered": "/actions?status=succeeded&capability=nothing_async&since=24h",
+        "one action": "/action?id=refund-7",
+        "events": "/events",
+        "search with many matches": "/actions?q=refund",
+        "/metrics": "/metrics",
+    }
+    medians = report.measure(f"Pages with {count:,} actions", "ms", times(pages))
+    report.target("the slowest, ms", max(medians), at_most=_TARGET_MS)
+    report.measure("A search that reads every id", "ms", times({"no match": "/actions?q=zz"}))
+    for since in (count // 100, count // 2):
+        title = f"As of a moment {since:,} actions ago"
+        report.measure(title, "ms", _looking_back(timed, EVENTS_AN_ACTION * (count - since)))
+    exits.close()  # What follows is measured with nothing else running.
     bare, counted = report.measure(
         "An empty ASGI request",
         "ns",

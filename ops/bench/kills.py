@@ -2,14 +2,13 @@
 
 import random
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple
 
-from . import jobs, peer_systems, receiver
+from . import jobs, receiver
 from .children import kill
+from .environments import install_peers
 from .measurements import BenchReport, wait_until
-from .peer_systems import Peer
+from .peer_systems import Peer, Starter
 from .receiver import Receiver
 from .systems import Ours
 
@@ -21,27 +20,21 @@ _LOOKING_UP = "Counterfoil, with a look-up"
 _ALONE = "Counterfoil, with no look-up"
 
 
-class _Trial(NamedTuple):
-    system: Ours | Peer
-    receiver: Receiver
-
-
-def run(report: BenchReport) -> None:
-    print(f"  {peer_systems.prepare()}", flush=True)
+def run(report: BenchReport, exits: ExitStack) -> None:
+    install_peers()
     kills = report.size(10, 2)
     count = kills * _ACTIONS_A_KILL
     print(f"  {kills} kills across {count} actions, in one pass", flush=True)
-    with ExitStack() as exits:
-        # Nothing here is timed, so each recovers while the next is being killed.
-        trials = {name: _kill_workers(exits, start, kills, count) for name, start in _SIDES.items()}
-        deadline = time.monotonic() + _SETTLE_SECONDS
-        faults = {name: _judge(name, trial, count, deadline) for name, trial in trials.items()}
+    # Nothing here is timed, so each recovers while the next is being killed.
+    trials = {name: _kill_workers(exits, start, kills, count) for name, start in _SIDES.items()}
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    faults = {name: _judge(name, *trial, count, deadline) for name, trial in trials.items()}
     twice, never = faults[_LOOKING_UP]
     report.target("duplicates, with or without a look-up", twice + faults[_ALONE][0], at_most=0)
     report.target("lost, with a look-up", never, at_most=0)
 
 
-def _ours(**more: object) -> Callable[[ExitStack, str], Ours]:
+def _ours(**more: object) -> Starter:
     capability = {
         "id": _JOB,
         "handler": f"{jobs.__name__}:{_JOB}_async",
@@ -54,11 +47,11 @@ def _ours(**more: object) -> Callable[[ExitStack, str], Ours]:
     return lambda exits, url: Ours(exits, url, capabilities=[capability], workers=workers)
 
 
-def _peer(name: str) -> Callable[[ExitStack, str], Peer]:
+def _peer(name: str) -> Starter:
     return lambda exits, url: Peer(exits, name, url, concurrency=1, recover=True)
 
 
-_SIDES: dict[str, Callable[[ExitStack, str], Ours | Peer]] = {
+_SIDES: dict[str, Starter] = {
     "RQ": _peer("RQ"),
     "SAQ": _peer("SAQ"),
     "DBOS": _peer("DBOS"),
@@ -68,8 +61,8 @@ _SIDES: dict[str, Callable[[ExitStack, str], Ours | Peer]] = {
 
 
 def _kill_workers(
-    exits: ExitStack, start: Callable[[ExitStack, str], Ours | Peer], kills: int, count: int
-) -> _Trial:
+    exits: ExitStack, start: Starter, kills: int, count: int
+) -> tuple[Ours | Peer, Receiver]:
     effects = Receiver(exits)
     system = start(exits, effects.url)
     worker = system.start_worker()  # It comes first, since DBOS's worker makes its tables.
@@ -83,24 +76,26 @@ def _kill_workers(
         kill(worker)
         before = effects.counts().total()
         worker = system.start_worker()
-    return _Trial(system, effects)
+    return system, effects
 
 
-def _judge(name: str, trial: _Trial, count: int, deadline: float) -> tuple[int, int]:
+def _judge(
+    name: str, system: Ours | Peer, effects: Receiver, count: int, deadline: float
+) -> tuple[int, int]:
     def open_() -> int:
         # With no look-up, `unknown` is as far as an action gets without a person.
-        if name == _ALONE and isinstance(trial.system, Ours):
-            return trial.system.unfinished() - trial.system.count("unknown")
-        return trial.system.unfinished()
+        if name == _ALONE and isinstance(system, Ours):
+            return system.unfinished() - system.count("unknown")
+        return system.unfinished()
 
     while open_() and time.monotonic() < deadline:
         time.sleep(0.25)
-    counts = trial.receiver.counts()
+    counts = effects.counts()
     twice, never = counts.total() - len(counts), count - len(counts)
     left = "unknown" if name == _ALONE and not open_() else "unfinished"
     print(
         f"    {name}: {twice} duplicates, {never} never performed, "
-        f"{trial.system.unfinished()} shown as {left}",
+        f"{system.unfinished()} shown as {left}",
         flush=True,
     )
     return twice, never

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -46,13 +47,11 @@ class LocalServer:
         )
         while self._process.poll() is None:
             try:
-                self.redis.ping()
-            except redis.AuthenticationError:
+                with suppress(redis.AuthenticationError):  # That is an answer too.
+                    self.redis.ping()
                 return self
             except redis.RedisError:
                 time.sleep(0.01)
-            else:
-                return self
         raise StoreError(f"{program} stopped with status {self._process.returncode}.")
 
     def freeze(self) -> None:

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 PATIENCE_SECONDS = 300
@@ -36,14 +37,14 @@ def idle_p50_ms(timed: Callable[[], float], times: int) -> float:
     return statistics.median(samples)
 
 
+@dataclass
 class BenchReport:
-    def __init__(self, rounds: int, *, quick: bool = False, chart: Path | None = None) -> None:
-        self.rounds = rounds
-        self.chart = chart
-        self._quick = quick
+    rounds: int
+    quick: bool = False
+    chart: Path | None = None
 
     def size(self, full: int, least: int = 1) -> int:
-        return max(least, full // _QUICK_DIVISOR) if self._quick else full
+        return max(least, full // _QUICK_DIVISOR) if self.quick else full
 
     def measure(self, title: str, unit: str, sides: dict[str, Callable[[], float]]) -> list[float]:
         """Returns each side's median. The sides take turns, so that noise falls on all alike."""

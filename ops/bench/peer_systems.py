@@ -1,26 +1,20 @@
 """A peer on a durable server of its own, driven through the scripts in `drivers/`."""
 
-import itertools
 import json
 import os
 import select
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from . import environments, jobs, postgres
+from . import environments, jobs
 from .children import Child, spawn
 from .local_server import LocalServer
 from .measurements import PATIENCE_SECONDS
-
-
-def prepare() -> str:
-    """Installs what is missing, and names the versions."""
-    for peer in environments.PINS:
-        environments.python_for(peer)
-    return ", ".join([*map(environments.version, environments.PINS), postgres.version()])
+from .systems import Ours
 
 
 class Peer:
@@ -42,10 +36,9 @@ class Peer:
             jobs.RECEIVER: receiver,
         }
         if name == "DBOS":
-            self._url = postgres.start(exits)
+            self._url = environments.start_postgres(exits)
         else:
             self._url = exits.enter_context(LocalServer(self._folder / "store")).url
-        self._orders = itertools.count()
         self._submitters: list[Child] = []
         self._submitted = 0
 
@@ -81,7 +74,7 @@ class Peer:
 
     def _take(self, count: int) -> list[int]:
         self._submitted += count
-        return list(itertools.islice(self._orders, count))
+        return list(range(self._submitted - count, self._submitted))
 
     def start_worker(self, number: int = 0) -> Child:
         return self._start("work", number)
@@ -109,3 +102,7 @@ class Peer:
 
     def round_trip_ms(self) -> float:
         return 1_000 * float(self._ask(["round_trip", "nothing", *self._take(1)])[0]["seconds"])
+
+
+# It starts a system whose jobs post to the given URL.
+Starter = Callable[[ExitStack, str], Ours | Peer]

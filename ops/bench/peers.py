@@ -1,13 +1,13 @@
 """The same work on Counterfoil, RQ, SAQ and DBOS, each in several settings. The best counts."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from . import chart, peer_systems
+from . import chart
+from .environments import install_peers
 from .measurements import BenchReport, idle_p50_ms
-from .peer_systems import Peer
+from .peer_systems import Peer, Starter
 from .receiver import Receiver
 from .systems import WORKERS, Ours
 
@@ -29,15 +29,11 @@ _COUNTS = {_OURS: 8_000, "SAQ": 3_000, "RQ": 600, "DBOS": 400}
 _HTTP_COUNTS = _COUNTS | {_OURS: 2_000, "SAQ": 1_200}
 
 
-# It starts a system whose jobs post to the given URL.
-_Starter = Callable[[ExitStack, str], Ours | Peer]
-
-
 class _Setting(NamedTuple):
     system: str
     label: str
     works: tuple[str, ...]  # It is tried only where it could be the system's best.
-    start: _Starter
+    start: Starter
 
 
 def _ours(concurrency: int, *works: str) -> _Setting:
@@ -62,7 +58,7 @@ def _dbos_direct(concurrency: int, *works: str) -> _Setting:
     return _Setting("DBOS", f"no queue, {WORKERS} processes of {concurrency}", works, start)
 
 
-def _starter(name: str, workers: int, submitters: int = 1, **settings: Any) -> _Starter:
+def _starter(name: str, workers: int, submitters: int = 1, **settings: Any) -> Starter:
     return lambda exits, url: Peer(exits, name, url, **settings).start(workers, submitters)
 
 
@@ -83,8 +79,8 @@ _SETTINGS = (
 )
 
 
-def run(report: BenchReport) -> None:
-    print(f"  {peer_systems.prepare()}", flush=True)
+def run(report: BenchReport, _exits: ExitStack) -> None:
+    install_peers()
     samples: dict[str, dict[_Setting, list[float]]] = {work: defaultdict(list) for work in _TITLES}
     for _ in range(report.rounds):
         for setting in _SETTINGS:

@@ -46,7 +46,6 @@ class _Tallier(asyncio.Protocol):
         self._counts = counts
         self._parser = httptools.HttpRequestParser(self)
         self._body = b""
-        self._transport: asyncio.Transport
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._transport = transport

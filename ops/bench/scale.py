@@ -26,14 +26,14 @@ _ACTIONS_A_TENANT = 10
 _SUBMITS_AT_ONCE = 100
 
 
-def run(report: BenchReport) -> None:
+def run(report: BenchReport, exits: ExitStack) -> None:
     history = report.size(100_000)
-    with ExitStack() as exits:
-        long = Ours(exits)
-        for start in range(0, history, BATCH):  # No worker runs yet, so all of it waits.
-            long.submit(min(BATCH, history - start), "nothing_async")
-        _backlog(report, long.with_workers(), history)
-        _history(report, long, history)
+    long = Ours(exits)
+    for start in range(0, history, BATCH):  # No worker runs yet, so all of it waits.
+        long.submit(min(BATCH, history - start), "nothing_async")
+    _backlog(report, long.with_workers(), history)
+    _history(report, long, history)
+    exits.close()  # What follows is measured with nothing else running.
     _tenants(report, report.size(1_000))
 
 
@@ -101,9 +101,8 @@ def _tenants(report: BenchReport, many: int) -> None:
     def side(tenants: int) -> float:
         # Each side gets a new system, since even idle tenants cost work to sweep.
         with ExitStack() as exits:
-            ours = Ours(exits).with_workers()
             names = [f"tenant-{number % tenants}" for number in range(many)]
-            return _spread(ours, names)
+            return _spread(Ours(exits).with_workers(), names)
 
     one, spread = report.measure(
         f"{many:,} submissions of {_ACTIONS_A_TENANT} no-op actions",

@@ -49,14 +49,13 @@ class _Server:
         (kib,) = re.findall(rf"{figure}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
         return int(kib) * 1024 / _MB
 
-    def stall_after(self, data: bytes) -> socket.socket:
+    def stall_after(self, data: bytes) -> None:
         link = self._exits.enter_context(socket.create_connection(("127.0.0.1", self._port)))
         with suppress(ConnectionError):  # The server may drop it.
             link.sendall(data)
-        return link
 
 
-def run(report: BenchReport) -> None:
+def run(report: BenchReport, exits: ExitStack) -> None:
     if sys.platform != "linux":
         print("  This benchmark needs Linux.")
         return
@@ -65,7 +64,7 @@ def run(report: BenchReport) -> None:
     size = report.size(23 * _MB)
     _large(report, "JSON objects", _objects(size))
     _large(report, "base64 text", _audio(size))
-    _half_open(report, report.size(500), report.size(65))
+    _half_open(report, _Server(exits), report.size(500), report.size(65))
 
 
 def _rounds(report: BenchReport, title: str, once: Callable[[_Server], dict[str, float]]) -> None:
@@ -130,16 +129,12 @@ def _large(report: BenchReport, kind: str, body: bytes) -> None:
     _rounds(report, f"A genuine webhook of {len(body):,} bytes of {kind}", once)
 
 
-def _half_open(report: BenchReport, count: int, seconds: int) -> None:
+def _half_open(report: BenchReport, server: _Server, count: int, seconds: int) -> None:
     halves = (b"POST / HTTP/1.1\r\nHost: be", b"POST %s HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
-    with ExitStack() as exits:
-        server = _Server(exits)
-        files = Path(f"/proc/{server.pid}/fd")
-        before = len(list(files.iterdir()))
-        for number in range(count):
-            server.stall_after(halves[number % 2].replace(b"%s", _ROUTE.encode()))
-        time.sleep(seconds)
-        left = max(0, len(list(files.iterdir())) - before)
-    report.show(
-        f"{count} connections that send half a request", "", {f"open after {seconds} s": [left]}
-    )
+    files = Path(f"/proc/{server.pid}/fd")
+    before = len(list(files.iterdir()))
+    for number in range(count):
+        server.stall_after(halves[number % 2].replace(b"%s", _ROUTE.encode()))
+    time.sleep(seconds)
+    samples = {f"open after {seconds} s": [max(0.0, len(list(files.iterdir())) - before)]}
+    report.show(f"{count} connections that send half a request", "", samples)

@@ -1,33 +1,27 @@
 """Webhooks against a bare HMAC check, and a filtered page at two sizes of ledger."""
 
+import asyncio
 import itertools
 import json
 import statistics
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
 
+import httptools
 import httpx
+import uvloop
 
 from ...producers import Client
 from . import bare_hmac
-from .load import CONNECTIONS, requests_a_second
 from .measurements import BenchReport, milliseconds
 from .systems import BATCH, TENANT, Ours
 
 _EVENTS = ("call_started", "call_ended", "call_analyzed")
 _PAGE = 100
-
-
-def run(report: BenchReport) -> None:
-    with ExitStack() as exits:
-        _intake(report, *_served(exits), report.size(15_000))
-
-
-def run_pages(report: BenchReport) -> None:
-    with ExitStack() as exits:
-        _pages(report, *_served(exits), (report.size(1_000, 100), report.size(10**6)))
+_CONNECTIONS = 64
 
 
 def _served(exits: ExitStack) -> tuple[Ours, int]:
@@ -58,12 +52,14 @@ def _delivery(number: int) -> bytes:
     return head.encode() + body
 
 
-def _intake(report: BenchReport, ours: Ours, port: int, deliveries: int) -> None:
+def run(report: BenchReport, exits: ExitStack) -> None:
+    ours, port = _served(exits)
+    deliveries = report.size(15_000)
     _, bare_port = ours.serve([sys.executable, "-P", "-m", bare_hmac.__name__])
     numbers = itertools.count()
 
     def load(port: int, count: int = deliveries) -> float:
-        return requests_a_second(port, [_delivery(next(numbers)) for _ in range(count)])
+        return _requests_a_second(port, [_delivery(next(numbers)) for _ in range(count)])
 
     def stored() -> float:
         first = ours.count_events()
@@ -76,14 +72,17 @@ def _intake(report: BenchReport, ours: Ours, port: int, deliveries: int) -> None
     load(port, 600)
     load(bare_port, 600)
     durable, bare = report.measure(
-        f"Distinct Retell call events over {CONNECTIONS} connections, one server process",
+        f"Distinct Retell call events over {_CONNECTIONS} connections, one server process",
         "a second",
         {"Counterfoil": stored, "Starlette, the HMAC alone": lambda: load(bare_port)},
     )
     report.target("ratio", durable / bare, at_least=0.35)
 
 
-def _pages(report: BenchReport, ours: Ours, port: int, sizes: tuple[int, int]) -> None:
+def run_pages(report: BenchReport, exits: ExitStack) -> None:
+    ours, port = _served(exits)
+    sizes = (report.size(1_000, 100), report.size(10**6))
+
     def side(size: int) -> httpx.Client:
         tenant = f"of-{size}"
         _fill(ours, tenant, size)
@@ -121,3 +120,51 @@ def _fill(ours: Ours, tenant: str, size: int) -> None:
                 }
                 for order in range(start, min(start + BATCH, size))
             )
+
+
+class _Sender(asyncio.Protocol):
+    """Sends its next request as soon as the last one is answered."""
+
+    def __init__(self, requests: Iterator[bytes]) -> None:
+        self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._requests = requests
+        self._parser = httptools.HttpResponseParser(self)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._transport = transport
+        self._send_next()
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_message_complete(self) -> None:
+        if (status := self._parser.get_status_code()) >= 300:
+            self.finished.set_exception(RuntimeError(f"The server answered {status}."))
+        else:
+            self._send_next()
+
+    def _send_next(self) -> None:
+        if request := next(self._requests, None):
+            self._transport.write(request)
+        else:
+            self.finished.set_result(None)
+            self._transport.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not self.finished.done():
+            self.finished.set_exception(RuntimeError("The server hung up."))
+
+
+def _requests_a_second(port: int, requests: Sequence[bytes]) -> float:
+    """Sends requests that were built beforehand, which costs little. Each must get a 2xx."""
+
+    async def send_all() -> float:
+        loop, shared, started = asyncio.get_running_loop(), iter(requests), time.perf_counter()
+        senders = []
+        for _ in range(_CONNECTIONS):
+            _, sender = await loop.create_connection(lambda: _Sender(shared), "127.0.0.1", port)
+            senders.append(sender)
+        await asyncio.gather(*(sender.finished for sender in senders))
+        return len(requests) / (time.perf_counter() - started)
+
+    return uvloop.run(send_all())

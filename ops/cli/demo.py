@@ -1,13 +1,12 @@
 """The `demo` command, a tour in which every statement is checked against real processes."""
 
+from contextlib import AsyncExitStack
 from typing import Annotated, Literal
 
-from ..demo import outcomes, receipts, webhooks
+from ..demo.scenes import PARTS
 from ..demo.stage import Stage
 from .inputs import argument
 from .invocation import Invocation
-
-_PARTS = {"receipts": receipts.play, "webhooks": webhooks.play, "outcomes": outcomes.play}
 
 
 async def demo(
@@ -18,11 +17,13 @@ async def demo(
 ) -> bool:
     """Take a short tour, with real processes, in a temporary folder."""
     out = invocation.out
-    async with Stage.set_up(out) as stage:
-        for name, play in _PARTS.items():
-            if part in (None, name):
-                stage.part = name
-                await play(stage)
+    async with AsyncExitStack() as exits:
+        stage = Stage(out, exits)
+        await stage.open()
+        for name in [part] if part else PARTS:
+            stage.part = name
+            for scene in PARTS[name]:
+                await scene(stage)
     if stage.failures:
         out.say(f"\nFailed checks: {stage.failures}.", "bold red")
     else:

@@ -5,9 +5,9 @@ from ...ledger.store.server_checks import Finding
 from ...projections.ledger import Ledger
 from ..doctor.audit import audit_findings
 from ..doctor.config import config_findings, handler_findings
+from ..doctor.logged_configs import removal_findings
 from ..doctor.secrets import leak_findings, secret_findings
 from ..doctor.store import store_findings
-from ..doctor.tenants import removal_findings
 from ..doctor.work import work_findings
 from .invocation import Invocation
 

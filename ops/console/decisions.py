@@ -16,8 +16,8 @@ from ...projections.queries.events import history, parse_seq
 from ...projections.queries.records import Action
 from ..output.logs import ACTIVITY
 from . import actions
-from .forms import read_form
 from .renderer import link, redirect
+from .sessions import read_form
 from .visit import Visit
 
 # A page offers these decisions after these events, and all others from the admission on.

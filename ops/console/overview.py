@@ -3,12 +3,13 @@
 import hashlib
 from collections import Counter
 from contextlib import suppress
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from starlette.responses import Response
 
 from ...ledger.audit.seals import SealStatus
-from ...ledger.errors import LogDamaged, NotFound
+from ...ledger.errors import InputError, LogDamaged, NotFound, suggest
+from ...ledger.formats.units import SECOND
 from ...ledger.store.indexes import Range
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
@@ -18,13 +19,21 @@ from ...projections.queries.events import list_events
 from ...projections.queries.limits import list_budgets, list_circuits
 from ...projections.queries.pages import Paging
 from ..monitoring.presence import live_workers
-from . import chart
 from .cases import cases_of
 from .visit import Visit
 
 _CASES: Final = 10
 _LATEST: Final = 8
 _LEASES: Final = 5_000
+# Each span has a number of bars, and a number of seconds in each bar.
+_SPANS: Final = {"1h": (30, 120), "24h": (24, 3_600), "7d": (28, 21_600), "30d": (30, 86_400)}
+_SERIES: Final = {
+    "succeeded": ("succeeded",),
+    "failed": ("failed",),
+    "unknown": ("unknown",),
+    "refused or cancelled": ("refused", "cancelled"),
+    "in progress": ("awaiting_approval", "queued", "running"),
+}
 
 
 async def show(visit: Visit) -> Response:
@@ -51,8 +60,8 @@ async def show(visit: Visit) -> Response:
         disputed=disputed,
         mark=hashlib.sha256(repr(waiting).encode()).hexdigest()[:16],
         decided=decided,
-        chart=await chart.outcomes(tenant, visit.given("span") or "24h", visit.now_us),
-        spans=chart.SPANS,
+        chart=await _chart(tenant, visit.given("span") or "24h", visit.now_us),
+        spans=_SPANS,
         budgets=await list_budgets(tenant),
         circuits=await list_circuits(tenant),
         events=(await list_events(tenant, Paging(_LATEST, newest_first=True))).items,
@@ -84,3 +93,42 @@ async def _seal(tenant: TenantLedger) -> dict[str, Any]:
         return {"seal": standing.last(tenant.log), "head": standing.head, "seal_fault": None}
     except LogDamaged as error:
         return {"seal": None, "head": standing.head, "seal_fault": str(error)}
+
+
+class Bar(NamedTuple):
+    start_us: int
+    counts: dict[str, int]
+
+
+class Chart(NamedTuple):
+    span: str
+    bars: list[Bar]
+
+    @property
+    def peak(self) -> int:
+        return max(sum(bar.counts.values()) for bar in self.bars)
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return {name: sum(bar.counts[name] for bar in self.bars) for name in _SERIES}
+
+
+async def _chart(tenant: TenantLedger, span: str, now_us: int) -> Chart:
+    """Counts the actions of each status by when they were submitted."""
+    if span not in _SPANS:
+        raise InputError(f"{span[:60]!r} is not a span of the chart. {suggest(span, _SPANS)}")
+    count, width_us = _SPANS[span][0], _SPANS[span][1] * SECOND
+    last = max(now_us // width_us, count - 1)
+    starts = [number * width_us for number in range(last - count + 1, last + 1)]
+    ranges = [
+        Range(Indexes.status(status), since_us=start, until_us=start + width_us - 1)
+        for start in starts
+        for statuses in _SERIES.values()
+        for status in statuses
+    ]
+    sizes = iter(await tenant.sizes(ranges))
+    bars = [
+        Bar(start, {name: sum(next(sizes) for _ in statuses) for name, statuses in _SERIES.items()})
+        for start in starts
+    ]
+    return Chart(span, bars)

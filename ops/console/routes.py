@@ -38,7 +38,7 @@ _FILES: Final = {
 }
 
 
-def install(app: FastAPI) -> None:
+def add_console(app: FastAPI) -> None:
     def add(name: str, endpoint: Endpoint, *methods: str) -> None:
         app.add_api_route(f"/{name}", endpoint, methods=list(methods), include_in_schema=False)
 

@@ -12,8 +12,8 @@ from ...producers.api_keys import BadKey, authenticate
 from ...projections.ledger import Ledger
 from ..output.logs import ACTIVITY
 from . import sessions
-from .forms import read_form
 from .renderer import link, redirect, render
+from .sessions import read_form
 from .visit import COOKIE, Visit
 
 _FORM_COOKIE: Final = "counterfoil_sign_in"

@@ -5,11 +5,10 @@ import os
 import secrets
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from importlib.resources import files
 from pathlib import Path
-from typing import Self
 
 import httpx
 
@@ -34,26 +33,17 @@ class Stage:
     tenant: TenantLedger
     api: httpx.AsyncClient  # It sends an agent's key with each request.
 
-    def __init__(self, out: Output, folder: Path, exits: AsyncExitStack) -> None:
+    def __init__(self, out: Output, exits: AsyncExitStack) -> None:
+        folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="counterfoil-demo-"))
         self.part = ""
         self.failures = 0
         self.has_server = find_server() is not None
         self.provider = DemoServer()
         self._exits = exits
         self._out = out
-        self._config = folder / "counterfoil.yaml"
-        self._worker: subprocess.Popen[bytes] | None = None
+        self._config = Path(folder, "counterfoil.yaml")
 
-    @classmethod
-    @asynccontextmanager
-    async def set_up(cls, out: Output) -> AsyncIterator[Self]:
-        async with AsyncExitStack() as exits:
-            folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="counterfoil-demo-"))
-            stage = cls(out, Path(folder), exits)
-            await stage._open()
-            yield stage
-
-    async def _open(self) -> None:
+    async def open(self) -> None:
         self._exits.callback(self.provider.stop)
         os.environ.pop("COUNTERFOIL_URL", None)  # The tour never touches a user's own store.
         os.environ |= {ADDRESS_VARIABLE: self.provider.url, "no_proxy": "*", "NO_PROXY": "*"}
@@ -102,9 +92,8 @@ class Stage:
         )
 
     def kill_worker(self) -> None:
-        if self._worker is not None:
-            self._worker.kill()
-            self._worker.wait()
+        self._worker.kill()
+        self._worker.wait()
 
     def scene(self, title: str) -> None:
         self._out.say(f"\n{title}", "bold")

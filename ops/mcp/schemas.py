@@ -73,11 +73,11 @@ def plain(
     for depth in _DEPTHS:
         # Loading does not check a part that only a `$ref` reaches, so one may be malformed.
         with suppress(TooManySteps, RecursionError, TypeError, AttributeError, ValueError):
-            shapes = Shapes(reword)
-            shape = _Reader(shapes).shape(schema.validator, depth, ())
+            reader = _Reader(reword)
+            shape = reader.shape(schema.validator, depth, ())
             if not (objects := [form for form in shape if form.type == "object"]):
                 return anything, ["No arguments fit its schema, so every call is refused."]
-            served, rules = shapes.written_form(whole := shapes.merged(objects))
+            served, rules = reader.written_form(whole := reader.merged(objects))
             if description := whole.notes.get("description"):
                 served["description"] = reword(description)
             if depth == 1 or len(values.encode(served)) <= _MAX_BYTES:
@@ -87,16 +87,15 @@ def plain(
 
 # A trail lists the parts of the schema that enclose this one, each with the depth left there.
 _Trail = tuple[tuple[int, int], ...]
+_Inner = Callable[[Any], Shape]  # It reads the schema of a field or an item.
 
 
-class _Reader:
-    def __init__(self, shapes: Shapes) -> None:
-        self._shapes = shapes
+class _Reader(Shapes):
+    """Reads a schema into shapes. Reading counts against the same bound on steps."""
 
     def shape(self, part: Any, depth: int, trail: _Trail) -> Shape:
         """`part` is a validator. `depth` is how many levels of fields and items to describe."""
-        shapes = self._shapes
-        shapes.step()
+        self.step()
         if not isinstance(part.schema, dict):
             return [] if part.schema is False else ANYTHING
         if any(id(part.schema) == earlier for earlier, _ in trail):
@@ -116,21 +115,19 @@ class _Reader:
                 for form in _typed(keywords)
             ]
         for target in referred(part):
-            shape = shapes.both(shape, self.shape(target, depth, trail))
+            shape = self.both(shape, self.shape(target, depth, trail))
         for schema in keywords.get("allOf", ()):
-            shape = shapes.both(shape, inner(schema, 0))
+            shape = self.both(shape, inner(schema, 0))
         for keyword in ("anyOf", "oneOf"):
             if keyword in keywords:
                 alternatives = [inner(schema, 0) for schema in keywords[keyword]]
-                either = shapes.either(alternatives)
+                either = self.either(alternatives)
                 if keyword == "oneOf":
                     either = _exactly_one(either)
-                shape = shapes.both(shape, either)
+                shape = self.both(shape, either)
         return shape
 
-    def _form(
-        self, form: Form, part: Any, keywords: dict[str, Any], inner: Callable[[Any], Shape] | None
-    ) -> Form:
+    def _form(self, form: Form, part: Any, keywords: dict[str, Any], inner: _Inner | None) -> Form:
         kind = "number" if form.type == "integer" else form.type
         bounds = {
             name: keywords[name] if kind == "number" else int(keywords[name])
@@ -156,9 +153,7 @@ class _Reader:
             rules.append(f"It must also fit {quoted(self._spelled_out(left_out, part, 2))}.")
         return replace(form, rules=[*form.rules, *rules])
 
-    def _with_items(
-        self, form: Form, keywords: dict[str, Any], inner: Callable[[Any], Shape]
-    ) -> Form:
+    def _with_items(self, form: Form, keywords: dict[str, Any], inner: _Inner) -> Form:
         first, others = keywords.get("prefixItems", []), keywords.get("items", True)
         if isinstance(others, list):
             first, others = others, keywords.get("additionalItems", True)
@@ -166,15 +161,15 @@ class _Reader:
         rest = inner(others) if keywords.get("maxItems", math.inf) > len(first) else []
         rules = []
         if places:
-            in_order = [self._shapes.written(place) if place else False for place in places]
+            in_order = [self.written(place) if place else False for place in places]
             rules.append(f"Its first items are, in order: {quoted(in_order)}.")
         if rest is ANYTHING:
             return replace(form, rules=rules)
-        return replace(form, rest=self._shapes.either([*places, rest]), rules=rules)
+        return replace(form, rest=self.either([*places, rest]), rules=rules)
 
     def _spelled_out(self, value: Any, part: Any, depth: int) -> Any:
         """Replaces a rule's references by their targets, since the model cannot look them up."""
-        self._shapes.step()
+        self.step()
         if isinstance(value, list):
             return [self._spelled_out(item, part, depth) for item in value]
         if not isinstance(value, dict):
@@ -233,7 +228,7 @@ def _notes(schema: Mapping[str, Any]) -> dict[str, Any]:
     return notes | ({"default": schema["default"]} if "default" in schema else {})
 
 
-def _with_fields(form: Form, keywords: dict[str, Any], inner: Callable[[Any], Shape]) -> Form:
+def _with_fields(form: Form, keywords: dict[str, Any], inner: _Inner) -> Form:
     # A field that matches a pattern is not an additional one, and the plain subset has no patterns.
     others = True if "patternProperties" in keywords else keywords.get("additionalProperties", True)
     rest = inner(others)

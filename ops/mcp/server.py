@@ -83,7 +83,6 @@ async def _speak(stdout: IO[str], tools: McpTools, calls: Calls) -> None:
         "notifications/cancelled", CancelledNotificationParams, cancel_call
     )
     # `Output` has already pointed descriptor 1 at standard error, and holds the real one.
-    wire = os.fdopen(os.dup(stdout.fileno()), "w", encoding="utf-8", newline="\n")
-    with wire:
+    with os.fdopen(os.dup(stdout.fileno()), "w", encoding="utf-8", newline="\n") as wire:
         async with stdio_server(stdout=anyio.wrap_file(wire)) as (requests, replies):
             await server.run(requests, replies, server.create_initialization_options())

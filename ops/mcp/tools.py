@@ -95,16 +95,13 @@ class McpTools:
         if (capability := self._names.callable.get(name)) is None:
             known = [tool.name for tool in self.listing]
             raise InputError(f"There is no tool {name[:128]!r}. {suggest(name, known)}")
-        request = parse_request(
-            {
-                "capability": capability,
-                "args": self._box._as_stored(capability, args) if self._box else args,
-                "action_id": meta.get(ACTION_ID_KEY),
-                "run": meta.get(RUN_KEY) or self._run,
-            },
-            "_meta",
-        )
-        plan = self._engine.plan
+        record = {
+            "capability": capability,
+            "args": self._box._as_stored(capability, args) if self._box else args,
+            "action_id": meta.get(ACTION_ID_KEY),
+            "run": meta.get(RUN_KEY) or self._run,
+        }
+        request, plan = parse_request(record, "_meta"), self._engine.plan
         return screen(request, self._engine.tenant, plan.config, plan.builds)
 
     async def _status(self, args: dict[str, Any]) -> dict[str, Any]:

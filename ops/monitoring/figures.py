@@ -1,13 +1,16 @@
 """A tenant's metrics. They are read from the store, so every process gives the same ones."""
 
+import asyncio
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Final, NamedTuple, get_args
+from typing import Final, NamedTuple, cast, get_args
 
 from prometheus_client.core import Metric
 
 from ...ledger.audit.seals import SealStatus
+from ...ledger.events.catalogue import Queued, Type
+from ...ledger.events.envelope import Entry
 from ...ledger.formats.units import SECOND
 from ...ledger.store.indexes import Range
 from ...projections.actions.indexes import Indexes
@@ -16,11 +19,14 @@ from ...projections.ledger import TenantLedger
 from ...projections.limits.circuits import Position
 from ...projections.queries.configs import config_of
 from ...projections.queries.limits import list_budgets, list_circuits
-from .latency import latest_timings
+from ...projections.queries.pages import load_states
 from .presence import LiveWorker
 
 _RECENT_US: Final = 300 * SECOND
 _QUANTILES: Final = (0.5, 0.9, 0.99)
+_TIMED_EVENTS: Final = 1_000
+_TIMED_ATTEMPTS: Final = 200
+_NEAR: Final = 10  # Events that are at most this far apart are fetched in one read.
 
 # Each name is exposed with the prefix `counterfoil_`.
 MEANINGS: Final = {
@@ -82,7 +88,7 @@ async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> list[Fi
         Figure("events_total", {}, standing.head),
         Figure("unsealed_events", {}, standing.head - (seal.checkpoint.size if seal else 0)),
         *await _actions(tenant, declared, now_us),
-        *await _latency(tenant, declared, standing.head, now_us),
+        *await _latency(tenant, declared, standing.head, now_us - _RECENT_US),
         *await _limits(tenant),
         *(Figure("capability_workers", {"capability": name}, serving[name]) for name in declared),
     ]
@@ -111,25 +117,6 @@ async def _actions(tenant: TenantLedger, declared: list[str], now_us: int) -> li
     ]
 
 
-async def _latency(
-    tenant: TenantLedger, declared: list[str], head: int, now_us: int
-) -> list[Figure]:
-    samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    timings = await latest_timings(tenant, head, now_us - _RECENT_US)
-    for capability, stage, seconds in sorted(timings):
-        if capability in declared:
-            samples[capability, stage].append(seconds)
-    return [
-        Figure(
-            f"{stage}_seconds",
-            {"capability": capability, "quantile": str(quantile)},
-            ordered[math.ceil(quantile * len(ordered)) - 1],
-        )
-        for (capability, stage), ordered in samples.items()
-        for quantile in _QUANTILES
-    ]
-
-
 async def _limits(tenant: TenantLedger) -> list[Figure]:
     figures = []
     for budget in await list_budgets(tenant):
@@ -143,3 +130,63 @@ async def _limits(tenant: TenantLedger) -> list[Figure]:
             labels = {"capability": circuit.capability, "state": state}
             figures.append(Figure("circuit_state", labels, circuit.state == state))
     return figures
+
+
+async def _latency(
+    tenant: TenantLedger, declared: list[str], head: int, since_us: int
+) -> list[Figure]:
+    """Times the latest attempts from the log, so that workers pay nothing for it."""
+    if not head or (await tenant.log.entries(head - 1, 1))[0].at_us < since_us:
+        return []
+    entries = await tenant.log.entries(max(0, head - _TIMED_EVENTS), _TIMED_EVENTS)
+    known = {entry.seq: entry for entry in entries}
+    recent = [entry for entry in entries if entry.at_us >= since_us]
+    starts = [entry for entry in recent if entry.fact.type == Type.DISPATCHED][-_TIMED_ATTEMPTS:]
+    ends = [entry for entry in recent if _ends_attempt(entry)][-_TIMED_ATTEMPTS:]
+    # Slow attempts began before this stretch of the log. Without them, the figures would be low.
+    known |= await _fetch(tenant, {entry.prev for entry in (*starts, *ends)} - known.keys())
+    spans = [(entry, "wait", _due_us(known[entry.prev])) for entry in starts]
+    spans += [
+        (entry, "attempt", before.at_us)
+        for entry in ends
+        if (before := known[entry.prev]).fact.type == Type.DISPATCHED
+    ]
+    states = await load_states(tenant, list({entry.fact.subject for entry, _, _ in spans}))
+    samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    for entry, stage, from_us in spans:
+        if from_us and (capability := states[entry.fact.subject].capability) in declared:
+            samples[capability, stage].append(max(0, entry.at_us - from_us) / SECOND)
+    return [
+        Figure(
+            f"{stage}_seconds",
+            {"capability": capability, "quantile": str(quantile)},
+            sorted(seconds)[math.ceil(quantile * len(seconds)) - 1],
+        )
+        for (capability, stage), seconds in sorted(samples.items())
+        for quantile in _QUANTILES
+    ]
+
+
+def _ends_attempt(entry: Entry) -> bool:
+    """An attempt ends with its result, with a timeout, or with the loss of its worker."""
+    data = entry.fact.data
+    told = "ended" in data or ("attempt" in data and entry.fact.type != Type.DISPATCHED)
+    return told and entry.fact.subject.startswith("action:")
+
+
+def _due_us(entry: Entry) -> int:
+    if admitted := Type.ADMITTED.read(entry.fact):
+        return admitted["time"]
+    return cast(Queued, entry.fact.data).get("due", 0)
+
+
+async def _fetch(tenant: TenantLedger, seqs: Iterable[int]) -> dict[int, Entry]:
+    """A batch's events lie side by side, so neighbours share a read."""
+    stretches: list[list[int]] = []
+    for seq in sorted(seqs):
+        if stretches and seq - stretches[-1][1] <= _NEAR:
+            stretches[-1][1] = seq
+        else:
+            stretches.append([seq, seq])
+    reads = (tenant.log.entries(first - 1, last - first + 1) for first, last in stretches)
+    return {entry.seq: entry for entries in await asyncio.gather(*reads) for entry in entries}

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Final
 
@@ -47,9 +46,7 @@ class _Scrape(list[Metric]):
 
 
 class Metrics:
-    def __init__(
-        self, ledger: Ledger, health: HealthCheck, collectors: Sequence[Collector]
-    ) -> None:
+    def __init__(self, ledger: Ledger, health: HealthCheck, *collectors: Collector) -> None:
         self._ledger = ledger
         self._health = health
         self._token = _operator_token()

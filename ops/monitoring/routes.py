@@ -20,7 +20,7 @@ def monitored(
     """Returns `app` in a wrapper that counts requests. Serve the wrapper, and not `app`."""
     traffic = Traffic(app, ledger.config.sources_by_id)
     check = HealthCheck(ledger.store, workers)
-    figures = Metrics(ledger, check, [traffic, room])
+    figures = Metrics(ledger, check, traffic, room)
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", response_model=Health, responses=documented(503))

@@ -7,6 +7,7 @@ Histogram take locks and look up labels, which makes counting a request cost thr
 import logging
 from bisect import bisect_left
 from collections.abc import Awaitable, Container, Iterator
+from dataclasses import dataclass
 from itertools import accumulate
 from time import perf_counter
 from typing import Final
@@ -23,14 +24,12 @@ _WEBHOOKS: Final = f"{webhooks.PREFIX}{{source}}"
 _QUIET_SECONDS = 10
 
 
+@dataclass(slots=True)
 class _Tally:
-    __slots__ = ("buckets", "logged", "quiet_until", "seconds")
-
-    def __init__(self) -> None:
-        self.buckets = [0] * (len(_BOUNDS) + 1)
-        self.seconds = 0.0
-        self.logged = 0
-        self.quiet_until = 0.0
+    buckets: list[int]
+    seconds: float = 0.0
+    logged: int = 0
+    quiet_until: float = 0.0
 
 
 class Traffic:
@@ -58,7 +57,7 @@ class Traffic:
         else:
             route = getattr(scope.get("route"), "path_format", "other")
         if (tally := self._tallies.get((route, status))) is None:
-            tally = self._tallies[route, status] = _Tally()
+            tally = self._tallies[route, status] = _Tally([0] * (len(_BOUNDS) + 1))
         tally.buckets[bisect_left(_BOUNDS, seconds)] += 1
         tally.seconds += seconds
         if status >= 400 and perf_counter() >= tally.quiet_until:

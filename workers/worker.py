@@ -27,7 +27,8 @@ class Worker:
         require_text(url=url)
         self._config = load_config(config, required=True)
         self._url = url
-        self._started_in: int | None = None  # A forked child inherits none of its threads.
+        # The id of the process that has its threads. A forked child has none to stop.
+        self._started_in: int | None = None
         self._entered = False
 
     def __enter__(self) -> Self:
@@ -45,8 +46,9 @@ class Worker:
 
     def _start_here(self) -> None:
         builds = Builds(self._config.folder)
+        # Handlers are imported on this thread, since it may hold the import lock of their module.
         for capability in self._config.capabilities:
-            builds.of(capability)  # On this thread, which may hold a handler module's import lock.
+            builds.of(capability)
         self._background = BackgroundLoop("counterfoil-worker")
         try:
             self._background.run(self._start(builds))

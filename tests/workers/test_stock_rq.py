@@ -272,6 +272,28 @@ def test_a_token_that_failed_for_want_of_the_serializer_does_not_block_the_next(
     assert (token.get_status(), server.redis.ttl(token.key)) == ("queued", -1)
 
 
+def test_rqs_clean_up_after_a_job_spares_a_token_that_was_issued_meanwhile(shop, server):
+    shop.write(
+        "racer.py",
+        f"""
+        from rq import SimpleWorker
+        from counterfoil import Client
+
+        class Racer(SimpleWorker):
+            def handle_job_success(self, **arguments):
+                with Client(url="{server.url}") as client:
+                    client.submit("pay", action_id="b")
+                super().handle_job_success(**arguments)
+    """,
+    )
+    submit(shop, "a")
+    queue = Queue("counterfoil.pay", connection=server.redis, serializer=JSONSerializer)
+    (token,) = queue.jobs
+    burst(shop, "--worker-class", "racer.Racer", "--max-jobs", "1", "counterfoil.pay")
+    assert token.id in queue.job_ids
+    assert (token.get_status(), server.redis.ttl(token.key)) == ("queued", -1)
+
+
 def test_our_own_worker_takes_a_copy_as_its_token_and_puts_a_reminder_back(shop, server, caplog):
     submit(shop, "a")
     burst(shop, *SIMPLE, "--max-jobs", "1", "counterfoil.pay")

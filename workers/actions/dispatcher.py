@@ -65,6 +65,7 @@ class Dispatcher:
         self._running = 0
 
     def room(self) -> int:
+        """Says how many more attempts the worker, the executor and one commit can all take."""
         room = min(self._capacity.room(), MAX_COMMANDS)
         most = self.executor.most_at_once
         return room if most is None else max(0, min(room, most - self._running))
@@ -130,6 +131,7 @@ def is_dispatch(decided: Decided) -> bool:
 
 
 def task_of(tenant: TenantLedger, decided: Decided) -> Task:
+    """Turns a committed dispatch into an executor's task, with deadlines on the local clock."""
     event, view = decided.events[0], decided.view
     action: ActionState = view.states[event.subject]
     deadline_us = start_by_us = Type.DISPATCHED.require(event)["deadline"]

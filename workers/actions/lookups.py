@@ -1,4 +1,4 @@
-"""`reconcile`: asks the receiver what became of an unknown or pending action."""
+"""Look-ups: a capability's `reconcile` asks the receiver about an unknown or pending action."""
 
 import asyncio
 import logging
@@ -37,11 +37,13 @@ class LookUps:
         self._executor = executor
         self._capacity = capacity
         self._worker = worker
-        # No circuit or `concurrency` holds look-ups back, so ones that hang could fill the worker.
+        # No circuit or `concurrency` holds look-ups back, so without a limit of their own, those
+        # that hang could fill the worker.
         self._most = max(1, capacity.room() // 4)
         self._under_way: set[tuple[str, str]] = set()
 
     def due(self, now_us: int) -> list[Range]:
+        """Returns the stretches of the indexes that list actions whose look-up is due."""
         name, policy = self._capability.id, self._policy
         return [
             Range(Indexes.never_looked_up(name), _PER_SWEEP, until_us=now_us - policy.after_us),
@@ -49,6 +51,7 @@ class LookUps:
         ]
 
     def begin(self, tenant: TenantLedger, action_id: str) -> None:
+        """Starts a look-up if there is room for it. Otherwise a later sweep offers it again."""
         has_room = self._capacity.room() and len(self._under_way) < self._most
         if has_room and (tenant.name, action_id) not in self._under_way:
             self._under_way.add((tenant.name, action_id))
@@ -58,11 +61,11 @@ class LookUps:
         subject = action_subject(action_id)
         try:
             began = await tenant.run(BeginLookUp(subject, self._policy, self._worker))
-            if not began.events:
+            if not began.events:  # Another worker has claimed it, or the action is settled.
                 return
             action: ActionState = began.view.states[subject]
             if (request := content(began.view.body(action.request))).get("args") is None:
-                return
+                return  # The args were erased, so there is nothing to ask about.
             holder = [action.worker] if action.worker else []
             at_work = bool(await tenant.ledger.store.alive(holder))
             deadline = local_clock() + self._capability.timeout_us / SECOND

@@ -19,7 +19,7 @@ _starts: list[Callable[[], None]] = []
 
 
 def _arbiter() -> Any:
-    """A forked worker has it on the stack too."""
+    """Finds gunicorn's master object on the stack. The workers that it forks inherit it there."""
     if module := sys.modules.get("gunicorn.arbiter"):
         for frame, _ in traceback.walk_stack(sys._getframe()):
             if frame.f_globals is vars(module):
@@ -42,13 +42,13 @@ def start_in_workers(start: Callable[[], None]) -> None:
 
 
 def _hook_into_boot() -> None:
-    """At the fork itself, gunicorn has not yet changed the user or let gevent patch."""
+    """Puts the start off, since at the fork gunicorn has not changed user or let gevent patch."""
     if (arbiter := _arbiter()) is None:
         return
-    programs_own = arbiter.cfg.post_worker_init
+    earlier_hook = arbiter.cfg.post_worker_init
 
     def post_worker_init(worker: object) -> None:
-        programs_own(worker)
+        earlier_hook(worker)
         for start in _starts:
             try:
                 start()

@@ -116,7 +116,7 @@ class Sweeper:
                 await self._sealer.finish()
             except StoreUnavailable:
                 raise
-            except StoreError as error:  # A damaged tenant must not keep the worker for ever.
+            except Exception as error:  # A damaged tenant must not keep the worker for ever.
                 self._complain(name, error)
         return False
 
@@ -171,6 +171,7 @@ class Sweeper:
     async def _lost_leases(
         self, tenant: TenantLedger, leases: Range, page: list[Item], now_us: int
     ) -> list[LoseLease]:
+        """Finds the attempts whose worker has lost its lease, or is silent past the deadline."""
         items = list(page)
         while len(page) == leases.limit:
             (page,) = (await tenant.read(ranges=[leases._replace(after=page[-1].cursor)])).ranges
@@ -187,7 +188,7 @@ class Sweeper:
         ]
 
     async def _cancellations(self, tenant: TenantLedger) -> list[Dispatch]:
-        """Trying to dispatch an action of a disabled capability cancels it."""
+        """Makes a dispatch for each waiting action of a disabled capability, which cancels it."""
         commands = []
         for capability in self._disabled:
             indexes = (Indexes.due(capability.id), Indexes.asking(capability.id))

@@ -33,12 +33,12 @@ class UnservedWork:
             await self._check()
 
     async def check_once_more(self) -> None:
-        """For a program that ends before the first pause does."""
+        """Checks as the worker stops, so that a program that ends quickly still warns."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._check(), _LAST_CHECK_SECONDS)
 
     async def _check(self) -> None:
-        with suppress(StoreError):  # The heartbeat reports an outage.
+        with suppress(StoreError):  # The renewal of the lease reports an outage.
             if not self._round:
                 self._round.extend(await self._ledger.store.tenants())
             for _ in range(min(len(self._round), _TENANTS_PER_CHECK)):

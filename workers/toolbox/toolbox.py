@@ -25,10 +25,10 @@ from ..executors import tool_import
 from ..executors.handlers import is_async
 from ..loop import prefork
 from .arguments import as_given
-from .definitions import Definition, Definitions, StoreUse
 from .engine import Engine, store_of
 from .event_loops import EventLoops
 from .plan import Plan, joined, with_own_tools, without_early_notify
+from .registry import Definition, Definitions, StoreUse
 from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
 from .tool import Tool, plain
 

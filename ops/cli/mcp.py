@@ -10,7 +10,7 @@ from ...ledger.errors import ConfigError, InputError
 from ...ledger.formats.units import SECOND, parse_duration
 from ...workers.toolbox.engine import Engine
 from ...workers.toolbox.plan import Plan
-from ...workers.toolbox.toolbox import Toolbox
+from ...workers.toolbox.toolbox import Toolbox, registry_of
 from .inputs import check_id, option
 from .invocation import Invocation
 
@@ -39,8 +39,8 @@ async def mcp(
     seconds = parse_duration(wait) / SECOND
     run = f"mcp-{uuid.uuid4().hex[:16]}" if run is None else run
     check_id(run, "--run")
-    box = _toolbox(invocation, tools) if tools else None
-    engine = box._current() if box else _engine(invocation)
+    box = registry_of(_toolbox(invocation, tools)) if tools else None
+    engine = box.open_engine() if box else _engine(invocation)
     engine.performs = worker
     await serve(engine, box, invocation.out.stream, only=only or ["*"], run=run, seconds=seconds)
 

@@ -105,7 +105,7 @@ class Calls:
         if not screened.refusal:
             with suppress(StoreError):  # A store that is full can still answer a repeat.
                 await asker.mark(self._seconds)
-        (action,) = await self._engine._client._admit([screened])
+        action = await self._engine.submit_screened(screened)
         if action.status == "refused":
             with suppress(StoreError):
                 await asker.unmark()
@@ -120,4 +120,4 @@ class Calls:
             logger.warning("The host cancelled a call, but its action may go on. %s", error)
 
     async def _on_engine(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        return await self._engine._loop().run_async(coroutine)
+        return await self._engine.loop().run_async(coroutine)

@@ -17,7 +17,7 @@ from mcp.types import (
 )
 
 from ...workers.toolbox.engine import Engine
-from ...workers.toolbox.toolbox import Toolbox
+from ...workers.toolbox.registry import ToolRegistry
 from ..output.terminal import notice
 from ..processes import on_stop_signal
 from .calls import Calls
@@ -27,7 +27,7 @@ from .tools import INSTRUCTIONS, McpTools, to_serve
 
 async def serve(
     engine: Engine,
-    box: Toolbox | None,
+    box: ToolRegistry | None,
     stdout: IO[str],
     *,
     only: Sequence[str],
@@ -36,7 +36,7 @@ async def serve(
 ) -> None:
     calls = Calls(engine, seconds)
     try:
-        served, loop = to_serve(engine.plan, only), engine._loop()
+        served, loop = to_serve(engine.plan, only), engine.loop()
         tenant = await loop.run_async(engine.ready())
         names = await loop.run_async(settle_names(tenant.log, served, engine.plan.config.by_id))
         tools = McpTools(engine, box, names, run, calls)

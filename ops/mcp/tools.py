@@ -15,7 +15,7 @@ from ...producers.requests import parse_request
 from ...projections.queries.actions import get_action, no_such_action
 from ...workers.toolbox.engine import Engine
 from ...workers.toolbox.plan import Plan
-from ...workers.toolbox.toolbox import Toolbox
+from ...workers.toolbox.registry import ToolRegistry
 from .calls import Calls
 from .names import STATUS_TOOL, ToolNames
 from .schemas import plain
@@ -69,7 +69,7 @@ def to_serve(plan: Plan, only: Sequence[str]) -> list[str]:
 
 class McpTools:
     def __init__(
-        self, engine: Engine, box: Toolbox | None, names: ToolNames, run: str, calls: Calls
+        self, engine: Engine, box: ToolRegistry | None, names: ToolNames, run: str, calls: Calls
     ) -> None:
         self._engine = engine
         self._box = box
@@ -84,7 +84,7 @@ class McpTools:
     ) -> CallToolResult:
         try:
             if name == STATUS_TOOL:
-                return self._result(await self._engine._loop().run_async(self._status(args)))
+                return self._result(await self._engine.loop().run_async(self._status(args)))
             screened = self._screened(name, args, meta)
             answer = await self._calls.act(call_id, screened) | {"action_id": screened.action_id}
         except CounterfoilError as error:
@@ -97,7 +97,7 @@ class McpTools:
             raise InputError(f"There is no tool {name[:128]!r}. {suggest(name, known)}")
         record = {
             "capability": capability,
-            "args": self._box._as_stored(capability, args) if self._box else args,
+            "args": self._box.as_stored(capability, args) if self._box else args,
             "action_id": meta.get(ACTION_ID_KEY),
             "run": meta.get(RUN_KEY) or self._run,
         }

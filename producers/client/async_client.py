@@ -1,6 +1,5 @@
 """The client for asyncio programs. `Client` runs this same code on a loop of its own."""
 
-import asyncio
 import math
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
@@ -9,16 +8,15 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 from ...ledger.config.file import load_config
-from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
-from ...ledger.errors import InputError, StoreError
+from ...ledger.errors import InputError
 from ...ledger.formats.names import checked_tenant
 from ...ledger.formats.units import SECOND, parse_duration
 from ...ledger.runtime.garbage_collector import rare_collections
 from ...projections.claims import statements
 from ...projections.claims.verdicts import Verdict
 from ...projections.engine.writer import MAX_COMMANDS
-from ...projections.ledger import Ledger, TenantLedger
+from ...projections.ledger import TenantLedger
 from ...projections.queries import actions, calls, configs, events, limits, runs
 from ...projections.queries.pages import MAX_PAGE, Paging
 from ...projections.queries.past import At, as_of
@@ -37,7 +35,6 @@ from ...projections.queries.registry import KINDS
 from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
 from ..actions.validation import Screened, screen
-from ..reactions import ReactingLedger
 from ..requests import (
     Request,
     as_id,
@@ -50,6 +47,7 @@ from ..requests import (
 from ..runs import capsule_admission, capsules, reports
 from ..webhooks import intake
 from ..webhooks.deliveries import Delivery
+from .lazy_ledger import LazyLedger
 from .record_iterator import RecordIterator
 
 Filter = str | Sequence[str] | None
@@ -88,12 +86,7 @@ class AsyncClient:
     ) -> None:
         self._actor = checked_id(actor, "actor")
         self.tenant = default_tenant(tenant)
-        self._config = load_config(config)
-        self._builds = Builds(self._config.folder)
-        self._url = url
-        self._closed = False
-        self._ledger: Ledger | None = None
-        self._opening = asyncio.Lock()
+        self._ledger = LazyLedger(load_config(config), url)
 
     async def __aenter__(self) -> Self:
         await self._open()
@@ -103,28 +96,15 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        self._closed = True
-        async with self._opening:
-            ledger, self._ledger = self._ledger, None
-            if ledger is not None:
-                await ledger.close()
+        await self._ledger.close()
 
     async def _open(self) -> TenantLedger:
-        if self._ledger is None:
-            async with self._opening:
-                if self._closed:
-                    raise StoreError("This client is closed. Make a new one.")
-                if self._ledger is None:
-                    self._ledger = await ReactingLedger.open(self._config, self._url, self._builds)
-        return self._ledger.tenant(self.tenant)
-
-    def _forget_parent(self) -> None:
-        """Drops the connections after a fork, since they and their loop belong to the parent."""
-        self._ledger, self._opening = None, asyncio.Lock()
+        return (await self._ledger.open()).tenant(self.tenant)
 
     def _screen(self, requests: Sequence[Request]) -> list[Screened]:
+        config, builds = self._ledger.config, self._ledger.builds
         with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():
-            return [screen(one, self.tenant, self._config, self._builds) for one in requests]
+            return [screen(one, self.tenant, config, builds) for one in requests]
 
     async def _admit(self, screened: Sequence[Screened]) -> list[Action]:
         return await admission.submit(await self._open(), screened, self._actor)
@@ -264,8 +244,8 @@ class AsyncClient:
         It goes to the source's tenant or, if that is "*", to this client's.
         """
         source = as_id(source, "source")
-        tenant = intake.tenant_for(intake.source_named(self._config, source), self.tenant)
-        ledger, delivery = (await self._open()).ledger, Delivery.of(url, headers, body)
+        tenant = intake.tenant_for(intake.source_named(self._ledger.config, source), self.tenant)
+        ledger, delivery = await self._ledger.open(), Delivery.of(url, headers, body)
         accepted = await intake.accept(ledger, source, tenant, delivery)
         return Webhook(**await accepted.store())
 
@@ -301,12 +281,9 @@ class AsyncClient:
     async def _as_of(self, at: At) -> TenantLedger:
         return await as_of(await self._open(), at)
 
-    def _list(self, kind: str, at: At, **filters: Any) -> RecordIterator[Any]:
+    def _list(self, kind: str, at: At, since: Since = None, **filters: Any) -> RecordIterator[Any]:
         async def pages() -> AsyncGenerator[list[Any]]:
-            tenant, paging = (
-                await self._as_of(at),
-                Paging(MAX_PAGE, since=filters.pop("since", None)),
-            )
+            tenant, paging = await self._as_of(at), Paging(MAX_PAGE, since=since)
             while True:
                 page = await KINDS[kind].page(tenant, paging, **filters)
                 yield page.items
@@ -392,7 +369,7 @@ class AsyncClient:
         async def pages() -> AsyncGenerator[list[Event]]:
             tenant = await self._open()
             async for page in events.event_pages(tenant, after, follow=follow, bodies=bodies):
-                if self._closed:
+                if self._ledger.closed:
                     return
                 yield page
 

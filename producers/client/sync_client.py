@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Se
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ...ledger.config.schema import Config
-from ...ledger.errors import StoreError
 from ...ledger.runtime.background_loop import BackgroundLoop
 from ...projections.queries.records import Action
 from ..requests import parse_requests, request_of
@@ -58,6 +57,7 @@ class Client:
         actor: str = "client",
     ) -> None:
         self._client = AsyncClient(config, url, tenant, actor=actor)
+        self._ledger = self._client._ledger
         self.tenant = self._client.tenant
         self._lock = threading.Lock()
         self._background: BackgroundLoop | None = None
@@ -79,25 +79,24 @@ class Client:
         self._notice_fork()
         with self._lock:
             background, self._background = self._background, None
-            self._client._closed = True
+            self._ledger.closed = True
         if background is not None:
             atexit.unregister(self.close)
-            background.run(self._client.close())
+            background.run(self._ledger.close())
             background.stop()
 
     def _notice_fork(self) -> None:
         if self._pid != os.getpid():
             # These are kept alive, since finalising them would disturb the parent's sockets.
-            self._inherited += (self._background, self._client._ledger)
+            self._inherited += (self._background, self._ledger.current)
             self._lock, self._background = threading.Lock(), None
-            self._client._forget_parent()
+            self._ledger.forget_parent()
             self._pid = os.getpid()
 
     def _loop(self) -> BackgroundLoop:
         self._notice_fork()
         with self._lock:
-            if self._client._closed:
-                raise StoreError("This client is closed. Make a new one.")
+            self._ledger.require_not_closed()
             if self._background is None:
                 self._background = BackgroundLoop("counterfoil-client")
                 atexit.register(self.close)

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from counterfoil.ledger import ConfigError
 from counterfoil.workers import Context, Pending, Receipt, Sandbox
+from counterfoil.workers.toolbox.toolbox import registry_of
 
 
 class Speed(enum.Enum):
@@ -90,7 +91,7 @@ def test_a_framework_sees_the_name_docstring_and_parameters_but_no_context(tools
         "return": dict[str, typing.Any],
     }
     assert refund(7)["output"] == ["default", "r", 7]
-    capability = tools._planned().config.by_id["refund.issue"]
+    capability = registry_of(tools).plan().config.by_id["refund.issue"]
     assert capability.description == "Refund ${amount} of an order."
     assert list(capability.input_schema.document["properties"]) == ["order", "note"]
     assert capability.input_schema.document["required"] == ["order"]
@@ -198,7 +199,7 @@ def test_what_cannot_work_is_refused_at_decoration(tools, function, options, cau
 
 def test_options_take_python_values(tools):
     tools.tool(fine, timeout=timedelta(minutes=2), cost={"usd": Decimal("0.5")})
-    capability = tools._planned().config.by_id["fine"]
+    capability = registry_of(tools).plan().config.by_id["fine"]
     assert (capability.timeout_us, capability.cost) == (120_000_000, {"usd": 500_000})
 
 
@@ -235,7 +236,7 @@ def test_what_a_partial_fixes_is_neither_logged_nor_open_to_the_model(tools, box
     tool = tools.tool(partial(pay, key="a secret"), id="pay")
     assert tool(1)["output"] is tool(1, key="the model's")["output"] is True
     assert "key" not in inspect.signature(tool).parameters
-    assert "a secret" not in str([tools._planned().document, *box.client.actions()])
+    assert "a secret" not in str([registry_of(tools).plan().document, *box.client.actions()])
 
 
 def test_a_tools_pattern_takes_every_letter_that_pydantic_takes(tools):

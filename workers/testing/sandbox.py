@@ -13,7 +13,7 @@ from ...producers.client.sync_client import Client
 from ..argument_checks import require_config, require_text
 from ..toolbox.engine import Engine
 from ..toolbox.plan import Plan
-from ..toolbox.toolbox import Toolbox
+from ..toolbox.toolbox import Toolbox, registry_of
 from .engine import SandboxEngine
 
 Named = str | Callable[..., Any]
@@ -39,21 +39,21 @@ class Sandbox:
         if not isinstance(network, int | None):
             raise InputError(f"`network` must be True or False, not a {type(network).__name__}.")
         self._project = project
-        self._tools = project if isinstance(project, Toolbox) else None
-        self._tenant = tenant or (self._tools.tenant if self._tools else None)
+        self._registry = registry_of(project) if isinstance(project, Toolbox) else None
+        self._tenant = tenant or (project.tenant if isinstance(project, Toolbox) else None)
         self._network = network
         self._open_engine: SandboxEngine | None = None
         self._real_engine: Engine | None = None
 
     def __enter__(self) -> Self:
         if isinstance(self._project, Toolbox):
-            plan = self._project._planned()
+            plan = registry_of(self._project).plan()
         else:
             config = load_config(self._project, required=True)
             plan = Plan(config.document or {}, config.folder, {})
         self._open_engine = SandboxEngine(plan, self._tenant, network=self._network)
-        if self._tools:
-            self._real_engine, self._tools._engine = self._tools._engine, self._open_engine
+        if self._registry:
+            self._real_engine, self._registry.engine = self._registry.engine, self._open_engine
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -62,14 +62,14 @@ class Sandbox:
             if engine is not None:
                 engine.dispose()
         finally:
-            if self._tools:
-                self._tools._engine = self._real_engine
+            if self._registry:
+                self._registry.engine = self._real_engine
 
     def _engine(self) -> SandboxEngine:
         if self._open_engine is None:
             raise InputError("This sandbox is not open. Use `with Sandbox(...) as box:`.")
-        if self._tools:
-            self._open_engine.follow(self._tools._planned())
+        if self._registry:
+            self._open_engine.follow(self._registry.plan())
         return self._open_engine
 
     @property
@@ -80,7 +80,7 @@ class Sandbox:
         return engine
 
     def _capability(self, named: Named) -> str:
-        tools = self._tools._tools.values() if self._tools else ()
+        tools = self._registry.tools.values() if self._registry else ()
         handler = getattr(named, TOOL_HANDLER, None)
         name = next((t.id for t in tools if t.handlers[t.reference] is handler), str(named))
         config = self._engine().plan.config
@@ -101,7 +101,7 @@ class Sandbox:
         given = {role: function for role, function in roles.items() if function is not None}
         if not given or not all(map(callable, given.values())):
             raise InputError("replace takes a function, such as `lambda args: {'id': 1}`.")
-        tool = self._tools._tools.get(name) if self._tools else None
+        tool = self._registry.tools.get(name) if self._registry else None
         for role, function in given.items():
             engine.stand_ins[name, role] = tool.stand_in(function) if tool else function
         engine.apply_stand_ins()
@@ -117,15 +117,15 @@ class Sandbox:
         """Does all that is due by the sandbox's clock: attempts, look-ups and expiries."""
         engine = self._engine()
         engine.plan.look_up_handlers()
-        engine._loop().run(engine.drain())
+        engine.loop().run(engine.drain())
 
     def advance(self, duration: str | float | timedelta) -> None:
         """Moves this store's clock on by a duration such as `"24h"`. Call `drain` afterwards."""
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
         engine, by_us = self._engine(), parse_duration(seconds)
-        engine._loop().run(engine.advance(by_us))
+        engine.loop().run(engine.advance(by_us))
 
     @property
     def now(self) -> datetime:
         engine = self._engine()
-        return to_datetime(engine._loop().run(engine.start().ledger.store.now_us()))
+        return to_datetime(engine.loop().run(engine.start().ledger.store.now_us()))

@@ -12,7 +12,9 @@ from typing import Any
 from ...ledger.config.capabilities import Capability
 from ...ledger.errors import StoreError
 from ...ledger.formats.units import SECOND
+from ...ledger.runtime.background_loop import BackgroundLoop
 from ...ledger.store.indexes import Range
+from ...producers.actions import admission
 from ...producers.actions.validation import Screened
 from ...producers.client.sync_client import Client
 from ...producers.reactions import ReactingLedger
@@ -68,6 +70,7 @@ class Engine(Client):
         super().__init__(plan.config, url, tenant, actor=actor)
         self.plan = plan
         self.store = store_of(url, plan.config.folder)
+        self._actor = actor
         self._only_tenant = only_tenant
         self.performs = True  # If false, it starts no worker and leaves the work to others.
         # A forked child keeps its parent's state alive, since to finalise it would disturb both.
@@ -76,7 +79,7 @@ class Engine(Client):
 
     @property
     def closed(self) -> bool:
-        return self._client._closed
+        return self._ledger.closed
 
     @property
     def is_performing(self) -> bool:
@@ -91,6 +94,10 @@ class Engine(Client):
     @property
     def _state(self) -> _ProcessState:
         return self._states[-1]
+
+    def loop(self) -> BackgroundLoop:
+        """Returns the loop on which all of its coroutines must run."""
+        return self._loop()
 
     def follow(self, plan: Plan) -> None:
         self.plan = plan
@@ -130,18 +137,18 @@ class Engine(Client):
 
     def start(self) -> TenantLedger:
         """Does the same as `ready`, from any thread but the loop's own."""
-        return self._loop().run(self.ready())
+        return self.loop().run(self.ready())
 
     async def ready(self, *, for_a_call: bool = False) -> TenantLedger:
         """Connects under the current plan, and starts a worker for it unless one is running."""
         async with self._state.changing:
-            client, plan = self._client, self.plan
-            client._config, client._builds = plan.config, plan.builds
-            ledger = (await client._open()).ledger
+            plan = self.plan
+            self._ledger.config, self._ledger.builds = plan.config, plan.builds
+            ledger = await self._ledger.open()
             if changed := ledger.config is not plan.config:
                 self._state.earlier_ledgers.append(ledger)  # Calls may still be waiting on it.
                 ledger = ReactingLedger(ledger.store, plan.config, plan.builds, patient=False)
-                client._ledger = ledger
+                self._ledger.current = ledger
             tenant = ledger.tenant(self.tenant)
             state = self._state
             may_work = self.performs and not state.closing and (for_a_call or not state.in_master)
@@ -178,7 +185,7 @@ class Engine(Client):
         tenant, call = await self.ready(for_a_call=True), asyncio.current_task()
         self._state.calls.add(call)
         try:
-            (action,) = await self._client._admit([screened])
+            action = await self.submit_screened(screened)
             if not action.final and not self._state.closing:
                 action = await self.wait_for_outcome(
                     tenant, action.action_id, _seconds_to_wait(screened, seconds)
@@ -192,6 +199,10 @@ class Engine(Client):
             self._state.calls.discard(call)
             if self._state.in_master and not self._state.calls:
                 self._retire_worker()
+
+    async def submit_screened(self, screened: Screened) -> Action:
+        tenant = (await self._ledger.open()).tenant(self.tenant)
+        return (await admission.submit(tenant, [screened], self._actor))[0]
 
     async def wait_for_outcome(
         self, tenant: TenantLedger, action_id: str, seconds: float

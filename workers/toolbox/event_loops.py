@@ -48,9 +48,8 @@ class EventLoops:
         self._notice_fork()
         waiting = [loop for id_, loop in list(self._callers.values()) if id_ == ctx.action_id]
         usable = (loop for loop in (*waiting, self._default) if loop and loop.is_running())
-        result, error = await _CallOnLoop(
-            next(usable, None) or _spare(self._pid).loop, work
-        ).outcome()
+        loop = next(usable, None) or _spare(self._pid).loop
+        result, error = await _CallOnLoop(loop, work).outcome()
         if error is not None:
             raise error
         return result

@@ -7,9 +7,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ...ledger.errors import InputError
-from ...ledger.formats import values
-from ...producers.requests import as_id
 from ...projections.ledger import TenantLedger
 from ...projections.queries.pages import load_states
 from ...projections.runs.state import run_subject
@@ -24,13 +21,6 @@ HOW_TO_GIVE_A_RUN = (
     "that calls tools on its own threads `tools.bind(tool, run)`."
 )
 _MAX_RUNS_ASKED = 100
-
-
-def run_name(run: object) -> str:
-    name = as_id(run, "run")
-    if problem := values.id_problem(name, "run"):
-        raise InputError(problem)
-    return name
 
 
 @contextmanager

@@ -68,9 +68,8 @@ class Tool:
         if capability.effect != "none":
             require_steady_dataclasses(self.arguments.core_schema)
             require_steady_id(self.arguments.core_schema, paths.paths_in(capability.action_id))
-        self._require_parameters(
-            read + list(capability.approval.missing({}) if capability.approval else ())
-        )
+        read += capability.approval.missing({}) if capability.approval else ()
+        self._require_parameters(read)
 
     def _require_parameters(self, read: list[str | int]) -> None:
         """Refuses an option that reads an argument which the function does not have."""

@@ -5,7 +5,6 @@ import functools
 import inspect
 import os
 import sys
-import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
@@ -19,17 +18,16 @@ from ...producers.actions.validation import Screened, screen
 from ...producers.client.async_client import default_tenant
 from ...producers.client.sync_client import Client
 from ...producers.refusals import Refusal
-from ...producers.requests import Request, as_id
+from ...producers.requests import Request, as_id, checked_id
 from ..argument_checks import require_config, require_text
 from ..executors import tool_import
 from ..executors.handlers import is_async
-from ..loop import prefork
 from .arguments import as_given
-from .engine import Engine, store_of
+from .engine import Engine
 from .event_loops import EventLoops
-from .plan import Plan, joined, with_own_tools, without_early_notify
-from .registry import Definition, Definitions, StoreUse
-from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run, run_name
+from .plan import Plan, joined, with_own_tools
+from .registry import ToolRegistry
+from .runs import HOW_TO_GIVE_A_RUN, LostRuns, bound_to, current_run, in_run
 from .tool import Tool, plain
 
 Answer = dict[str, Any]
@@ -66,29 +64,20 @@ class Toolbox:
     ) -> None:
         require_config(config)
         require_text(url=url, tenant=tenant, actor=actor)
-        if problem := values.id_problem(actor or "", "actor"):
-            raise InputError(problem)
+        actor = checked_id(actor or "", "actor")
         self.tenant = default_tenant(tenant)
-        self._only_tenant = tenant or None
         from_file, given = load_config(config), plain(sections)
-        self._folder = from_file.folder
+        folder, only_tenant = from_file.folder, tenant or None
         early = {key: value for key, value in given.items() if key not in _NAMING_CAPABILITIES}
-        config_from(joined(from_file.document or {}, early), self._folder)
-        self._document = joined(from_file.document or {}, given)
-        self._url = url
-        self._actor = actor
+        config_from(joined(from_file.document or {}, early), folder)
+        document = joined(from_file.document or {}, given)
+
+        def new_engine(plan: Plan) -> Engine:
+            return Engine(plan, url, self.tenant, actor, only_tenant=only_tenant)
+
         self._loops = EventLoops()
         self._lost_runs = LostRuns()
-        self._plan: tuple[dict[str, Definition], Plan] | None = None
-        self._engine: Engine | None = None
-        self._locks: dict[int, threading.RLock] = {}
-        self._definitions = Definitions(
-            self._only_tenant, self._store_use, self._follow_definitions
-        )
-
-    @property
-    def _tools(self) -> dict[str, Tool]:
-        return self._definitions.own
+        self._registry = ToolRegistry(document, folder, url, only_tenant, new_engine)
 
     @overload
     def tool(
@@ -115,24 +104,23 @@ class Toolbox:
                 f"tool() takes a function, not a {type(function).__name__}. Give an id as "
                 "`id=...`, and put a framework's own decorator above this one."
             )
-        options = dict(options)
+        options, registry = dict(options), self._registry
         name = getattr(function, "__name__", None) or type(function).__name__
         tool_id = as_id(options.pop("id", None) or name, "id")
         try:
-            origin = tool_import.origin_of(frame, self._folder)
+            origin = tool_import.origin_of(frame, registry.folder)
             tool = Tool(function, tool_id, origin, self._loops)
-            tool.declare(options, self._folder)
-            entries = with_own_tools(self._document, [tool])["capabilities"]
+            tool.declare(options, registry.folder)
+            entries = with_own_tools(registry.document, [tool])["capabilities"]
             if any(e.get("handler") == tool.reference and e.get("isolation") for e in entries):
                 tool_import.require_importable(frame, origin)
-            with self._lock():
-                replaced = self._definitions.add(tool)
+            replaced = registry.add(tool)
         except InputError as error:
             raise ConfigError(f"Tool {tool_id!r}: {error}") from None
         tool_import.collect(tool.id, tool.handlers[tool.reference])
         if replaced:
-            self._follow_definitions()
-        self._definitions.tell_rivals()
+            registry.update_worker()
+        registry.tell_rivals()
         return self._wrapper(tool)
 
     def _wrapper(self, tool: Tool) -> Callable[..., Any]:
@@ -140,12 +128,12 @@ class Toolbox:
 
         def call(*args: Any, **kwargs: Any) -> Answer:
             engine, screened, newest = self._screen(tool.id, args, kwargs)
-            return engine._loop().run(self._act(engine, screened, newest))
+            return engine.loop().run(self._act(engine, screened, newest))
 
         async def call_async(*args: Any, **kwargs: Any) -> Answer:
             engine, screened, newest = self._screen(tool.id, args, kwargs)
             with newest.loops.waiting_for(screened.action_id):
-                return await engine._loop().run_async(self._act(engine, screened, newest))
+                return await engine.loop().run_async(self._act(engine, screened, newest))
 
         wrapper: Any = call_async if is_async(tool.function) else call
         wrapper.__name__ = wrapper.__qualname__ = tool.id  # For a callable that has no name.
@@ -161,9 +149,9 @@ class Toolbox:
         self, tool_id: str, positional: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Engine, Screened, Tool]:
         """Uses the newest definition, since an agent may keep a tool after its cell runs again."""
-        tool = self._definitions.in_force()[tool_id].tool
+        tool = self._registry.in_force()[tool_id].tool
         given = tool.arguments.by_name(positional, named)
-        engine, problem = self._current(), None
+        engine, problem = self._registry.open_engine(), None
         try:
             args = tool.arguments.encode(given)
         except InputError as error:
@@ -187,71 +175,10 @@ class Toolbox:
                 await self._lost_runs.notice(tenant, tool.id)
         return await engine.act(screened, tool.wait_seconds)
 
-    def _as_stored(self, capability: str, args: dict[str, Any]) -> dict[str, Any]:
-        """Adds defaults, as a call of the tool would. Admission refuses args that do not fit."""
-        with suppress(InputError):
-            if tool := self._tools.get(capability):
-                return tool.arguments.encode(args)
-        return args
-
-    def _lock(self) -> threading.RLock:
-        # Each process has its own lock, since a fork may come while a thread holds the parent's.
-        return self._locks.setdefault(os.getpid(), threading.RLock())
-
-    def _planned(self) -> Plan:
-        """Returns the same plan for as long as the same definitions are in force."""
-        with self._lock():
-            in_force = self._definitions.in_force()
-            if self._plan is None or self._plan[0] != in_force:
-                performed = [tool for tool, here in in_force.values() if here]
-                handlers = {name: h for tool in performed for name, h in tool.handlers.items()}
-                document = with_own_tools(self._document, [tool for tool, _ in in_force.values()])
-                self._plan = in_force, Plan(without_early_notify(document), self._folder, handlers)
-            return self._plan[1]
-
-    def _store_use(self) -> StoreUse:
-        if (engine := self._engine) is None or engine.closed:
-            return StoreUse(store_of(self._url, self._folder), is_performing=False)
-        return StoreUse(engine.store, engine.is_performing)
-
-    def _follow_definitions(self) -> None:
-        """A worker that is running must not go on with a function that has been replaced."""
-        with self._lock():
-            engine = self._engine
-            if (
-                engine is None
-                or not engine.is_performing
-                or (plan := self._planned()) is engine.plan
-            ):
-                return
-            engine.follow_at_once(plan)
-
-    def _current(self) -> Engine:
-        """Returns an open engine that follows the newest plan, and makes one if there is none."""
-        tool_import.require_not_importing()
-        with self._lock():
-            plan, was_performing = self._planned(), self._store_use().is_performing
-            if self._engine is None or self._engine.closed:
-                self._engine = Engine(
-                    plan, self._url, self.tenant, self._actor, only_tenant=self._only_tenant
-                )
-            engine = self._engine
-            engine.follow(plan)
-            if engine.in_master:
-                prefork.start_in_workers(self._start_unless_closed)
-        if not was_performing:
-            self._definitions.tell_rivals()
-        engine.plan.look_up_handlers()
-        return engine
-
-    def _start_unless_closed(self) -> None:
-        if self._engine is not None and not self._engine.closed:
-            self.start()
-
     @contextmanager
     def run(self, run: str | int) -> Iterator[None]:
         """Tools called inside belong to this run, in tasks that are started inside too."""
-        name = run_name(run)
+        name = checked_id(run, "run")
         self.start()
         with in_run(name), self._lost_runs.opened(name):
             yield
@@ -268,23 +195,23 @@ class Toolbox:
             )
         if run is None and (run := current_run.get()) is None:
             raise InputError("bind needs a run. Name one, or call it inside `with tools.run(...)`.")
-        return cast(F, bound_to(run_name(run), tool))
+        return cast(F, bound_to(checked_id(run, "run"), tool))
 
     def start(self) -> None:
         """Starts the worker now, so that what a person approves is performed before any call."""
-        self._current().start()
+        self._registry.open_engine().start()
 
     @property
     def client(self) -> Client:
         """A client that knows the tools, with which to approve, wait for and read actions."""
         self.start()
-        return self._current()
+        return self._registry.open_engine()
 
     def close(self) -> None:
         """Finishes the attempts in hand, and stops the worker. A later call starts it again."""
-        if self._engine is not None:
-            self._engine.close()
-            self._definitions.tell_rivals()
+        if (engine := self._registry.engine) is not None:
+            engine.close()
+            self._registry.tell_rivals()
 
     def __enter__(self) -> Self:
         self.start()
@@ -294,12 +221,17 @@ class Toolbox:
         self.close()
 
     async def __aenter__(self) -> Self:
-        engine = self._current()
+        engine = self._registry.open_engine()
         if engine.performs:  # In a sandbox, `drain` blocks this loop, so tools need another.
             self._loops.set_default(asyncio.get_running_loop())
-        await engine._loop().run_async(engine.ready())
+        await engine.loop().run_async(engine.ready())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
         self._loops.set_default(None)
+
+
+def registry_of(toolbox: Toolbox) -> ToolRegistry:
+    """This is not a method, since it is for this package's own use and not for users."""
+    return toolbox._registry

@@ -209,9 +209,8 @@ class _ModelAttempt:
         leading = min(failures, key=_rank)
         if leading.says == "retry":
             waits = [failure.after_us for failure in failures if failure.says == "retry"]
-            leading = leading._replace(
-                after_us=None if None in waits else min(w or 0 for w in waits)
-            )
+            soonest = None if None in waits else min(wait or 0 for wait in waits)
+            leading = leading._replace(after_us=soonest)
         detail = " ".join(_named(*failure) for failure in self._failures.items())
         return leading._replace(detail=values.storable(detail), usage=dict(self._usage))
 

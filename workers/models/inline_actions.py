@@ -19,7 +19,6 @@ from ...producers.refusals import Refusal
 from ...producers.requests import Request
 from ...projections.actions.dispatch import Dispatch
 from ...projections.actions.state import WAITING, action_subject
-from ...projections.engine.rounds import Decided
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.actions import get_action
 from ...projections.queries.records import Action
@@ -76,12 +75,8 @@ async def perform(
     (action,) = await admission.submit(tenant, [screened], _ACTOR)
     if action.final:
         return action
-    if action.status == "queued" and (
-        decided := await _dispatch(tenant, capability, action, worker)
-    ):
-        await Attempt(tenant, capability, task_of(tenant, decided), worker).run(
-            executor, Capacity(1)
-        )
+    if action.status == "queued":
+        await _attempt(tenant, capability, action, executor, worker)
     if (action := await get_action(tenant, action.action_id)).status not in WAITING:
         return action
     why = "Its circuit is open." if action.status == "queued" else "It cannot wait for approval."
@@ -90,16 +85,18 @@ async def perform(
     )
 
 
-async def _dispatch(
-    tenant: TenantLedger, capability: Capability, action: Action, worker: str
-) -> Decided | None:
+async def _attempt(
+    tenant: TenantLedger, capability: Capability, action: Action, executor: Executor, worker: str
+) -> None:
+    """Makes the action's one attempt, unless it cannot be dispatched."""
     subject, grace_us = action_subject(action.action_id), tenant.config.workers.grace_us
     for _ in range(_MAX_EARLY_TRIES):
         decided = await tenant.run(Dispatch(subject, "", capability, worker, grace_us, 1.0))
         if is_dispatch(decided):
-            return decided
+            attempt = Attempt(tenant, capability, task_of(tenant, decided), worker)
+            await attempt.run(executor, Capacity(1))
+            return
         # An admission's time can be a shade ahead of the store's clock.
         if (early_us := decided.view.states[subject].due_us - decided.view.now_us) <= 0:
-            break
+            return
         await asyncio.sleep(early_us / SECOND)
-    return None

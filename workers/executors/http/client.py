@@ -12,6 +12,7 @@ with each URL, which may hold a secret.
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import aclosing
 from functools import cache, lru_cache
 from ssl import SSLContext
 from typing import Any, NamedTuple
@@ -121,20 +122,14 @@ class HttpClient:
 
 
 async def _exchange(transport: httpx.AsyncHTTPTransport, request: httpx.Request) -> Reply:
-    response = await transport.handle_async_request(request)
-    try:
-        return Reply(response.status_code, response.headers, await _text(response))
-    finally:
-        await response.aclose()
-
-
-async def _text(response: httpx.Response) -> str | None:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_BYTES:
-            return None
-    return body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
+    async with aclosing(await transport.handle_async_request(request)) as response:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_BYTES:
+                return Reply(response.status_code, response.headers, None)
+        text = body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
+        return Reply(response.status_code, response.headers, text)
 
 
 def _never_sent(cause: str) -> Evidence:

@@ -60,7 +60,7 @@ def request_of(
         {} if args is None else args,
         optional_id(action_id, "action_id"),
         optional_id(run, "run"),
-        tuple(as_id(person, "about") for person in people),
+        tuple(as_id(person, "about") for person in people) if people else (),
         dependencies,
     )
 

@@ -13,7 +13,7 @@ from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...producers import Client
 from ...producers.actions import admission
-from ...producers.actions.validation import screen
+from ...producers.actions.validation import validate
 from ...producers.reactions import ReactingLedger
 from ...producers.requests import parse_request
 from .drivers.protocol import in_lanes
@@ -122,8 +122,8 @@ def _spread(ours: Ours, tenants: list[str]) -> float:
 
         async def submit(tenant: str, count: int) -> None:
             requests = [parse_request(ours.record("nothing_async")) for _ in range(count)]
-            screened = [screen(request, tenant, config, builds) for request in requests]
-            await admission.submit(ledger.tenant(tenant), screened, "client")
+            validated = [validate(request, tenant, config, builds) for request in requests]
+            await admission.submit(ledger.tenant(tenant), validated, "client")
             goals[tenant] += count
 
         def perform(count: int) -> None:

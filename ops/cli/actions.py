@@ -8,7 +8,7 @@ from typing import Annotated
 
 from ...ledger.formats.units import SECOND, parse_duration
 from ...producers.actions import admission
-from ...producers.actions.validation import screen
+from ...producers.actions.validation import validate
 from ...producers.requests import Request, parse_request
 from ...producers.runs.packets import Packet, is_packet, read_packet, request_for, result_packet
 from ...projections.ledger import TenantLedger
@@ -46,8 +46,8 @@ async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]
     with out.progress("Submitting") as progress:
         for start in range(0, len(requests), _BATCH_SIZE):
             batch = requests[start : start + _BATCH_SIZE]
-            screened = [screen(request, tenant.name, config, builds) for request in batch]
-            answers += await admission.submit(tenant, screened, "client")
+            validated = [validate(request, tenant.name, config, builds) for request in batch]
+            answers += await admission.submit(tenant, validated, "client")
             progress(len(answers), len(requests))
     return answers
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ...ledger.errors import StoreError
 from ...ledger.formats import values
-from ...producers.actions.validation import Screened
+from ...producers.actions.validation import Validated
 from ...producers.actions.withdrawals import SoleAsker
 from ...projections.ledger import TenantLedger
 from ...projections.queries.records import Action
@@ -48,14 +48,14 @@ class Calls:
         self._by_call: dict[str, _Submission] = {}
         self._withdrawals: set[asyncio.Task[None]] = set()
 
-    async def act(self, call_id: str, screened: Screened) -> dict[str, Any]:
+    async def act(self, call_id: str, validated: Validated) -> dict[str, Any]:
         """Submits the action and waits for it. It raises only if nothing was submitted.
 
         The SDK interrupts this both when the host cancels the call and when the host goes away.
         An interruption therefore changes nothing, and only `cancel` withdraws the request.
         """
         tenant = await self._on_engine(self._engine.ready())
-        submission = self._join(call_id, tenant, screened)
+        submission = self._join(call_id, tenant, validated)
         try:
             action, _ = await asyncio.shield(submission.admission)
             if not action.final:
@@ -64,9 +64,9 @@ class Calls:
             answer = action.for_model()
         except Exception as error:
             self._leave(call_id, answered=True)
-            if screened.refusal or not isinstance(error, StoreError):
+            if validated.refusal or not isinstance(error, StoreError):
                 raise
-            return unconfirmed(screened.action_id, error)
+            return unconfirmed(validated.action_id, error)
         self._leave(call_id, answered=True)
         return answer
 
@@ -80,12 +80,12 @@ class Calls:
         """Waits for the withdrawals, since a host often cancels and then leaves at once."""
         await asyncio.gather(*self._withdrawals)
 
-    def _join(self, call_id: str, tenant: TenantLedger, screened: Screened) -> _Submission:
+    def _join(self, call_id: str, tenant: TenantLedger, validated: Validated) -> _Submission:
         key = values.canonical(
-            [screened.action_id, screened.capability_id, screened.run, screened.args]
+            [validated.action_id, validated.capability_id, validated.run, validated.args]
         )
         if (submission := self._by_key.get(key)) is None:
-            admission = asyncio.create_task(self._on_engine(self._admit(tenant, screened)))
+            admission = asyncio.create_task(self._on_engine(self._admit(tenant, validated)))
             submission = self._by_key[key] = _Submission(key, admission)
         submission.calls.add(call_id)
         self._by_call[call_id] = submission
@@ -100,12 +100,12 @@ class Calls:
                 del self._by_key[submission.key]
         return submission
 
-    async def _admit(self, tenant: TenantLedger, screened: Screened) -> _Admitted:
-        asker = SoleAsker(tenant, screened.action_id)
-        if not screened.refusal:
+    async def _admit(self, tenant: TenantLedger, validated: Validated) -> _Admitted:
+        asker = SoleAsker(tenant, validated.action_id)
+        if not validated.refusal:
             with suppress(StoreError):  # A store that is full can still answer a repeat.
                 await asker.mark(self._seconds)
-        action = await self._engine.submit_screened(screened)
+        action = await self._engine.submit_validated(validated)
         if action.status == "refused":
             with suppress(StoreError):
                 await asker.unmark()

@@ -10,7 +10,7 @@ from ...ledger.errors import ConfigError, CounterfoilError, InputError, suggest
 from ...ledger.formats import values
 from ...ledger.formats.names import matches_any
 from ...ledger.formats.schemas.schema import Schema
-from ...producers.actions.validation import Screened, screen
+from ...producers.actions.validation import Validated, validate
 from ...producers.requests import parse_request
 from ...projections.queries.actions import get_action, no_such_action
 from ...workers.toolbox.engine import Engine
@@ -85,13 +85,13 @@ class McpTools:
         try:
             if name == STATUS_TOOL:
                 return self._result(await self._engine.loop().run_async(self._status(args)))
-            screened = self._screened(name, args, meta)
-            answer = await self._calls.act(call_id, screened) | {"action_id": screened.action_id}
+            validated = self._validated(name, args, meta)
+            answer = await self._calls.act(call_id, validated) | {"action_id": validated.action_id}
         except CounterfoilError as error:
             return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
         return self._result(answer, is_error=answer["status"] in _DID_NOT_HAPPEN)
 
-    def _screened(self, name: str, args: dict[str, Any], meta: dict[str, Any]) -> Screened:
+    def _validated(self, name: str, args: dict[str, Any], meta: dict[str, Any]) -> Validated:
         if (capability := self._names.callable.get(name)) is None:
             known = [tool.name for tool in self.listing]
             raise InputError(f"There is no tool {name[:128]!r}. {suggest(name, known)}")
@@ -102,7 +102,7 @@ class McpTools:
             "run": meta.get(RUN_KEY) or self._run,
         }
         request, plan = parse_request(record, "_meta"), self._engine.plan
-        return screen(request, self._engine.tenant, plan.config, plan.builds)
+        return validate(request, self._engine.tenant, plan.config, plan.builds)
 
     async def _status(self, args: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(action_id := args.get("action_id"), str):

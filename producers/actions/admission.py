@@ -24,7 +24,7 @@ from ..refusals import Refusal
 from . import repeats, run_checks
 from .origins import Origins
 from .run_checks import RunFindings
-from .validation import Screened
+from .validation import Validated
 from .withdrawals import note_repeats
 
 _STEP = 8 * MAX_COMMANDS
@@ -34,48 +34,57 @@ _NO_RUN = RunFindings([], None, {}, [])
 class Submit:
     """The command that admits or refuses one request. A repeat of one gives no event."""
 
-    __slots__ = ("_about", "_actor", "_budgets", "_found", "_runs", "_salt", "_screened", "subject")
+    __slots__ = (
+        "_about",
+        "_actor",
+        "_budgets",
+        "_found",
+        "_runs",
+        "_salt",
+        "_validated",
+        "subject",
+    )
 
     def __init__(
-        self, screened: Screened, tenant: str, config: Config, actor: str, people_key: bytes
+        self, validated: Validated, tenant: str, config: Config, actor: str, people_key: bytes
     ) -> None:
-        self.subject = action_subject(screened.action_id)
-        self._screened = screened
-        self._found = screened.action_id  # The id under which `decide` last found the request.
-        self._budgets = config.budgets_over(tenant, screened.capability_id)
+        self.subject = action_subject(validated.action_id)
+        self._validated = validated
+        self._found = validated.action_id  # The id under which `decide` last found the request.
+        self._budgets = config.budgets_over(tenant, validated.capability_id)
         self._runs = config.runs
-        self._about = people.hashed(people_key, screened.about) if screened.about else []
+        self._about = people.hashed(people_key, validated.about) if validated.about else []
         self._actor = actor
         self._salt = os.urandom(SALT_BYTES)
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
-        screened = self._screened
+        validated = self._validated
         wants.likely_new(self.subject)
         budgets.want(wants, budgets.lines(self._budgets, about_now_us))
-        if screened.run:
-            run_checks.want(wants, screened, self._runs)
-        if screened.cache_key:
-            cache.want(wants, screened.capability_id, screened.cache_key)
-        if screened.search:
-            screened.search.wants(wants)
+        if validated.run:
+            run_checks.want(wants, validated, self._runs)
+        if validated.cache_key:
+            cache.want(wants, validated.capability_id, validated.cache_key)
+        if validated.search:
+            validated.search.wants(wants)
 
     def decide(self, view: View) -> list[Draft]:
-        screened = self._screened
+        validated = self._validated
         existing: ActionState | None = view.state(self.subject)
-        if screened.search:
-            existing = self._search(view, screened.search, existing)
+        if validated.search:
+            existing = self._search(view, validated.search, existing)
         if existing is not None and existing.status != "refused":
             refusal = self._differs_from(view, existing)
             return [self._refused(view, refusal, _NO_RUN)] if refusal else []
         hit = self._cached(view)
         lines = [] if hit else budgets.lines(self._budgets, view.now_us)
-        for cost in ({},) if hit else (screened.cost, *screened.cheaper):
+        for cost in ({},) if hit else (validated.cost, *validated.cheaper):
             run = _NO_RUN
-            if screened.run:
-                run = run_checks.check(view, screened, cost, self._runs, self._actor)
-            refusal = screened.refusal or run.refusal
+            if validated.run:
+                run = run_checks.check(view, validated, cost, self._runs, self._actor)
+            refusal = validated.refusal or run.refusal
             if not refusal and (
-                shortfall := budgets.shortfall(view, lines, cost, screened.capability_id)
+                shortfall := budgets.shortfall(view, lines, cost, validated.capability_id)
             ):
                 refusal = Refusal("budget_exceeded", shortfall)
             if not refusal or refusal.reason != "budget_exceeded":
@@ -89,42 +98,42 @@ class Submit:
         self, view: View, search: repeats.Search, own: ActionState | None
     ) -> ActionState | None:
         """Finds the same call's action, which has another id if the tool had other defaults."""
-        self._found = self._screened.action_id
+        self._found = self._validated.action_id
         if own is None or own.status == "refused":
             self._found = search.earlier(view) or self._found
         found: ActionState | None = view.state(action_subject(self._found))
         return found
 
     def _cached(self, view: View) -> cache.Hit | None:
-        screened, capability = self._screened, self._screened.capability
-        if not (screened.cache_key and capability and capability.cache) or screened.asks:
+        validated, capability = self._validated, self._validated.capability
+        if not (validated.cache_key and capability and capability.cache) or validated.asks:
             return None
-        return cache.look_up(view, capability.id, screened.cache_key, capability.cache)
+        return cache.look_up(view, capability.id, validated.cache_key, capability.cache)
 
     def _from_cache(self, view: View, hit: cache.Hit) -> Draft:
         data: Succeeded = {
             "origin": "cache",
             "receipt": hit.entry.receipt_id,
             "cached_from": hit.entry.action_id,
-            "time": view.now_us if self._screened.run else 0,
+            "time": view.now_us if self._validated.run else 0,
         }
         return Type.SUCCEEDED.draft(self.subject, self._actor, data, Body.if_any(output=hit.output))
 
     def _differs_from(self, view: View, existing: ActionState) -> Refusal | None:
-        screened = self._screened
-        if screened.args is None:
-            return screened.refusal
+        validated = self._validated
+        if validated.args is None:
+            return validated.refusal
         body = view.body(existing.request)
         if existing.outcome:
             view.body(existing.outcome)  # This loads it, since `answer` needs it.
-        if existing.capability != screened.capability_id:
+        if existing.capability != validated.capability_id:
             changed = ["capability"]
         else:
             if body is None:  # The args were erased and cannot be compared, so nothing may run.
                 return self._cannot_be_compared()
-            if action_digest(body.salt, screened.capability_id, screened.args) == existing.digest:
+            if action_digest(body.salt, validated.capability_id, validated.args) == existing.digest:
                 return None
-            places = repeats.changes(body.content(), screened.args, screened.origins or Origins())
+            places = repeats.changes(body.content(), validated.args, validated.origins or Origins())
             if not (changed := list(dict.fromkeys(str(place[0]) for place in places))):
                 return None
         return Refusal(
@@ -135,7 +144,7 @@ class Submit:
         )
 
     def _cannot_be_compared(self) -> Refusal | None:
-        origins, own = self._screened.origins, self._found == self._screened.action_id
+        origins, own = self._validated.origins, self._found == self._validated.action_id
         if not origins or repeats.is_known_by_its_id(origins, under_own_id=own):
             return None
         return Refusal(
@@ -145,30 +154,30 @@ class Submit:
         )
 
     def _requested(self, view: View) -> Requested:
-        screened = self._screened
+        validated = self._validated
         return {
-            "capability": screened.capability_id,
-            "digest": action_digest(self._salt, screened.capability_id, screened.args or {}),
+            "capability": validated.capability_id,
+            "digest": action_digest(self._salt, validated.capability_id, validated.args or {}),
             "time": view.now_us,
-            "run": screened.run,
+            "run": validated.run,
             "about": self._about,
-            "foregone": not screened.by_config,
-            "rules": screened.rules.rules if screened.rules else (),
+            "foregone": not validated.by_config,
+            "rules": validated.rules.rules if validated.rules else (),
         }
 
     def _body(self, view: View, detail: str | None, warnings: Sequence[str] = ()) -> Body:
-        screened = self._screened
+        validated = self._validated
         notes = {
-            "about": screened.about,
-            "dependencies": screened.dependencies,
+            "about": validated.about,
+            "dependencies": validated.dependencies,
             "detail": detail,
             "warnings": warnings,
-            "rule_trace": screened.rules and screened.rules.trace,
+            "rule_trace": validated.rules and validated.rules.trace,
             "config": view.config_digest,
         }
-        request = {"args": screened.args} | {name: note for name, note in notes.items() if note}
-        if screened.origins:
-            request |= screened.origins.notes()
+        request = {"args": validated.args} | {name: note for name, note in notes.items() if note}
+        if validated.origins:
+            request |= validated.origins.notes()
         return Body.of(request, self._salt)
 
     def _refused(self, view: View, refusal: Refusal, run: RunFindings) -> Draft:
@@ -182,33 +191,33 @@ class Submit:
     def _admitted(
         self, view: View, cost: dict[str, int], counts: dict[str, int], run: RunFindings
     ) -> Draft:
-        screened, capability = self._screened, self._screened.capability
+        validated, capability = self._validated, self._validated.capability
         if capability is None:
-            raise RuntimeError("An undeclared capability passed screening.")
-        wait_us = capability.approval_ttl_us if screened.asks else capability.start_within_us
+            raise RuntimeError("An undeclared capability passed validation.")
+        wait_us = capability.approval_ttl_us if validated.asks else capability.start_within_us
         data: Admitted = {
             **self._requested(view),
             "effect": capability.effect,
             "key_ttl": 0 if capability.effect == "once" else capability.key_ttl_us,
             "start_within": capability.start_within_us,
-            "approval": bool(screened.asks),
+            "approval": bool(validated.asks),
             "expires": wait_us and view.now_us + wait_us,
             "cost": cost,
-            "cache_key": screened.cache_key,
+            "cache_key": validated.cache_key,
             "counts": counts,
             "watchdog": run.watchdog,
             "loop": run.loop,
             "fingerprint": run.fingerprint,
         }
-        body = self._body(view, screened.asks, run.warnings)
+        body = self._body(view, validated.asks, run.warnings)
         return Type.ADMITTED.draft(self.subject, self._actor, data, body)
 
     def answer(self, tenant: str, decided: Decided) -> Action:
         view, subject = decided.view, self.subject
         own = [event for event in decided.events if event.subject == subject]
         if not own:  # It is a repeat, and the first request may have had another id.
-            self._screened.action_id, subject = self._found, action_subject(self._found)
-        action_id = self._screened.action_id
+            self._validated.action_id, subject = self._found, action_subject(self._found)
+        action_id = self._validated.action_id
         action: ActionState = view.states[subject]
         if own and own[0].type == Type.REFUSED:
             # A refusal answers for itself, even where the id belongs to an action that goes on.
@@ -220,13 +229,13 @@ class Submit:
 
 
 async def commands_for(
-    tenant: TenantLedger, requests: Sequence[Screened], actor: str
+    tenant: TenantLedger, requests: Sequence[Validated], actor: str
 ) -> list[Submit]:
     key = await tenant.log.people_key() if any(item.about for item in requests) else b""
     return [Submit(item, tenant.name, tenant.config, actor, key) for item in requests]
 
 
-async def submit(tenant: TenantLedger, requests: Sequence[Screened], actor: str) -> list[Action]:
+async def submit(tenant: TenantLedger, requests: Sequence[Validated], actor: str) -> list[Action]:
     """Returns one answer for each request, in order, once that request is committed."""
     answers: list[Action] = []
     with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():

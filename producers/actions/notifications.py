@@ -16,7 +16,7 @@ from ...projections.commands import View
 from ...projections.ledger import TenantLedger
 from ..requests import Request
 from .admission import Submit
-from .validation import screen
+from .validation import validate
 
 ACTOR: Final = "notify"
 
@@ -65,8 +65,8 @@ class Notifications:
                 own_id = f"notify-{hashlib.sha256(occasion).hexdigest()[:24]}"
                 args = notice if notify.args is None else paths.render(notify.args, notice)
                 request = Request(notify.capability, args, own_id)
-                screened = screen(request, tenant, config, self.tenant.ledger.builds)
-                yield Submit(screened, tenant, config, ACTOR, b"")
+                validated = validate(request, tenant, config, self.tenant.ledger.builds)
+                yield Submit(validated, tenant, config, ACTOR, b"")
 
 
 def _need(view: View, event: Draft) -> Need | None:

@@ -16,7 +16,7 @@ from ...projections.runs.limits import CALLS
 from ...projections.runs.state import RunState, receipts_index, run_subject
 from ..refusals import Refusal
 from .repeats import sightings
-from .validation import Screened
+from .validation import Validated
 
 
 class RunFindings(NamedTuple):
@@ -49,12 +49,12 @@ def opened(
     return run._replace(limits={**run.limits, **lower}), [event]
 
 
-def want(wants: Wants, screened: Screened, settings: RunSettings) -> None:
-    if screened.fingerprint:
-        wants.counter(sightings(screened.fingerprint))
-    if screened.run_limits:
-        run_limits.want(wants, screened.run, screened.run_limits)
-    want_run(wants, screened.run, settings)
+def want(wants: Wants, validated: Validated, settings: RunSettings) -> None:
+    if validated.fingerprint:
+        wants.counter(sightings(validated.fingerprint))
+    if validated.run_limits:
+        run_limits.want(wants, validated.run, validated.run_limits)
+    want_run(wants, validated.run, settings)
 
 
 def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
@@ -67,33 +67,35 @@ def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
 
 
 def check(
-    view: View, screened: Screened, cost: Mapping[str, int], settings: RunSettings, actor: str
+    view: View, validated: Validated, cost: Mapping[str, int], settings: RunSettings, actor: str
 ) -> RunFindings:
-    run_id = screened.run
-    run, events = opened(view, run_id, actor, screened.run_limits)
+    run_id = validated.run
+    run, events = opened(view, run_id, actor, validated.run_limits)
     limits = run_limits.limits_of(run, settings.limits)
     finding = watchdog.judge(view.latest, run_id, run, settings.watchdog, view.now_us, asking=1)
-    found = RunFindings(events, screened.refusal, {}, [], finding.verdict)
-    if screened.refusal:
+    found = RunFindings(events, validated.refusal, {}, [], finding.verdict)
+    if validated.refusal:
         return found
     # A routing call spends from its run, but the agent did not make it. So it is no tool call, and
     # neither the watchdog nor the check for loops judges it.
-    by_agent = screened.capability_id != ROUTE
+    by_agent = validated.capability_id != ROUTE
     asked = {**cost, CALLS: ONE} if by_agent else cost
-    if shortfall := run_limits.shortfall(view, run_id, run, limits, asked, screened.capability_id):
+    if shortfall := run_limits.shortfall(view, run_id, run, limits, asked, validated.capability_id):
         return found._replace(refusal=Refusal("budget_exceeded", shortfall))
     if not by_agent:
         return found._replace(counts=run_limits.hold(run_id, cost))
     if finding.verdict == "CHECKPOINT_AND_STOP" and settings.watchdog.enforce:
         return found._replace(refusal=Refusal("watchdog_stop", watchdog.advice(finding)))
-    if screened.fingerprint:
-        if settings.loops.then != "ignore" and (warning := _loop_warning(view, screened, settings)):
+    if validated.fingerprint:
+        if settings.loops.then != "ignore" and (
+            warning := _loop_warning(view, validated, settings)
+        ):
             if settings.loops.then == "refuse":
                 return found._replace(refusal=Refusal("loop_detected", warning))
             found.warnings.append(warning)
             found = found._replace(loop=True)
-        found = found._replace(fingerprint=screened.fingerprint)
-        found.counts[sightings(screened.fingerprint)] = 1
+        found = found._replace(fingerprint=validated.fingerprint)
+        found.counts[sightings(validated.fingerprint)] = 1
     if limits:
         used = run_limits.used(view, run_id, run, limits)
         used = {name: n + (ONE if name == CALLS else cost.get(name, 0)) for name, n in used.items()}
@@ -104,17 +106,17 @@ def check(
     return found
 
 
-def _loop_warning(view: View, screened: Screened, settings: RunSettings) -> str | None:
+def _loop_warning(view: View, validated: Validated, settings: RunSettings) -> str | None:
     """The commit does not check the read of an index, so it checks the counter of its items."""
-    loops, counter = settings.loops, sightings(screened.fingerprint)
+    loops, counter = settings.loops, sightings(validated.fingerprint)
     if view.fits(1, loops.repeats, counter):
         return None
     view.fits(0, view.count(counter), counter)
-    latest = view.latest(Indexes.alike(screened.fingerprint), loops.repeats + 100)
+    latest = view.latest(Indexes.alike(validated.fingerprint), loops.repeats + 100)
     repeats = sum(item.time_us > view.now_us - loops.window_us for item in latest)
     if repeats < loops.repeats:
         return None
     return (
         f"Repeated tool call detected ({repeats + 1}x with identical arguments): "
-        f"{screened.capability_id}. Consider a different approach instead of repeating this call."
+        f"{validated.capability_id}. Consider a different approach instead of repeating this call."
     )

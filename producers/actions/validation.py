@@ -25,7 +25,7 @@ from .rules import RuleVerdict, judge_action
 
 
 @dataclass(slots=True)
-class Screened:
+class Validated:
     """A request with all that the config says of it: its id, cost and approval, or its refusal."""
 
     capability_id: str
@@ -48,76 +48,78 @@ class Screened:
     search: repeats.Search | None = None
 
 
-def screen(
+def validate(
     request: Request,
     tenant: str,
     config: Config,
     builds: Builds,
     built_in: Capability | None = None,
-) -> Screened:
+) -> Validated:
     """Checks a request against the config. A `built_in` capability replaces the declared one."""
-    screened = Screened(values.storable(request.capability, values.MAX_ID_CHARS))
+    validated = Validated(values.storable(request.capability, values.MAX_ID_CHARS))
     try:
-        _take_in(request, screened)
+        _take_in(request, validated)
         if request.refusal:
             raise Refused(*request.refusal)
-        screened.by_config = built_in is None
-        capability = screened.capability = built_in or _declared(screened.capability_id, config)
+        validated.by_config = built_in is None
+        capability = validated.capability = built_in or _declared(validated.capability_id, config)
         context: dict[str, Any] = {
-            "args": screened.args,
+            "args": validated.args,
             "capability": capability.id,
             "tenant": tenant,
         }
-        if screened.run:
-            context["run"] = screened.run
-        problem = _problem_with(capability, screened.args, builds)
+        if validated.run:
+            context["run"] = validated.run
+        problem = _problem_with(capability, validated.args, builds)
         try:
-            screened.action_id = screened.action_id or _derive_id(capability, context, screened)
+            validated.action_id = validated.action_id or _derive_id(capability, context, validated)
         finally:  # A refusal should have its id too. If both go wrong, `problem` is reported.
             if problem:
                 raise Refused(*problem)
         numbers = context
-        if screened.origins and screened.origins.decimals:
-            numbers = context | {"args": with_numbers(context["args"], screened.origins)}
-        screened.cost = _cost(capability, numbers)
+        if validated.origins and validated.origins.decimals:
+            numbers = context | {"args": with_numbers(context["args"], validated.origins)}
+        validated.cost = _cost(capability, numbers)
         if capability.models:
-            screened.cost, *screened.cheaper = model_holds(
-                capability, context, config, screened.cost
+            validated.cost, *validated.cheaper = model_holds(
+                capability, context, config, validated.cost
             )
-        screened.asks = _asks(capability, numbers)
-        _apply_rules(config, numbers, screened)
+        validated.asks = _asks(capability, numbers)
+        _apply_rules(config, numbers, validated)
         if capability.cache:
-            screened.cache_key = cache_key(capability.cache, context, screened.dependencies)
-        if screened.search:
-            screened.fingerprint = screened.search.fingerprints[0]
-        elif screened.run and config.runs.loops.then != "ignore":
-            chosen = without(context["args"], screened.origins.unchosen if screened.origins else ())
-            screened.fingerprint = repeats.call_fingerprint(screened.run, capability.id, chosen)
+            validated.cache_key = cache_key(capability.cache, context, validated.dependencies)
+        if validated.search:
+            validated.fingerprint = validated.search.fingerprints[0]
+        elif validated.run and config.runs.loops.then != "ignore":
+            chosen = without(
+                context["args"], validated.origins.unchosen if validated.origins else ()
+            )
+            validated.fingerprint = repeats.call_fingerprint(validated.run, capability.id, chosen)
     except Refused as refused:
-        screened.refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
-        screened.action_id = screened.action_id or f"refused-{uuid.uuid4().hex}"
-    return screened
+        validated.refusal = Refusal(refused.args[0], values.storable(refused.args[1]))
+        validated.action_id = validated.action_id or f"refused-{uuid.uuid4().hex}"
+    return validated
 
 
-def _take_in(request: Request, screened: Screened) -> None:
+def _take_in(request: Request, validated: Validated) -> None:
     if request.action_id is not None:
-        screened.action_id = _valid_id(request.action_id, "action_id")
+        validated.action_id = _valid_id(request.action_id, "action_id")
     if request.run:
-        screened.run = _valid_id(request.run, "run")
+        validated.run = _valid_id(request.run, "run")
     if len(request.about) > 100:
         raise Refused("id_invalid", "about names more than the limit of 100 people.")
-    screened.about = tuple(_valid_id(person, "about") for person in request.about)
+    validated.about = tuple(_valid_id(person, "about") for person in request.about)
     try:
         args = values.checked(request.args, "args")
     except InputError as error:
         raise Refused("arguments_invalid", str(error)) from None
     if not isinstance(args, dict):
         raise Refused("arguments_invalid", 'args must be an object, such as {"order": 7}.')
-    screened.args, screened.run_limits = args, request.run_limits
+    validated.args, validated.run_limits = args, request.run_limits
     if isinstance(request.args, CallArgs):
-        screened.origins = request.args.origins
+        validated.origins = request.args.origins
     if request.dependencies is not None:
-        screened.dependencies = checked_dependencies(request.dependencies)
+        validated.dependencies = checked_dependencies(request.dependencies)
 
 
 def checked_dependencies(given: object) -> dict[str, Any]:
@@ -140,12 +142,12 @@ def cache_key(policy: CachePolicy, context: dict[str, Any], given: dict[str, Any
     return cache.key_of(context["args"], {"declared": declared, "given": given or {}})
 
 
-def _apply_rules(config: Config, context: dict[str, Any], screened: Screened) -> None:
-    verdict = screened.rules = judge_action(config.rules, context) if config.rules else None
+def _apply_rules(config: Config, context: dict[str, Any], validated: Validated) -> None:
+    verdict = validated.rules = judge_action(config.rules, context) if config.rules else None
     if verdict and verdict.outcome == "block":
         raise Refused("rule_blocked", verdict.detail)
     if verdict and verdict.outcome == "ask":
-        screened.asks = f"{screened.asks or ''} {verdict.detail}".strip()
+        validated.asks = f"{validated.asks or ''} {verdict.detail}".strip()
 
 
 def _valid_id(text: str, name: str) -> str:
@@ -176,13 +178,13 @@ def _problem_with(capability: Capability, args: object, builds: Builds) -> Refus
     return None
 
 
-def _derive_id(capability: Capability, context: dict[str, Any], screened: Screened) -> str:
+def _derive_id(capability: Capability, context: dict[str, Any], validated: Validated) -> str:
     """For a tool's call, this also notes where to look for an earlier action of the same call."""
-    args, run = context["args"], screened.run
-    origins = screened.origins if capability.effect != "none" else None
+    args, run = context["args"], validated.run
+    origins = validated.origins if capability.effect != "none" else None
     if capability.action_id:
         if origins and _reads_unchosen(capability.action_id, origins) and run:
-            screened.search = repeats.search_for(run, capability.id, args, origins, derived=False)
+            validated.search = repeats.search_for(run, capability.id, args, origins, derived=False)
         try:
             return _valid_id(paths.fill(capability.action_id, context), "action_id")
         except paths.Unresolved as error:
@@ -200,7 +202,7 @@ def _derive_id(capability: Capability, context: dict[str, Any], screened: Screen
             "Give an action_id or a run, or an `action_id` template in the config.",
         )
     if origins:
-        screened.search = repeats.search_for(run, capability.id, args, origins, derived=True)
+        validated.search = repeats.search_for(run, capability.id, args, origins, derived=True)
         args = without(args, origins.generated)
     return repeats.derived_id(run, capability.id, args)
 

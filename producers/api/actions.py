@@ -11,7 +11,7 @@ from ...ledger.formats.shapes import Shape
 from ...projections.queries.records import Action
 from ..actions import admission, decisions
 from ..actions.decisions import Decision, Verb
-from ..actions.validation import screen
+from ..actions.validation import validate
 from ..requests import parse_request
 from .access import Agent, Approver
 from .long_polls import WaitQuery, awaited
@@ -104,8 +104,8 @@ async def submit_action(caller: Agent) -> Response:
         if request.action_id not in (None, key):
             raise InputError("Idempotency-Key and action_id differ. Give one, or the same in both.")
         request = request._replace(action_id=key)
-    screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds)
-    (action,) = await admission.submit(tenant, [screened], caller.actor)
+    validated = validate(request, tenant.name, tenant.config, tenant.ledger.builds)
+    (action,) = await admission.submit(tenant, [validated], caller.actor)
     action = await awaited(caller, action, waiting)
     if action.status == "refused":
         return answer(action, 422)

@@ -26,7 +26,7 @@ from ...projections.queries.records import Record
 from ...projections.runs import limits
 from ..actions.admission import Submit
 from ..actions.origins import stored_args
-from ..actions.validation import screen
+from ..actions.validation import validate
 from ..requests import Request
 
 Outcome = Literal["allowed", "held", "refused", "undecidable"]
@@ -143,8 +143,8 @@ class _Simulation:
             data.get("run"),
             dependencies=content.get("dependencies"),
         )
-        screened = screen(request, self._tenant, self._config, self._builds)
-        command = Submit(screened, self._tenant, self._config, fact.actor, b"")
+        validated = validate(request, self._tenant, self._config, self._builds)
+        command = Submit(validated, self._tenant, self._config, fact.actor, b"")
         # The only body that an admission asks for here is a cached output, which does not matter.
         return self._memory.decide(command, data["time"], lambda _key: Body.of({}))[0]
 

@@ -34,7 +34,7 @@ from ...projections.queries.records import (
 from ...projections.queries.registry import KINDS
 from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
-from ..actions.validation import Screened, screen
+from ..actions.validation import Validated, validate
 from ..requests import (
     Request,
     as_id,
@@ -101,13 +101,13 @@ class AsyncClient:
     async def _open(self) -> TenantLedger:
         return (await self._ledger.open()).tenant(self.tenant)
 
-    def _screen(self, requests: Sequence[Request]) -> list[Screened]:
+    def _validate(self, requests: Sequence[Request]) -> list[Validated]:
         config, builds = self._ledger.config, self._ledger.builds
         with rare_collections() if len(requests) > MAX_COMMANDS else nullcontext():
-            return [screen(one, self.tenant, config, builds) for one in requests]
+            return [validate(one, self.tenant, config, builds) for one in requests]
 
-    async def _admit(self, screened: Sequence[Screened]) -> list[Action]:
-        return await admission.submit(await self._open(), screened, self._actor)
+    async def _admit(self, validated: Sequence[Validated]) -> list[Action]:
+        return await admission.submit(await self._open(), validated, self._actor)
 
     async def submit(
         self,
@@ -121,11 +121,11 @@ class AsyncClient:
     ) -> Action:
         """Asks for an action. A refusal is returned, with status `refused`, and not raised."""
         request = request_of(capability, args, action_id, run, about, dependencies)
-        return (await self._admit(self._screen([request])))[0]
+        return (await self._admit(self._validate([request])))[0]
 
     async def submit_many(self, actions: Iterable[Mapping[str, Any]]) -> list[Action]:
         """Returns one record for each action, in order. One malformed action stops them all."""
-        return await self._admit(self._screen(parse_requests(actions)))
+        return await self._admit(self._validate(parse_requests(actions)))
 
     async def wait(
         self,

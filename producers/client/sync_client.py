@@ -117,13 +117,13 @@ class Client:
     ) -> Action:
         """Asks for an action. A refusal is returned, with status `refused`, and not raised."""
         request = request_of(capability, args, action_id, run, about, dependencies)
-        screened = self._client._screen([request])
-        return self._loop().run(self._client._admit(screened))[0]
+        validated = self._client._validate([request])
+        return self._loop().run(self._client._admit(validated))[0]
 
     def submit_many(self, actions: Iterable[Mapping[str, Any]]) -> list[Action]:
         """Returns one record for each action, in order. One malformed action stops them all."""
-        screened = self._client._screen(parse_requests(actions))
-        return self._loop().run(self._client._admit(screened))
+        validated = self._client._validate(parse_requests(actions))
+        return self._loop().run(self._client._admit(validated))
 
     wait = _blocking(AsyncClient.wait)
     wait_many = _blocking(AsyncClient.wait_many)

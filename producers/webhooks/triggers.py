@@ -12,7 +12,7 @@ from ...ledger.events.evidence import Evidence
 from ...ledger.formats import paths, values
 from ...ledger.formats.units import SECOND, parse_time
 from ...projections.ledger import TenantLedger
-from ..actions.validation import Screened, screen
+from ..actions.validation import Validated, validate
 from ..refusals import Refusal
 from ..requests import Request
 from .deliveries import ParsedWebhook
@@ -79,16 +79,16 @@ def _settlement(action_id: str, settle: Settle, webhook: ParsedWebhook) -> Settl
 
 def triggered(
     tenant: TenantLedger, source: Source, webhook: ParsedWebhook, identity: str
-) -> Iterator[Screened]:
+) -> Iterator[Validated]:
     for number, trigger in enumerate(source.triggers):
         if trigger.applies(webhook.event, webhook.payload):
             own_id = f"{source.id}-{identity}-{number}"
             request = _request(trigger, webhook.payload, own_id, tenant.config)
             request = request._replace(about=people_in(source, webhook.payload))
-            screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds)
-            if screened.refusal and screened.action_id.startswith("refused-"):
-                screened.action_id = own_id
-            yield screened
+            validated = validate(request, tenant.name, tenant.config, tenant.ledger.builds)
+            if validated.refusal and validated.action_id.startswith("refused-"):
+                validated.action_id = own_id
+            yield validated
 
 
 def _request(trigger: Trigger, payload: Any, own_id: str, config: Config) -> Request:

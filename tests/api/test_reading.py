@@ -93,7 +93,7 @@ def test_a_wrong_route_or_method_is_a_problem_too(agent):
 
 
 def test_an_unexpected_error_is_a_problem_that_gives_nothing_away(agent, monkeypatch):
-    monkeypatch.setattr("counterfoil.producers.api.actions.screen", lambda *_: {}["private"])
+    monkeypatch.setattr("counterfoil.producers.api.actions.validate", lambda *_: {}["private"])
     assert "private" not in problem(agent.post("/v1/actions", json={"capability": "refund"}), 500)
 
 

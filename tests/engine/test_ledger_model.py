@@ -14,7 +14,7 @@ from counterfoil.ledger.events.catalogue import TYPES
 from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.store.log import Log, parse_count
 from counterfoil.producers.actions import admission, decisions
-from counterfoil.producers.actions.validation import screen
+from counterfoil.producers.actions.validation import validate
 from counterfoil.producers.requests import Request
 from counterfoil.projections.actions import reports
 from counterfoil.projections.actions.dispatch import Dispatch
@@ -98,10 +98,10 @@ class History:
     def submit(self):
         batch = [(id_, self.random.choice([5, 7, 10])) for id_ in self.random.choices(IDS, k=4)]
         requests = [Request(id_.partition("-")[0], {"amount": usd}, id_) for id_, usd in batch]
-        screened = [
-            screen(r, self.tenant.name, CONFIG, self.tenant.ledger.builds) for r in requests
+        validated = [
+            validate(r, self.tenant.name, CONFIG, self.tenant.ledger.builds) for r in requests
         ]
-        for answer in self.run(admission.submit(self.tenant, screened, "agent")):
+        for answer in self.run(admission.submit(self.tenant, validated, "agent")):
             if answer.status != "refused":
                 self.amounts[f"action:{answer.action_id}"] = answer.args["amount"]
 

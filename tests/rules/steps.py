@@ -10,7 +10,7 @@ from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.producers.actions import decisions
 from counterfoil.producers.actions.admission import Submit
-from counterfoil.producers.actions.validation import screen
+from counterfoil.producers.actions.validation import validate
 from counterfoil.producers.requests import Request
 from counterfoil.producers.webhooks.command import StoreWebhook
 from counterfoil.producers.webhooks.triggers import Settlement
@@ -42,16 +42,16 @@ def erase(action_id="r"):
     return step
 
 
-def screened(story, action_id="r", args=None, capability="refund", **more):
+def validated(story, action_id="r", args=None, capability="refund", **more):
     request = Request(capability, {"amount": 10} if args is None else args, action_id, **more)
-    return screen(request, TENANT, story.config, Builds(Path()))
+    return validate(request, TENANT, story.config, Builds(Path()))
 
 
 def submit(*request, cheaper=(), **more):
     """`cheaper` lists costs to fall back on, as a call with several models has."""
 
     def step(story):
-        item = screened(story, *request, **more)
+        item = validated(story, *request, **more)
         item.cheaper = cheaper
         command = Submit(item, TENANT, story.config, "agent", b"people")
         decided = story.run(command)
@@ -120,7 +120,7 @@ def webhook(says=None, name="e1", settles=("r",), triggers=(), **more):
                 if says
             ],
             [
-                Submit(screened(story, action_id), TENANT, story.config, "source:shop", b"")
+                Submit(validated(story, action_id), TENANT, story.config, "source:shop", b"")
                 for action_id in triggers
             ],
             more.get("held", False),

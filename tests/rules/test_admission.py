@@ -8,7 +8,7 @@ from counterfoil.ledger.events.bodies import action_digest
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.producers.actions import admission
 from counterfoil.projections import people
-from rules.steps import configure, dispatch, erase, later, report, screened, submit
+from rules.steps import configure, dispatch, erase, later, report, submit, validated
 from rules.story import HELD, START, TENANT, USD, given
 from rules.tenant import StoryTenant
 
@@ -97,7 +97,7 @@ def test_an_admission_names_the_rules_that_judged_it_and_keeps_their_trace():
     rule = {"id": "large", "priority": 1, "when": "args.amount > 5", "action": "HUMAN_REVIEW"}
     story = given(rules=[{"rulepack": {"id": "PAY", "version": 3, "rules": [rule]}}])
     result = story.when(submit()).then("admitted", status="awaiting_approval")
-    verdict = screened(story).rules
+    verdict = validated(story).rules
     assert result.event.data["rules"] == verdict.rules != []
     assert result.answer.rule_trace == verdict.trace != []
 
@@ -107,7 +107,7 @@ def test_a_list_gets_one_answer_for_each_request_in_order(monkeypatch, in_steps)
     if in_steps:
         monkeypatch.setattr(admission, "_STEP", 2)
     story = given(*DONE)
-    requests = [screened(story, name, about=("ana",) * (name == "c")) for name in "abrcd"]
+    requests = [validated(story, name, about=("ana",) * (name == "c")) for name in "abrcd"]
     answers = asyncio.run(admission.submit(StoryTenant(story), requests, "agent"))
     assert [answer.action_id for answer in answers] == list("abrcd")
     assert [answer.replayed for answer in answers] == [False, False, True, False, False]

@@ -14,7 +14,7 @@ from counterfoil.ledger.store.indexes import Item
 from counterfoil.ledger.store.log import Snapshot
 from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers.actions import admission
-from counterfoil.producers.actions.validation import screen
+from counterfoil.producers.actions.validation import validate
 from counterfoil.producers.requests import Request
 from counterfoil.projections.engine.writer import MAX_COMMANDS
 from counterfoil.projections.ledger import Ledger
@@ -56,8 +56,10 @@ class Scene:
 
     def submit(self, *ids, run=None):
         requests = [Request(self.name, {"order": id_}, id_, run) for id_ in ids]
-        screened = [screen(r, self.name, self.ledger.config, self.ledger.builds) for r in requests]
-        self.run(admission.submit(self.tenant, screened, "agent"))
+        validated = [
+            validate(r, self.name, self.ledger.config, self.ledger.builds) for r in requests
+        ]
+        self.run(admission.submit(self.tenant, validated, "agent"))
 
     def turn(self):
         return self.run(self.dispatcher.take_turn(self.name))

@@ -14,7 +14,7 @@ from ...ledger.config.capabilities import Capability
 from ...ledger.errors import StoreError
 from ...ledger.formats.units import SECOND
 from ...producers.actions import admission, decisions
-from ...producers.actions.validation import screen
+from ...producers.actions.validation import validate
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
 from ...projections.actions.dispatch import Dispatch
@@ -63,16 +63,16 @@ async def leased(ledger: Ledger) -> AsyncIterator[str]:
 
 async def refuse(tenant: TenantLedger, request: Request, refusal: Refusal) -> Action:
     refused = request._replace(refusal=refusal)
-    screened = screen(refused, tenant.name, tenant.config, tenant.ledger.builds)
-    return (await admission.submit(tenant, [screened], _ACTOR))[0]
+    validated = validate(refused, tenant.name, tenant.config, tenant.ledger.builds)
+    return (await admission.submit(tenant, [validated], _ACTOR))[0]
 
 
 async def perform(
     tenant: TenantLedger, capability: Capability, request: Request, executor: Executor, worker: str
 ) -> Action:
     """Submits and performs an action, and returns its outcome. `worker` must have a live lease."""
-    screened = screen(request, tenant.name, tenant.config, tenant.ledger.builds, capability)
-    (action,) = await admission.submit(tenant, [screened], _ACTOR)
+    validated = validate(request, tenant.name, tenant.config, tenant.ledger.builds, capability)
+    (action,) = await admission.submit(tenant, [validated], _ACTOR)
     if action.final:
         return action
     if action.status == "queued":

@@ -8,7 +8,7 @@ from ...ledger.config.capabilities import Capability
 from ...ledger.config.models import ADVISE
 from ...ledger.events.envelope import Draft
 from ...producers.actions import run_checks
-from ...producers.actions.validation import Screened
+from ...producers.actions.validation import Validated
 from ...producers.models.checks import checked_call, listed, unfit
 from ...producers.refusals import Refusal
 from ...producers.requests import Request
@@ -30,11 +30,11 @@ async def preview(
     call = checked_call(capability, request.args | ({"privacy": "internal"} if unclassed else {}))
     models = await lined_up(tenant, request.run, listed(capability, call, config))
     resting = await held_back(tenant, models, capability)
-    screened = Screened(capability.id, run=request.run or "")
+    validated = Validated(capability.id, run=request.run or "")
     offered, passed_over = [], []
     for model in models:
         if not (refusal := unfit(model, call, config)):
-            await tenant.run(trial := _TrialAdmission(tenant, screened, call.to_hold(model)))
+            await tenant.run(trial := _TrialAdmission(tenant, validated, call.to_hold(model)))
             if refusal := trial.refusal:
                 refusal = refusal._replace(detail=f"Model {model.id!r}: {refusal.detail}")
         if not refusal and model.id in resting:
@@ -58,25 +58,25 @@ class _TrialAdmission:
     """Asks what the run and the budgets would say to a cost. It holds nothing and logs nothing."""
 
     tenant: TenantLedger
-    screened: Screened
+    validated: Validated
     cost: Mapping[str, int]
     refusal: Refusal | None = None
 
     def wants(self, wants: Wants, about_now_us: int) -> None:
         budgets.want(wants, self._lines(about_now_us))
-        if self.screened.run:
-            run_checks.want(wants, self.screened, self.tenant.config.runs)
+        if self.validated.run:
+            run_checks.want(wants, self.validated, self.tenant.config.runs)
 
     def decide(self, view: View) -> list[Draft]:
         self.refusal, settings = None, self.tenant.config.runs
-        if self.screened.run:
-            self.refusal = run_checks.check(view, self.screened, self.cost, settings, "").refusal
+        if self.validated.run:
+            self.refusal = run_checks.check(view, self.validated, self.cost, settings, "").refusal
         lines = self._lines(view.now_us)
-        shortfall = budgets.shortfall(view, lines, self.cost, self.screened.capability_id)
+        shortfall = budgets.shortfall(view, lines, self.cost, self.validated.capability_id)
         if shortfall and not self.refusal:
             self.refusal = Refusal("budget_exceeded", shortfall)
         return []
 
     def _lines(self, now_us: int) -> list[budgets.Line]:
-        covering = self.tenant.config.budgets_over(self.tenant.name, self.screened.capability_id)
+        covering = self.tenant.config.budgets_over(self.tenant.name, self.validated.capability_id)
         return budgets.lines(covering, now_us)

@@ -15,7 +15,7 @@ from ...ledger.formats.units import SECOND
 from ...ledger.runtime.background_loop import BackgroundLoop
 from ...ledger.store.indexes import Range
 from ...producers.actions import admission
-from ...producers.actions.validation import Screened
+from ...producers.actions.validation import Validated
 from ...producers.client.sync_client import Client
 from ...producers.reactions import ReactingLedger
 from ...projections.actions.indexes import Indexes
@@ -176,7 +176,7 @@ class Engine(Client):
         finally:
             del self._state.workers[worker]
 
-    async def act(self, screened: Screened, seconds: float | None) -> dict[str, Any]:
+    async def act(self, validated: Validated, seconds: float | None) -> dict[str, Any]:
         """Submits a tool's call and waits for its outcome, which it returns in words for a model.
 
         It raises only if nothing can have been submitted, since a model takes an error to mean that
@@ -185,24 +185,24 @@ class Engine(Client):
         tenant, call = await self.ready(for_a_call=True), asyncio.current_task()
         self._state.calls.add(call)
         try:
-            action = await self.submit_screened(screened)
+            action = await self.submit_validated(validated)
             if not action.final and not self._state.closing:
                 action = await self.wait_for_outcome(
-                    tenant, action.action_id, _seconds_to_wait(screened, seconds)
+                    tenant, action.action_id, _seconds_to_wait(validated, seconds)
                 )
             return action.for_model()
         except StoreError as error:
-            if screened.refusal:
+            if validated.refusal:
                 raise
-            return unconfirmed(screened.action_id, error)
+            return unconfirmed(validated.action_id, error)
         finally:
             self._state.calls.discard(call)
             if self._state.in_master and not self._state.calls:
                 self._retire_worker()
 
-    async def submit_screened(self, screened: Screened) -> Action:
+    async def submit_validated(self, validated: Validated) -> Action:
         tenant = (await self._ledger.open()).tenant(self.tenant)
-        return (await admission.submit(tenant, [screened], self._actor))[0]
+        return (await admission.submit(tenant, [validated], self._actor))[0]
 
     async def wait_for_outcome(
         self, tenant: TenantLedger, action_id: str, seconds: float
@@ -274,9 +274,9 @@ async def with_due_work(
     return [capability for capability, items in pairs if startable(capability, snapshot, items)]
 
 
-def _seconds_to_wait(screened: Screened, seconds: float | None) -> float:
+def _seconds_to_wait(validated: Validated, seconds: float | None) -> float:
     """A call with no `wait` of its own waits for as long as all of its attempts could take."""
-    if seconds is not None or (capability := screened.capability) is None:
+    if seconds is not None or (capability := validated.capability) is None:
         return seconds or 0
     return capability.retry.attempts * capability.timeout_us / SECOND + _SPARE_SECONDS
 

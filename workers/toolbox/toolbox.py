@@ -14,7 +14,7 @@ from ...ledger.config.file import config_from, load_config
 from ...ledger.config.tools import TOOL_HANDLER
 from ...ledger.errors import ConfigError, InputError, StoreError
 from ...ledger.formats import values
-from ...producers.actions.validation import Screened, screen
+from ...producers.actions.validation import Validated, validate
 from ...producers.client.async_client import default_tenant
 from ...producers.client.sync_client import Client
 from ...producers.refusals import Refusal
@@ -127,13 +127,13 @@ class Toolbox:
         """Makes the function that takes the decorated one's place, with the same signature."""
 
         def call(*args: Any, **kwargs: Any) -> Answer:
-            engine, screened, newest = self._screen(tool.id, args, kwargs)
-            return engine.loop().run(self._act(engine, screened, newest))
+            engine, validated, newest = self._validate(tool.id, args, kwargs)
+            return engine.loop().run(self._act(engine, validated, newest))
 
         async def call_async(*args: Any, **kwargs: Any) -> Answer:
-            engine, screened, newest = self._screen(tool.id, args, kwargs)
-            with newest.loops.waiting_for(screened.action_id):
-                return await engine.loop().run_async(self._act(engine, screened, newest))
+            engine, validated, newest = self._validate(tool.id, args, kwargs)
+            with newest.loops.waiting_for(validated.action_id):
+                return await engine.loop().run_async(self._act(engine, validated, newest))
 
         wrapper: Any = call_async if is_async(tool.function) else call
         wrapper.__name__ = wrapper.__qualname__ = tool.id  # For a callable that has no name.
@@ -145,9 +145,9 @@ class Toolbox:
         setattr(wrapper, TOOL_HANDLER, tool.handlers[tool.reference])
         return wrapper  # type: ignore[no-any-return]
 
-    def _screen(
+    def _validate(
         self, tool_id: str, positional: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Engine, Screened, Tool]:
+    ) -> tuple[Engine, Validated, Tool]:
         """Uses the newest definition, since an agent may keep a tool after its cell runs again."""
         tool = self._registry.in_force()[tool_id].tool
         given = tool.arguments.by_name(positional, named)
@@ -157,23 +157,23 @@ class Toolbox:
         except InputError as error:
             args, problem = as_given(given), f"The args do not fit {tool.id!r}: {error}"
         plan, request = engine.plan, Request(tool.id, args, run=current_run.get())
-        screened = screen(request, engine.tenant, plan.config, plan.builds)
+        validated = validate(request, engine.tenant, plan.config, plan.builds)
         if problem:
-            screened.refusal = Refusal("arguments_invalid", values.storable(problem))
-            screened.by_config = False
-        elif screened.refusal and screened.refusal.reason == "action_id_missing":
-            screened.refusal = screened.refusal._replace(
+            validated.refusal = Refusal("arguments_invalid", values.storable(problem))
+            validated.by_config = False
+        elif validated.refusal and validated.refusal.reason == "action_id_missing":
+            validated.refusal = validated.refusal._replace(
                 detail=f"{tool.id!r} has an effect, and a repeat could not be told from a new "
                 f"request. {HOW_TO_GIVE_A_RUN} Or give it an `action_id` template."
             )
-        return engine, screened, tool
+        return engine, validated, tool
 
-    async def _act(self, engine: Engine, screened: Screened, tool: Tool) -> Answer:
-        if not screened.run and not screened.refusal:
+    async def _act(self, engine: Engine, validated: Validated, tool: Tool) -> Answer:
+        if not validated.run and not validated.refusal:
             tenant = await engine.ready()
             with suppress(StoreError):  # The call itself reports it.
                 await self._lost_runs.notice(tenant, tool.id)
-        return await engine.act(screened, tool.wait_seconds)
+        return await engine.act(validated, tool.wait_seconds)
 
     @contextmanager
     def run(self, run: str | int) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The rule for a tenant's name, and patterns over names, such as `refund.*` for capabilities."""
 
+import os
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -17,6 +18,10 @@ def checked_tenant(tenant: object) -> str:
     if not isinstance(tenant, str) or not re.fullmatch(TENANT_PATTERN, tenant):
         raise InputError(f"{str(tenant)[:80]!r} is not a tenant. {TENANT_ADVICE}.")
     return tenant
+
+
+def default_tenant(tenant: str | None) -> str:
+    return checked_tenant(tenant or os.environ.get("COUNTERFOIL_TENANT", "").strip() or "default")
 
 
 def matches_any(name: str, patterns: Iterable[str]) -> bool:

@@ -9,8 +9,8 @@ from ...ledger.config.file import load_config
 from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
+from ...ledger.formats.names import default_tenant
 from ...ledger.storage import Store
-from ...producers.client.async_client import default_tenant
 from ...producers.reactions import ReactingLedger
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.configs import with_logged_tools

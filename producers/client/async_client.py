@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from ...ledger.config.file import load_config
 from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
-from ...ledger.formats.names import checked_tenant
+from ...ledger.formats.names import default_tenant
 from ...ledger.formats.units import SECOND, parse_duration
 from ...ledger.runtime.garbage_collector import rare_collections
 from ...projections.claims import statements
@@ -52,10 +52,6 @@ from .record_iterator import RecordIterator
 
 Filter = str | Sequence[str] | None
 Since = str | datetime | timedelta | None
-
-
-def default_tenant(tenant: str | None) -> str:
-    return checked_tenant(tenant or os.environ.get("COUNTERFOIL_TENANT", "").strip() or "default")
 
 
 def _seconds_in(timeout: float | str | timedelta | None) -> float | None:

@@ -14,8 +14,8 @@ from ...ledger.config.file import config_from, load_config
 from ...ledger.config.tools import TOOL_HANDLER
 from ...ledger.errors import ConfigError, InputError, StoreError
 from ...ledger.formats import values
+from ...ledger.formats.names import default_tenant
 from ...producers.actions.validation import Validated, validate
-from ...producers.client.async_client import default_tenant
 from ...producers.client.sync_client import Client
 from ...producers.refusals import Refusal
 from ...producers.requests import Request, as_id, checked_id

@@ -20,7 +20,7 @@ from .indexes import Item, Range, parse_member
 from .keys import Keys
 
 # The newest format of projections that this release reads. A tenant is marked with the lowest
-# format that holds its states (`fold.format_of`), so older processes can work beside this one
+# format that holds its states (`kinds.format_of`), so older processes can work beside this one
 # until something is stored that they would misread. From then on they refuse the tenant.
 PROJECTION_FORMAT = 2
 

@@ -14,8 +14,8 @@ import typer
 from pydantic import BaseModel
 
 from counterfoil.ledger.config.schema import Config
-from counterfoil.ops import console
 from counterfoil.ops.cli import app as cli
+from counterfoil.ops.console.routes import add_console
 from counterfoil.producers.api import create_app
 
 MODULES = [
@@ -103,7 +103,7 @@ def routes():
                 yield f"{route} needs ({', '.join(body.get('required', ()))})"
                 yield from (f"{route} reads {field}" for field in body.get("properties", ()))
     known = len(app.routes)
-    console.install(app)
+    add_console(app)
     for page in app.routes[known:]:
         yield from (f"{method} {page.path} is in the console" for method in page.methods)
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import to_jsonable_python
-from pydantic_core.core_schema import StringSchema
+from pydantic_core.core_schema import DecimalSchema, StringSchema
 
 from ...ledger.errors import InputError, describe
 from ...ledger.formats import values
@@ -43,6 +43,13 @@ class _PydanticPatterns(GenerateJsonSchema):
             written["pattern"] = f"(?u){written['pattern']}"
         return written
 
+    def decimal_schema(self, schema: DecimalSchema) -> JsonSchemaValue:
+        """Drops the pattern that pydantic 2.12 and 2.13 add, since it refuses 1E+3."""
+        written = super().decimal_schema(schema)
+        for form in written.get("anyOf", ()):
+            form.pop("pattern", None)
+        return written
+
 
 class Arguments:
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -51,7 +58,9 @@ class Arguments:
         visible = [parameter for parameter in self._parameters if not is_context(parameter)]
         self.context_names = [p.name for p in self._parameters if is_context(p)]
         # Fields are numbered, since pydantic reserves names such as `schema` and `_private`.
-        self._named = {f"p{n}": p for n, p in enumerate(visible) if p.kind is not p.VAR_KEYWORD}
+        # The prefix is an unlikely one, as pydantic 2.13 drops an extra that has a field's name.
+        named = (p for p in visible if p.kind is not p.VAR_KEYWORD)
+        self._named = {f"counterfoil_{n}": p for n, p in enumerate(named)}
         for parameter in visible:
             require_json(parameter)
         require_json_result(signature.return_annotation)

@@ -150,6 +150,11 @@ class Capability(ModelOptions):
         """The key in `EXECUTORS` of what performs it, or None if it is only declared."""
         return next(self._kinds(), None)
 
+    @property
+    def has_added_kind(self) -> bool:
+        """Whether its kind of executor is another than `handler`, `http` and `models`."""
+        return any((self.model_extra or {}).values())
+
     def _kinds(self) -> Iterator[str]:
         return (key for key in EXECUTORS if getattr(self, key, None))
 
@@ -165,8 +170,12 @@ class Capability(ModelOptions):
             if isinstance(given, dict) and given.get(key) is not None:
                 try:
                     settings = load_executor(key).Settings
-                except ImportError as error:
-                    raise Misplaced((key,), f"its executor cannot be imported ({error})") from None
+                except (ImportError, AttributeError, ValueError) as error:
+                    raise Misplaced(
+                        (key,),
+                        f"`EXECUTORS` in ledger/config/executors.py names {EXECUTORS[key]!r}, "
+                        f"which cannot be loaded ({error})",
+                    ) from None
                 # The settings are checked under their key, so that a fault's location names it.
                 adapter = TypeAdapter(dict[str, settings])  # type: ignore[valid-type]
                 given = given | adapter.validate_python({key: given[key]}, context=info.context)
@@ -196,6 +205,9 @@ class Capability(ModelOptions):
             if len(earlier) == 1:
                 raise Misplaced((key,), f"a capability has either {one_of(kinds[:2])}. Remove one.")
             raise Misplaced((key,), f"`{key}` takes the place of {one_of(earlier)}. Remove one.")
+        # Released configs may have it beside `http` or `models`, which ignore it.
+        if self.isolation and self.has_added_kind:
+            raise Misplaced(("isolation",), "only a `handler` can run in a child process.")
         if self.cache and self.effect != "none":
             raise Misplaced(("cache",), "only results of `effect: none` can be reused.")
         return self

@@ -14,14 +14,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from counterfoil import Sandbox
 from counterfoil.ledger.config.executors import EXECUTORS
 from counterfoil.ledger.config.fields import Section
 from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.errors import ConfigError
+from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.workers.executors import base
 from support import eventually
 
 ROOT = Path(__file__).parents[2]
-GREET = {"id": "greet", "echo": {"greeting": "Hello"}, "effect": "none"}
+GREET = {"id": "greet", "echo": {"greeting": "greeting.txt"}, "effect": "none"}
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +44,7 @@ def source_with_echo(tmp_path_factory):
 def extended(bare, source_with_echo):
     bare.env |= {"PYTHONPATH": str(source_with_echo), "COUNTERFOIL_URL": "memory://"}
     bare.configure(GREET)
+    bare.write("greeting.txt", "Hello")
     return bare
 
 
@@ -128,3 +132,84 @@ def test_it_is_not_asked_to_perform_once_the_time_to_start_has_passed():
         return await Careless().start(base.Task({}, None, start_by=0, deadline=0))
 
     assert asyncio.run(attempt()) == base.TOO_LATE
+
+
+@pytest.fixture
+def toy(bare, monkeypatch):
+    """Performs one action with an executor whose work, on a thread, is the given function."""
+
+    def perform(work, **terms):
+        class Toy(base.Executor):
+            reaches_network = False
+            Settings = bool
+
+            def __init__(self, setup):
+                self._threads = setup.threads
+
+            def start(self, task):
+                return self._threads.run(work)
+
+        monkeypatch.setitem(EXECUTORS, "toy", "toy:Toy")
+        monkeypatch.setitem(sys.modules, "toy", SimpleNamespace(Toy=Toy))
+        bare.configure({"id": "do", "toy": True, "timeout": "5s", "cost": {"usd": 1}, **terms})
+        with Sandbox(bare.config) as box:
+            box.client.submit("do", action_id="a")
+            box.drain()
+            return box.client.wait("a", timeout=0)
+
+    return perform
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        (Evidence("happened", output=object()), "which JSON cannot hold"),
+        (Evidence("failed", output=object()), "which JSON cannot hold"),
+        (Evidence("happened", receipt_id="r" * 256), "longer than the limit"),
+        (Evidence("happened", usage=[1]), "items"),
+        (Evidence("done"), "'done'"),
+        ({"sent": True}, "returned dict"),
+        (None, "returned NoneType"),
+    ],
+)
+def test_a_result_that_cannot_be_recorded_is_invalid_output(toy, result, cause):
+    action = toy(lambda: result)
+    assert (action.status, action.reason) == ("unknown", "output_invalid")
+    assert cause in action.detail
+
+
+def test_its_result_is_converted_as_a_handlers_is(toy, caplog):
+    usage = {"usd": {1}, "calls": 2e6, "parts": float("nan"), "debt": -1}
+    action = toy(lambda: Evidence("happened", receipt_id=7, output={1}, usage=usage))
+    assert (action.receipt.id, action.receipt.output) == ("7", [1])
+    assert re.findall(r"Ignored the usage of '(\w+)'", caplog.text) == ["usd", "parts", "debt"]
+
+
+def test_a_reason_a_detail_or_a_delay_of_the_wrong_type_does_not_lose_a_failure(toy):
+    evidence = Evidence("retry", 503, OSError("It is busy."), after_us="soon")
+    action = toy(lambda: evidence, retry={"attempts": 2, "backoff": 0})
+    assert (action.status, action.attempts) == ("failed", 2)
+    assert "It is busy." in action.detail
+
+
+@pytest.mark.parametrize("error", [OSError("It is gone."), StopIteration(), SystemExit()])
+def test_what_its_blocking_call_raises_is_unclear_at_once(toy, error):
+    def work():
+        raise error
+
+    action = toy(work)
+    assert (action.status, action.reason) == ("unknown", "executor_raised")
+    assert type(error).__name__ in action.detail
+
+
+def test_it_cannot_be_given_an_isolation_that_it_would_ignore(toy):
+    with pytest.raises(ConfigError, match="isolation: only a `handler` can run in a child process"):
+        toy(dict, isolation="process")
+
+
+@pytest.mark.parametrize("name", ["json:Misspelt", "no_such_module:Toy", "json:loads", "a b"])
+def test_a_wrong_name_in_the_registry_is_blamed_on_the_registry(bare, monkeypatch, name):
+    monkeypatch.setitem(EXECUTORS, "toy", name)
+    bare.configure({"id": "do", "toy": {}})
+    with pytest.raises(ConfigError, match=f"`EXECUTORS` in ledger/config/executors.py .*{name}"):
+        load_config(bare.config)

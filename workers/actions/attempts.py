@@ -13,6 +13,7 @@ from ...projections.actions.reports import Report
 from ...projections.actions.state import action_subject
 from ...projections.ledger import TenantLedger
 from ..executors.base import TIMED_OUT, Executor, Task, invalid_output
+from ..executors.handlers import from_executor
 from .capacity import Capacity
 
 activity = logging.getLogger("counterfoil.activity")
@@ -52,6 +53,8 @@ def evidence_of(future: asyncio.Future[Evidence]) -> Evidence:
 
 def vetted(evidence: Evidence, capability: Capability, config: Config) -> Evidence:
     """Makes evidence fit to record: checks its output, and removes secrets from its text."""
+    if capability.has_added_kind:  # The built-in kinds check each result as they read it.
+        evidence = from_executor(evidence)
     if evidence.says == "happened":
         evidence = _output_problem(evidence, capability) or evidence
     if evidence.detail:
@@ -83,7 +86,7 @@ def _has(output: object, name: str) -> bool:
 
 
 class Attempt:
-    """One that outlives its timeout is reported twice: as timed out, and again when it ends."""
+    """Runs one attempt. If it overruns, it is reported as timed out, and again when it ends."""
 
     def __init__(
         self, tenant: TenantLedger, capability: Capability, task: Task, worker: str

@@ -1,7 +1,7 @@
 """What every executor is given, and what it must do.
 
 A new kind of executor is one file in this folder. This one, as `echo.py`, performs a capability
-that has `echo: {greeting: Hello}` in the config:
+that has `echo: {greeting: hello.txt}` in the config:
 
     from ...ledger.config.fields import Section
     from ...ledger.events.evidence import Evidence
@@ -9,15 +9,18 @@ that has `echo: {greeting: Hello}` in the config:
 
     class EchoExecutor(Executor):
         reaches_network = False
+        can_stop = False  # A call on a thread goes on after the timeout.
 
         class Settings(Section):
-            greeting: str
+            greeting: str  # A file, named from the config's folder.
 
         def __init__(self, setup: Setup) -> None:
-            self._settings = setup.settings
+            self._setup = setup
 
         async def perform(self, task: Task) -> Evidence:
-            return Evidence("happened", output=f"{self._settings.greeting}, {task.args['name']}!")
+            file = self._setup.config.folder / self._setup.settings.greeting
+            greeting = await self._setup.threads.run(file.read_text)  # Reading a file blocks.
+            return Evidence("happened", output=f"{greeting}, {task.args['name']}!")
 
 It also needs one line in the registry, `EXECUTORS` in `ledger/config/executors.py`:
 
@@ -101,9 +104,10 @@ class Executor:
     async def perform(self, task: Task) -> Evidence:
         """Has the effect, at most once, and says what is known of it.
 
-        Say "happened" with an output that JSON can hold. Say "failed" or "retry" only if it is
-        certain that nothing happened, since both allow another attempt, and otherwise "unclear".
-        An exception counts as unclear, and so does the cancellation that comes at the timeout.
+        Say "happened" with an output that JSON can hold, and any usage in millionths. If it is
+        certain that nothing happened, say "retry", which allows another attempt, or "failed",
+        which does not. Otherwise say "unclear". An exception counts as unclear, and so do a result
+        that cannot be recorded and the cancellation that comes at the timeout.
         """
         raise NotImplementedError
 

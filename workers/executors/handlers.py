@@ -1,19 +1,22 @@
-"""Calls a handler, and reads whatever it returns or raises as evidence. Nothing here raises."""
+"""Calls a handler, and reads whatever it returns or raises as evidence. Nothing here raises.
+
+The result of an added kind of executor is read by the same rules, in `from_executor`.
+"""
 
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
 from ...ledger.config.handlers import Handler
 from ...ledger.errors import InputError, describe
-from ...ledger.events.evidence import Evidence
+from ...ledger.events.evidence import Evidence, Says
 from ...ledger.formats import values
-from ...ledger.formats.units import MAX_DURATION_US, SECOND, to_millionths
+from ...ledger.formats.units import MAX_AMOUNT, MAX_DURATION_US, ONE, SECOND, to_millionths
 from ..answers import Context, Failed, Pending, Receipt, Retry
 from .base import TIMED_OUT, TOO_LATE, Task, invalid_output
 
@@ -108,16 +111,44 @@ def from_result(result: object, *, strict: bool = False) -> Evidence:
         if isinstance(result, Pending):
             return Evidence("accepted", receipt_id=receipt_text(result.id))
         if isinstance(result, Receipt):
-            receipt_id = receipt_text(result.id)
-            return Evidence("happened", "", None, receipt_id, _plain(result.output), _usage(result))
+            receipt_id, output = receipt_text(result.id), _plain(result.output)
+            return Evidence("happened", "", None, receipt_id, output, _usage(result.usage))
         if strict:
             return Evidence("unclear")
         if inspect.isgenerator(result) or inspect.isasyncgen(result) or inspect.isawaitable(result):
             raise InputError("The handler returned work that was never run. Return its result.")
         return Evidence("happened", output=_plain(result))
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else describe(error)
-        return invalid_output("output_invalid", f"Its result cannot be recorded. {cause}")
+        return _unrecordable(error)
+
+
+def from_executor(result: object) -> Evidence:
+    """Converts each part of an executor's evidence into what the log can hold."""
+    try:
+        if not isinstance(result, Evidence):
+            raise InputError(f"The executor returned {type(result).__name__}. Return Evidence.")
+        if result.says not in get_args(Says):
+            raise InputError(f"Evidence cannot say {result.says!r}. Use one of {get_args(Says)}.")
+        return result._replace(
+            reason=values.storable(str(result.reason or ""), values.MAX_ID_CHARS),
+            detail=values.storable(str(result.detail)) if result.detail else None,
+            note=values.storable(str(result.note)) if result.note else None,
+            receipt_id=receipt_text(result.receipt_id),
+            output=_plain(result.output),
+            usage=_usage(result.usage, lambda amount: _whole(amount, MAX_AMOUNT * ONE)),
+            after_us=_whole(result.after_us, MAX_DURATION_US),
+        )
+    except Exception as error:
+        return _unrecordable(error)
+
+
+def _whole(number: object, most: int) -> int | None:
+    return round(number) if isinstance(number, int | float) and 0 <= number <= most else None
+
+
+def _unrecordable(error: Exception) -> Evidence:
+    cause = str(error) if isinstance(error, InputError) else describe(error)
+    return invalid_output("output_invalid", f"Its result cannot be recorded. {cause}")
 
 
 def receipt_text(receipt_id: object) -> str:
@@ -139,11 +170,13 @@ def _plain(output: object) -> Any:
         return values.checked(converted, "output")
 
 
-def _usage(receipt: Receipt) -> dict[str, int]:
+def _usage(
+    given: Mapping[str, Any] | None, in_millionths: Callable[[Any], int | None] = to_millionths
+) -> dict[str, int]:
     """A figure that makes no sense is left out, and the cost that was held stands."""
     usage = {}
-    for dimension, amount in (receipt.usage or {}).items():
-        if (millionths := to_millionths(amount)) is None:
+    for dimension, amount in (given or {}).items():
+        if (millionths := in_millionths(amount)) is None:
             logger.warning("Ignored the usage of %r: not a number from 0 to 10^12.", dimension)
         else:
             usage[values.storable(str(dimension), values.MAX_ID_CHARS)] = millionths

@@ -14,9 +14,20 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from ...ledger.errors import describe
 from ...ledger.runtime import greenlets
 
 T = TypeVar("T")
+
+
+def _outcome(function: Callable[[], T]) -> tuple[T | None, Exception | None]:
+    try:
+        return function(), None
+    except BaseException as error:
+        if isinstance(error, Exception) and not isinstance(error, StopIteration):
+            return None, error
+        # A future cannot hold StopIteration, and SystemExit would stop the worker's loop.
+        return None, RuntimeError(describe(error))
 
 
 class Threads:
@@ -25,13 +36,13 @@ class Threads:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None] = (
             SimpleQueue()
         )
-        self._results: deque[tuple[asyncio.Future[Any], Any]] = deque()
+        self._results: deque[tuple[asyncio.Future[Any], Any, Exception | None]] = deque()
         self._delivery_is_due = False
         self._started = 0
         self._busy = 0
 
     def run(self, function: Callable[[], T]) -> asyncio.Future[T]:
-        """Starts the function at once, on a new thread if none is free. It must not raise."""
+        """Starts the function at once, on a new thread if none is free."""
         if greenlets.patched():  # Under gevent, the loop's own executor knows how to run it.
             return self._loop.run_in_executor(None, function)
         if self._busy >= self._started:
@@ -53,7 +64,7 @@ class Threads:
 
     def _serve(self) -> None:
         while job := self._jobs.get():
-            self._results.append((job[1], job[0]()))
+            self._results.append((job[1], *_outcome(job[0])))
             if not self._delivery_is_due:  # One wake-up serves all results that come meanwhile.
                 self._delivery_is_due = True
                 with suppress(RuntimeError):  # The worker has stopped.
@@ -62,10 +73,14 @@ class Threads:
     def _deliver(self) -> None:
         self._delivery_is_due = False
         while self._results:
-            future, result = self._results.popleft()
+            future, result, error = self._results.popleft()
             self._busy -= 1
-            if not future.done():
+            if future.done():
+                continue
+            if error is None:
                 future.set_result(result)
+            else:
+                future.set_exception(error)
 
     def close(self) -> None:
         for _ in range(self._started):

@@ -24,9 +24,10 @@ def load_config(
     path = Path(named or DEFAULT_NAME)
     if not path.exists():
         if named or required:
+            setting = "COUNTERFOIL_CONFIG" if named and not file else "--config"
             raise ConfigError(
                 f"There is no config at {path}. "
-                "Name one with --config, or start one with `counterfoil init`."
+                f"Name one with {setting}, or start one with `counterfoil init`."
             )
         return Config()
     environment, document = environment_of(path.parent), read_located(path)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import redis
 from rq import Queue, Worker
 from rq.registry import FailedJobRegistry
 from rq.serializers import JSONSerializer
@@ -30,6 +31,13 @@ RQ = Path(sys.executable).with_name("rq")
 JSON = ("--serializer", "rq.serializers.JSONSerializer")
 SIMPLE = ("--worker-class", "rq.SimpleWorker")
 PAY = {"id": "pay", "handler": "handlers:pay"}
+REPLY_COMES_FIRST = """
+import time
+from redis.client import PubSub
+
+unsubscribe = PubSub.unsubscribe
+PubSub.unsubscribe = lambda self: (unsubscribe(self), time.sleep(0.3))
+"""
 
 
 def configure(project, *capabilities, **store):
@@ -244,6 +252,8 @@ def test_in_the_wrong_folder_it_says_so_and_leaves_the_work_to_others(shop, serv
     start(shop, *JSON, *SIMPLE, "counterfoil.pay", folder=tmp_path)
     eventually(lambda: "There is no config at counterfoil.yaml" in log(shop))
     assert f"Cannot perform counterfoil.pay in {tmp_path}" in log(shop)
+    assert "COUNTERFOIL_CONFIG" in log(shop)
+    assert "--config" not in log(shop)  # That flag of `rq worker` names RQ's own settings.
     burst(shop, *SIMPLE, "counterfoil.pay")
     assert performed(shop) == ["a"]
     assert log(shop).count("Cannot perform") < 5
@@ -345,3 +355,16 @@ def test_with_a_server_for_the_queue_the_store_must_be_named(project, server, tm
         burst(project, *SIMPLE, "counterfoil.pay", url=queue.url)
         assert performed(project) == ["a"]
         assert not queue.redis.keys("cf:{*")
+
+
+@pytest.mark.skipif(redis.VERSION < (8, 2, 1), reason="The class is for the redis-py that waits.")
+def test_the_documented_worker_class_exits_even_if_the_reply_to_unsubscribe_comes_first(shop):
+    manual = (Path(__file__).parents[2] / "docs/rq.md").read_text()
+    (documented,) = re.findall(r"```python\n(# prompt_worker.py.*?)```", manual, re.DOTALL)
+    shop.write("prompt_worker.py", documented)
+    shop.write("slow_settings.py", REPLY_COMES_FIRST)
+    submit(shop, "a")
+    options = ("--config", "slow_settings", "--worker-class", "prompt_worker.Worker")
+    worker = start(shop, "--burst", *JSON, *options, "counterfoil.pay")
+    eventually(lambda: "unsubscribing" in log(shop))
+    assert (worker.wait(40), performed(shop)) == (0, ["a"])

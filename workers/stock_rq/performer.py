@@ -8,7 +8,7 @@ from functools import partial
 
 from rq import Queue
 
-from ...ledger.config.file import load_config
+from ...ledger.config.file import DEFAULT_NAME, load_config
 from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import ConfigError, CounterfoilError, StoreError
@@ -27,7 +27,11 @@ _AFTER_A_FAULT_SECONDS = 5.0
 
 def perform(host: StockWorker) -> None:
     try:
-        config = load_config(required=True)
+        config = load_config()
+        if config.path is None:  # The usual advice names --config, which is RQ's own flag here.
+            raise ConfigError(
+                f"There is no config at {DEFAULT_NAME}. Name one with COUNTERFOIL_CONFIG."
+            )
         builds = Builds(config.folder)
         # Handlers are imported on the main thread, as they are by `counterfoil work`.
         faults = {queue: _fault(queue, config, builds) for queue in host.queues}

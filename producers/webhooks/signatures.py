@@ -77,9 +77,16 @@ def token_matches(secrets: Iterable[bytes], tokens: Iterable[str]) -> bool:
     )
 
 
-def check_hex(name: str, offered: Iterable[str], keys: Iterable[bytes], *parts: bytes) -> None:
-    """Raises unless one of `offered` is the hex HMAC-SHA256 of the parts under one of the keys."""
-    if not any_match((digest(key, *parts).hex().encode() for key in keys), offered):
+def check_hex(
+    name: str,
+    offered: Iterable[str],
+    keys: Iterable[bytes],
+    *parts: bytes,
+    algorithm: str = "sha256",
+) -> None:
+    """Raises unless one of `offered` is the hex HMAC of the parts under one of the keys."""
+    expected = (digest(key, *parts, algorithm=algorithm).hex().encode() for key in keys)
+    if not any_match(expected, offered):
         raise mismatch(name)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from counterfoil.ledger.errors import CounterfoilError, InputError
 from counterfoil.producers.webhooks import BadSignature, verify
+from counterfoil.producers.webhooks.signatures import check_hex
 from support.signing import SECRET, SIGNERS, URL, signed
 
 NOW = 1_800_000_000
@@ -232,3 +233,10 @@ def test_arbitrary_requests_are_refused_and_never_crash(provider, data, url, bod
         for name, value in (headers_of(provider) | extras).items()
     }
     assert verdict(provider, url=url, headers=headers, body=body) != "accepted"
+
+
+def test_a_hex_signature_can_be_checked_under_another_hash():
+    offered = [hmac.new(b"key", JSON, "sha512").hexdigest()]
+    check_hex("X-Signature", offered, [b"key"], JSON, algorithm="sha512")
+    with pytest.raises(BadSignature):
+        check_hex("X-Signature", offered, [b"key"], JSON)

@@ -11,6 +11,8 @@ example. The module must hold `PROVIDER = Provider(verify, read)`, with these tw
   repeats of it. It must accept a payload of any shape, as the functions in `payloads.py` do.
 
 Neither may use a clock, the store or the network. `base.py` lists the optional fields.
+
+Add the provider to the lists in `docs/webhooks.md` and `docs/providers.md` too.
 """
 
 from importlib import import_module

@@ -106,7 +106,9 @@ class Submit:
 
     def _cached(self, view: View) -> cache.Hit | None:
         validated, capability = self._validated, self._validated.capability
-        if not (validated.cache_key and capability and capability.cache) or validated.asks:
+        if not (validated.cache_key and capability and capability.cache):
+            return None
+        if validated.approval_reason:
             return None
         return cache.look_up(view, capability.id, validated.cache_key, capability.cache)
 
@@ -161,6 +163,7 @@ class Submit:
             "time": view.now_us,
             "run": validated.run,
             "about": self._about,
+            # No config would have admitted it, so `what_if` need not judge it again.
             "foregone": not validated.by_config,
             "rules": validated.rules.rules if validated.rules else (),
         }
@@ -194,13 +197,14 @@ class Submit:
         validated, capability = self._validated, self._validated.capability
         if capability is None:
             raise RuntimeError("An undeclared capability passed validation.")
-        wait_us = capability.approval_ttl_us if validated.asks else capability.start_within_us
+        needs_approval = bool(validated.approval_reason)
+        wait_us = capability.approval_ttl_us if needs_approval else capability.start_within_us
         data: Admitted = {
             **self._requested(view),
             "effect": capability.effect,
             "key_ttl": 0 if capability.effect == "once" else capability.key_ttl_us,
             "start_within": capability.start_within_us,
-            "approval": bool(validated.asks),
+            "approval": needs_approval,
             "expires": wait_us and view.now_us + wait_us,
             "cost": cost,
             "cache_key": validated.cache_key,
@@ -209,7 +213,7 @@ class Submit:
             "loop": run.loop,
             "fingerprint": run.fingerprint,
         }
-        body = self._body(view, validated.asks, run.warnings)
+        body = self._body(view, validated.approval_reason, run.warnings)
         return Type.ADMITTED.draft(self.subject, self._actor, data, body)
 
     def answer(self, tenant: str, decided: Decided) -> Action:
@@ -220,7 +224,7 @@ class Submit:
         action_id = self._validated.action_id
         action: ActionState = view.states[subject]
         if own and own[0].type == Type.REFUSED:
-            # A refusal answers for itself, even where the id belongs to an action that goes on.
+            # The caller gets the refusal, and not the existing action that may have the same id.
             action = evolve(None, own[0].fact())
         request = content(own[0].body if own else view.body(action.request))
         outcome = content(view.body(action.outcome)) if action.outcome else {}

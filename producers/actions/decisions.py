@@ -102,7 +102,8 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
             if early.wait_us > _WORTH_WAITING_US or waits == _MAX_WAITS:
                 raise Conflict(str(early)) from None
             await asyncio.sleep(early.wait_us / SECOND)
-            if decision.if_revision is None:  # What the person knew, they knew before the wait.
+            # The person decided before the wait, and has not seen what happened during it.
+            if decision.if_revision is None:
                 decision = replace(decision, if_revision=early.revision)
     if events and (Type.CANCELLED.read(events[0]) or {}).get("reason") == "expired":
         raise Conflict(f"Action {decision.action_id!r} had expired, and is now cancelled.")
@@ -301,7 +302,7 @@ class _Decide:
             raise self._conflict(action, rule)
         if view.body(action.request) is None:
             raise self._conflict(action, "Its arguments were erased. Submit it under a new id.")
-        if action.capability not in self._config.by_id:  # Its budgets could not be known.
+        if action.capability not in self._config.by_id:  # Without it, the budgets are unknown.
             raise self._conflict(action, self._config.undeclared(action.capability))
         covering = self._config.budgets_over(self._tenant, action.capability)
         lines = budgets.lines(covering, view.now_us)

@@ -34,7 +34,7 @@ _CANONICAL = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circu
 
 
 def fingerprint(tool: str, arguments: object, task_state: str = "") -> str:
-    """The order of keys, `1` against `1.0`, and volatile keys make no difference to it."""
+    """Hashes a call, ignoring the order of keys, `1` against `1.0`, and volatile keys."""
     call = {"arguments": _steady(arguments), "task_state": task_state, "tool": tool.strip().lower()}
     return hashlib.sha256(_CANONICAL.encode(call).encode()).hexdigest()
 

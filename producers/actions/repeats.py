@@ -149,7 +149,7 @@ def search_for(
         added = _by_field(args, origins.unchosen - origins.generated)
         earlier_args = [without(steady, chain(*fields)) for fields in _subsets(added)]
         earlier_args += [args] if origins.generated else []
-        # A checkpoint gives back, as if chosen, the values that were generated for the first call.
+        # A call that is resumed from a checkpoint passes the values that the first call generated.
         generable = _by_field(args, origins.generable)
         earlier_args += [without(steady, chain(*fields)) for fields in _subsets(generable)]
         ids = [derived_id(run, capability, one) for one in earlier_args]

@@ -183,7 +183,7 @@ def _shown(value: object, room: int) -> Any:
 
 
 def _room_left(value: object, room: int, depth: int) -> int:
-    """The result is negative if the value does not fit. It stops there, however large the value."""
+    """Returns the room that a value leaves. It stops as soon as that is negative."""
     if isinstance(value, str):
         return room - len(value) - 3 if len(value) < room and storable(value, room) == value else -1
     if not isinstance(value, dict | list):

@@ -59,7 +59,7 @@ def want(wants: Wants, validated: Validated, settings: RunSettings) -> None:
 
 def want_run(wants: Wants, run_id: str, settings: RunSettings) -> None:
     if receipts_index(run_id) in wants.indexes:
-        return  # Another action of this batch has asked for it all.
+        return  # Another action of this batch has already asked for the same loads.
     wants.state(run_subject(run_id))
     run_limits.want(wants, run_id, settings.limits)
     for index, most in watchdog.indexes(run_id, settings.watchdog).items():

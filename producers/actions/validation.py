@@ -36,7 +36,7 @@ class Validated:
     refusal: Refusal | None = None
     capability: Capability | None = None
     cost: dict[str, int] = field(default_factory=dict)
-    asks: str | None = None  # Why a person must approve it.
+    approval_reason: str | None = None  # Why a person must approve it.
     cheaper: Sequence[dict[str, int]] = ()  # The costs to try if `cost` does not fit a budget.
     by_config: bool = False  # Whether another config could have judged it otherwise.
     rules: RuleVerdict | None = None
@@ -84,7 +84,7 @@ def validate(
             validated.cost, *validated.cheaper = model_holds(
                 capability, context, config, validated.cost
             )
-        validated.asks = _asks(capability, numbers)
+        validated.approval_reason = _approval_reason(capability, numbers)
         _apply_rules(config, numbers, validated)
         if capability.cache:
             validated.cache_key = cache_key(capability.cache, context, validated.dependencies)
@@ -138,7 +138,7 @@ def cache_key(policy: CachePolicy, context: dict[str, Any], given: dict[str, Any
     try:
         declared = paths.render(policy.dependencies, context)
     except paths.Unresolved:
-        return ""  # With a dependency unknown, no result can be shown to fit.
+        return ""  # Without all its dependencies, no cached result is known to be valid.
     return cache.key_of(context["args"], {"declared": declared, "given": given or {}})
 
 
@@ -147,7 +147,7 @@ def _apply_rules(config: Config, context: dict[str, Any], validated: Validated) 
     if verdict and verdict.outcome == "block":
         raise Refused("rule_blocked", verdict.detail)
     if verdict and verdict.outcome == "ask":
-        validated.asks = f"{validated.asks or ''} {verdict.detail}".strip()
+        validated.approval_reason = f"{validated.approval_reason or ''} {verdict.detail}".strip()
 
 
 def _valid_id(text: str, name: str) -> str:
@@ -229,7 +229,7 @@ def _cost(capability: Capability, context: dict[str, Any]) -> dict[str, int]:
     return cost
 
 
-def _asks(capability: Capability, context: dict[str, Any]) -> str | None:
+def _approval_reason(capability: Capability, context: dict[str, Any]) -> str | None:
     condition = capability.approval
     if condition is None or (truth := condition.test(context)) is False:
         return None

@@ -13,7 +13,7 @@ from ...ledger.errors import CounterfoilError
 logger = logging.getLogger("counterfoil")
 
 # A handler that outlives its timeout is overrunning, and gives its place to another attempt.
-# Each still holds a thread, so those beyond this number keep their places.
+# Each still holds a thread, so any beyond this number count against the worker's room.
 _MAX_OVERRUNNING = 1_000
 
 

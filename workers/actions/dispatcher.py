@@ -40,7 +40,7 @@ def context_of(tenant: str, action_id: str, action: ActionState) -> Context:
 
 class Turn(NamedTuple):
     due: int  # How many actions were due. The count stops at one more than there was room for.
-    last: bool  # Whether none is left, in which case the caller must retire the token.
+    drained: bool  # Whether no due action is left. If so, the caller must retire the token.
 
 
 class Dispatcher:
@@ -91,7 +91,7 @@ class Dispatcher:
         tokens = self._ledger.store.tokens
         token = Token(tenant_name, self.capability.id, self._own_queue)
         await tokens.retire(token)
-        # Whoever queued an action during the turn saw the token, and issued none.
+        # A producer that queued an action during the turn saw the token, and so issued none.
         if await self._startable(self._ledger.tenant(tenant_name), 1):
             await tokens.issue(token)
 

@@ -20,7 +20,7 @@ logger = logging.getLogger("counterfoil")
 
 
 class TokenReader:
-    """Its methods block, so the worker calls them on threads."""
+    """Reads the queues for one worker. Its methods block, so they are called on threads."""
 
     def __init__(
         self, redis: Redis, capabilities: Sequence[str], worker: str, only_tenant: str | None

@@ -18,7 +18,7 @@ _MAX_RENEWAL_SECONDS = 2.0
 
 
 class Registration:
-    """Its methods block, so the worker calls them on threads."""
+    """Keeps one worker's entry up to date. Its methods block, so they are called on threads."""
 
     def __init__(self, queues: list[Queue], worker: str, lease_seconds: float) -> None:
         self._queues = queues

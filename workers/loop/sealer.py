@@ -17,7 +17,7 @@ _AFTER_A_FAULT_SECONDS = 10.0
 
 
 class Sealer:
-    """The sweeper tells it where each log ends, so an idle log costs no call to the store."""
+    """Seals the logs that have grown. The sweeper tells it which, so idle logs cost no call."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

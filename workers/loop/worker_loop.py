@@ -37,7 +37,7 @@ _FULL_PAUSE_SECONDS = 0.01
 _SLOW_TURN_SECONDS = 0.1
 _LAST_TURNS_SECONDS = 2.0
 _MAX_TURNS = 32
-_LINGER_SECONDS = 0.002  # Retiring a token takes an fsync, which should not hold up a result's.
+_LINGER_SECONDS = 0.002  # Deleting the token is delayed, so that results reach the disk first.
 _MAX_RENEWAL_SECONDS = 2.0
 _RQ_COMMAND_SECONDS = 0.2
 
@@ -45,7 +45,7 @@ _Step = Callable[[Token], Awaitable[None]]
 
 
 class WorkerLoop:
-    """It is made and run on the ledger's event loop, and serves every tenant or `only_tenant`.
+    """A worker for every tenant, or for `only_tenant`. Make and run it on the ledger's loop.
 
     A job of a stock RQ worker passes the capabilities of that worker's queues as `rq_job_for`.
     The loop then performs only those, and stays out of RQ's registry, where that worker is already.
@@ -144,7 +144,7 @@ class WorkerLoop:
             sweeping.cancel()
             await self._drain(taking, wait_for_late_results)
             for task in done:
-                task.result()  # A part that died must not leave a worker that only looks alive.
+                task.result()  # If one of its tasks has crashed, the whole worker must stop.
             if self._unserved and not self._handing_over:
                 await self._unserved.check_once_more()
         finally:
@@ -235,9 +235,9 @@ class WorkerLoop:
             await asyncio.wait(turns, timeout=_SLOW_TURN_SECONDS)
 
     async def _turn(self, token: Token) -> None:
-        due, last = await self.dispatchers[token.capability].take_turn(token.tenant)
+        due, drained = await self.dispatchers[token.capability].take_turn(token.tenant)
         self._usual_turn += (max(1, due) - self._usual_turn) / 8
-        if last:
+        if drained:
             self._start(self._retire, token)
 
     async def _retire(self, token: Token) -> None:

@@ -36,8 +36,10 @@ def try_area(area, copy):
     sys.dont_write_bytecode = True  # A cache cannot tell two mutants of one size and second apart.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     quiet = ["-qq", "--tb=no", "--assert=plain", "-W", "ignore::pytest.PytestConfigWarning"]
+    # The project's `addopts` hold a flag of pytest-xdist, which is not loaded here.
+    options = [*quiet, "-o", "addopts=--import-mode=importlib", f"--basetemp={copy}/temp"]
     trials = Trials(area.sources)
-    if pytest.main([*quiet, f"--basetemp={copy}/temp", *area.tests], plugins=[trials]):
+    if pytest.main([*options, *area.tests], plugins=[trials]):
         sys.exit("The mutants were not tried, for the reason above.")
     return len(trials.killed), {(mutant.path, mutant.name) for mutant in trials.survived}
 

@@ -14,7 +14,12 @@ RULES = "tests/rules"
 AREAS = {
     "commit": Area([COMMIT_SCRIPT], ["tests/store/test_commit_script.py"]),
     "dispatch": Area(
-        ["projections/actions/dispatch.py", "workers/actions/dispatcher.py"],
+        [
+            "projections/actions/dispatch.py",
+            "projections/actions/gates.py",
+            "projections/queries/due.py",
+            "workers/actions/dispatcher.py",
+        ],
         [RULES, "tests/workers/test_turns.py"],
     ),
     "evidence": Area(
@@ -34,6 +39,7 @@ AREAS = {
         ["producers/actions/decisions.py", "producers/actions/revisions.py"], [RULES]
     ),
     "admission": Area(["producers/actions/admission.py"], [RULES]),
+    "reactions": Area(["projections/engine/reactions.py"], [RULES]),
     "budgets": Area(
         [
             "projections/limits/budgets.py",

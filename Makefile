@@ -5,14 +5,14 @@ OLDEST := $(CURDIR)/.venv-oldest/bin
 FOLDERS := ledger projections producers workers ops
 export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: demo test test-oldest test-cluster test-valkey test-live chaos mutants lint bench server
+.PHONY: demo test test-oldest test-cluster test-valkey test-live chaos mutants lint bench server postgres
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
 
 # The tests start hundreds of processes. Where Python may not write bytecode by itself, each of
 # them would compile the source again.
-test: lint server
+test: lint server postgres
 	@sh ops/install-browser.sh $(BIN)/python
 	@$(BIN)/python -m compileall -q front_door $(FOLDERS)
 	$(BIN)/pytest -q -n 4
@@ -21,7 +21,7 @@ test: lint server
 # frameworks, Schemathesis and RQ 3, in that order.
 LEFT_OUT := tests/mcp tests/toolbox/test_examples.py tests/api/test_openapi.py \
 	tests/workers/test_stock_rq.py
-test-oldest: .venv-oldest/ready server
+test-oldest: .venv-oldest/ready server postgres
 	@sh ops/install-browser.sh $(OLDEST)/python
 	@$(OLDEST)/python -m compileall -q front_door $(FOLDERS)
 	PATH="$(OLDEST):$$PATH" $(OLDEST)/pytest -q -n 4 $(LEFT_OUT:%=--ignore=%) $(ARGS)
@@ -30,7 +30,7 @@ test-cluster: .venv/dev server
 	$(BIN)/pytest -q -s tests/cluster
 
 # The tests take valkey-server before redis-server. ARGS=tests/cluster runs those instead.
-test-valkey: .venv/dev
+test-valkey: .venv/dev postgres
 	@sh ops/install-browser.sh $(BIN)/python
 	@sh ops/install-server.sh .tools/valkey valkey
 	PATH="$(CURDIR)/.tools/valkey/bin:$$PATH" $(BIN)/pytest -q -n 4 $(ARGS)
@@ -58,6 +58,9 @@ bench: .venv/runtime server
 
 server:
 	@sh ops/install-server.sh .tools
+
+postgres:
+	@sh ops/install-postgres.sh .tools/postgresql
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -10,6 +10,8 @@ from typing import Self
 
 from .config.schema import Config
 from .errors import InputError, StoreError, StoreUnavailable
+from .history.database import Database
+from .history.log import LogWithHistory
 from .queue import TokenQueue
 from .store import keys
 from .store.archive import Archive
@@ -46,8 +48,17 @@ class Store:
         self.embedded = own_folder is not None
         self.seal_key = place(config.store.seal_key, "seal.key")
         self._archive = place(config.store.archive, "archive")
+        self.keep_us = config.store.keep_us
+        self.history: Database | None = None
+        url = os.environ.get("COUNTERFOIL_HISTORY", "").strip() or config.store.history
+        if not url and own_folder:
+            url = f"sqlite:///{own_folder.resolve() / 'history.db'}"
+        if url and not connection.in_memory:
+            self.history = Database(url, config.folder)
+            exits.push_async_callback(self.history.close)
         self._exits = exits
-        self._written: set[str] = set()
+        self.written: set[str] = set()  # The tenants that this process has written to.
+        self._unsealed: set[str] = set()
 
     @classmethod
     async def open(cls, config: Config, url: str | None, *, check: bool = True) -> Self:
@@ -81,19 +92,21 @@ class Store:
                 await _require_fit_for_queue(queue if config.store.queue_url else connection)
                 if wait_replicas and not config.store.queue_url:
                     await queue.primaries()  # RQ's client uses the primary that this finds.
-            return cls(connection, queue, exits.pop_all(), config, own_folder)
+            store = cls(connection, queue, exits, config, own_folder)
+            store._exits = exits.pop_all()
+            return store
 
     async def close(self) -> None:
         async with self._exits:
             await self.tokens.close()
-            await self._seal_what_was_written()
+            await self.seal_what_was_written()
 
-    async def _seal_what_was_written(self) -> None:
-        while self.seal_key and self._written:
+    async def seal_what_was_written(self) -> None:
+        while self.seal_key and self._unsealed:
             from .audit.seals import NoKeyHere, seal
 
             try:
-                await seal(self.log(self._written.pop()), self.seal_key)
+                await seal(self.log(self._unsealed.pop()), self.seal_key)
             except (StoreUnavailable, NoKeyHere):
                 return  # A worker will seal it later.
             except StoreError as error:
@@ -101,7 +114,15 @@ class Store:
 
     def log(self, tenant: str) -> Log:
         archive = Archive(self._archive, tenant)
-        return Log(self.connection, tenant, archive=archive, on_append=self._written.add)
+        if self.history:
+            return LogWithHistory(
+                self.connection, tenant, self.history, archive, self._note_written
+            )
+        return Log(self.connection, tenant, archive=archive, on_append=self._note_written)
+
+    def _note_written(self, tenant: str) -> None:
+        self.written.add(tenant)
+        self._unsealed.add(tenant)
 
     async def now_us(self, tenant: str | None = None) -> int:
         """The store's time. Each shard of a cluster has its own clock, so name the tenant."""

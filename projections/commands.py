@@ -105,7 +105,13 @@ class RoundState:
             for (index, most), items in zip(indexes.items(), snapshot.ranges, strict=False)
         }
 
+    def require_known(self, name: str) -> None:
+        """Fails the command if it reads a field or an index that history could not give."""
+        if fault := self.snapshot.unknown.get(name):
+            raise fault
+
     def _field(self, field: str) -> bytes | None:
+        self.require_known(field)
         try:
             return self.snapshot.fields[field]
         except KeyError:
@@ -202,6 +208,7 @@ class View:
 
     def latest(self, index: str, most: int) -> list[Item]:
         """Returns the newest items of an index that only grows. The commit does not check them."""
+        self._round.require_known(index)
         loaded, items = self._round.indexes.get(index, (0, []))
         if loaded < most:
             raise NotLoaded(lambda wants: wants.latest(index, most))

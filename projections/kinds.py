@@ -11,7 +11,8 @@ import orjson
 
 from ..ledger.events.catalogue import Type
 from ..ledger.events.envelope import Fact
-from . import api_keys
+from ..ledger.store.log import HISTORY_FORMAT, counter_field
+from . import api_keys, attachment
 from .actions import cache, indexes
 from .actions import state as actions
 from .config import state as configs
@@ -28,20 +29,44 @@ class Kind(NamedTuple):
     members: Callable[[str, Any], list[str]] = lambda _id, _state: []
     # This raises an error if a new event may not follow the state.
     require_legal: Callable[[Any, Fact], None] = lambda _state, _fact: None
+    # This says whether a subject may leave Redis for history. Without it, none of the kind does.
+    is_finished: Callable[[str, Any], bool] | None = None
+
+
+def _always(_id: str, _state: Any) -> bool:
+    return True
 
 
 _KINDS = {
-    "action": Kind(actions.ActionState, actions.evolve, indexes.members, actions.require_legal),
+    "action": Kind(
+        actions.ActionState,
+        actions.evolve,
+        indexes.members,
+        actions.require_legal,
+        actions.is_finished,
+    ),
     "circuit": Kind(circuits.CircuitState, circuits.evolve),
-    "call": Kind(calls.CallState, calls.evolve, calls.members),
-    "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.members),
-    "run": Kind(runs.RunState, runs.evolve, runs.members),
-    "usage": Kind(runs.UsageState, runs.evolve_usage, runs.usage_members),
-    "capsule": Kind(runs.CapsuleState, runs.evolve_capsule),
-    "cache": Kind(cache.CacheState, cache.evolve),
+    "call": Kind(calls.CallState, calls.evolve, calls.members, is_finished=calls.is_finished),
+    "webhook": Kind(webhooks.WebhookState, webhooks.evolve, webhooks.members, is_finished=_always),
+    "run": Kind(runs.RunState, runs.evolve, runs.members, is_finished=_always),
+    "usage": Kind(runs.UsageState, runs.evolve_usage, runs.usage_members, is_finished=_always),
+    "capsule": Kind(runs.CapsuleState, runs.evolve_capsule, is_finished=_always),
+    "cache": Kind(cache.CacheState, cache.evolve, is_finished=cache.is_an_entry),
     "config": Kind(configs.ConfigState, configs.evolve),
     "key": Kind(api_keys.KeyState, api_keys.evolve, api_keys.members),
+    "history": Kind(attachment.AttachmentState, attachment.evolve),
 }
+
+# A run's counters leave Redis with it. All other counters stay.
+_MAY_LEAVE = (
+    *(f"{name}:" for name, kind in _KINDS.items() if kind.is_finished),
+    *map(counter_field, (*runs.counter_prefixes(), indexes.Indexes.alike(""))),
+)
+_WHOLE_IN_REDIS = (
+    *indexes.OF_OPEN_WORK,
+    *(calls.index_name(phase, "") for phase in calls.OPEN),
+    api_keys.INDEX,
+)
 
 
 def evolve(state: Any, fact: Fact) -> Any:
@@ -51,13 +76,18 @@ def evolve(state: Any, fact: Fact) -> Any:
 
 
 def evolve_if_legal(state: Any, fact: Fact) -> Any:
-    """This is for an event that is about to be committed. One that is in the log must be taken."""
+    """The write path uses this. A replay skips the check, and takes whatever is in the log."""
     _KINDS[fact.subject.partition(":")[0]].require_legal(state, fact)
     return evolve(state, fact)
 
 
 def format_of(state: tuple[Any, ...]) -> int:
-    """Gives the lowest format of projections that holds this state. Format 2 adds new keys."""
+    """Gives the lowest format of projections that holds this state.
+
+    Format 2 adds the number of an action's idempotency key, and format 3 adds history.
+    """
+    if type(state) is attachment.AttachmentState:
+        return HISTORY_FORMAT
     return 2 if type(state) is actions.ActionState and state.key_number else 1
 
 
@@ -71,12 +101,40 @@ def decode(subject: str, payload: bytes) -> Any:
     return _KINDS[subject.partition(":")[0]].state(*orjson.loads(payload))
 
 
+def may_leave(field: str) -> bool:
+    """Says whether this subject or counter could be in history although Redis lacks it."""
+    return field.startswith(_MAY_LEAVE)
+
+
+def is_whole_in_redis(index: str) -> bool:
+    """Says whether an index lists only subjects that never leave Redis."""
+    return index.startswith(_WHOLE_IN_REDIS)
+
+
+def is_finished(subject: str, state: Any) -> bool:
+    kind, _, id_ = subject.partition(":")
+    rule = _KINDS[kind].is_finished
+    return rule is not None and rule(id_, state)
+
+
+def is_resident(field: str, stored: str) -> bool:
+    """Says whether Redis must hold a field that has this value."""
+    if not may_leave(field):
+        return True
+    if field.startswith(counter_field("")):
+        return False
+    return not is_finished(field, decode(field, stored.partition(" ")[2].encode()))
+
+
+def members(subject: str, state: Any) -> list[str]:
+    kind, _, id_ = subject.partition(":")
+    return _KINDS[kind].members(id_, state)
+
+
 def reindex(subject: str, before: Any, after: Any, removed: list[str], added: list[str]) -> None:
     """Appends the index members that a change of state removes and adds."""
-    kind, _, id_ = subject.partition(":")
-    members = _KINDS[kind].members
-    new = members(id_, after)
-    for member in () if before is None else members(id_, before):
+    new = members(subject, after)
+    for member in () if before is None else members(subject, before):
         if member in new:
             new.remove(member)
         else:

@@ -3,27 +3,34 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from ..ledger.config.handlers import Builds
 from ..ledger.config.models import ADVISE, ROUTE
 from ..ledger.config.schema import Config
-from ..ledger.errors import StoreUnavailable
+from ..ledger.errors import StoreError, StoreUnavailable
+from ..ledger.history.log import Evicted, LogWithHistory
 from ..ledger.queue import Token
 from ..ledger.storage import Store
 from ..ledger.store.indexes import Range
 from ..ledger.store.log import ProjectionsBehind, Snapshot
+from . import attachment, kinds
 from .actions.state import ActionState
 from .actions.transitions import slots
+from .attachment import Attach
 from .commands import Command
 from .config.versions import ConfigLogger
+from .engine import lookups
 from .engine.memory import Memory
 from .engine.reactions import Reaction, WithReactions
-from .engine.rebuild import heal
 from .engine.rewind import Rewind
 from .engine.rounds import Decided
 from .engine.tail import Tail
 from .engine.writer import Writer
+from .history.copier import Progress, copy
+from .history.rebuild import heal
+from .history.upkeep import copy_and_evict
 
 logger = logging.getLogger("counterfoil")
 
@@ -31,6 +38,7 @@ T = TypeVar("T")
 
 _OUTAGE_PAUSE_SECONDS = 0.2
 _MAX_HEALS = 5
+_CLOSING_SECONDS = 10
 
 
 def raise_first_error(results: Iterable[Decided | Exception]) -> list[Decided]:
@@ -52,7 +60,7 @@ class Ledger:
         # A patient ledger waits for an outage to end. A worker needs that, since it holds results
         # that exist nowhere else. A client raises the error to its caller instead.
         self.patient = patient
-        # The last past that was read is kept for a minute, so that its next page needs no replay.
+        # The replay for the latest `at=` is cached for a minute, so that its next page needs none.
         self.last_past: dict[tuple[str, int], Memory | Rewind] = {}
         self._tenants: dict[str, TenantLedger] = {}
 
@@ -80,7 +88,23 @@ class Ledger:
 
     async def close(self) -> None:
         await self.stop_writing()
-        await self.store.close()
+        try:
+            if self.store.history:
+                await self.store.seal_what_was_written()
+                await self._copy_what_was_written()
+        finally:
+            await self.store.close()
+
+    async def _copy_what_was_written(self) -> None:
+        """What is not done in time, or cannot be done now, is left to a worker."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                for name in sorted(self.store.written):
+                    try:
+                        await copy_and_evict(self.store, self.tenant(name).log)
+                    except StoreError as error:
+                        logger.warning("%s", error)
+                        return
 
 
 class TenantLedger:
@@ -92,13 +116,14 @@ class TenantLedger:
         self.log = ledger.store.log(name)
         self.tail = Tail(self.log)
         self._healing: asyncio.Task[None] | None = None
+        self._copying = asyncio.Lock()
         self._writer = Writer(
             self.log,
-            persevere=self._persevere,
+            with_retries=self._with_retries,
             on_first_commit=lambda: ledger.store.add_tenant(name),
             announce=self._issue_tokens,
             announcement_follows=lambda: ledger.store.tokens.would_follow(self.log.connection),
-            preamble=ConfigLogger(name, lambda: ledger.config).command,
+            log_config=ConfigLogger(name, lambda: ledger.config).command,
         )
 
     @property
@@ -131,7 +156,43 @@ class TenantLedger:
     async def read(
         self, fields: Sequence[str] = (), bodies: Sequence[str] = (), ranges: Sequence[Range] = ()
     ) -> Snapshot:
-        return await self._healed(lambda: self.log.read(fields, bodies, ranges))
+        """Reads both tiers as one. An index that Redis holds only in part is read from history."""
+        snapshot = await self._healed(lambda: self.log.read(fields, bodies, ranges))
+        if not self.log.evicted_through:
+            return snapshot
+        if history := await self._history_for(ranges):
+            position, found, items = await history.look_up(fields, ranges)
+            values = {name: found.get(name) for name in fields}
+            return snapshot._replace(head=position, fields=values, ranges=items)
+        snapshot = await lookups.completed(self.log, snapshot)
+        for fault in snapshot.unknown.values():
+            raise fault
+        if snapshot.history_position > snapshot.head and any(snapshot.looked_up.values()):
+            return await self.read(fields, bodies, ranges)  # They may be newer than the rest.
+        return snapshot
+
+    async def _history_for(self, ranges: Sequence[Range]) -> LogWithHistory | None:
+        """History first catches up with the log, so that a reader sees their own writes."""
+        log = self.log
+        if not (log.evicted_through and isinstance(log, LogWithHistory)):
+            return None
+        if all(kinds.is_whole_in_redis(range_.name) for range_ in ranges):
+            return None
+        async with self._copying:
+            await copy(log)
+        return log
+
+    async def copy_and_evict(
+        self, before_us: int | None = None, progress: Progress | None = None
+    ) -> Evicted:
+        """A tenant that has events and no history is attached to this process's first."""
+        log = self.log
+        if isinstance(log, LogWithHistory) and not self._writer.attached and await log.head():
+            await self.run(Attach(attachment.SUBJECT, await log.attach()))
+            self._writer.attached = True
+        return await self._healed(
+            lambda: copy_and_evict(self.ledger.store, log, before_us, progress)
+        )
 
     async def head(self) -> int:
         return await self.log.head()
@@ -140,7 +201,9 @@ class TenantLedger:
         return (await self.sizes_at(ranges))[1]
 
     async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
-        return await self._healed(lambda: self.log.sizes_at(ranges))
+        in_redis = await self._healed(lambda: self.log.sizes_at(ranges))
+        history = await self._history_for(ranges)
+        return await history.tables.sizes(ranges) if history else in_redis
 
     async def _healed(self, operation: Callable[[], Awaitable[T]]) -> T:
         for _ in range(_MAX_HEALS):
@@ -153,7 +216,7 @@ class TenantLedger:
                 await asyncio.shield(self._healing)
         return await operation()
 
-    async def _persevere(self, operation: Callable[[], Awaitable[Any]]) -> Any:
+    async def _with_retries(self, operation: Callable[[], Awaitable[Any]]) -> Any:
         while True:
             try:
                 return await self._healed(operation)
@@ -181,7 +244,7 @@ class TenantLedger:
             self.ledger.store.tokens.issue_soon(Token(self.name, capability), wait_us)
 
     async def close(self) -> None:
-        await self._writer.close()
+        await self._writer.aclose()
         await self.tail.close()
         if self._healing is not None:
             self._healing.cancel()

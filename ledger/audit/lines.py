@@ -16,11 +16,8 @@ from ..events.envelope import VERSION
 from ..formats import values
 from ..formats.strict_json import without_repeats
 from ..formats.units import parse_time, to_datetime
-from ..store.log import Log, from_the_future
+from ..store.log import FIELDS, Log, StoredEntry, from_the_future
 
-Stored = tuple[bytes, list[bytes]]  # A stream entry: its id, then its fields and values.
-
-_FIELDS = [b"v", b"at", b"prev", b"type", b"subject", b"actor", b"data", b"body"]
 _EVENT = (
     b'{"seq":%d,"at":"%b","type":%b,"subject":%b,"actor":%b,"data":%b,'
     b'"version":%d,"prev":%d,"body_digest":%b,"nonce":"%b"}'
@@ -59,7 +56,7 @@ def _require_known(seq: int, version: int) -> None:
         raise from_the_future(seq, f"version {version}")
 
 
-def stored_row(entry: Stored, people_key: bytes) -> Row:
+def stored_row(entry: StoredEntry, people_key: bytes) -> Row:
     """Builds the line for an entry of the stream.
 
     The line has a secret nonce, or a proof's hashes would let its reader test guesses about the
@@ -71,7 +68,7 @@ def stored_row(entry: Stored, people_key: bytes) -> Row:
         if fields[0] == b"v" and fields[1] != _VERSION:
             _require_known(seq, int(fields[1]))
         version, at, prev, type_, subject, actor, data, body = fields[1::2]
-        if fields[::2] != _FIELDS or entry_id[-2:] != b"-0":
+        if fields[::2] != FIELDS or entry_id[-2:] != b"-0":
             return Row(seq, b"")
         digest = body.decode()
         line = _EVENT % (
@@ -96,6 +93,7 @@ def stored_row(entry: Stored, people_key: bytes) -> Row:
 async def stored_rows(log: Log, people_key: bytes, after: int, until: int) -> list[Row]:
     """Returns exactly these events, and raises LogDamaged if any is missing or unreadable."""
     entries = await log.connection.call("XRANGE", log.keys.log, after + 1, until)
+    entries = await log.with_older(after, until, until - after, entries)
     rows = [stored_row(entry, people_key) for entry in entries]
     if len(rows) != until - after or not all(row.line for row in rows):
         raise LogDamaged(
@@ -138,7 +136,7 @@ def to_stored(row: Row, people_key: bytes) -> list[str]:
         texts = [str(event["version"]), str(parse_time(event["at"])), str(event["prev"])]
         texts += (event["type"], event["subject"], event["actor"], data.decode(), row.body_digest)
         fields = [
-            part for pair in zip(_FIELDS, map(str.encode, texts), strict=True) for part in pair
+            part for pair in zip(FIELDS, map(str.encode, texts), strict=True) for part in pair
         ]
         if stored_row((b"%d-0" % row.seq, fields), people_key).line == row.line:
             return [str(row.seq), *texts]

@@ -1,14 +1,11 @@
 """Reads and verifies the log in the store, while traffic goes on."""
 
-from collections.abc import AsyncIterator, Sequence
-
-import orjson
+from collections.abc import AsyncIterator
 
 from ..errors import LogDamaged
 from ..events.bodies import Body, body_key
 from ..runtime.garbage_collector import rare_collections
-from ..store.connection import script
-from ..store.log import Log
+from ..store.log import Log, seq_of
 from .checker import Checker, LogPage
 from .findings import Expected, Findings
 from .lines import Row, stored_row
@@ -16,14 +13,6 @@ from .notes import origin_of
 from .seals import STEP, Progress, SealStatus
 
 _SEALS_AT_ONCE = 200
-
-
-async def packed_bodies(log: Log, keys: Sequence[str]) -> list[bytes | None]:
-    """Returns only the first few bodies if they are large, but always at least one."""
-    found: list[bytes | None] = await log.connection.run(
-        script("bodies"), [log.keys.bodies], orjson.dumps(keys)
-    )
-    return found
 
 
 class LogReader:
@@ -35,16 +24,18 @@ class LogReader:
     async def seal_lines(self) -> AsyncIterator[bytes]:
         log, count = self.log, self.status.seal_count
         for first in range(0, count, _SEALS_AT_ONCE):
-            last = min(first + _SEALS_AT_ONCE, count) - 1
-            for line in await log.connection.call("LRANGE", log.keys.seals, first, last):
+            for line in await log.seal_lines(first, min(first + _SEALS_AT_ONCE, count)):
                 yield line
 
     async def _rows(self, after: int, until: int) -> AsyncIterator[list[Row]]:
         """Yields whatever the stream holds there. Gaps are left for the checker to report."""
-        call, start = self.log.connection.call, b"%d" % (after + 1 if after else 0)
-        while entries := await call("XRANGE", self.log.keys.log, start, until, "COUNT", STEP):
+        log, start = self.log, b"%d" % (after + 1 if after else 0)
+        while True:
+            entries = await log.connection.call("XRANGE", log.keys.log, start, until, "COUNT", STEP)
+            if not (entries := await log.with_older(after, until, STEP, entries)):
+                return
             yield [stored_row(entry, self.people_key) for entry in entries]
-            start = b"(" + entries[-1][0]
+            after, start = seq_of(entries[-1]), b"(" + entries[-1][0]
 
     async def erasures_after(self, seq: int) -> list[Row]:
         pages = self._rows(seq, await self.log.head())
@@ -60,7 +51,7 @@ class LogReader:
         """Takes as many of the rows as one reply from the store holds the bodies of."""
         places = [place for place, row in enumerate(rows) if row.body_digest]
         keys = [body_key(rows[place].body_digest) for place in places]
-        packed = await packed_bodies(self.log, keys) if keys else []
+        packed = await self.log.first_bodies(keys) if keys else []
         found = await self.log.unpack(keys[: len(packed)], packed)
         bodies: dict[int, Body | str] = {}
         for place, key in zip(places[: len(packed)], keys, strict=False):

@@ -22,7 +22,7 @@ _LIFE_SECONDS = 21_600  # `lua/load.lua` gives its keys the same lifetime.
 def _moved(keys: Keys) -> list[str]:
     """Lists the keys that an import fills, in the order that `lua/publish.lua` expects."""
     record = [keys.log, keys.people_key, keys.bodies, keys.seals, keys.files_to_clean]
-    return [*record, keys.state, keys.index, keys.tree]
+    return [*record, keys.state, keys.index, keys.tree, keys.attachment]
 
 
 class Staging:
@@ -63,6 +63,11 @@ class Staging:
             if await self._call("RPUSH", self.log.keys.seals, *lines) != self._seal_count:
                 raise _interrupted()
             await self._call("EXPIRE", self.log.keys.seals, _LIFE_SECONDS)
+
+    async def detach(self) -> None:
+        """Notes that the log has no history here, although its events name one."""
+        await self._call("HSET", self.log.keys.attachment, "id", "")
+        await self._call("EXPIRE", self.log.keys.attachment, _LIFE_SECONDS)
 
     async def renew(self) -> None:
         """Puts off the keys' expiry, which is there so that a crash leaves nothing behind."""

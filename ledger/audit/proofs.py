@@ -39,7 +39,7 @@ async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
     roots = []
     for start in range(0, size // BLOCK, STEP):
         numbers = range(start, min(start + STEP, size // BLOCK))
-        stored = await log.connection.call("HMGET", log.keys.tree, *numbers)
+        stored = await log.blocks(numbers)
         roots += [root or (await block(n))[1].root for n, root in zip(numbers, stored, strict=True)]
     upper = Levels([*roots, (await block(size // BLOCK))[1].root] if size % BLOCK else roots)
 
@@ -81,7 +81,7 @@ async def _handovers(log: Log, count: int, last: Seal) -> list[dict[str, str]]:
 
     async def seal_at(index: int) -> Seal:
         try:
-            return Seal.parse(await log.connection.call("LINDEX", log.keys.seals, index) or b"")
+            return Seal.parse(b"".join(await log.seal_lines(index, index + 1)))
         except ValueError:
             raise LogDamaged("A checkpoint cannot be read. Run `counterfoil verify`.") from None
 

@@ -42,7 +42,9 @@ class SealStatus(NamedTuple):
     @classmethod
     async def of(cls, log: Log) -> "SealStatus":
         keys = log.keys
-        reply = await log.run("sealed", keys, (keys.seals, keys.tree, keys.people_key))
+        reply = await log.run(
+            "sealed", keys, (keys.seals, keys.tree, keys.people_key, keys.attachment)
+        )
         _, head, count, last, size, edge, people_key, position = reply
         edge = [edge[at : at + HASH_BYTES] for at in range(0, len(edge or b""), HASH_BYTES)]
         return cls(head, count, last, Tree(int(size or 0), edge), people_key, int(position or 0))
@@ -187,7 +189,7 @@ async def _step(
             seals.append(Seal(handover, last.key, b""))
         checkpoint = Checkpoint(origin_of(log.tenant, people_key), tree.size, tree.root())
         seals.append(Seal(checkpoint.signed(private), key, bytes(marks)))
-    keys = (log.keys.seals, log.keys.tree)
+    keys = (log.keys.seals, log.keys.tree, log.keys.attachment)
     arguments = (status.seal_count, before, len(seals), *map(Seal.line, seals), *fields)
     landed = await log.connection.run(script("seal"), keys, *arguments)
     return seals[-1] if landed and seals else None

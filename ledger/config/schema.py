@@ -74,6 +74,8 @@ class StoreSettings(Section):
     queue_url: str | None = None
     seal_key: str | None = None
     archive: str | None = None
+    history: str | None = None
+    keep_us: Duration = Field(default=7 * 24 * 3600 * SECOND, alias="keep")
 
 
 class Config(Section):

@@ -121,6 +121,7 @@ class LookedUp(Timed):
 class BodiesErased(EventData):
     events: Sequence[int]
     scope: str
+    bodies: NotRequired[Sequence[str]]
 
 
 class FailureCounted(EventData):
@@ -205,6 +206,15 @@ class ConfigLoaded(Timed):
     digest: str
 
 
+class Attached(Timed):
+    id: str
+
+
+class Recovered(Timed):
+    kept: int
+    known: int
+
+
 class Type:
     ADMITTED: Final = EventType("action.admitted", Admitted)
     REFUSED: Final = EventType("action.refused", RequestRefused)
@@ -246,6 +256,10 @@ class Type:
     KEY_CREATED: Final = EventType("key.created", KeyCreated)
     KEY_REVOKED: Final = EventType("key.revoked", Timed)
     CONFIG_LOADED: Final = EventType("config.loaded", ConfigLoaded)
+
+    HISTORY_ATTACHED: Final = EventType("history.attached", Attached)
+    HISTORY_DETACHED: Final = EventType("history.detached", Timed)
+    RECOVERED: Final = EventType("history.recovered", Recovered)
 
 
 TYPES: Final = frozenset(value for name, value in vars(Type).items() if name.isupper())

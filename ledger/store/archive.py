@@ -26,6 +26,9 @@ class Archive(NamedTuple):
     def folder(self) -> Path:
         return self.require() / self.tenant
 
+    def exists(self) -> bool:
+        return self.root is not None and self.folder.exists()
+
     def require(self) -> Path:
         if self.root is None:
             raise StoreError(

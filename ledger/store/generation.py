@@ -51,9 +51,13 @@ class Generation:
         self._raise_if_lost(reply[0])
         self.position = position
 
-    async def swap_in(self) -> bool:
-        """Makes these projections the live ones. Returns False if the log has moved past them."""
-        reply = await self._log.run("swap", self._live, (self._keys.state, self._keys.index))
+    async def swap_in(self, *, partial: bool = False) -> bool:
+        """Makes these projections the live ones. Returns False if the log has moved past them.
+
+        `partial` ones leave out finished work, which from then on is looked up in history.
+        """
+        keys = (self._keys.state, self._keys.index, self._live.attachment)
+        reply = await self._log.run("swap", self._live, keys, int(partial))
         self._raise_if_lost(reply[0])
         return bool(reply[0] == b"ok")
 
@@ -61,10 +65,14 @@ class Generation:
         if answer == b"lost":
             raise StoreUnavailable("A rebuild lost its working keys midway. Run it again.")
 
+    async def pause_writers(self) -> None:
+        """The pause ends by itself after two seconds, so a longer one must be renewed."""
+        await self._call("SET", self._live.pause, 1, "PX", _PAUSE_MS)
+
     @asynccontextmanager
     async def writers_paused(self, needed: bool) -> AsyncIterator[None]:
         if needed:
-            await self._call("SET", self._live.pause, 1, "PX", _PAUSE_MS)
+            await self.pause_writers()
         try:
             yield
         finally:

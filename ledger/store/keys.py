@@ -37,6 +37,8 @@ class Keys:
         self.seals = f"{prefix}log:seals"
         # This hash names the files that may still hold bodies which the store no longer points to.
         self.files_to_clean = f"{prefix}log:leftovers"
+        # This hash names the tenant's history, and says how much has left Redis for it.
+        self.attachment = f"{prefix}log:history"
         # This hash holds every state and counter, and the position in the log that they reflect.
         self.state = f"{prefix}state"
         # This sorted set holds every index, ordered by its members' bytes.
@@ -45,9 +47,10 @@ class Keys:
         self.tree = f"{prefix}tree"
         # While this key exists, commits wait, so that a rebuild can catch up.
         self.pause = f"{prefix}pause"
-        # These two tell other processes that the work is already being done.
+        # These three tell other processes that the work is already being done.
         self.rebuilding = f"{prefix}rebuilding"
         self.sealing = f"{prefix}sealing"
+        self.copying = f"{prefix}copying"
 
     @classmethod
     def of(cls, tenant: str) -> Self:

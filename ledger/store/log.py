@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -22,7 +22,12 @@ from .keys import Keys
 # The newest format of projections that this release reads. A tenant is marked with the lowest
 # format that holds its states (`kinds.format_of`), so older processes can work beside this one
 # until something is stored that they would misread. From then on they refuse the tenant.
-PROJECTION_FORMAT = 2
+PROJECTION_FORMAT = 3
+HISTORY_FORMAT = 3  # A tenant has this format once its log names a history.
+
+# An entry of the stream is its id, and then these fields with their values.
+StoredEntry = tuple[bytes, list[bytes]]
+FIELDS = [b"v", b"at", b"prev", b"type", b"subject", b"actor", b"data", b"body"]
 
 # A counter is stored as two numbers, high and low, because Lua's numbers are exact only to 2^53.
 _COUNTER_BASE = 10**12
@@ -34,6 +39,10 @@ class ProjectionsBehind(StoreError):
 
 class Paused(StoreError):
     """A rebuild has asked writers to wait for a moment."""
+
+
+class WentBack(LogDamaged):
+    """The store has lost events that were committed. The tenant is stopped until `recover`."""
 
 
 def counter_field(name: str) -> str:
@@ -81,6 +90,20 @@ class Snapshot(NamedTuple):
     fields: dict[str, bytes | None]
     bodies: dict[str, Body | None]
     ranges: list[list[Item]]
+    # These are the fields that Redis lacked, each with its value in history, or "" if it had none.
+    looked_up: Mapping[str, str] = {}
+    history_position: int = 0
+    unknown: Mapping[str, StoreError] = {}  # The fields and indexes that history could not give.
+
+
+class Caller(NamedTuple):
+    """What `lua/attachment.lua` is told of the process that runs a script."""
+
+    history_id: str = ""
+    known_seq: int = 0  # The newest event that it knows of, and that event's time.
+    known_us: int = 0
+    known_recovery: int = 0  # The time of the latest recovery before that event.
+    recovering: bool = False
 
 
 class Batch(NamedTuple):
@@ -89,6 +112,7 @@ class Batch(NamedTuple):
     number: int
     changes: bytes
     bodies: Sequence[bytes]
+    looked_up: bytes  # History's position, and the fields that may have left Redis.
 
 
 class CommitResult(NamedTuple):
@@ -128,6 +152,9 @@ class Log:
         self._batch_numbers = itertools.count(1)
         self._clock_offset_us = 0
         self._people_key: bytes | None = None
+        self._known = (0, 0, 0)  # See `Caller`.
+        self._may_have_history = False
+        self.evicted_through = 0  # This is as the latest read found it.
 
     def about_now_us(self) -> int:
         """Estimates the store's time from the last read. Use it only to guess what to load."""
@@ -139,6 +166,38 @@ class Log:
         reply = await self.connection.run(
             script("common", name), all_keys, PROJECTION_FORMAT, *arguments
         )
+        return self._unless_refused(reply)
+
+    async def _caller(self, *, writing: bool) -> Caller:
+        return Caller()
+
+    async def _run_as(
+        self, caller: Caller, name: str, more_keys: Sequence[str], *arguments: object
+    ) -> Any:
+        """Runs one of the scripts that also start with `lua/attachment.lua`."""
+        keys = self.keys
+        reply = await self.connection.run(
+            script("common", "attachment", name),
+            (keys.log, keys.bodies, keys.state, keys.index, *more_keys, keys.attachment),
+            *(PROJECTION_FORMAT, *arguments, orjson.dumps(tuple(caller))),
+        )
+        if reply[0] == b"other_history":
+            raise await self._other_history(reply[1].decode())
+        if reply[0] == b"went_back":
+            raise WentBack(
+                f"The store has lost part of tenant {self.tenant!r}, as after a flush, a failover "
+                "or a restored backup, so actions could run twice. The tenant is stopped. If this "
+                "is the right store, run `counterfoil recover`."
+            )
+        return self._unless_refused(reply)
+
+    async def _other_history(self, id_: str) -> StoreError:
+        return StoreError(
+            f"Tenant {self.tenant!r} keeps its history in a SQL database, and this process has "
+            "none. Nothing was changed. Set `store.history` or COUNTERFOIL_HISTORY."
+        )
+
+    def _unless_refused(self, reply: Any) -> Any:
         if reply[0] == b"behind":
             raise ProjectionsBehind(
                 f"The projections of tenant {self.tenant!r} are behind its log. "
@@ -159,12 +218,26 @@ class Log:
             f"{self.keys.state} and {self.keys.index}."
         )
 
+    async def _read(self, wanted: bytes) -> Any:
+        if not self._may_have_history:
+            keys = self.keys
+            reply = await self.connection.run(
+                script("common", "no_attachment", "read"),
+                (keys.log, keys.bodies, keys.state, keys.index),
+                *(HISTORY_FORMAT - 1, wanted),
+            )
+            if reply[0] != b"newer":
+                return self._unless_refused(reply)
+            self._may_have_history = True
+        return await self._run_as(await self._caller(writing=False), "read", (), wanted)
+
     async def read(
         self, fields: Iterable[str] = (), bodies: Iterable[str] = (), ranges: Sequence[Range] = ()
     ) -> Snapshot:
         field_names, body_keys = list(fields), list(bodies)
         wanted = orjson.dumps([field_names, body_keys, [range_.encoded() for range_ in ranges]])
-        _, now, head, found, packed, members = await self.run("read", self.keys, (), wanted)
+        reply = await self._read(wanted)
+        _, now, head, found, packed, members, self.evicted_through = reply
         self._clock_offset_us = int(now) - time.time_ns() // 1_000
         return Snapshot(
             int(now),
@@ -177,22 +250,32 @@ class Log:
     async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
         """Returns the head, and how many items each range held at that head, whatever its limit."""
         wanted = orjson.dumps([[], [], [range_._replace(limit=0).encoded() for range_ in ranges]])
-        _, _, head, _, _, sizes = await self.run("read", self.keys, (), wanted)
+        reply = await self._read(wanted)
+        _, _, head, _, _, sizes, self.evicted_through = reply
         return head, sizes
 
-    def batch(self, changes: Sequence[Change], bodies: Sequence[bytes]) -> Batch:
-        return Batch(next(self._batch_numbers), orjson.dumps(list(map(tuple, changes))), bodies)
+    def batch(
+        self,
+        changes: Sequence[Change],
+        bodies: Sequence[bytes],
+        looked_up: tuple[int, Mapping[str, str | bool]] = (0, {}),
+    ) -> Batch:
+        encoded = orjson.dumps(list(map(tuple, changes)))
+        return Batch(next(self._batch_numbers), encoded, bodies, orjson.dumps(looked_up))
 
     async def commit(self, batch: Batch) -> CommitResult:
         """Callers must commit one batch at a time, since the server remembers only the last."""
         more_keys = (self.keys.last_commit(self._writer), self.keys.pause, self.keys.files_to_clean)
-        reply = await self.run(
-            "commit", self.keys, more_keys, batch.number, batch.changes, *batch.bodies
+        arguments = (batch.number, batch.changes, *batch.bodies, batch.looked_up)
+        reply = await self._run_as(
+            await self._caller(writing=True), "commit", more_keys, *arguments
         )
         if reply[0] != b"ok":
             raise Paused(f"Tenant {self.tenant!r} is being rebuilt. Try again in a moment.")
         self._on_append(self.tenant)
-        return CommitResult([mark == "1" for mark in reply[1].decode()], *reply[2:])
+        if len(reply) > 3:
+            self._known = (reply[2], int(reply[3]), int(reply[4]))
+        return CommitResult([mark == "1" for mark in reply[1].decode()], *reply[2:3])
 
     async def people_key(self) -> bytes:
         """The tenant's secret, under which `about` is hashed. The first caller makes it."""
@@ -214,10 +297,20 @@ class Log:
         read = ("COUNT", limit, "STREAMS", self.keys.log, f"{after}-0")
         wait = ("BLOCK", wait_ms) if wait_ms else ()
         reply = await self.connection.call("XREAD", *wait, *read, blocking=bool(wait))
-        entries = [_parse_entry(*entry) for entry in reply[0][1]] if reply else []
-        if entries and entries[-1].seq != after + len(entries):
-            raise self._gaps(after, entries)
-        return entries
+        stored = await self.with_older(after, after, limit, reply[0][1] if reply else [])
+        return parse_entries(self.tenant, after, stored)
+
+    async def with_older(
+        self, after: int, until: int, limit: int, stored: list[StoredEntry]
+    ) -> list[StoredEntry]:
+        """Takes what the stream holds after a seq, and puts in front what has been trimmed."""
+        if (seq_of(stored[0]) - 1 if stored else until) > after:
+            id_, evicted = await self.connection.call(
+                "HMGET", self.keys.attachment, "id", "scanned"
+            )
+            if id_ and evicted:
+                raise await self._other_history(id_.decode())
+        return stored
 
     async def pages(self, after: int, until: int, size: int = 2_000) -> AsyncIterator[list[Entry]]:
         """Yields the events up to a seq that the log is known to have reached."""
@@ -226,17 +319,6 @@ class Log:
                 raise self.cut_short(position=until, head=after)
             yield entries
             after = entries[-1].seq
-
-    def _gaps(self, after: int, entries: list[Entry]) -> LogDamaged:
-        gaps = [
-            str(low + 1) if high == low + 2 else f"{low + 1} to {high - 1}"
-            for low, high in itertools.pairwise([after, *(entry.seq for entry in entries)])
-            if high > low + 1
-        ]
-        return LogDamaged(
-            f"The log of tenant {self.tenant!r} is missing events {', '.join(gaps[:20])}. "
-            "It must never be trimmed; restore it from a backup."
-        )
 
     async def chain(self, last_seq: int, after: int = 0) -> list[Entry]:
         """One subject's events after a seq, oldest first, found by walking back from its last."""
@@ -256,6 +338,26 @@ class Log:
         found = await self.unpack(keys, packed)
         for fault in found.faults.values():
             raise fault
+        return found
+
+    async def first_bodies(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Returns the bodies as stored: only the first few if they are large, but at least one."""
+        found: list[bytes | None] = await self.connection.run(
+            script("bodies"), [self.keys.bodies], orjson.dumps(keys)
+        )
+        return found
+
+    async def seal_lines(self, first: int, stop: int) -> list[bytes]:
+        keys = (self.keys.seals, self.keys.attachment)
+        gone, lines = await self.connection.run(script("seals"), keys, first, stop)
+        return [*await self._older_seals(first, min(stop, gone)), *lines] if first < gone else lines
+
+    async def _older_seals(self, first: int, stop: int) -> list[bytes]:
+        raise await self._other_history("")
+
+    async def blocks(self, numbers: Sequence[int]) -> list[bytes | None]:
+        """Returns the stored roots of these blocks of the Merkle tree."""
+        found: list[bytes | None] = await self.connection.call("HMGET", self.keys.tree, *numbers)
         return found
 
     async def unpack(self, keys: Sequence[str], packed: Sequence[bytes | None]) -> Bodies:
@@ -292,8 +394,32 @@ class Log:
                     )
 
 
-def _parse_entry(entry_id: bytes, fields: list[bytes]) -> Entry:
+def seq_of(stored: StoredEntry) -> int:
+    return int(stored[0].partition(b"-")[0])
+
+
+def parse_entries(tenant: str, after: int, stored: Sequence[StoredEntry]) -> list[Entry]:
+    entries = list(map(parse_entry, stored))
+    if entries and entries[-1].seq != after + len(entries):
+        raise _gaps(tenant, after, entries)
+    return entries
+
+
+def _gaps(tenant: str, after: int, entries: list[Entry]) -> LogDamaged:
+    gaps = [
+        str(low + 1) if high == low + 2 else f"{low + 1} to {high - 1}"
+        for low, high in itertools.pairwise([after, *(entry.seq for entry in entries)])
+        if high > low + 1
+    ]
+    return LogDamaged(
+        f"The log of tenant {tenant!r} is missing events {', '.join(gaps[:20])}. "
+        "It must never be trimmed; restore it from a backup."
+    )
+
+
+def parse_entry(stored: StoredEntry) -> Entry:
     """Reads a stream entry as `lua/commit.lua` wrote it."""
+    entry_id, fields = stored
     try:
         seq = int(entry_id.removesuffix(b"-0"))
         if fields[0] == b"v" and int(fields[1]) > VERSION:

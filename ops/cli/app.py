@@ -51,6 +51,7 @@ COMMANDS = {
     "work": ("Operate", "workers", "work"),
     "doctor": ("Operate", "doctor", "doctor"),
     "rebuild": ("Operate", "projections", "rebuild"),
+    "recover": ("Operate", "history", "recover"),
     "keys": ("Operate", "api_keys", None),
     "check-claims": ("Read", "claims", "check_claims"),
     "get": ("Read", "queries", "get"),

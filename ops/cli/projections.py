@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ...ledger.errors import LogDamaged
-from ...projections.engine.rebuild import rebuild as rebuild_from_log
+from ...projections.history.rebuild import rebuild as rebuild_from_log
 from ...projections.ledger import TenantLedger
 from ..output.terminal import Output, complain
 from .inputs import ForAllTenants, flag

@@ -10,7 +10,7 @@ from typing import Any
 
 from counterfoil import Action
 
-from ...projections.engine.rebuild import rebuild
+from ...projections.history.rebuild import rebuild
 from .stage import PATIENCE_SECONDS, SECRET_VARIABLE, Stage
 
 _CALLER = "+12025550100"

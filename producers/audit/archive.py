@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...ledger.audit import body_files, log_reader
+from ...ledger.audit import body_files
 from ...ledger.events.bodies import Body, body_key
 from ...ledger.events.envelope import Entry
 from ...ledger.store.archive import POINTER
@@ -30,7 +30,7 @@ async def archive(
     async for entries in log.pages(0, end):
         keys = await _finished_keys(tenant, entries, end)
         while keys:
-            packed = await log_reader.packed_bodies(log, keys)
+            packed = await log.first_bodies(keys)
             held = {k: p for k, p in zip(keys, packed, strict=False) if p and p[:1] != POINTER}
             for bodies in _in_files(held):
                 count += await body_files.move(log, entries[0].seq, bodies)

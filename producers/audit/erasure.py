@@ -6,6 +6,7 @@ from typing import Final, Literal, NamedTuple, cast
 
 from ...ledger.audit import body_files
 from ...ledger.errors import Conflict, NotFound, StoreUnavailable
+from ...ledger.events.bodies import body_key
 from ...ledger.events.catalogue import BodiesErased, Evidenced, Type
 from ...ledger.events.envelope import Draft, Entry
 from ...ledger.formats.values import id_problem
@@ -14,6 +15,7 @@ from ...projections import people
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import FINAL, ActionState, action_subject
 from ...projections.commands import View, Wants
+from ...projections.history.upkeep import finish_erasure
 from ...projections.ledger import TenantLedger
 from ...projections.queries.pages import MAX_PAGE, find, load_revisions
 from ...projections.webhooks import calls
@@ -38,6 +40,7 @@ class _Erase(NamedTuple):
     subject: str
     version: int  # The seq of the last event in the history that was read.
     events: list[int]
+    bodies: list[str]  # Their keys, which the commit and the copy need if there is a history.
     scope: Scope
     by: str
 
@@ -48,7 +51,7 @@ class _Erase(NamedTuple):
         if view.revision(self.subject) != self.version:
             raise _Overtaken
         # The commit itself deletes the bodies of the events named here.
-        data: BodiesErased = {"events": self.events, "scope": self.scope}
+        data: BodiesErased = {"events": self.events, "scope": self.scope, "bodies": self.bodies}
         return [Type.ERASED.draft(self.subject, self.by, data)]
 
 
@@ -70,6 +73,7 @@ async def erase(
             waiting += [subject for subject in dict.fromkeys(related) if subject not in seen]
             seen.update(related)
     if not dry_run:
+        await finish_erasure(tenant.log)
         await body_files.finish(tenant.log, embedded=tenant.ledger.store.embedded)
     return results
 
@@ -119,7 +123,9 @@ async def _visit(
         seqs = [] if is_open else _with_bodies(entries)
         try:
             if seqs and not dry_run:
-                await tenant.run(_Erase(subject, entries[-1].seq, seqs, scope, by))
+                named = set(seqs) if tenant.ledger.store.history else ()
+                keys = [body_key(entry.fact.body_digest) for entry in entries if entry.seq in named]
+                await tenant.run(_Erase(subject, entries[-1].seq, seqs, keys, scope, by))
         except _Overtaken:
             continue
         kind, _, id_ = subject.partition(":")

@@ -38,6 +38,11 @@ def subject(capability: str, key: str = "") -> str:
     return f"cache:{capability}:{key}" if key else f"cache:{capability}"
 
 
+def is_an_entry(id_: str, _state: CacheState) -> bool:
+    """The state of a whole capability has no key in its id."""
+    return ":" in id_
+
+
 def evolve(entry: CacheState | None, fact: Fact) -> CacheState:
     if invalidated := Type.CACHE_INVALIDATED.read(fact):
         return CacheState(invalidated["time"])

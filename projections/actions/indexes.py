@@ -65,6 +65,13 @@ class Indexes:
 
 _STATUS_INDEXES: Final = {status: Indexes.status(status) for status in STATUSES}
 
+# The indexes whose names begin like these list no finished action.
+OF_OPEN_WORK: Final = (
+    *(Indexes.status(status) for status in STATUSES if status not in FINAL),
+    *(Indexes.EXPIRY, Indexes.LEASES, Indexes.due(""), Indexes.asking("")),
+    *(Indexes.never_looked_up(""), Indexes.looked_up("")),
+)
+
 
 def members(action_id: str, action: ActionState) -> list[str]:
     tail = f" {action.created_us:014x} {action_id}"

@@ -138,6 +138,10 @@ def action_subject(action_id: str) -> str:
     return f"action:{action_id}"
 
 
+def is_finished(_action_id: str, action: ActionState) -> bool:
+    return action.status in FINAL
+
+
 def require_legal(action: ActionState | None, fact: Fact) -> None:
     """The write path calls this before it commits. A replay accepts whatever a release wrote."""
     status = action.status if action else NEW

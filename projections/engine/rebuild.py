@@ -1,20 +1,19 @@
 """Rebuilds a tenant's projections from its log alone, in bounded memory, while traffic goes on."""
 
-import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ...ledger.errors import StoreUnavailable
 from ...ledger.runtime.garbage_collector import rare_collections
 from ...ledger.store.generation import Differences, Generation
-from ...ledger.store.log import Log, ProjectionsBehind
+from ...ledger.store.log import Log
 from .replayer import Replayer
 
 Progress = Callable[[int, int], None]
 
 _STEP = 4_000
-_TRIES = 20
-_TRIES_BEFORE_PAUSING = 2
+TRIES = 20
+TRIES_BEFORE_PAUSING = 2
 
 
 class Rebuilt(NamedTuple):
@@ -34,8 +33,8 @@ async def rebuild(log: Log, *, check: bool = False, progress: Progress | None = 
         with rare_collections():
             await _catch_up(log, generation, progress)
         suspects = await generation.differences() if check else None
-        for number in range(_TRIES):
-            async with generation.writers_paused(number >= _TRIES_BEFORE_PAUSING):
+        for number in range(TRIES):
+            async with generation.writers_paused(number >= TRIES_BEFORE_PAUSING):
                 await _catch_up(log, generation, None)
                 if suspects is None:
                     if await generation.swap_in():
@@ -43,30 +42,13 @@ async def rebuild(log: Log, *, check: bool = False, progress: Progress | None = 
                     continue
                 suspects = await generation.still_different(suspects)
                 if not any(suspects) or await log.head() == generation.position:
-                    return Rebuilt(generation.position, _names(suspects))
+                    return Rebuilt(generation.position, names_of(suspects))
     finally:
         await generation.discard()
     raise StoreUnavailable("The rebuild could not catch up with the log. Run it again.")
 
 
-async def heal(log: Log) -> None:
-    """Rebuilds lost projections, or waits for another process that is already doing so."""
-    while not await _is_sound(log):
-        if await Generation(log).claim():
-            await rebuild(log)
-            return
-        await asyncio.sleep(0.05)
-
-
-async def _is_sound(log: Log) -> bool:
-    try:
-        await log.read()
-    except ProjectionsBehind:
-        return False
-    return True
-
-
-def _names(places: Differences) -> list[str]:
+def names_of(places: Differences) -> list[str]:
     return sorted(field.decode(errors="replace") for field in places.fields) + sorted(
         f"index {member.decode(errors='replace')}" for member in places.members
     )

@@ -4,11 +4,10 @@ import asyncio
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from ...ledger.errors import LogDamaged, describe
 from ...ledger.events.envelope import Entry
-from ...ledger.store.generation import Generation
 from ...ledger.store.log import counter_field, format_count, parse_count, parse_state
 from .. import kinds
 
@@ -18,8 +17,20 @@ _PER_TURN = 250  # After this many events the event loop gets a turn, so that a 
 _NEW = (0, None, None)
 
 
+class Target(Protocol):
+    """Where a replayer keeps its projections. They reflect the log up to `position` at first."""
+
+    position: int
+
+    async def read(self, fields: Sequence[str]) -> list[bytes | None]: ...
+
+    async def write(
+        self, position: int, fields: list[str], removed: list[str], added: list[str], format_: int
+    ) -> None: ...
+
+
 class Replayer:
-    def __init__(self, generation: Generation) -> None:
+    def __init__(self, generation: Target) -> None:
         self.position = generation.position
         self._generation = generation
         # Each subject has its version, its state, and its state as last written. The one that was

@@ -1,7 +1,7 @@
 """One round of the writer: a batch of commands, decided and evolved, and ready to commit."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -37,12 +37,13 @@ class Decided(NamedTuple):
 class PendingCommand:
     """A command that waits in the writer, with the future on which its caller waits."""
 
-    __slots__ = ("command", "future", "missed", "must_load", "rounds")
+    __slots__ = ("command", "counters", "future", "missed", "must_load", "rounds")
 
     def __init__(self, command: Command, future: asyncio.Future[Decided]) -> None:
         self.command = command
         self.future = future
         self.missed: list[NotLoaded] = []
+        self.counters: Sequence[str] = ()  # Those that it changes, if they must be loaded too.
         self.must_load = False
         self.rounds = 0
 
@@ -94,6 +95,22 @@ class Round:
             else:
                 request.fail(error)
 
+    def looked_up(self) -> tuple[int, dict[str, str | bool]]:
+        """Tells the commit what to take for each field that it finds missing from Redis.
+
+        False means that history was not asked, so the command is stale if anything was evicted.
+        """
+        snapshot = self._state.snapshot
+        fields = {
+            field
+            for change in self.changes
+            for field in _fields_of(change)
+            if kinds.may_leave(field)
+        }
+        return snapshot.history_position, {
+            name: snapshot.looked_up.get(name, False) for name in fields
+        }
+
     def _stage(self, view: View, events: Sequence[Draft]) -> None:
         after: dict[str, Any] = {}
         staged = []
@@ -105,15 +122,28 @@ class Round:
             after[subject] = kinds.evolve_if_legal(state, fact)
             staged.append((event, digest, orjson.dumps(data).decode()))
 
+        if self._state.snapshot.unknown:
+            for name in (name for event in events for name in event.data.get("counts", ())):
+                self._state.require_known(counter_field(name))
+
         # Nothing can fail from here on, so a faulty command leaves no trace in its batch.
         format_ = max(map(kinds.format_of, after.values()))
         change = Change(view.versions, view.guards, [], [], [], [], [], format_)
         self.changes.append(change)
         for event, digest, data_json in staged:
             self._stage_event(change, event, digest, data_json)
+        looked_up = self._state.snapshot.looked_up
         for subject, state in after.items():
             change.states.extend((subject, kinds.encode(state)))
-            kinds.reindex(subject, view.states[subject], state, change.removed, change.added)
+            # A subject that comes back from history brings all of its index members.
+            returns = looked_up.get(subject) and self._state.states[subject][0] > 0
+            kinds.reindex(
+                subject,
+                None if returns else view.states[subject],
+                state,
+                change.removed,
+                change.added,
+            )
             self._state.states[subject] = (-len(self.changes), state)
         if self._state.indexes:
             self._state.add_members(change.added)
@@ -134,3 +164,10 @@ class Round:
                 field = counter_field(name)
                 change.counts.extend((field, *split_count(delta)))
                 self._state.add(field, delta)
+
+
+def _fields_of(change: Change) -> Iterator[Any]:
+    yield from change.versions[::2]
+    yield from change.counts[::3]
+    for guard in change.guards:
+        yield from guard[0]

@@ -10,16 +10,20 @@ counters skips the load. It is decided on a guess, which the commit checks like 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ...ledger.errors import StoreError, StoreUnavailable
+from ...ledger.events.envelope import Draft
 from ...ledger.formats.units import SECOND, local_clock
+from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import CommitResult, Log, Paused, Snapshot
-from .. import kinds
+from ...ledger.store.log import CommitResult, Log, Paused, Snapshot, counter_field
+from .. import attachment, kinds
+from ..attachment import Attach
 from ..commands import Command, RoundState, Wants
 from ..config.versions import LogConfig
+from . import lookups
 from .rounds import Decided, PendingCommand, Round
 
 MAX_COMMANDS = 256
@@ -31,7 +35,7 @@ _GUESS_SECONDS = 0.5
 _HOLD_SECONDS = 0.003
 
 
-Patience = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+WithRetries = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
 
 
 class Writer:
@@ -41,26 +45,29 @@ class Writer:
         self,
         log: Log,
         *,
-        persevere: Patience,
-        on_first_commit: Callable[[], Awaitable[None]],
-        announce: Callable[[list[Decided]], None],
-        announcement_follows: Callable[[], bool],
-        preamble: Callable[[], LogConfig | None],
+        with_retries: WithRetries = lambda operation: operation(),
+        on_first_commit: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
+        announce: Callable[[list[Decided]], None] = lambda _landed: None,
+        announcement_follows: Callable[[], bool] = lambda: False,
+        log_config: Callable[[], LogConfig | None] = lambda: None,
     ) -> None:
-        """`preamble` gives the command that logs the config. Whenever it gives a new one, that is
-        committed just ahead of the next events.
+        """`log_config` gives the command that logs the config. Whenever it gives a new one, that
+        is committed just ahead of the next events.
 
-        `announce` is told what was committed, so that it can wake workers. If what it sends is sure
-        to reach the server after the commit, it is told of a lone command early. The two then
-        share an fsync.
+        `announce` is told what was committed, so that it can wake workers. For a single command it
+        is called before the commit, if its token is sure to reach the server after it. The two
+        then share an fsync.
         """
         self._log = log
-        self._persevere = persevere
+        self._with_retries = with_retries
         self._on_first_commit = on_first_commit
         self._announce = announce
         self._announcement_follows = announcement_follows
-        self._preamble = preamble
-        self._last_preamble: Command | None = None
+        self._log_config = log_config
+        self._logged_config: Command | None = None
+        self._history = log if isinstance(log, LogWithHistory) else None
+        self.attached = self._history is None
+        self._attaching: Command | None = None
         self._waiting: deque[PendingCommand] = deque()
         self._answers: list[tuple[PendingCommand, Decided]] = []
         self._task: asyncio.Task[None] | None = None
@@ -73,7 +80,7 @@ class Writer:
             self._task = asyncio.create_task(self._drain())
         return request.future
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._task is not None:
             self._task.cancel()
             await asyncio.wait([self._task])
@@ -100,9 +107,9 @@ class Writer:
 
     async def _round(self, requests: list[PendingCommand]) -> list[PendingCommand]:
         """Returns the requests that must be decided again, in their order of arrival."""
-        config = self._preamble()
+        config = self._log_config()
         digest = config.digest if config else ""
-        round_ = await self._persevere(lambda: self._load(requests, digest))
+        round_ = await self._with_retries(lambda: self._load(requests, digest))
         for request in requests:
             if not request.future.done():
                 round_.decide(request)
@@ -110,8 +117,10 @@ class Writer:
         for request in again:
             request.must_load = True
         if round_.changes:
-            if config is not None:
-                await self._commit_preamble(config)
+            if not self.attached:
+                await self._attach()
+            if config is not None and requests[0].command is not self._attaching:
+                await self._commit_config(config)
             if ahead := len(round_.sent) == 1 and self._announcement_follows():
                 _, events, view = round_.sent[0]
                 self._announce([Decided(events, view, round_.started)])
@@ -128,6 +137,8 @@ class Writer:
                 else:
                     request.rounds += 1
                     request.must_load = True
+                    if self._history and (counters := _counters(events)):
+                        request.counters = counters  # One of them may have left Redis.
                     again.add(request)
             if not ahead:
                 self._announce(landed)
@@ -142,19 +153,34 @@ class Writer:
         for request, decided in answers:
             request.finish(decided)
 
-    async def _commit_preamble(self, command: LogConfig) -> None:
-        if command is self._last_preamble:
+    async def _commit_config(self, command: LogConfig) -> None:
+        if command is self._logged_config:
             return
-        self._last_preamble = command
-        request = PendingCommand(command, asyncio.get_running_loop().create_future())
+        self._logged_config = command
         try:
-            while not request.future.done():
-                await self._round([request])
-                self._answer()
-            request.future.result()
+            await self._commit_ahead(command)
         except BaseException:
-            self._last_preamble = None
+            self._logged_config = None
             raise
+
+    async def _attach(self) -> None:
+        """Makes the tenant this history's, before the first commit."""
+        if (log := self._history) is None:
+            return
+        self.attached = True
+        try:
+            self._attaching = Attach(attachment.SUBJECT, await self._with_retries(log.attach))
+            await self._commit_ahead(self._attaching)
+        except BaseException:
+            self.attached = False
+            raise
+
+    async def _commit_ahead(self, command: Command) -> None:
+        request = PendingCommand(command, asyncio.get_running_loop().create_future())
+        while not request.future.done():
+            await self._round([request])
+            self._answer()
+        request.future.result()
 
     async def _load(self, requests: list[PendingCommand], config_digest: str) -> Round:
         wants = Wants()
@@ -163,9 +189,10 @@ class Writer:
             request.command.wants(wants, about_now_us)
             for missed in request.missed:
                 missed.want(wants)
+            wants.fields.update(request.counters)
         if any(request.must_load for request in requests):
             wants.fields.update(wants.guesses)
-        elif guess := self._guess(wants, config_digest):
+        elif guess := await self._guess(wants, config_digest):
             return guess
         started = local_clock()
         # Repeats are common, and a new subject costs nothing to load.
@@ -173,7 +200,7 @@ class Writer:
         guesses = {s: guess for s, guess in wants.guesses.items() if s not in wants.fields}
         fields = wants.fields | wants.counters
         ranges = [Range(index, most, reverse=True) for index, most in wants.indexes.items()]
-        snapshot = await self._log.read(fields, wants.bodies, ranges)
+        snapshot = await lookups.read(self._log, fields, wants.bodies, ranges)
         counters = {field: snapshot.fields[field] for field in wants.counters}
         self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
         if snapshot.head == 0:
@@ -181,7 +208,7 @@ class Writer:
         state = RoundState(kinds, snapshot, wants.indexes, guesses, config_digest=config_digest)
         return Round(state, started)
 
-    def _guess(self, wants: Wants, config_digest: str) -> Round | None:
+    async def _guess(self, wants: Wants, config_digest: str) -> Round | None:
         if self._last_load is None or wants.fields or wants.bodies or wants.indexes:
             return None
         (last, loaded), now = self._last_load, local_clock()
@@ -189,19 +216,31 @@ class Writer:
             return None
         now_us = last.now_us + int((now - loaded) * SECOND)
         snapshot = Snapshot(now_us, last.head, last.fields, {}, [])
+        if self._log.evicted_through:  # An id that is new to Redis may still be in history.
+            new = {subject: None for subject, (seq, _) in wants.guesses.items() if not seq}
+            snapshot = await lookups.completed(
+                self._log, snapshot._replace(fields=last.fields | new)
+            )
+            if snapshot.unknown or any(snapshot.looked_up.values()):
+                return None
         state = RoundState(
             kinds, snapshot, {}, wants.guesses, guessed=True, config_digest=config_digest
         )
         return Round(state, now)
 
     async def _commit(self, round_: Round) -> CommitResult:
-        batch = self._log.batch(round_.changes, round_.bodies)
+        looked_up = round_.looked_up() if self._history else (0, {})
+        batch = self._log.batch(round_.changes, round_.bodies, looked_up)
         give_up = time.monotonic() + _MAX_PAUSE_SECONDS
         while True:
             try:
-                landed: CommitResult = await self._persevere(lambda: self._log.commit(batch))
+                landed: CommitResult = await self._with_retries(lambda: self._log.commit(batch))
                 return landed
             except Paused as error:
                 if time.monotonic() > give_up:
                     raise StoreUnavailable(str(error)) from None
                 await asyncio.sleep(0.005)
+
+
+def _counters(events: Sequence[Draft]) -> list[str]:
+    return [counter_field(name) for event in events for name in event.data.get("counts", ())]

@@ -50,6 +50,17 @@ def run_counters(run: str, dimension: str) -> tuple[str, str, str]:
     return f"held:{name}", f"spent:{name}", f"reported:{name}"
 
 
+def counter_prefixes(run: str | None = None) -> list[str]:
+    """Gives the beginnings of the names of a run's counters, or of those of all runs."""
+    line = "@" if run is None else run_line(run, "")
+    return [f"{name}:{line}" for name in ("held", "spent", "reported", "undeclared")]
+
+
+def run_of_counter(name: str) -> str:
+    """A run's id can hold colons, but a dimension and a capability cannot."""
+    return name.partition(":@")[2].rsplit(":", 2 if name.startswith("undeclared:") else 1)[0]
+
+
 def evolve(run: RunState | None, fact: Fact) -> RunState:
     if started := Type.RUN_STARTED.read(fact):
         return RunState(started["time"], started.get("limits", {}))

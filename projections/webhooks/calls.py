@@ -31,6 +31,10 @@ def subject(call_id: str) -> str:
     return f"call:{call_id}"
 
 
+def is_finished(_call_id: str, call: CallState) -> bool:
+    return call.phase not in OPEN
+
+
 def evolve(call: CallState | None, fact: Fact) -> CallState:
     data = Type.CALL_REPORTED.require(fact)
     call = call or CallState("pending", {}, data["source"], data["time"], data["time"])

@@ -102,6 +102,16 @@ async def administer(tenant):
     await erase(tenant, "person", "person-1", "ops")
 
 
+def lose_and_move(project, server):
+    """Recovers from a flush, and then moves the ledger to a store that has no history."""
+    server.redis.flushall()
+    assert project.cli("recover", "--yes").code == project.cli("export", "moved").code == 0
+    server.redis.flushall()
+    config = json.loads(project.config.read_text())
+    project.config.write_text(json.dumps(config | {"store": STORE}))
+    assert project.cli("import", "moved").code == 0
+
+
 def main(target):
     with tempfile.TemporaryDirectory() as folder, LocalServer(Path(folder, "redis")) as server:
         project = Audited(Path(folder, "project"), server.url)
@@ -111,7 +121,7 @@ def main(target):
             *MORE_CAPABILITIES,
             sources=[SOURCE | {"settles": SETTLES}],
             budgets=[{"id": "all", "limits": {"usd": 100}}],
-            store=STORE,
+            store=STORE | {"history": "sqlite:///history.db"},
         )
         with Client(project.config, server.url) as client:
             with Worker(project.config, server.url):
@@ -120,6 +130,8 @@ def main(target):
             project.cli("seal", "--rotate")
             govern(client)
             project.within(administer)
+        lose_and_move(project, server)
+        with Client(project.config, server.url) as client:
             assert {event.type for event in client.events()} == TYPES
             kinds = {"actions": client.actions, "calls": client.calls, "budgets": client.budgets}
             records = {

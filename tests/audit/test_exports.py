@@ -14,6 +14,7 @@ from counterfoil.ledger.audit.export_writer import export
 from counterfoil.ledger.audit.findings import Expected
 from counterfoil.ledger.audit.keyring import add_key
 from counterfoil.ledger.audit.proofs import check_proof, prove, verify_proof
+from counterfoil.ledger.store.log import Log
 from counterfoil.producers.audit.erasure import erase
 from counterfoil.projections.queries.events import history
 
@@ -182,7 +183,7 @@ def test_an_erasure_during_an_export_is_in_it_whole(audited, monkeypatch):
     audited.queue(3)
     audited.client().cancel("a2", note="private")
     monkeypatch.setattr(log_reader, "STEP", 2)
-    read_bodies, folder = log_reader.packed_bodies, audited.folder / "export"
+    read_bodies, folder = Log.first_bodies, audited.folder / "export"
 
     async def work(tenant):
         async def erasing_after_the_first_page(log, keys):
@@ -190,7 +191,7 @@ def test_an_erasure_during_an_export_is_in_it_whole(audited, monkeypatch):
             await erase(tenant, "action", "a2", "ops")
             return found
 
-        monkeypatch.setattr(log_reader, "packed_bodies", erasing_after_the_first_page)
+        monkeypatch.setattr(Log, "first_bodies", erasing_after_the_first_page)
         return await export(tenant.log, folder, tenant.ledger.store.seal_key)
 
     assert audited.within(work).problems == [] == check(folder).problems

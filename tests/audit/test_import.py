@@ -53,13 +53,13 @@ def test_work_that_may_have_run_since_the_export_waits_for_a_person(audited, els
 
     elsewhere.worker()
     result = restored(elsewhere, audited.export())
-    assert (result.unknown, result.awaiting_approval) == (
+    assert result.held == (
         ["resending", "running", "queued"],
         ["asking"],
     )
     after = elsewhere.client()
     reaches(after, "harmless", "succeeded")
-    for action in map(after.action, result.unknown):
+    for action in map(after.action, result.held.unknown):
         assert (action.status, action.reason, action.next_attempt_at) == (
             "unknown",
             "restored",
@@ -84,7 +84,7 @@ def test_a_planned_move_can_let_work_go_on(audited, elsewhere):
 
 def test_a_long_queue_is_held_to_its_end(audited, elsewhere):
     audited.queue(2_100)
-    assert len(restored(elsewhere, audited.export()).unknown) == 2_100
+    assert len(restored(elsewhere, audited.export()).held.unknown) == 2_100
     assert list(elsewhere.client().actions(status="queued")) == []
 
 

@@ -35,7 +35,7 @@ def test_a_command_seals_before_it_exits_with_a_key_that_the_embedded_store_make
     key = embedded.folder / ".counterfoil/seal.key"
     result = embedded.cli("verify", "--json")
     (found,) = result.records
-    assert (result.code, found["sealed"], found["unsealed"]) == (0, 2, 0)
+    assert (result.code, found["sealed"], found["unsealed"]) == (0, 3, 0)
     assert [found["key"], found["key_from"]] == [str(*public_keys(str(key))), str(key)]
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
 

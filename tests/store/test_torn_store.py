@@ -21,11 +21,16 @@ DEPLOY = ROOT / "ops/deploy"
 
 
 @pytest.fixture
-def folder(bare):
+def folder(bare, monkeypatch):
     """A store with the action `before`, and a commit of five more that is ready to be torn."""
+    history = bare.folder / ".counterfoil/history.db"
+    monkeypatch.setenv("COUNTERFOIL_HISTORY", f"sqlite:///{history}")
     bare.configure({"id": "do", "handler": "builtins:dict"})
-    submit(bare, None, "before", [f"torn-{number}" for number in range(5)])
-    return bare.folder / ".counterfoil"
+    submit(bare, None, "before")
+    copied = history.read_bytes()
+    submit(bare, None, [f"torn-{number}" for number in range(5)])
+    history.write_bytes(copied)  # A commit that a crash tears has not been copied.
+    return history.parent
 
 
 def submit(project, url, *batches):
@@ -60,16 +65,24 @@ def test_the_embedded_store_keeps_what_it_acknowledged_after_a_torn_commit(bare,
     assert submit(bare, None) == ["before", "after"]
 
 
-def test_the_embedded_store_mends_a_torn_file_that_was_loaded_and_added_to(bare, folder):
+def torn_under_an_earlier_release(project):
+    project.configure({"id": "do", "handler": "builtins:dict"})
+    with loading_torn_files(folder := project.folder / ".counterfoil") as url:
+        submit(project, url, "before", [f"torn-{number}" for number in range(5)])
     tear(folder, b"action:torn-4")
+    return folder
+
+
+def test_the_embedded_store_mends_a_torn_file_that_was_loaded_and_added_to(bare):
+    folder = torn_under_an_earlier_release(bare)
     with loading_torn_files(folder) as url:
         submit(bare, url, "after")
     assert submit(bare, None) == ["before", "after"]
     assert bare.cli("verify").code == 0
 
 
-def test_the_embedded_store_refuses_damage_that_it_cannot_mend_and_names_a_way_on(bare, folder):
-    tear(folder, b"action:torn-4")
+def test_the_embedded_store_refuses_damage_that_it_cannot_mend_and_names_a_way_on(bare):
+    folder = torn_under_an_earlier_release(bare)
     for action_id in ("displaced", "later"):
         with loading_torn_files(folder) as url:
             submit(bare, url, action_id)

@@ -9,6 +9,8 @@ from ...ledger.errors import describe
 from ...ledger.events.evidence import NOT_STARTED, Evidence
 from ...ledger.formats import paths
 from ...ledger.formats.values import storable
+from ...ledger.history.sql import HistoryUnavailable
+from ...ledger.store.log import WentBack
 from ...projections.actions.reports import Report
 from ...projections.actions.state import action_subject
 from ...projections.ledger import TenantLedger
@@ -18,6 +20,7 @@ from .capacity import Capacity
 
 activity = logging.getLogger("counterfoil.activity")
 
+_OUTAGE_PAUSE_SECONDS = 0.5
 _STOP_SECONDS = 0.25  # How long a cancelled attempt has to say how far it got.
 _INVALID_OUTPUT = {"output_invalid", "required_outputs_missing", "receipt_missing"}
 
@@ -126,9 +129,15 @@ class Attempt:
         subject = action_subject(context.action_id)
         version, action = self._task.version, self._task.action
         known = (version, action) if version and action else None
-        await self._tenant.run(
-            Report(subject, self._capability, context.attempt, evidence, self._worker, ended, known)
+        report = Report(
+            subject, self._capability, context.attempt, evidence, self._worker, ended, known
         )
+        while True:
+            try:
+                await self._tenant.run(report)
+                break
+            except (HistoryUnavailable, WentBack):  # The result exists nowhere else.
+                await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
         if evidence.says not in ("happened", "accepted"):
             self._log(evidence)
 

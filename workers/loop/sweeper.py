@@ -23,6 +23,7 @@ from ...projections.commands import Command
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.due import gate_fields, startable
 from ..actions.lookups import LookUps
+from .copier import Copier
 from .sealer import Sealer
 
 logger = logging.getLogger("counterfoil")
@@ -53,6 +54,7 @@ class Sweeper:
         self._disabled = [c for c in ledger.config.capabilities if not c.enabled]
         self._look_ups = look_ups
         self._sealer = Sealer(ledger.store)
+        self._copier = Copier()
         self._round: deque[str] = deque()
         self._rescan_at = time.monotonic() + _RESCAN_SECONDS
         self._oldest_due: dict[Token, Item] = {}
@@ -68,6 +70,7 @@ class Sweeper:
                 await asyncio.sleep(_PAUSE_SECONDS)
         finally:
             self._sealer.stop()
+            self._copier.stop()
             for task in self._sweeping.values():
                 task.cancel()
 
@@ -114,6 +117,7 @@ class Sweeper:
                     self._last_with_work = name
                     return True
                 await self._sealer.finish()
+                await self._copier.finish()
             except StoreUnavailable:
                 raise
             except Exception as error:  # A damaged tenant must not keep the worker for ever.
@@ -137,6 +141,7 @@ class Sweeper:
             [f for c in self._performed for f in gate_fields(c)], (), ranges
         )
         self._sealer.saw(tenant.log, snapshot.head)
+        self._copier.saw(tenant, snapshot.head)
         found = dict(zip(ranges, snapshot.ranges, strict=True))
 
         any_due = False

@@ -1,7 +1,8 @@
 -- Commits a batch of commands. Each is written whole, or is stale and writes nothing. The reply has
 -- a 1 or a 0 for each, and the seq of the first new event.
 -- KEYS[5] this writer's last commit, KEYS[6] the pause key, KEYS[7] the files to clean.
--- ARGV[2] the batch's number, ARGV[3] the commands as JSON (see `Change`), ARGV[4...] bodies.
+-- ARGV[2] the batch's number, ARGV[3] the commands as JSON (see `Change`), ARGV[4...] bodies,
+-- and after those what the caller looked up in history, as JSON (see `Batch`).
 --
 -- Lua never rolls back, so nothing is written until everything has been checked.
 -- Payloads are opaque strings: cjson would round their numbers.
@@ -16,10 +17,22 @@ end
 if redis.call('EXISTS', KEYS[6]) == 1 then return {'paused'} end
 
 local head, head_at = log_head()
-local problem = distrust(head)
+local problem = objection(head, head_at, true) or distrust(head)
 if problem then return problem end
 redis.call('HLEN', BODIES) -- A key of the wrong type fails here, and not between two writes.
 redis.call('ZCARD', INDEX)
+
+-- A field that Redis lacks has the value that the caller found in history, or "" if it found none.
+-- That holds only if nothing has left Redis since, and the value is false if it did not look.
+local history_position, looked_up = unpack(cjson.decode(ARGV[#ARGV - 1]))
+local unsure = {}
+
+local function stored_field(field)
+  local stored = redis.call('HGET', STATE, field)
+  if stored or evicted_through == 0 or looked_up[field] == nil then return stored end
+  unsure[field] = evicted_through > history_position or not looked_up[field]
+  return looked_up[field] ~= '' and looked_up[field]
+end
 
 -- A counter is high * BASE + low with 0 <= low < BASE, since Lua's numbers are exact only to 2^53.
 local BASE = 1000000000000
@@ -27,7 +40,7 @@ local counters, counted = {}, {}
 
 local function counter(field)
   if not counters[field] then
-    local high, low = string.match(redis.call('HGET', STATE, field) or '0 0', '^(%S+) (%S+)$')
+    local high, low = string.match(stored_field(field) or '0 0', '^(%S+) (%S+)$')
     counters[field] = {tonumber(high), tonumber(low)}
   end
   return counters[field]
@@ -43,6 +56,7 @@ local function guard_holds(guard)
   local sum = {0, 0}
   for _, field in ipairs(guard[1]) do
     local value = counter(field)
+    if unsure[field] then return false end
     add(sum, value[1], value[2])
   end
   return (sum[1] < guard[2] or (sum[1] == guard[2] and sum[2] <= guard[3])) == guard[4]
@@ -54,23 +68,26 @@ local versions, written_by = {}, {}
 
 local function version(subject)
   if not versions[subject] then
-    local stored = redis.call('HGET', STATE, subject)
+    local stored = stored_field(subject)
     versions[subject] = stored and assert(string.match(stored, '^%d+')) or '0'
   end
   return versions[subject]
 end
 
-local function is_fresh(reads, guards)
+local function is_fresh(reads, guards, counts)
   for i = 1, #reads, 2 do
     local subject, expected = reads[i], reads[i + 1]
     if expected < 0 then -- Decided on what command -expected of this batch wrote.
       if written_by[subject] ~= -expected then return false end
-    elseif tonumber(version(subject)) ~= expected then
+    elseif tonumber(version(subject)) ~= expected or unsure[subject] then
       return false
     end
   end
   for _, guard in ipairs(guards) do
     if not guard_holds(guard) then return false end
+  end
+  for i = 1, #counts, 3 do
+    if counter(counts[i]) and unsure[counts[i]] then return false end
   end
   return true
 end
@@ -80,7 +97,10 @@ local erased = {}
 
 local function note_erased(data)
   redis.call('HLEN', KEYS[7])
-  for _, seq in ipairs(cjson.decode(data).events) do
+  data = cjson.decode(data)
+  -- With a history the event names the bodies itself, since their events may have been trimmed.
+  for _, key in ipairs(data.bodies or {}) do erased[#erased + 1] = key end
+  for _, seq in ipairs(data.bodies and {} or data.events) do
     local entry = redis.call('XRANGE', LOG, digits(seq), digits(seq))[1]
     if entry then erased[#erased + 1] = string.sub(entry[2][16], 1, 16) end
   end
@@ -90,7 +110,7 @@ local landed, appends, seqs, prevs, fields, members = {}, {}, {}, {}, {}, {}
 local format = 0
 for k, command in ipairs(cjson.decode(ARGV[3])) do
   local reads, guards, events, states, counts, removed, added, needs = unpack(command)
-  landed[k] = is_fresh(reads, guards) and '1' or '0'
+  landed[k] = is_fresh(reads, guards, counts) and '1' or '0'
   if landed[k] == '1' then
     for _, event in ipairs(events) do
       local subject, i = event[3], #appends + 1
@@ -132,6 +152,8 @@ for _, key in ipairs(erased) do
   if file then redis.call('HSET', KEYS[7], file, digits(head)) end
   redis.call('HSET', KEYS[7], '#', digits(head))
   redis.call('HDEL', BODIES, key)
+  -- Until this event is copied, an empty body keeps readers from fetching it from history.
+  if history_id ~= '' then redis.call('HSET', BODIES, key, '') end
 end
 
 for field in pairs(counted) do
@@ -154,4 +176,4 @@ in_chunks('ZREM', INDEX, removed)
 in_chunks('ZADD', INDEX, added)
 
 redis.call('SET', KEYS[5], ARGV[2] .. ' ' .. landed .. ' ' .. digits(head + 1), 'EX', 86400)
-return {'ok', landed, head + 1}
+return {'ok', landed, head + 1, at, digits(recovery)}

@@ -3,7 +3,7 @@
 -- A limit of 0 asks for the range's size.
 
 local head, head_at = log_head()
-local problem = distrust(head)
+local problem = objection(head, head_at, false) or distrust(head)
 if problem then return problem end
 
 local wanted = cjson.decode(ARGV[2])
@@ -20,4 +20,5 @@ end
 return {
   'ok', digits(now_us(head_at)), head,
   in_chunks('HMGET', STATE, wanted[1], {}), in_chunks('HMGET', BODIES, wanted[2], {}), ranges,
+  evicted_through,
 }

@@ -47,15 +47,22 @@ async def archive(
     before: Annotated[str, option("An age such as 30d, or a time.")] = "30d",
     all_tenants: ForAllTenants = False,
 ) -> None:
-    """Move the bodies of finished work out of the store, into compressed files."""
+    """Move finished work out of Redis: into history, or else its bodies into files."""
     out = invocation.out
     async with invocation.ledger() as ledger:
         before_us = parse_since(before, await ledger.store.now_us())
         for tenant in await invocation.tenants(ledger, all_tenants):
+            record: dict[str, object] = {"tenant": tenant.name}
             with out.progress(f"Archiving {tenant.name}") as progress:
-                bodies, size = await archive_bodies(tenant, before_us, progress)
-            folder = tenant.log.archive.folder
+                if history := ledger.store.history:
+                    subjects, bodies, size = await tenant.copy_and_evict(before_us, progress)
+                    place, moved = history.name, f"{subjects} subjects and {bodies} bodies"
+                    record |= {"subjects": subjects, "history": place, "folder": None}
+                else:
+                    bodies, size = await archive_bodies(tenant, before_us, progress)
+                    place, moved = str(tenant.log.archive.folder), f"{bodies} bodies"
+                    record["folder"] = place
             out.result(
-                {"tenant": tenant.name, "bodies": bodies, "bytes": size, "folder": str(folder)},
-                f"{tenant.name}: moved {bodies} bodies ({size:,} bytes) to {folder}.",
+                record | {"bodies": bodies, "bytes": size},
+                f"{tenant.name}: moved {moved} ({size:,} bytes) to {place}.",
             )

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from ....ledger.audit.export_reader import read_manifest
 from ....ledger.audit.export_writer import export as write_export
 from ....ledger.audit.findings import Findings
 from ....ledger.errors import InputError
 from ....producers.actions.decisions import login_name
+from ....producers.audit.holds import Held
 from ....producers.audit.restore import restore
 from ...output.terminal import Output
 from ..inputs import argument, flag
@@ -45,8 +46,7 @@ async def import_(
     """Restore an export into an empty store. Work that may have run since waits for a person."""
     expected = expectations(key, since)
     out, findings = invocation.out, Findings()
-    unknown: Sequence[str] = ()
-    asking: Sequence[str] = ()
+    held = Held()
     if manifest := read_manifest(folder, findings):
         if invocation.tenant_was_named and invocation.tenant != manifest.tenant:
             raise InputError(
@@ -55,7 +55,7 @@ async def import_(
             )
         async with invocation.ledger() as ledger:
             with out.progress("Importing") as progress:
-                findings, unknown, asking = await restore(
+                findings, held = await restore(
                     ledger.store,
                     folder,
                     manifest,
@@ -64,13 +64,19 @@ async def import_(
                     hold=not resume,
                     progress=progress,
                 )
-    held: dict[str, Any] = {"unknown": list(unknown), "awaiting_approval": list(asking)}
-    if not report(out, findings, "Imported", "--key" if expected.keys else None, **held):
+            if not findings.problems:
+                await ledger.tenant(manifest.tenant).copy_and_evict()
+    if not report(out, findings, "Imported", "--key" if expected.keys else None, **held._asdict()):
         out.say("Nothing was imported.")
         return False
-    _list(out, unknown, "may have run since the export, and are now unknown. Resolve each")
-    _list(out, asking, "await approval, and may have run since the export. Check before approving")
+    list_held(out, held, "the export")
     return True
+
+
+def list_held(out: Output, held: Held, since: str) -> None:
+    _list(out, held.unknown, f"may have run since {since}, and are now unknown. Resolve each")
+    asking = f"await approval, and may have run since {since}. Check before approving"
+    _list(out, held.awaiting_approval, asking)
 
 
 def _list(out: Output, ids: Sequence[str], text: str) -> None:

@@ -1,0 +1,157 @@
+"""An open history: its two connections, and the threads on which their blocking calls run."""
+
+import asyncio
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import InputError, StoreError
+from ..formats.redaction import without_url_secrets
+from . import sqlite
+from .schema import migrate
+from .sql import HistoryUnavailable, Sql
+
+T = TypeVar("T")
+
+# For this long after a fault, a call fails at once. Otherwise each round of the writer would wait
+# for a timeout, and hold up the commands that do not need history.
+_REST_SECONDS = 1.0
+
+
+class Database:
+    """Nothing is opened until it is needed, so a process can start while history is down."""
+
+    def __init__(self, url: str, folder: Path) -> None:
+        """A relative path in a SQLite URL starts from `folder`."""
+        if url.startswith(sqlite.SCHEME):
+            path = (folder / os.path.expanduser(url.removeprefix(sqlite.SCHEME))).resolve()
+            self.name, self._url = str(path), f"{sqlite.SCHEME}{path}"
+            self._driver: type[Sql] = sqlite.Sqlite
+        elif url.startswith(("postgresql://", "postgres://")):
+            self.name, self._url = without_url_secrets(url), url
+            self._driver = _postgres()
+        else:
+            raise InputError(
+                "`store.history` and COUNTERFOIL_HISTORY take a URL such as sqlite:///history.db "
+                "or postgresql://user@host/database."
+            )
+        self.id = ""  # It is known after the first call.
+        # A look-up must not wait behind a copy.
+        self._reader, self._writer = _Session(), _Session()
+
+    async def read(self, work: Callable[[Sql], T]) -> T:
+        """Runs `work` on one snapshot."""
+        return await self._run(self._reader, work, False)
+
+    async def write(self, work: Callable[[Sql], T]) -> T:
+        """Runs `work` in one transaction. It may be run twice, if the connection had broken."""
+        return await self._run(self._writer, work, True)
+
+    async def clear_traces(self) -> bool:
+        return await self._run(self._writer, lambda sql: sql.clear_traces(), None)
+
+    async def close(self) -> None:
+        for session in (self._reader, self._writer):
+            if session.sql is not None:
+                await asyncio.to_thread(session.close_when_idle)
+
+    async def _run(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
+        async with session.turn:
+            if (started := time.monotonic()) < session.rests_until:
+                raise HistoryUnavailable(session.fault)
+            try:
+                return await asyncio.to_thread(self._on_thread, session, work, write)
+            except self._driver.errors as error:
+                cause = (getattr(error, "strerror", None) or str(error)).partition("\n")[0]
+                session.fault = (
+                    f"History at {self.name} cannot be used: {without_url_secrets(cause)}. "
+                    f"{self._driver.remedy(error)} Nothing was lost."
+                )
+                session.rests_until = (now := time.monotonic()) + max(_REST_SECONDS, now - started)
+                raise HistoryUnavailable(session.fault) from None
+
+    def _on_thread(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
+        with session.in_use:
+            if session.sql is not None and self._driver is not sqlite.Sqlite:
+                # A server may have closed the connection while it was idle, as when it restarted.
+                with suppress(*self._driver.errors):
+                    return self._attempt(session, work, write)
+            return self._attempt(session, work, write)
+
+    def _attempt(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
+        try:
+            if session.sql is None:
+                session.sql = self._driver(self._url)
+                self._require_same(migrate(session.sql))
+            if write is None:
+                return work(session.sql)
+            with session.sql.transaction(write=write):
+                return work(session.sql)
+        except BaseException:
+            session.close()
+            raise
+
+    def _require_same(self, id_: str) -> None:
+        if self.id and self.id != id_:
+            raise HistoryUnavailable(
+                f"History at {self.name} has been replaced by another one while this process ran. "
+                "Put the right one back. Nothing was lost."
+            )
+        self.id = id_
+
+
+def _postgres() -> type[Sql]:
+    try:
+        from .postgres import Postgres
+    except ImportError:
+        raise StoreError(
+            "A history in PostgreSQL needs psycopg. Install Counterfoil with its `postgres` extra."
+        ) from None
+    return Postgres
+
+
+class _Session:
+    """A connection that is opened on demand, and used by one call at a time."""
+
+    def __init__(self) -> None:
+        self.sql: Sql | None = None
+        self.turn = asyncio.Lock()
+        # A thread goes on when its caller is cancelled, so the connection needs this lock too.
+        self.in_use = threading.Lock()
+        self.fault, self.rests_until = "", 0.0
+        _SESSIONS.add(self)
+
+    def close(self) -> None:
+        sql, self.sql = self.sql, None
+        if sql is not None:
+            sql.close()
+
+    def close_when_idle(self) -> None:
+        with self.in_use:
+            self.close()
+
+
+_SESSIONS: "weakref.WeakSet[_Session]" = weakref.WeakSet()
+_held_for_fork: list[_Session] = []
+
+
+def _before_fork() -> None:
+    """A child that inherits an open SQLite connection can corrupt the file."""
+    for session in list(_SESSIONS):
+        session.in_use.acquire()
+        _held_for_fork.append(session)
+        if isinstance(session.sql, sqlite.Sqlite):
+            session.close()
+
+
+def _after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().in_use.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,0 +1,100 @@
+"""History in PostgreSQL, for many machines. Its tables are in a schema of their own."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from .sql import Row, Sql
+
+# These apply unless the URL says otherwise. They turn a server that has vanished into an error.
+_DEFAULTS: dict[str, str | int | None] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+    "application_name": "counterfoil",
+}
+_SETTINGS = (
+    "SET LOCAL search_path = counterfoil; SET LOCAL lock_timeout = '5s';"
+    # A process that freezes in mid-copy must not keep the others from copying.
+    "SET LOCAL idle_in_transaction_session_timeout = '30s';"
+    # Redis lets go of what is committed here, so a commit must be on disk.
+    "SELECT set_config('synchronous_commit', 'on', true) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
+_SCHEMA_LOCK = 0x436F756E746572  # Any number would do, as long as every process takes the same.
+
+
+class Postgres(Sql):
+    errors = (psycopg.Error,)
+    words: ClassVar = {"bytes": "BYTEA", "clustered": ""}
+
+    def __init__(self, url: str) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except psycopg.ProgrammingError:  # Its message quotes the URL, with the password.
+            raise psycopg.ProgrammingError("the URL cannot be read") from None
+        # A pooler such as PgBouncer can hand each transaction to another session, so nothing
+        # is prepared or set for longer than one.
+        self._connection = psycopg.connect(
+            make_conninfo("", **_DEFAULTS | given), autocommit=True, prepare_threshold=None
+        )
+
+    def rows(self, statement: str, *parameters: object) -> list[Row]:
+        cursor = self._connection.execute(statement.replace("?", "%s").encode(), parameters or None)
+        return cursor.fetchall() if cursor.description else []
+
+    def among(self, statement: str, values: Sequence[object], *parameters: object) -> list[Row]:
+        return self.rows(f"{statement} = ANY(?)", *parameters, list(values)) if values else []
+
+    def insert(self, table: str, rows: Sequence[Row]) -> None:
+        if rows:
+            with self._connection.cursor().copy(f"COPY {table} FROM STDIN".encode()) as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+    def begin(self, *, write: bool) -> None:
+        mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
+        self.rows(f"BEGIN ISOLATION LEVEL {mode}; {_SETTINGS}")
+
+    def has_table(self, name: str) -> bool:
+        statement = "SELECT 1 FROM pg_tables WHERE schemaname = 'counterfoil' AND tablename = ?"
+        return bool(self.rows(statement, name))
+
+    def lock_schema(self) -> None:
+        self.rows("SELECT pg_advisory_xact_lock(?)", _SCHEMA_LOCK)
+        # IF NOT EXISTS would still need the right to create a schema.
+        if not self.rows("SELECT 1 FROM pg_namespace WHERE nspname = 'counterfoil'"):
+            self.rows("CREATE SCHEMA counterfoil")
+
+    def erase_bodies(self, tenant: int, keys: Sequence[str]) -> None:
+        self.among("DELETE FROM bodies WHERE tenant = ? AND key", keys, tenant)
+
+    def clear_traces(self) -> bool:
+        """The server's files and backups are its operator's to vacuum and to expire."""
+        return True
+
+    def size(self) -> int:
+        statement = (
+            "SELECT sum(pg_total_relation_size(oid)) FROM pg_class "
+            "WHERE relnamespace = 'counterfoil'::regnamespace AND relkind = 'r'"
+        )
+        return int(self.rows(statement)[0][0])
+
+    @staticmethod
+    def remedy(error: Exception) -> str:
+        if isinstance(error, psycopg.errors.DiskFull):
+            return "Free some space on the database's disk."
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            return "Another session has locked its tables. End that session's transaction."
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return "Let this user own the schema `counterfoil`, or create it."
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            return "Point `store.history` at the primary, not at a standby."
+        return "Start the database, or correct `store.history`."
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,101 @@
+"""Finds out what a tenant's store has lost, and starts its log again from history's last event."""
+
+from typing import NamedTuple
+
+from ..audit.merkle import BLOCK, Tree
+from ..store.log import HISTORY_FORMAT
+from .log import LogWithHistory
+from .tables import Standing
+
+_PAGE = 2_000
+
+
+class Loss(NamedTuple):
+    head: int  # The last event in Redis.
+    position: int  # The last event in history.
+    known: int  # The newest event that any process knew of, as far as it told the store.
+    needs_history: bool  # Whether Redis's log cannot be continued, so history's must be.
+    diverged: bool  # Whether Redis then has events that history lacks.
+
+
+async def loss_of(log: LogWithHistory) -> Loss | None:
+    """Returns None if the tenant has lost nothing that any process or history knows of."""
+    call, standing = log.connection.call, await log.tables.standing()
+    attachment = await log.confirm(standing)  # It raises if the tenant has another history.
+    id_, stopped = await call("HMGET", log.keys.attachment, "id", "stopped")
+    position, head = standing.position, attachment.head
+    has_position = not position or await _same_in_both(log, position)
+    behind = position < attachment.evicted_through or standing.seals < attachment.seals
+    if (behind or not has_position) and await log.tables.standing() != standing:
+        return await loss_of(log)  # A worker has copied and evicted meanwhile.
+    # Without its attachment, Redis cannot say what has been evicted.
+    unsure = not id_ and int(await call("HGET", log.keys.state, "#format") or 0) >= HISTORY_FORMAT
+    if has_position and not behind and not unsure and stopped is None:
+        return None
+    needs_history = behind or not has_position
+    diverged = needs_history and head > 0 and not await _same_in_both(log, head)
+    return Loss(head, position, max(position, head, int(stopped or 0)), needs_history, diverged)
+
+
+async def _same_in_both(log: LogWithHistory, seq: int) -> bool:
+    here = await log.connection.call("XRANGE", log.keys.log, seq, seq)
+    return bool(here) and list(map(tuple, here)) == await log.tables.events_at([seq])
+
+
+async def stop(log: LogWithHistory, loss: Loss) -> None:
+    call, key = log.connection.call, log.keys.attachment
+    await call("HSET", key, "stopped", loss.known)
+    if not await call("HGET", key, "id") and loss.position and not loss.needs_history:
+        # The attachment itself was lost, so anything that history has may have been evicted.
+        standing = await log.tables.standing()
+        await call("HSET", key, "evicted_through", standing.position, "scanned", standing.position)
+        await _reinstall_seals(log, standing)
+    await call("HSET", key, "id", log.tables.database.id)
+
+
+async def from_history(log: LogWithHistory) -> str | None:
+    """Leaves a log that holds only history's last event, and no projections.
+
+    Events that history lacks record real effects, so they are kept, under the key that is returned.
+    """
+    call, keys, standing = log.connection.call, log.keys, await log.tables.standing()
+    set_aside = None
+    if (head := await log.head()) and not await _same_in_both(log, head):
+        set_aside = f"{keys.prefix}set-aside:{await log.connection.now_us(keys.log)}"
+        if await call("EXISTS", keys.bodies):
+            await call("RENAME", keys.bodies, f"{set_aside}:bodies")
+        await call("RENAME", keys.log, set_aside)
+    await call("UNLINK", keys.log, keys.bodies, keys.state, keys.index)
+    await call(
+        "HSET", keys.attachment, "evicted_through", standing.position, "scanned", standing.position
+    )
+    if standing.people_key:
+        await call("SET", keys.people_key, standing.people_key)
+    await _reinstall_seals(log, standing)
+    # This comes last, because it is what shows that the steps above have been taken.
+    for entry_id, fields in await log.tables.events_at([standing.position]):
+        await call("XADD", keys.log, entry_id, *fields)
+    return set_aside
+
+
+async def _reinstall_seals(log: LogWithHistory, standing: Standing) -> None:
+    """Gives Redis the last seal, and the tree up to the last whole block that it covers."""
+    call, keys, gone = log.connection.call, log.keys, max(0, standing.seals - 1)
+    await call("UNLINK", keys.seals, keys.tree)
+    await call("HSET", keys.attachment, "seals", gone)
+    for line in await log.tables.seals(gone, standing.seals):
+        await call("RPUSH", keys.seals, line)
+    tree = Tree()  # A tree of the blocks' roots has the same edge as the tree of their leaves.
+    for start in range(0, standing.blocks, _PAGE):
+        for _, block in sorted((await log.tables.blocks(range(start, start + _PAGE))).items()):
+            tree.add(block)
+    if tree.size:
+        await call("HSET", keys.tree, "size", tree.size * BLOCK, "edge", b"".join(tree.edge))
+
+
+async def resume(log: LogWithHistory) -> None:
+    """From now on, what a process remembers from before the recovery no longer counts."""
+    call, key = log.connection.call, log.keys.attachment
+    before = int(await call("HGET", key, "recovery") or 0)
+    await call("HSET", key, "recovery", max(before + 1, await log.connection.now_us(key)))
+    await call("HDEL", key, "stopped")

@@ -1,0 +1,72 @@
+"""History's tables, and the migrations that bring an older database up to date.
+
+The tables hold the same bytes as Redis does, so that a reader cannot tell the two apart. Whatever
+a user can choose, such as an id, is stored as bytes: PostgreSQL's text cannot hold every character,
+and Redis sorts by bytes.
+"""
+
+import uuid
+from collections.abc import Sequence
+
+from ..errors import StoreError
+from .sql import Sql
+
+# A migration is never edited once it is released. The schema's version is how many have been run.
+MIGRATIONS: Sequence[Sequence[str]] = [
+    [
+        "CREATE TABLE history (id TEXT, version INTEGER, numbers INTEGER)",
+        # `position` is the seq of the last event that was copied. `generation` is the number of
+        # the fields and members that follow from those events, which a rebuild replaces.
+        """CREATE TABLE tenants (
+            name TEXT PRIMARY KEY, number INTEGER NOT NULL, generation INTEGER NOT NULL,
+            position BIGINT NOT NULL, position_us BIGINT NOT NULL, seals BIGINT NOT NULL,
+            blocks BIGINT NOT NULL, format INTEGER NOT NULL, people_key {bytes})""",
+        # The record: it can never be derived from anything else.
+        """CREATE TABLE events (
+            seq BIGINT, at BIGINT, prev BIGINT, tenant INTEGER, version INTEGER, type {bytes},
+            subject {bytes}, actor {bytes}, data {bytes}, body {bytes},
+            PRIMARY KEY (tenant, seq)) {clustered}""",
+        "CREATE TABLE bodies (tenant INTEGER, key TEXT, packed {bytes}, PRIMARY KEY (tenant, key))",
+        """CREATE TABLE seals (
+            tenant INTEGER, number BIGINT, line {bytes}, PRIMARY KEY (tenant, number))""",
+        # The rest can be rebuilt. A resident field is one that Redis must hold, such as open work.
+        """CREATE TABLE blocks (
+            tenant INTEGER, number BIGINT, hash {bytes},
+            PRIMARY KEY (tenant, number)) {clustered}""",
+        """CREATE TABLE fields (
+            generation INTEGER, name {bytes}, value {bytes}, resident INTEGER,
+            PRIMARY KEY (generation, name)) {clustered}""",
+        "CREATE INDEX resident_fields ON fields (generation, name) WHERE resident = 1",
+        """CREATE TABLE members (
+            generation INTEGER, member {bytes}, PRIMARY KEY (generation, member)) {clustered}""",
+    ],
+]
+
+
+def migrate(sql: Sql) -> str:
+    """Creates or updates the tables in one transaction, and returns the history's id."""
+    with sql.transaction(write=False):
+        id_, version = _identity(sql)
+    if version < len(MIGRATIONS):
+        with sql.transaction(write=True):
+            sql.lock_schema()
+            id_, version = _identity(sql)  # Another process may have been quicker.
+            for migration in MIGRATIONS[version:]:
+                for statement in migration:
+                    sql.rows(statement.format(**sql.words))
+            if not version:
+                sql.insert("history", [(id_ := uuid.uuid4().hex, 0, 0)])
+            sql.rows("UPDATE history SET version = ?", len(MIGRATIONS))
+    return id_
+
+
+def _identity(sql: Sql) -> tuple[str, int]:
+    if not sql.has_table("history"):
+        return "", 0
+    ((id_, version),) = sql.rows("SELECT id, version FROM history")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"A newer release has changed history's tables to version {version}. "
+            "Upgrade Counterfoil here."
+        )
+    return id_, version

@@ -1,0 +1,74 @@
+"""What history needs of a database. `sqlite.py` and `postgres.py` each provide it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from ..errors import StoreUnavailable
+
+Row = tuple[Any, ...]
+
+
+class HistoryUnavailable(StoreUnavailable):
+    """History cannot answer now. Whatever does not need its answer goes on."""
+
+
+class Sql(ABC):
+    """One connection. Its calls block, and its statements mark their parameters with `?`."""
+
+    # The library's errors, and the words of the schema that differ between databases.
+    errors: ClassVar[tuple[type[Exception], ...]]
+    words: ClassVar[dict[str, str]]
+
+    @abstractmethod
+    def __init__(self, url: str) -> None: ...
+
+    @abstractmethod
+    def rows(self, statement: str, *parameters: object) -> list[Row]:
+        """Runs a statement, and returns its rows if it has any."""
+
+    @abstractmethod
+    def among(self, statement: str, values: Sequence[object], *parameters: object) -> list[Row]:
+        """Runs a statement that ends with a column's name, for the rows that have these values."""
+
+    @abstractmethod
+    def insert(self, table: str, rows: Sequence[Row]) -> None:
+        """Adds whole rows, whose keys must be new."""
+
+    @abstractmethod
+    def begin(self, *, write: bool) -> None:
+        """Starts a transaction. One that only reads sees a single snapshot."""
+
+    @abstractmethod
+    def has_table(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def lock_schema(self) -> None:
+        """Makes any other process that wants to migrate wait for this transaction."""
+
+    @abstractmethod
+    def erase_bodies(self, tenant: int, keys: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def clear_traces(self) -> bool:
+        """Removes erased bodies from the database's own files. It is False if it must be redone."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """Returns the bytes that history takes on disk."""
+
+    @staticmethod
+    @abstractmethod
+    def remedy(error: Exception) -> str:
+        """Says what to do about one of the library's errors."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        """A connection that fails is closed and not used again, which also rolls it back."""
+        self.begin(write=write)
+        yield
+        self.rows("COMMIT")

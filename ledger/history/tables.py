@@ -1,0 +1,312 @@
+"""One tenant's rows in history: how they are read, and how a step of the copy is written."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate, permutations
+from typing import Any, NamedTuple, TypeVar
+
+from ..store.indexes import Item, Range, parse_member
+from ..store.log import FIELDS, StoredEntry
+from .database import Database
+from .sql import Row, Sql
+
+T = TypeVar("T")
+
+_EVENT = (
+    "SELECT seq, version, at, prev, type, subject, actor, data, body FROM events WHERE tenant = ?"
+)
+_MAX_BODY_BYTES = 8 * 1024 * 1024
+_ZEROED = b"\0"  # SQLite's erased bodies begin with this, and no other body does.
+
+
+class Standing(NamedTuple):
+    """How far history has come with a tenant. It is all zeros for one that it does not know."""
+
+    number: int = 0
+    generation: int = 0
+    position: int = 0
+    position_us: int = 0  # The time of that event, which tells it from another with the same seq.
+    seals: int = 0
+    blocks: int = 0
+    format: int = 0
+    people_key: bytes | None = None
+
+
+class Found(NamedTuple):
+    """What history held when its last event was `position`."""
+
+    position: int
+    fields: dict[str, bytes]
+    ranges: list[list[Item]]
+
+
+@dataclass
+class Projections:
+    """Changes to the fields and index members of one generation."""
+
+    fields: dict[str, tuple[str, bool]] = field(default_factory=dict)  # Values, and if resident.
+    members: dict[str, bool] = field(default_factory=dict)  # Whether each is there afterwards.
+    format: int = 0
+
+
+@dataclass
+class Step:
+    """All that one transaction of the copy adds."""
+
+    events: Sequence[StoredEntry] = ()
+    bodies: Mapping[str, bytes] = field(default_factory=dict)
+    erased: Sequence[str] = ()
+    projections: Projections = field(default_factory=Projections)
+    seals: Sequence[bytes] = ()
+    blocks: Sequence[bytes] = ()
+    people_key: bytes | None = None
+
+
+class TenantTables:
+    def __init__(self, database: Database, tenant: str) -> None:
+        self.database = database
+        self._tenant = tenant
+
+    def _standing(self, sql: Sql) -> Standing:
+        columns = ", ".join(Standing._fields)
+        rows = sql.rows(f"SELECT {columns} FROM tenants WHERE name = ?", self._tenant)
+        return Standing(*rows[0]) if rows else Standing()
+
+    async def _read(self, work: Callable[[Sql, Standing], T]) -> T:
+        return await self.database.read(lambda sql: work(sql, self._standing(sql)))
+
+    async def standing(self) -> Standing:
+        return await self.database.read(self._standing)
+
+    async def read(self, fields: Collection[str] = (), ranges: Sequence[Range] = ()) -> Found:
+        def work(sql: Sql, now: Standing) -> Found:
+            items = [_items(sql, now.generation, range_) for range_ in ranges]
+            return Found(now.position, _fields(sql, now.generation, fields), items)
+
+        return await self._read(work)
+
+    async def sizes(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
+        count = "SELECT count(*) FROM members WHERE generation = ? AND member > ? AND member < ?"
+        return await self._read(
+            lambda sql, now: (
+                now.position,
+                [sql.rows(count, now.generation, *_bounds(range_))[0][0] for range_ in ranges],
+            )
+        )
+
+    async def fields_under(self, prefixes: Iterable[str]) -> dict[str, bytes]:
+        """Returns the fields whose names begin with one of these."""
+        select = "SELECT name, value FROM fields WHERE generation = ? AND name >= ? AND name < ?"
+        return await self._read(
+            lambda sql, now: {
+                name.decode(): value
+                for prefix in map(str.encode, prefixes)
+                for name, value in sql.rows(select, now.generation, prefix, prefix + b"\xff")
+            }
+        )
+
+    async def resident_fields(self, after: str, limit: int) -> dict[str, bytes]:
+        """Returns a page of the fields that Redis must hold, in the order of their names."""
+        select = (
+            "SELECT name, value FROM fields WHERE generation = ? AND resident = 1 AND name > ? "
+            "ORDER BY name LIMIT ?"
+        )
+        rows = await self._read(
+            lambda sql, now: sql.rows(select, now.generation, after.encode(), limit)
+        )
+        return {name.decode(): value for name, value in rows}
+
+    async def members(self, members: Sequence[bytes]) -> set[bytes]:
+        """Returns those of these members that history has."""
+        select = "SELECT member FROM members WHERE generation = ? AND member"
+        rows = await self._read(lambda sql, now: sql.among(select, members, now.generation))
+        return {member for (member,) in rows}
+
+    async def events(self, after: int, until: int, limit: int) -> list[StoredEntry]:
+        select = f"{_EVENT} AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
+        rows = await self._read(lambda sql, now: sql.rows(select, now.number, after, until, limit))
+        return list(map(_as_in_the_stream, rows))
+
+    async def events_at(self, seqs: Sequence[int]) -> list[StoredEntry]:
+        rows = await self._read(lambda sql, now: sql.among(f"{_EVENT} AND seq", seqs, now.number))
+        return list(map(_as_in_the_stream, rows))
+
+    async def bodies(self, keys: Sequence[str], *, bounded: bool = False) -> list[bytes | None]:
+        """With `bounded`, it returns only the first few if they are large, but at least one."""
+
+        def work(sql: Sql, now: Standing) -> list[bytes | None]:
+            select, wanted = "SELECT key, {} FROM bodies WHERE tenant = ? AND key", keys
+            if bounded:
+                sizes: dict[str, int] = dict(
+                    sql.among(select.format("length(packed)"), keys, now.number)
+                )
+                totals = accumulate(sizes.get(key, 0) for key in keys)
+                wanted = keys[: sum(total <= _MAX_BODY_BYTES for total in totals) + 1]
+            rows = sql.among(select.format("packed"), wanted, now.number)
+            found = {key: packed for key, packed in rows if not packed.startswith(_ZEROED)}
+            return [found.get(key) for key in wanted]
+
+        return await self._read(work)
+
+    async def seals(self, first: int, stop: int) -> list[bytes]:
+        select = (
+            "SELECT line FROM seals WHERE tenant = ? AND number >= ? AND number < ? ORDER BY number"
+        )
+        rows = await self._read(lambda sql, now: sql.rows(select, now.number, first, stop))
+        return [line for (line,) in rows]
+
+    async def blocks(self, numbers: Sequence[int]) -> dict[int, bytes]:
+        select = "SELECT number, hash FROM blocks WHERE tenant = ? AND number"
+        return dict(await self._read(lambda sql, now: sql.among(select, numbers, now.number)))
+
+    async def append(self, before: Standing, step: Step) -> bool:
+        """Writes a step, unless another process has moved history on since `before` was read."""
+
+        def work(sql: Sql) -> bool:
+            if not before.number:
+                number = _new_number(sql)  # This also makes another first copier wait.
+                if self._standing(sql).number:
+                    return False
+                sql.insert("tenants", [(self._tenant, number, number, 0, 0, 0, 0, 0, None)])
+            now = before if before.number else self._standing(sql)
+            events = [_as_a_row(now.number, entry) for entry in step.events]
+            position, position_us = events[-1][:2] if events else (now.position, now.position_us)
+            moved = sql.rows(
+                "UPDATE tenants SET position = ?, position_us = ?, seals = ?, blocks = ?, "
+                "format = ?, people_key = ? WHERE name = ? AND generation = ? AND position = ? "
+                "AND seals = ? AND blocks = ? RETURNING number",
+                *(position, position_us, now.seals + len(step.seals)),
+                *(now.blocks + len(step.blocks), max(now.format, step.projections.format)),
+                *(now.people_key or step.people_key, self._tenant),
+                *(now.generation, now.position, now.seals, now.blocks),
+            )
+            if not moved:
+                return False
+            sql.insert("events", events)
+            sql.insert("bodies", [(now.number, *body) for body in step.bodies.items()])
+            sql.erase_bodies(now.number, step.erased)
+            sql.insert("seals", [(now.number, *seal) for seal in enumerate(step.seals, now.seals)])
+            sql.insert("blocks", [(now.number, *b) for b in enumerate(step.blocks, now.blocks)])
+            _project(sql, now.generation, step.projections)
+            return True
+
+        return await self.database.write(work)
+
+    async def new_generation(self) -> "SpareGeneration":
+        return SpareGeneration(self, self._tenant, await self.database.write(_new_number))
+
+
+class SpareGeneration:
+    """A second set of a tenant's fields and members, which a rebuild fills beside the live one."""
+
+    def __init__(self, tables: TenantTables, tenant: str, number: int) -> None:
+        self._tables = tables
+        self._database = tables.database
+        self._tenant = tenant
+        self._number = number
+
+    async def fields(self, names: Collection[str]) -> dict[str, bytes]:
+        return await self._database.read(lambda sql: _fields(sql, self._number, names))
+
+    async def write(self, changes: Projections) -> None:
+        await self._database.write(lambda sql: _project(sql, self._number, changes))
+
+    async def swap_in(self, position: int) -> bool:
+        """Makes this the live generation if history is still at `position`. The other is spare."""
+        now = await self._tables.standing()
+        update = (
+            "UPDATE tenants SET generation = ? "
+            "WHERE name = ? AND position = ? AND generation IN (?, ?) RETURNING number"
+        )
+        parameters = (self._number, self._tenant, position, now.generation, self._number)
+        if swapped := await self._database.write(lambda sql: sql.rows(update, *parameters)):
+            self._number = now.generation
+        return bool(swapped)
+
+    async def differences(self, position: int) -> list[str] | None:
+        """Names what differs from the live generation, or is None if history has moved on."""
+
+        def work(sql: Sql, now: Standing) -> list[str] | None:
+            if now.position != position:
+                return None
+            names = set()
+            for prefix, columns, table in (
+                ("", "name, value, resident", "fields"),
+                ("index ", "member", "members"),
+            ):
+                select = f"SELECT {columns} FROM {table} WHERE generation = ?"
+                for pair in permutations((now.generation, self._number)):
+                    rows = sql.rows(f"{select} EXCEPT {select}", *pair)
+                    names |= {prefix + row[0].decode(errors="replace") for row in rows}
+            return sorted(names)
+
+        return await self._tables._read(work)
+
+    async def discard(self) -> None:
+        """Deletes it a page at a time, so that copiers get their turns."""
+
+        def work(sql: Sql, table: str, key: str) -> bool:
+            if sql.rows("SELECT 1 FROM tenants WHERE generation = ?", self._number):
+                return False  # A swap succeeded although its answer was lost.
+            page = f"SELECT {key} FROM {table} WHERE generation = ? ORDER BY {key} LIMIT 10000"
+            delete = f"DELETE FROM {table} WHERE generation = ? AND {key} IN ({page}) RETURNING 1"
+            return bool(sql.rows(delete, self._number, self._number))
+
+        for table, key in (("fields", "name"), ("members", "member")):
+            while await self._database.write(partial(work, table=table, key=key)):
+                pass
+
+
+async def tenant_names(database: Database) -> list[str]:
+    rows = await database.read(lambda sql: sql.rows("SELECT name FROM tenants"))
+    return [name for (name,) in rows]
+
+
+def _new_number(sql: Sql) -> int:
+    return int(sql.rows("UPDATE history SET numbers = numbers + 1 RETURNING numbers")[0][0])
+
+
+def _fields(sql: Sql, generation: int, names: Collection[str]) -> dict[str, bytes]:
+    select = "SELECT name, value FROM fields WHERE generation = ? AND name"
+    rows = sql.among(select, [name.encode() for name in names], generation)
+    return {name.decode(): value for name, value in rows}
+
+
+def _bounds(range_: Range) -> tuple[bytes, bytes]:
+    low, high, _, _ = range_.encoded()
+    return low[1:].encode(), high[1:].encode()
+
+
+def _items(sql: Sql, generation: int, range_: Range) -> list[Item]:
+    select = (
+        "SELECT member FROM members WHERE generation = ? AND member > ? AND member < ? "
+        f"ORDER BY member {'DESC' if range_.reverse else 'ASC'} LIMIT ?"
+    )
+    rows = sql.rows(select, generation, *_bounds(range_), range_.limit)
+    return [parse_member(member) for (member,) in rows]
+
+
+def _project(sql: Sql, generation: int, changes: Projections) -> None:
+    fields = [
+        (generation, name.encode(), value.encode(), int(resident))
+        for name, (value, resident) in sorted(changes.fields.items())
+    ]
+    members = {name.encode(): there for name, there in sorted(changes.members.items())}
+    sql.among(
+        "DELETE FROM fields WHERE generation = ? AND name", [row[1] for row in fields], generation
+    )
+    sql.insert("fields", fields)
+    sql.among("DELETE FROM members WHERE generation = ? AND member", list(members), generation)
+    sql.insert("members", [(generation, member) for member, there in members.items() if there])
+
+
+def _as_a_row(tenant: int, entry: StoredEntry) -> Row:
+    entry_id, fields = entry
+    version, at, prev, *rest = fields[1::2]
+    return (int(entry_id[:-2]), int(at), int(prev), tenant, int(version), *rest)
+
+
+def _as_in_the_stream(row: Row) -> StoredEntry:
+    values: list[Any] = [b"%d" % row[1], b"%d" % row[2], b"%d" % row[3], *row[4:]]
+    return b"%d-0" % row[0], [part for pair in zip(FIELDS, values, strict=True) for part in pair]

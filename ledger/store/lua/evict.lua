@@ -1,0 +1,59 @@
+-- Removes from Redis what history has, and returns how many subjects and bytes of bodies went.
+-- KEYS[5] the seals, KEYS[6] the tree, KEYS[7] the key that announces a rebuild.
+-- ARGV[2] JSON: see `Eviction` in Python.
+
+local head, head_us = log_head()
+local problem = objection(head, head_us, true) or distrust(head)
+if problem then return problem end
+local after, through, groups, seals, blocks, only_sealed = unpack(cjson.decode(ARGV[2]))
+local before = redis.call('HMGET', ATTACHMENT, 'scanned', 'seals')
+if tonumber(before[1] or 0) ~= after or redis.call('EXISTS', KEYS[7]) == 1 then return {'busy'} end
+
+-- These two remove nothing. If the ACL forbids them, they fail before anything has changed.
+redis.call('XTRIM', LOG, 'MINID', 0)
+redis.call('LTRIM', KEYS[5], 0, -1)
+if through == 0 then return {'ok', 0, 0, 0} end
+redis.call('HSET', ATTACHMENT, 'scanned', digits(through),
+  'evicted_through', digits(math.max(through, evicted_through)))
+
+local function may_leave(fields, ranges)
+  for i = 1, #fields, 2 do
+    if (redis.call('HGET', STATE, fields[i]) or fields[i + 1]) ~= fields[i + 1] then return false end
+  end
+  for _, range in ipairs(ranges) do
+    if redis.call('ZLEXCOUNT', INDEX, range[1], range[2]) > 0 then return false end
+  end
+  return true
+end
+
+local subjects, bodies, bytes = 0, 0, 0
+for _, group in ipairs(groups) do
+  local fields, members, keys, must_be_empty = unpack(group)
+  if may_leave(fields, must_be_empty) then
+    for i = 1, #fields, 2 do
+      local removed = redis.call('HDEL', STATE, fields[i])
+      if string.sub(fields[i], 1, 1) ~= '+' then subjects = subjects + removed end
+    end
+    in_chunks('ZREM', INDEX, members)
+    for _, key in ipairs(keys) do
+      bytes = bytes + #(redis.call('HGET', BODIES, key) or '')
+      bodies = bodies + redis.call('HDEL', BODIES, key)
+    end
+  end
+end
+
+-- The event `through` itself stays, so the stream is never empty, and a copier can compare it.
+local sealed = tonumber(redis.call('HGET', KEYS[6], 'size') or 0)
+redis.call('XTRIM', LOG, 'MINID', digits(only_sealed and math.min(through, sealed) or through))
+
+-- The last seal stays, since the next one is made from it.
+local gone = tonumber(before[2] or 0)
+local leaving = math.min(seals - gone, redis.call('LLEN', KEYS[5]) - 1)
+if leaving > 0 then
+  redis.call('LTRIM', KEYS[5], leaving, -1)
+  redis.call('HSET', ATTACHMENT, 'seals', digits(gone + leaving))
+end
+for _, field in ipairs(redis.call('HKEYS', KEYS[6])) do
+  if (tonumber(field) or blocks) < blocks then redis.call('HDEL', KEYS[6], field) end
+end
+return {'ok', subjects, bodies, bytes}

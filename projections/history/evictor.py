@@ -1,0 +1,136 @@
+"""Removes from Redis the finished work that history has, and trims the stream.
+
+It goes through the log once, in order. A subject is finished at its last event, so it is looked at
+exactly then. If it is written again, it comes back to Redis, and that new event is its last.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+from ...ledger.events.bodies import body_key
+from ...ledger.events.envelope import Entry, id_of
+from ...ledger.history.log import Evicted, Eviction, Group, LogWithHistory
+from ...ledger.store.indexes import Range
+from ...ledger.store.log import HISTORY_FORMAT, counter_field, parse_entry, parse_state
+from .. import kinds
+from ..actions.indexes import Indexes
+from ..actions.state import ActionState
+from ..runs import state as runs
+
+STEP = 2_000
+
+
+async def evict(
+    log: LogWithHistory,
+    before_us: int,
+    *,
+    only_sealed: bool,
+    progress: Callable[[int, int], None] | None = None,
+) -> Evicted:
+    """Evicts what had finished by `before_us`, as far as history has it now."""
+    total, goal = Evicted(), None
+    while True:
+        standing, attachment = await log.attachment()
+        # Until the log names its history, an older release could be writing to it.
+        if not attachment.attached or standing.format < HISTORY_FORMAT:
+            return total
+        after, goal = attachment.scanned, goal or standing.position
+        entries = await _old_enough(log, after, min(STEP, goal - after), before_us)
+        through = after + len(entries)
+        if not through:
+            return total
+        groups = await _groups(log, entries, through) if entries else []
+        step = Eviction(after, through, groups, standing.seals, standing.blocks, only_sealed)
+        if (evicted := await log.evict(step)) is None:
+            return total
+        total = Evicted(*map(sum, zip(total, evicted, strict=True)))
+        if progress:
+            progress(min(through, goal), goal)
+        if len(entries) < STEP:
+            return total
+
+
+async def _old_enough(log: LogWithHistory, after: int, most: int, before_us: int) -> list[Entry]:
+    """Usually nothing is, so the first event is read alone."""
+    if most <= 0 or (await log.entries(after, 1))[0].at_us > before_us:
+        return []
+    return list(takewhile(lambda entry: entry.at_us <= before_us, await log.entries(after, most)))
+
+
+async def _groups(log: LogWithHistory, entries: Sequence[Entry], through: int) -> list[Group]:
+    latest = {e.fact.subject: e.seq for e in entries if kinds.may_leave(e.fact.subject)}
+    stored = (await log.read(latest)).fields
+    leaving: dict[str, tuple[str, Any]] = {}
+    for subject, value in stored.items():
+        # A rebuild leaves finished subjects out, and then only their bodies are still here.
+        version, payload = parse_state(value) if value else (latest[subject], b"")
+        state = kinds.decode(subject, payload) if value else None
+        if version == latest[subject] and (state is None or kinds.is_finished(subject, state)):
+            leaving[subject] = (value or b"").decode(), state
+    bodies = await _bodies(log, entries, {subject: latest[subject] for subject in leaving})
+    groups = [
+        Group([subject, value], kinds.members(subject, state) if state else (), bodies[subject])
+        for subject, (value, state) in leaving.items()
+        if not subject.startswith("run:")
+    ]
+    states = [state for _, state in leaving.values()]
+    run_ids = {id_of(subject) for subject in latest if subject.startswith("run:")}
+    run_ids |= {s.run for s in states if isinstance(s, ActionState | runs.UsageState) and s.run}
+    prints = {s.fingerprint for s in states if isinstance(s, ActionState) and s.fingerprint}
+    if run_ids or prints:
+        groups += await _runs(log, entries, run_ids, prints, through)
+    return groups
+
+
+async def _runs(
+    log: LogWithHistory, entries: Sequence[Entry], run_ids: set[str], prints: set[str], through: int
+) -> list[Group]:
+    """A run leaves with its counters, once none of its actions is left in Redis.
+
+    Only its actions can lower a counter. So a counter that then has history's value has not
+    changed since it was copied.
+    """
+    sightings = {counter_field(Indexes.alike(print_)): print_ for print_ in prints}
+    subjects = list(map(runs.run_subject, run_ids))
+    found = (await log.look_up([*subjects, *sightings])).fields
+    counters: dict[str, list[str]] = {run: [] for run in run_ids}
+    prefixes = (counter_field(prefix) for run in run_ids for prefix in runs.counter_prefixes(run))
+    for name, value in (await log.tables.fields_under(prefixes)).items():
+        counters.get(runs.run_of_counter(name[1:]), []).extend((name, value.decode()))
+    states = {subject: parse_state(found[subject]) for subject in subjects if subject in found}
+    old = {subject: version for subject, (version, _) in states.items() if version <= through}
+    bodies = await _bodies(log, entries, old)
+    groups = [
+        Group([name, found[name].decode()], must_be_empty=_whole([Indexes.alike(print_)]))
+        for name, print_ in sightings.items()
+        if name in found
+    ]
+    for subject in old:
+        run, state = id_of(subject), kinds.decode(subject, states[subject][1])
+        fields = [subject, found[subject].decode(), *counters[run]]
+        activity = _whole([Indexes.run(run), Indexes.routing(run), runs.token_index(run)])
+        groups.append(Group(fields, kinds.members(subject, state), bodies[subject], activity))
+    return groups
+
+
+def _whole(indexes: Iterable[str]) -> list[Sequence[object]]:
+    return [Range(index).encoded() for index in indexes]
+
+
+async def _bodies(
+    log: LogWithHistory, entries: Sequence[Entry], latest: Mapping[str, int]
+) -> dict[str, list[str]]:
+    """Lists each subject's bodies, by walking back from its latest event."""
+    known = {entry.seq: entry for entry in entries}
+    bodies: dict[str, list[str]] = {subject: [] for subject in latest}
+    seqs = list(latest.values())
+    while seqs:
+        if earlier := [seq for seq in seqs if seq not in known]:
+            known |= {e.seq: e for e in map(parse_entry, await log.tables.events_at(earlier))}
+        found = [known[seq] for seq in seqs]
+        for _, _, _, fact in found:
+            if fact.body_digest:
+                bodies[fact.subject].append(body_key(fact.body_digest))
+        seqs = [entry.prev for entry in found if entry.prev]
+    return bodies

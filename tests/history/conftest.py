@@ -1,0 +1,29 @@
+from contextlib import ExitStack
+
+import psycopg
+import pytest
+
+from counterfoil.ops.bench.environments import start_postgres
+from history.shop import Shop
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with ExitStack() as exits:
+        yield start_postgres(exits)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def history_url(request, tmp_path):
+    """Every test that takes this runs on both databases."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/history/history.db"
+    url = request.getfixturevalue("postgres")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("DROP SCHEMA IF EXISTS counterfoil CASCADE")
+    return url
+
+
+@pytest.fixture
+def shop(project, server, history_url):
+    return Shop(project, server, history_url)

@@ -1,0 +1,118 @@
+"""A store that has gone back stops its tenant, and `recover` goes on from history."""
+
+import pytest
+
+from counterfoil import LogDamaged
+from history.shop import pay
+from support import eventually
+from support.project import reaches
+
+
+def backup(shop):
+    return {key: shop.redis.dump(key) for key in shop.redis.keys("cf:*")}
+
+
+def restore(shop, saved):
+    shop.redis.flushall()
+    for key, value in saved.items():
+        shop.redis.restore(key, 0, value)
+
+
+def recover(shop, *flags):
+    result = shop.cli("recover", "--yes", "--json", *flags)
+    assert result.code == 0, result.err
+    return result.records[0]
+
+
+@pytest.mark.parametrize("lose", ["flush", "backup"])
+def test_nothing_is_repeated_after_the_store_went_back(shop, lose):
+    shop.execute("a", about="ana")
+    saved = backup(shop)
+    shop.execute("b")
+    with shop.client() as client:
+        pay(client, "waits"), pay(client, "asks", 7)
+    restore(shop, saved if lose == "backup" else {})
+
+    for command in (["execute", "actions.jsonl"], ["get", "actions"]):
+        result = shop.cli(*command)
+        assert result.code and "counterfoil recover" in result.err
+    refused = shop.cli("recover")
+    assert refused.code == 2 and "--yes" in refused.err
+
+    done = recover(shop, "--all-tenants")
+    assert (done["unknown"], done["awaiting_approval"], done["set_aside"]) == (
+        ["waits"],
+        ["asks"],
+        None,
+    )
+    assert [action["replayed"] for action in shop.execute("a", "b", "c")] == [True, True, False]
+    assert shop.effects() == ["a", "b", "c"] and shop.is_sound()
+    assert shop.client().budget("all").spent == {"usd": 3}
+    assert shop.cli("erase", "person", "ana").code == 0
+    assert recover(shop)["recovered"] is False
+
+
+def test_a_process_notices_the_loss_of_its_own_commit_and_stops_the_others(shop):
+    shop.execute("a")
+    saved, client = backup(shop), shop.client()
+    pay(client, "uncopied")
+    restore(shop, saved)
+    with pytest.raises(LogDamaged, match="recover"):
+        pay(client, "uncopied")
+    assert "counterfoil recover" in shop.cli("get", "actions").err
+    done = recover(shop)
+    assert done["known"] == done["kept"] + 1
+    assert pay(client, "uncopied").status == "queued" and shop.is_sound()
+
+
+def test_a_loss_is_noticed_although_other_events_have_taken_the_same_seqs(shop):
+    shop.execute("a")
+    saved, first = backup(shop), shop.client()
+    pay(first, "lost")
+    restore(shop, saved)
+    pay(second := shop.client(), "x"), pay(second, "y")
+    with pytest.raises(LogDamaged):
+        pay(first, "lost")
+
+
+def test_a_log_that_a_process_with_no_history_began_after_a_flush_is_set_aside(shop):
+    shop.execute("a")
+    shop.redis.flushall()
+    shop.configure(history=None, seal_key=None)
+    shop.execute("x", "y", "z")
+    shop.configure()
+    assert "counterfoil recover" in shop.cli("archive", "--before", "0s").err
+    assert shop.redis.xlen(recover(shop)["set_aside"]) == 10
+    assert [action.action_id for action in shop.client().actions()] == ["a"] and shop.is_sound()
+
+
+def test_a_result_in_hand_is_recorded_after_the_recovery(shop):
+    shop.project.worker()
+    client = shop.client()
+    client.submit("pay", {"amount": 1, "then": "hang"}, action_id="a")
+    eventually(shop.effects) and shop.caught_up()
+    shop.redis.flushall()
+    shop.project.touch("go")
+    eventually(lambda: "a" in shop.effects())
+    assert recover(shop)["unknown"] == ["a"]
+    assert reaches(client, "a", "succeeded").receipt.id == "re_a"
+    assert shop.effects() == ["a", "started"]
+
+
+def test_the_seals_go_on_after_a_recovery(shop):
+    shop.execute(*(f"a{n}" for n in range(300)))
+    shop.redis.flushall()
+    recover(shop)
+    shop.execute("b")
+    (found,) = shop.cli("verify", "--json").records
+    assert found["ok"] and found["sealed"] == found["events"]
+    assert shop.cli("prove", "a7").code == 0
+
+
+def test_losing_only_the_record_of_what_was_evicted_stops_the_tenant_too(shop):
+    shop.execute("a")
+    shop.evict()
+    shop.redis.delete("cf:{default}:log:history")
+    assert "counterfoil recover" in shop.cli("execute", "actions.jsonl").err
+    recover(shop)
+    assert shop.execute("a")[0]["replayed"] and shop.is_sound()

@@ -67,6 +67,9 @@ _WHOLE_IN_REDIS = (
     *(calls.index_name(phase, "") for phase in calls.OPEN),
     api_keys.INDEX,
 )
+# These indexes grow without end and are counted often, so history keeps tallies of them. A change
+# here needs a rebuild of history's projections.
+TALLIED = (indexes.Indexes.status(""), indexes.Indexes.capability(""), indexes.Indexes.CONTRADICTED)
 
 
 def evolve(state: Any, fact: Fact) -> Any:

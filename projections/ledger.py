@@ -203,7 +203,7 @@ class TenantLedger:
     async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
         in_redis = await self._healed(lambda: self.log.sizes_at(ranges))
         history = await self._history_for(ranges)
-        return await history.tables.sizes(ranges) if history else in_redis
+        return await history.tables.sizes(ranges, kinds.TALLIED) if history else in_redis
 
     async def _healed(self, operation: Callable[[], Awaitable[T]]) -> T:
         for _ in range(_MAX_HEALS):

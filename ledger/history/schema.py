@@ -39,6 +39,9 @@ MIGRATIONS: Sequence[Sequence[str]] = [
         "CREATE INDEX resident_fields ON fields (generation, name) WHERE resident = 1",
         """CREATE TABLE members (
             generation INTEGER, member {bytes}, PRIMARY KEY (generation, member)) {clustered}""",
+        """CREATE TABLE tallies (
+            generation INTEGER, digits INTEGER, prefix {bytes}, members BIGINT,
+            PRIMARY KEY (generation, digits, prefix)) {clustered}""",
     ],
 ]
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..store.indexes import Item, Range, parse_member
 from ..store.log import FIELDS, StoredEntry
+from . import tallies
 from .database import Database
 from .sql import Row, Sql
 
@@ -48,6 +49,7 @@ class Projections:
     fields: dict[str, tuple[str, bool]] = field(default_factory=dict)  # Values, and if resident.
     members: dict[str, bool] = field(default_factory=dict)  # Whether each is there afterwards.
     format: int = 0
+    tallied: tuple[str, ...] = ()  # The indexes whose names begin like these have tallies.
 
 
 @dataclass
@@ -86,14 +88,23 @@ class TenantTables:
 
         return await self._read(work)
 
-    async def sizes(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
+    async def sizes(
+        self, ranges: Sequence[Range], tallied: tuple[str, ...]
+    ) -> tuple[int, list[int]]:
         count = "SELECT count(*) FROM members WHERE generation = ? AND member > ? AND member < ?"
-        return await self._read(
-            lambda sql, now: (
-                now.position,
-                [sql.rows(count, now.generation, *_bounds(range_))[0][0] for range_ in ranges],
-            )
-        )
+
+        def work(sql: Sql, now: Standing) -> tuple[int, list[int]]:
+            before = tallies.counter(sql, now.generation)
+
+            def size(range_: Range) -> int:
+                low, high = _bounds(range_)
+                if range_.name.startswith(tallied) and not range_.after:
+                    return max(0, before(high) - before(low))
+                return int(sql.rows(count, now.generation, low, high)[0][0])
+
+            return now.position, list(map(size, ranges))
+
+        return await self._read(work)
 
     async def fields_under(self, prefixes: Iterable[str]) -> dict[str, bytes]:
         """Returns the fields whose names begin with one of these."""
@@ -234,6 +245,7 @@ class SpareGeneration:
             for prefix, columns, table in (
                 ("", "name, value, resident", "fields"),
                 ("index ", "member", "members"),
+                ("tally ", "prefix, members", "tallies"),
             ):
                 select = f"SELECT {columns} FROM {table} WHERE generation = ?"
                 for pair in permutations((now.generation, self._number)):
@@ -253,7 +265,7 @@ class SpareGeneration:
             delete = f"DELETE FROM {table} WHERE generation = ? AND {key} IN ({page}) RETURNING 1"
             return bool(sql.rows(delete, self._number, self._number))
 
-        for table, key in (("fields", "name"), ("members", "member")):
+        for table, key in (("fields", "name"), ("members", "member"), ("tallies", "prefix")):
             while await self._database.write(partial(work, table=table, key=key)):
                 pass
 
@@ -297,6 +309,8 @@ def _project(sql: Sql, generation: int, changes: Projections) -> None:
         "DELETE FROM fields WHERE generation = ? AND name", [row[1] for row in fields], generation
     )
     sql.insert("fields", fields)
+    tallied = tuple(map(str.encode, changes.tallied))
+    tallies.update(sql, generation, {m: members[m] for m in members if m.startswith(tallied)})
     sql.among("DELETE FROM members WHERE generation = ? AND member", list(members), generation)
     sql.insert("members", [(generation, member) for member, there in members.items() if there])
 

@@ -136,6 +136,7 @@ def add_to(
         changes.fields[name] = value, kinds.is_resident(name, value)
     changes.members |= dict.fromkeys(removed, False) | dict.fromkeys(added, True)
     changes.format = max(changes.format, format_)
+    changes.tallied = kinds.TALLIED
 
 
 async def _seals(

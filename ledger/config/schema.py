@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, mode
 
 from ..errors import suggest
 from ..formats.units import SECOND
+from ..history.urls import problem_with
 from .budgets import BudgetSettings
 from .capabilities import Capability
 from .credentials import Credentials
@@ -68,13 +69,19 @@ class WorkerSettings(Section):
     processes: Count = 8
 
 
+def _history_url(url: str) -> str:
+    if url and (problem := problem_with(url)):
+        raise ValueError(problem)
+    return url
+
+
 class StoreSettings(Section):
     durability: Literal["strict", "relaxed"] = "strict"
     wait_replicas: CountOrZero = 0
     queue_url: str | None = None
     seal_key: str | None = None
     archive: str | None = None
-    history: str | None = None
+    history: Annotated[str, AfterValidator(_history_url)] | None = None
     keep_us: Duration = Field(default=7 * 24 * 3600 * SECOND, alias="keep")
 
 

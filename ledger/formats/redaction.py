@@ -21,7 +21,7 @@ HIDDEN: Final = "[hidden]"
 _FREE_FORM = ("headers", "body", "args", "options")
 # These decide admissions, so a replay needs them as they were written.
 _NEVER_SECRET = ("input_schema", "output_schema", "cost", "limits", "rules")
-_URL_KEY = re.compile(r"url$|^endpoint$")
+_URL_KEY = re.compile(r"url$|^endpoint$|^history$")
 
 _SECRET_WORDS = (
     r"secrets?|pass(?:word|wd|phrase)?|pwd|(?:api|access|private|secret).?key|auth(?:orization)?"

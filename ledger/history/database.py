@@ -12,9 +12,11 @@ from typing import TypeVar
 
 from ..errors import InputError, StoreError
 from ..formats.redaction import without_url_secrets
+from ..store.addresses import without_credentials
 from . import sqlite
 from .schema import migrate
 from .sql import HistoryUnavailable, Sql
+from .urls import SQLITE, problem_with
 
 T = TypeVar("T")
 
@@ -28,18 +30,16 @@ class Database:
 
     def __init__(self, url: str, folder: Path) -> None:
         """A relative path in a SQLite URL starts from `folder`."""
-        if url.startswith(sqlite.SCHEME):
-            path = (folder / os.path.expanduser(url.removeprefix(sqlite.SCHEME))).resolve()
-            self.name, self._url = str(path), f"{sqlite.SCHEME}{path}"
+        if problem := problem_with(url):  # The config's own setting was checked as it loaded.
+            raise InputError(f"COUNTERFOIL_HISTORY {problem}.")
+        self.is_a_file = url.startswith(SQLITE)
+        if self.is_a_file:
+            path = (folder / os.path.expanduser(url.removeprefix(SQLITE))).resolve()
+            self.name, self._url = str(path), f"{SQLITE}{path}"
             self._driver: type[Sql] = sqlite.Sqlite
-        elif url.startswith(("postgresql://", "postgres://")):
-            self.name, self._url = without_url_secrets(url), url
-            self._driver = _postgres()
         else:
-            raise InputError(
-                "`store.history` and COUNTERFOIL_HISTORY take a URL such as sqlite:///history.db "
-                "or postgresql://user@host/database."
-            )
+            self.name, self._url = without_credentials(url), url
+            self._driver = _postgres()
         self.id = ""  # It is known after the first call.
         # A look-up must not wait behind a copy.
         self._reader, self._writer = _Session(), _Session()

@@ -84,6 +84,12 @@ class Postgres(Sql):
         )
         return int(self.rows(statement)[0][0])
 
+    def product(self) -> str:
+        return f"PostgreSQL {self.rows('SHOW server_version')[0][0].split()[0]}"
+
+    def syncs(self) -> bool:
+        return self.rows("SHOW fsync") == [("on",)]
+
     @staticmethod
     def remedy(error: Exception) -> str:
         if isinstance(error, psycopg.errors.DiskFull):

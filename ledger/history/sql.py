@@ -58,6 +58,14 @@ class Sql(ABC):
     def size(self) -> int:
         """Returns the bytes that history takes on disk."""
 
+    @abstractmethod
+    def product(self) -> str:
+        """Returns the database's name and version."""
+
+    @abstractmethod
+    def syncs(self) -> bool:
+        """Says whether a commit is on disk by the time that it returns."""
+
     @staticmethod
     @abstractmethod
     def remedy(error: Exception) -> str:

@@ -11,8 +11,7 @@ from typing import ClassVar
 
 from ..runtime import disk
 from .sql import Row, Sql
-
-SCHEME = "sqlite:///"
+from .urls import SQLITE
 
 _BUSY_SECONDS = 5
 _MAX_PARAMETERS = 16_000
@@ -23,7 +22,7 @@ class Sqlite(Sql):
     words: ClassVar = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
 
     def __init__(self, url: str) -> None:
-        path = Path(url.removeprefix(SCHEME))
+        path = Path(url.removeprefix(SQLITE))
         if not path.exists():  # SQLite would let every user of the machine read a new file.
             disk.make_folder(path.parent)
             with suppress(FileExistsError):
@@ -91,6 +90,12 @@ class Sqlite(Sql):
     def size(self) -> int:
         statement = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         return int(self.rows(statement)[0][0])
+
+    def product(self) -> str:
+        return f"SQLite {sqlite3.sqlite_version}"
+
+    def syncs(self) -> bool:
+        return True
 
     @staticmethod
     def remedy(error: Exception) -> str:

@@ -45,7 +45,8 @@ class Stage:
 
     async def open(self) -> None:
         self._exits.callback(self.provider.stop)
-        os.environ.pop("COUNTERFOIL_URL", None)  # The tour never touches a user's own store.
+        for name in ("COUNTERFOIL_URL", "COUNTERFOIL_HISTORY"):
+            os.environ.pop(name, None)  # The tour never touches a user's own store or history.
         os.environ |= {ADDRESS_VARIABLE: self.provider.url, "no_proxy": "*", "NO_PROXY": "*"}
         os.environ[SECRET_VARIABLE] = secrets.token_hex()
         self._config.write_bytes((files(__package__) / "counterfoil.yaml").read_bytes())

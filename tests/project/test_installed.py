@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_demo_passes_every_check_and_leaves_the_users_store_alone(project, server):
+    project.env["COUNTERFOIL_HISTORY"] = f"sqlite:///{project.folder}/history.db"
     result = project.cli("demo", "--json")
+    assert not (project.folder / "history.db").exists()
     assert (result.code, server.redis.keys("*")) == (0, [])
     assert len(result.records) >= 10 and all(record["passed"] for record in result.records)
 

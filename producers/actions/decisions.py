@@ -218,9 +218,8 @@ class _Decide:
 
     def _changes_up_to_now(self, view: View) -> Changes:
         if (latest := view.revision(self._subject)) < 0 or latest > self._changes.latest:
-            raise _Unread(
-                latest
-            )  # If it is not yet committed, the writer decides again afterwards.
+            # If the latest event is not yet committed, the writer decides again afterwards.
+            raise _Unread(latest)
         return self._changes
 
     def _was_made(self, action: ActionState, changes: Changes) -> bool:

@@ -63,7 +63,7 @@ class Judge:
             return self._noted(Type.EVIDENCE_NOTED, "attempt", {"doubts": doubts})
         return self._noted(Type.EVIDENCE_NOTED, "attempt", {})
 
-    def from_outside(self, origin: Origin, webhook: str = "") -> Draft:
+    def from_outside(self, origin: Origin, webhook: str) -> Draft:
         self._webhook = webhook
         if self._action.status in FINAL:
             return self._after_the_end(origin, speaks_for_all=True)

@@ -110,7 +110,7 @@ def webhook(says=None, name="e1", settles=("r",), triggers=(), **more):
         said = Evidence(says, receipt_id=more.get("receipt_id", ""))
         return StoreWebhook(
             f"webhook:shop:{name}",
-            {"source": "shop", "event": "refund.updated"},
+            more.get("details", {"source": "shop", "event": "refund.updated"}),
             Body.of({"payload": {"id": name}}),
             more.get("call"),
             more.get("occurred"),

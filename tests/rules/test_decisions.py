@@ -324,6 +324,11 @@ class TestRevisions:
         story.when(decide("approve", if_revision=1, digest=story.action().digest)).then_nothing()
         story.turns_down(decide("approve", if_revision=1, digest="other"), "approved by ana, disp")
 
+    @pytest.mark.parametrize("ending", ["failed", "unclear"])
+    def test_an_approval_is_still_a_repeat_after_the_attempt_has_gone_wrong(self, ending):
+        story = given(*ASKING, decide("approve"), dispatch(), report(ending))
+        story.when(decide("approve", if_revision=1)).then_nothing()
+
     @pytest.mark.parametrize(("verb", "made"), [("approve", "cancel"), ("retry", "cancel")])
     def test_another_decision_of_the_same_person_is_not_taken_for_this_one(self, verb, made):
         given(*ASKING, decide(made)).turns_down(decide(verb, if_revision=1), "Only a")

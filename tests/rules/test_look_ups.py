@@ -52,6 +52,7 @@ def test_not_there_counts_only_if_the_look_up_began_after_the_deadline_and_grace
     story.when(look_up(says, began=START + QUIET - 1)).then_nothing()
     result = story.when(look_up(says, began=START + QUIET)).then(event, doubts=[])
     assert result.event.data["origin"] == "reconcile"
+    assert "webhook" not in result.event.data
 
 
 def test_not_there_does_not_count_while_an_attempt_is_at_work():

@@ -32,6 +32,12 @@ def test_a_webhook_names_the_actions_that_it_settles_and_starts():
     assert (result.event.actor, result.event.data["webhook"]) == ("source:shop", "webhook:shop:e1")
 
 
+def test_a_webhook_without_an_events_name_gives_its_call_none():
+    nameless = webhook(details={"source": "shop"}, call=CallFacts("c1", "ended"))
+    _, reported = given().when(nameless).events
+    assert not reported.data.get("event")
+
+
 def test_two_triggers_or_two_webhooks_with_one_action_id_start_one_action():
     story = given()
     story.when(webhook(triggers=["t", "t"])).then(f"{RECEIVED} admitted")

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, hook, kills, peers, scale, uploads, webhooks
+from . import actions, audit, console, history, hook, kills, peers, scale, uploads, webhooks
 from .children import unwind_on_signals
 from .environments import SetupError
-from .measurements import BenchReport
+from .measurements import DATABASES, LARGEST, BenchReport
 
 # A benchmark puts its servers and processes on the stack, which closes before the next begins.
 BENCHMARKS: dict[str, Callable[[BenchReport, ExitStack], None]] = {
@@ -28,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[BenchReport, ExitStack], None]] = {
     "pages": webhooks.run_pages,
     "sealing": actions.run_sealed,
     "audit": audit.run,
+    "history": history.run,
 }
 
 
@@ -37,6 +38,14 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, help="default: 3, or 1 with --quick")
     parser.add_argument("--quick", action="store_true", help="shrink every size, for a smoke run")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the peers' rates as SVG")
+    parser.add_argument("--database", choices=DATABASES, help="for `history`; default: both")
+    parser.add_argument(
+        "--largest",
+        type=int,
+        default=LARGEST,
+        metavar="N",
+        help=f"how many actions `history` fills a database with; default: {LARGEST:,}",
+    )
     options = parser.parse_args()
     options.names = options.names or list(BENCHMARKS)
     if options.rounds is None:
@@ -45,6 +54,10 @@ def _options() -> argparse.Namespace:
         parser.error(f"unknown benchmark: {', '.join(unknown)}. Use: {', '.join(BENCHMARKS)}")
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
+    if options.largest < 1_000:
+        parser.error("--largest must be 1000 or more")
+    if (options.database or options.largest != LARGEST) and "history" not in options.names:
+        parser.error("--database and --largest are for `history`, so name that benchmark too")
     if options.chart and "peers" not in options.names:
         parser.error("--chart draws the figures of `peers`, so name that benchmark too")
     if options.chart and (options.chart.is_dir() or not os.access(options.chart.parent, os.W_OK)):
@@ -55,6 +68,9 @@ def _options() -> argparse.Namespace:
 def main() -> None:
     options = _options()
     unwind_on_signals()
+    os.environ.pop("COUNTERFOIL_HISTORY", None)  # A benchmark must not fill a real history.
+    databases = [options.database] if options.database else DATABASES
+    report = BenchReport(options.rounds, options.quick, options.chart, databases, options.largest)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(f"Each figure is the median (lowest to highest) of {options.rounds} alternating rounds.")
     if options.quick:
@@ -65,7 +81,7 @@ def main() -> None:
         for name in options.names:
             print(f"\n{name}", flush=True)
             with ExitStack() as exits:
-                BENCHMARKS[name](BenchReport(options.rounds, options.quick, options.chart), exits)
+                BENCHMARKS[name](report, exits)
     except (SetupError, StoreError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

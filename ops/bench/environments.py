@@ -78,7 +78,7 @@ def _postgres_bin() -> Path:
         if subprocess.call([*create, "-c", "conda-forge", "postgresql"]) == 0:
             return _POSTGRES / "bin"
     raise SetupError(
-        "DBOS needs PostgreSQL. Run `apt install postgresql`, or put initdb or micromamba on PATH."
+        "This needs PostgreSQL. Run `apt install postgresql`, or put initdb or micromamba on PATH."
     )
 
 

@@ -37,6 +37,10 @@ async def nothing_async(args: dict[str, Any]) -> None:
     pass
 
 
+async def refund(args: dict[str, Any]) -> dict[str, Any]:
+    return {"id": f"re_{args['payment'][3:]}", "status": "succeeded", "amount": args["amount"]}
+
+
 def wait(args: dict[str, Any]) -> None:
     time.sleep(WAIT_SECONDS)
 

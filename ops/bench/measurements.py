@@ -2,11 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 PATIENCE_SECONDS = 300
+DATABASES = ("sqlite", "postgres")
+LARGEST = 1_000_000
 _QUICK_DIVISOR = 20
 
 
@@ -42,6 +44,8 @@ class BenchReport:
     rounds: int
     quick: bool = False
     chart: Path | None = None
+    databases: Sequence[str] = DATABASES
+    largest: int = LARGEST  # How many actions a history is filled with.
 
     def size(self, full: int, least: int = 1) -> int:
         return max(least, full // _QUICK_DIVISOR) if self.quick else full

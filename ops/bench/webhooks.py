@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from hashlib import sha256
+from typing import Any
 
 import httptools
 import httpx
@@ -18,31 +18,26 @@ from ...producers import Client
 from . import bare_hmac
 from .measurements import BenchReport, milliseconds
 from .systems import BATCH, TENANT, Ours
+from .workloads import CALL_EVENTS, bare_call
 
-_EVENTS = ("call_started", "call_ended", "call_analyzed")
 _PAGE = 100
 _CONNECTIONS = 64
+SOURCE = {"id": "calls", "tenant": TENANT, "provider": "retell", "secrets": [bare_hmac.SECRET]}
 
 
 def _served(exits: ExitStack) -> tuple[Ours, int]:
-    source = {"id": "calls", "tenant": TENANT, "provider": "retell"}
-    ours = Ours(exits, sources=[source | {"secrets": [bare_hmac.SECRET]}])
+    ours = Ours(exits, sources=[SOURCE])
     _, port = ours.serve()
     return ours, port
 
 
 def _delivery(number: int) -> bytes:
-    call = {
-        "call_id": f"call_{sha256(b'%d' % (number // len(_EVENTS))).hexdigest()[:32]}",
-        "agent_id": "agent_5f0c2b7d9e3a41c68b1d",
-        "call_type": "phone_call",
-        "direction": "inbound",
-        "from_number": "+12025550100",
-        "to_number": "+12025550199",
-        "start_timestamp": 1_767_225_600_000,
-        "metadata": {"order": number},
-    }
-    body = json.dumps({"event": _EVENTS[number % len(_EVENTS)], "call": call}).encode()
+    call, event = divmod(number, len(CALL_EVENTS))
+    return signed_request(CALL_EVENTS[event], bare_call(call))
+
+
+def signed_request(event: str, call: dict[str, Any]) -> bytes:
+    body = json.dumps({"event": event, "call": call}).encode()
     stamp = str(time.time_ns() // 10**6)
     head = (
         "POST /v1/webhooks/calls HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\n"
@@ -59,7 +54,7 @@ def run(report: BenchReport, exits: ExitStack) -> None:
     numbers = itertools.count()
 
     def load(port: int, count: int = deliveries) -> float:
-        return _requests_a_second(port, [_delivery(next(numbers)) for _ in range(count)])
+        return requests_a_second(port, [_delivery(next(numbers)) for _ in range(count)])
 
     def stored() -> float:
         first = ours.count_events()
@@ -155,7 +150,7 @@ class _Sender(asyncio.Protocol):
             self.finished.set_exception(RuntimeError("The server hung up."))
 
 
-def _requests_a_second(port: int, requests: Sequence[bytes]) -> float:
+def requests_a_second(port: int, requests: Sequence[bytes]) -> float:
     """Sends requests that were built beforehand, which costs little. Each must get a 2xx."""
 
     async def send_all() -> float:

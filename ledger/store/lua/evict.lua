@@ -53,7 +53,9 @@ if leaving > 0 then
   redis.call('LTRIM', KEYS[5], leaving, -1)
   redis.call('HSET', ATTACHMENT, 'seals', digits(gone + leaving))
 end
-for _, field in ipairs(redis.call('HKEYS', KEYS[6])) do
-  if (tonumber(field) or blocks) < blocks then redis.call('HDEL', KEYS[6], field) end
+
+-- The tree may hold many newer blocks, so it is not listed. The first missing block ends the walk.
+for number = blocks - 1, 0, -1 do
+  if redis.call('HDEL', KEYS[6], digits(number)) == 0 then break end
 end
 return {'ok', subjects, bodies, bytes}

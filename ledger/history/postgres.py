@@ -19,6 +19,7 @@ _DEFAULTS: dict[str, str | int | None] = {
 }
 _SETTINGS = (
     "SET LOCAL search_path = counterfoil; SET LOCAL lock_timeout = '5s';"
+    "SET LOCAL jit = off;"  # Compiling a statement with many values takes longer than running it.
     # A process that freezes in mid-copy must not keep the others from copying.
     "SET LOCAL idle_in_transaction_session_timeout = '30s';"
     # Redis lets go of what is committed here, so a commit must be on disk.
@@ -43,18 +44,39 @@ class Postgres(Sql):
             make_conninfo("", **_DEFAULTS | given), autocommit=True, prepare_threshold=None
         )
 
+    def _execute(self, statement: str, *parameters: object) -> psycopg.Cursor[Row]:
+        # The parameters go in binary, since psycopg is slow to write a list as text.
+        return self._connection.execute(statement.replace("?", "%b").encode(), parameters or None)
+
     def rows(self, statement: str, *parameters: object) -> list[Row]:
-        cursor = self._connection.execute(statement.replace("?", "%s").encode(), parameters or None)
+        cursor = self._execute(statement, *parameters)
         return cursor.fetchall() if cursor.description else []
 
     def among(self, statement: str, values: Sequence[object], *parameters: object) -> list[Row]:
-        return self.rows(f"{statement} = ANY(?)", *parameters, list(values)) if values else []
+        return self.rows(_for_each_value(statement), list(values), *parameters) if values else []
+
+    def between(self, statement: str, bounds: Sequence[Row], *parameters: object) -> list[Row]:
+        select = _for_each(
+            "unnest(?, ?) AS bounds (low, high)", f"{statement} BETWEEN low AND high"
+        )
+        return self.rows(select, *_columns(bounds), *parameters) if bounds else []
+
+    def delete(self, table: str, where: str, values: Sequence[object], *parameters: object) -> int:
+        places = _for_each_value(f"SELECT ctid FROM {table} WHERE {where}")
+        statement = f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({places}))"
+        return self._execute(statement, list(values), *parameters).rowcount if values else 0
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         if rows:
             with self._connection.cursor().copy(f"COPY {table} FROM STDIN".encode()) as copy:
                 for row in rows:
                     copy.write_row(row)
+
+    def merge(self, table: str, rows: Sequence[Row], on_conflict: str) -> int:
+        columns = _columns(rows)
+        arrays = ",".join("?" * len(columns))
+        statement = f"INSERT INTO {table} SELECT * FROM unnest({arrays}) ON CONFLICT {on_conflict}"
+        return self._execute(statement, *columns).rowcount if rows else 0
 
     def begin(self, *, write: bool) -> None:
         mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
@@ -71,7 +93,7 @@ class Postgres(Sql):
             self.rows("CREATE SCHEMA counterfoil")
 
     def erase_bodies(self, tenant: int, keys: Sequence[str]) -> None:
-        self.among("DELETE FROM bodies WHERE tenant = ? AND key", keys, tenant)
+        self.delete("bodies", "tenant = ? AND key", keys, tenant)
 
     def clear_traces(self) -> bool:
         """The server's files and backups are its operator's to vacuum and to expire."""
@@ -104,3 +126,20 @@ class Postgres(Sql):
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _for_each(source: str, select: str) -> str:
+    """Runs a SELECT once for each row of the source, and so always through the table's index.
+
+    The planner takes a tenant or a generation that its statistics do not know yet to have few rows.
+    Left to choose, it would read all of them for every look-up. OFFSET 0 leaves it no choice.
+    """
+    return f"SELECT found.* FROM {source}, LATERAL ({select} OFFSET 0) AS found"
+
+
+def _for_each_value(select: str) -> str:
+    return _for_each("unnest(?) AS wanted", f"{select} = wanted")
+
+
+def _columns(rows: Sequence[Row]) -> list[list[object]]:
+    return list(map(list, zip(*rows, strict=True)))

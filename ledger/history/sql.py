@@ -30,11 +30,23 @@ class Sql(ABC):
 
     @abstractmethod
     def among(self, statement: str, values: Sequence[object], *parameters: object) -> list[Row]:
-        """Runs a statement that ends with a column's name, for the rows that have these values."""
+        """Runs a SELECT that ends with a column's name, for the rows that have these values."""
+
+    @abstractmethod
+    def between(self, statement: str, bounds: Sequence[Row], *parameters: object) -> list[Row]:
+        """Runs such a SELECT for the rows that lie between any of these pairs, ends included."""
+
+    @abstractmethod
+    def delete(self, table: str, where: str, values: Sequence[object], *parameters: object) -> int:
+        """Deletes the rows that `among` would find, and returns how many there were."""
 
     @abstractmethod
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         """Adds whole rows, whose keys must be new."""
+
+    @abstractmethod
+    def merge(self, table: str, rows: Sequence[Row], on_conflict: str) -> int:
+        """Adds whole rows whose keys may exist, and returns how many it added or changed."""
 
     @abstractmethod
     def begin(self, *, write: bool) -> None:

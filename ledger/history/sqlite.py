@@ -3,18 +3,20 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from ..runtime import disk
 from .sql import Row, Sql
 from .urls import SQLITE
 
+T = TypeVar("T")
+
 _BUSY_SECONDS = 5
-_MAX_PARAMETERS = 16_000
+_ROWS_A_STATEMENT = 512
 
 
 class Sqlite(Sql):
@@ -48,25 +50,45 @@ class Sqlite(Sql):
         finally:
             os.close(folder)
 
+    def _execute(self, statement: str, *parameters: object) -> sqlite3.Cursor:
+        # The library looks for an adapter for each `bytes`, which takes longer than storing it.
+        bound = [bytearray(value) if type(value) is bytes else value for value in parameters]
+        return self._connection.execute(statement, bound)
+
     def rows(self, statement: str, *parameters: object) -> list[Row]:
-        return self._connection.execute(statement, parameters).fetchall()
+        return self._execute(statement, *parameters).fetchall()
 
     def among(self, statement: str, values: Sequence[object], *parameters: object) -> list[Row]:
-        found = []
-        for start in range(0, len(values), _MAX_PARAMETERS):
-            some = values[start : start + _MAX_PARAMETERS]
-            found += self.rows(f"{statement} IN ({_marks(len(some))})", *parameters, *some)
-        return found
+        return [
+            row
+            for some in _batches(values)
+            for row in self.rows(f"{statement} IN ({_marks(some)})", *parameters, *some)
+        ]
+
+    def between(self, statement: str, bounds: Sequence[Row], *parameters: object) -> list[Row]:
+        statement += " BETWEEN ? AND ?"
+        return [row for pair in bounds for row in self.rows(statement, *parameters, *pair)]
+
+    def delete(self, table: str, where: str, values: Sequence[object], *parameters: object) -> int:
+        statement = f"DELETE FROM {table} WHERE {where} IN"
+        return sum(
+            self._execute(f"{statement} ({_marks(some)})", *parameters, *some).rowcount
+            for some in _batches(values)
+        )
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        # `executemany` gives up the interpreter's lock for each row, and in a busy worker it then
-        # waits milliseconds to get it back. So many rows share a statement. Their number is a
-        # power of two, so that the statement is usually in SQLite's cache.
-        while rows:
-            count = 1 << min(len(rows), _MAX_PARAMETERS // len(rows[0])).bit_length() - 1
-            values = ",".join([f"({_marks(len(rows[0]))})"] * count)
-            self.rows(f"INSERT INTO {table} VALUES {values}", *chain.from_iterable(rows[:count]))
-            rows = rows[count:]
+        self._insert(table, rows, "")
+
+    def merge(self, table: str, rows: Sequence[Row], on_conflict: str) -> int:
+        return self._insert(table, rows, f"ON CONFLICT {on_conflict}")
+
+    def _insert(self, table: str, rows: Sequence[Row], ending: str) -> int:
+        changed = 0
+        for some in _batches(rows):
+            values = ",".join([f"({_marks(some[0])})"] * len(some))
+            statement = f"INSERT INTO {table} VALUES {values} {ending}"
+            changed += self._execute(statement, *chain.from_iterable(some)).rowcount
+        return changed
 
     def begin(self, *, write: bool) -> None:
         self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -112,5 +134,19 @@ class Sqlite(Sql):
         self._connection.close()
 
 
-def _marks(count: int) -> str:
-    return ",".join("?" * count)
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Splits rows or values among statements.
+
+    `executemany` gives up the interpreter's lock for each row, and in a busy worker it then waits
+    milliseconds to get it back. So many rows share a statement. Their number is a power of two, so
+    that the statement is usually in SQLite's cache.
+    """
+    start = 0
+    while left := len(items) - start:
+        count = 1 << min(left, _ROWS_A_STATEMENT).bit_length() - 1
+        yield items[start : start + count]
+        start += count
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ",".join("?" * len(values))

@@ -6,8 +6,11 @@ from functools import partial
 from itertools import accumulate, permutations
 from typing import Any, NamedTuple, TypeVar
 
+from ..errors import LogDamaged
+from ..events.catalogue import TYPES
+from ..events.envelope import VERSION
 from ..store.indexes import Item, Range, parse_member
-from ..store.log import FIELDS, StoredEntry
+from ..store.log import FIELDS, StoredEntry, from_the_future
 from . import tallies
 from .database import Database
 from .sql import Row, Sql
@@ -17,6 +20,7 @@ T = TypeVar("T")
 _EVENT = (
     "SELECT seq, version, at, prev, type, subject, actor, data, body FROM events WHERE tenant = ?"
 )
+_LINK = "SELECT seq, at, prev, subject, body, version, type FROM events WHERE tenant = ?"
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _ZEROED = b"\0"  # SQLite's erased bodies begin with this, and no other body does.
 
@@ -40,6 +44,16 @@ class Found(NamedTuple):
     position: int
     fields: dict[str, bytes]
     ranges: list[list[Item]]
+
+
+class Link(NamedTuple):
+    """As much of an event as eviction needs. It is far quicker to read than the whole."""
+
+    seq: int
+    at_us: int
+    prev: int
+    subject: str
+    body_digest: str
 
 
 @dataclass
@@ -108,14 +122,10 @@ class TenantTables:
 
     async def fields_under(self, prefixes: Iterable[str]) -> dict[str, bytes]:
         """Returns the fields whose names begin with one of these."""
-        select = "SELECT name, value FROM fields WHERE generation = ? AND name >= ? AND name < ?"
-        return await self._read(
-            lambda sql, now: {
-                name.decode(): value
-                for prefix in map(str.encode, prefixes)
-                for name, value in sql.rows(select, now.generation, prefix, prefix + b"\xff")
-            }
-        )
+        select = "SELECT name, value FROM fields WHERE generation = ? AND name"
+        bounds = [(prefix, prefix + b"\xff") for prefix in map(str.encode, prefixes)]
+        rows = await self._read(lambda sql, now: sql.between(select, bounds, now.generation))
+        return {name.decode(): value for name, value in rows}
 
     async def resident_fields(self, after: str, limit: int) -> dict[str, bytes]:
         """Returns a page of the fields that Redis must hold, in the order of their names."""
@@ -142,6 +152,29 @@ class TenantTables:
     async def events_at(self, seqs: Sequence[int]) -> list[StoredEntry]:
         rows = await self._read(lambda sql, now: sql.among(f"{_EVENT} AND seq", seqs, now.number))
         return list(map(_as_in_the_stream, rows))
+
+    async def links(self, after: int, until: int) -> list[Link]:
+        select = f"{_LINK} AND seq > ? AND seq <= ? ORDER BY seq"
+        rows = await self._read(lambda sql, now: sql.rows(select, now.number, after, until))
+        return self._links(rows, until - after)
+
+    async def links_at(self, seqs: Sequence[int]) -> list[Link]:
+        rows = await self._read(lambda sql, now: sql.among(f"{_LINK} AND seq", seqs, now.number))
+        return self._links(rows, len(seqs))
+
+    def _links(self, rows: Sequence[Row], expected: int) -> list[Link]:
+        if len(rows) != expected:
+            raise LogDamaged(
+                f"History at {self.database.name} is missing events of tenant {self._tenant!r}. "
+                "Restore it from a backup."
+            )
+        for (version, type_), seq in {row[5:]: row[0] for row in rows}.items():
+            if version > VERSION or type_.decode() not in TYPES:
+                raise from_the_future(seq, f"version {version} of type {type_.decode()!r}")
+        return [
+            Link(seq, at_us, prev, subject.decode(), body.decode())
+            for seq, at_us, prev, subject, body, _, _ in rows
+        ]
 
     async def bodies(self, keys: Sequence[str], *, bounded: bool = False) -> list[bytes | None]:
         """With `bounded`, it returns only the first few if they are large, but at least one."""
@@ -304,15 +337,24 @@ def _project(sql: Sql, generation: int, changes: Projections) -> None:
         (generation, name.encode(), value.encode(), int(resident))
         for name, (value, resident) in sorted(changes.fields.items())
     ]
-    members = {name.encode(): there for name, there in sorted(changes.members.items())}
-    sql.among(
-        "DELETE FROM fields WHERE generation = ? AND name", [row[1] for row in fields], generation
-    )
-    sql.insert("fields", fields)
+    update = "(generation, name) DO UPDATE SET value = excluded.value, resident = excluded.resident"
+    sql.merge("fields", fields, update)
+    members = [(name.encode(), there) for name, there in sorted(changes.members.items())]
     tallied = tuple(map(str.encode, changes.tallied))
-    tallies.update(sql, generation, {m: members[m] for m in members if m.startswith(tallied)})
-    sql.among("DELETE FROM members WHERE generation = ? AND member", list(members), generation)
-    sql.insert("members", [(generation, member) for member, there in members.items() if there])
+    growth = {
+        prefix: _change_members(sql, generation, some)
+        for prefix, some in tallies.grouped(members, tallied).items()
+    }
+    growth.pop(tallies.NONE, None)
+    tallies.update(sql, generation, growth)
+
+
+def _change_members(sql: Sql, generation: int, members: Sequence[tuple[bytes, bool]]) -> int:
+    """Returns by how many the members grew. Doing it a second time changes nothing."""
+    removed = [member for member, there in members if not there]
+    added = [(generation, member) for member, there in members if there]
+    gone = sql.delete("members", "generation = ? AND member", removed, generation)
+    return sql.merge("members", added, "DO NOTHING") - gone
 
 
 def _as_a_row(tenant: int, entry: StoredEntry) -> Row:

@@ -5,12 +5,13 @@ members that begin alike: with the first 5 digits, which span 19 hours, or the f
 4.5 minutes. Tallies are written in the same transaction as the members, so they are exact.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from .sql import Sql
 
+NONE = b""  # This stands for the tally of a member that has none.
 _WIDE, _NARROW = 5, 7
 
 _SUM = (
@@ -20,23 +21,34 @@ _SUM = (
 _REST = "SELECT count(*) FROM members WHERE generation = ? AND member >= ? AND member < ?"
 
 
-def update(sql: Sql, generation: int, members: Mapping[bytes, bool]) -> None:
-    """Takes whether each member will be there, and must be called before they are written."""
-    select = "SELECT member FROM members WHERE generation = ? AND member"
-    narrow = Counter(_prefix(member, _NARROW) for member, there in members.items() if there)
-    narrow.subtract(_prefix(row[0], _NARROW) for row in sql.among(select, [*members], generation))
+def grouped(
+    members: Iterable[tuple[bytes, bool]], tallied: tuple[bytes, ...]
+) -> dict[bytes, list[tuple[bytes, bool]]]:
+    """Sorts changes of members by the narrow tally that counts them."""
+    groups = defaultdict(list)
+    for change in members:
+        member, _ = change
+        groups[_prefix(member, _NARROW) if member.startswith(tallied) else NONE].append(change)
+    return groups
+
+
+def update(sql: Sql, generation: int, narrow: Mapping[bytes, int]) -> None:
+    """Takes by how many the members of each narrow tally have grown."""
     wide: Counter[bytes] = Counter()
     for prefix, change in narrow.items():
         wide[_prefix(prefix, _WIDE)] += change
+    rows = [
+        (generation, digits, prefix, change)
+        for digits, changes in ((_WIDE, wide), (_NARROW, narrow))
+        for prefix, change in changes.items()
+        if change
+    ]
+    add = "DO UPDATE SET members = tallies.members + excluded.members"
+    sql.merge("tallies", rows, f"(generation, digits, prefix) {add}")
     for digits, changes in ((_WIDE, wide), (_NARROW, narrow)):
-        totals = {prefix: change for prefix, change in changes.items() if change}
-        rows = "FROM tallies WHERE generation = ? AND digits = ? AND prefix"
-        for prefix, old in sql.among(
-            f"SELECT prefix, members {rows}", [*totals], generation, digits
-        ):
-            totals[prefix] += old
-        sql.among(f"DELETE {rows}", [*totals], generation, digits)
-        sql.insert("tallies", [(generation, digits, *row) for row in totals.items() if row[1]])
+        shrunk = [prefix for prefix, change in changes.items() if change < 0]
+        empty = "generation = ? AND digits = ? AND members = 0 AND prefix"
+        sql.delete("tallies", empty, shrunk, generation, digits)
 
 
 def counter(sql: Sql, generation: int) -> Callable[[bytes], int]:

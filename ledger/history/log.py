@@ -70,13 +70,14 @@ class LogWithHistory(Log):
 
     async def _caller(self, *, writing: bool) -> Caller:
         """A new connection may lead to a server that has lost events, so history is asked first."""
-        if self._checked_at != (breaks := self.connection.breaks):
+        breaks = self.connection.breaks
+        if self._checked_at != breaks or (writing and not self._known[0]):
             try:
                 await self.confirm(await self.tables.standing())
                 self._checked_at = breaks
             except HistoryUnavailable:
-                # A process that has committed can rely on its own memory for now. It may hold
-                # results that exist nowhere else.
+                # A process that knows of an event can rely on that for now. It may hold results
+                # that exist nowhere else.
                 if writing and not self._known[0]:
                     raise
         return Caller(self.tables.database.id, *self._known, self.recovering)
@@ -93,9 +94,11 @@ class LogWithHistory(Log):
         """Stops the tenant unless the log has the last event that history has."""
         known = (standing.position, standing.position_us, _ANY_RECOVERY)
         caller = Caller(self.tables.database.id, *known, self.recovering)
-        _, id_, *numbers = await self._run_as(caller, "attach", (), 0)
+        _, id_, recovery, *numbers = await self._run_as(caller, "attach", (), 0)
         attachment = Attachment(id_ == caller.history_id.encode(), *numbers)
         self.evicted_through = attachment.evicted_through
+        if (int(recovery), standing.position) > (self._known[2], self._known[0]):
+            self._known = (standing.position, standing.position_us, int(recovery))
         return attachment
 
     async def attach(self) -> str:

@@ -116,3 +116,14 @@ def test_losing_only_the_record_of_what_was_evicted_stops_the_tenant_too(shop):
     assert "counterfoil recover" in shop.cli("execute", "actions.jsonl").err
     recover(shop)
     assert shop.execute("a")[0]["replayed"] and shop.is_sound()
+
+
+@pytest.mark.parametrize("had_events", [False, True])
+def test_a_process_that_has_only_read_does_not_write_to_a_flushed_store(shop, had_events):
+    if had_events:
+        shop.execute("first")
+    list((client := shop.client()).actions())
+    shop.execute("a")
+    shop.redis.flushall()
+    with pytest.raises(LogDamaged, match="recover"):
+        pay(client, "a")

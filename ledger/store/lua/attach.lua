@@ -8,4 +8,7 @@ if ARGV[2] == '1' and attachment[1] ~= history_id then
   redis.call('HSET', ATTACHMENT, 'id', history_id)
 end
 local stored = redis.call('HMGET', ATTACHMENT, 'id', 'scanned', 'seals')
-return {'ok', stored[1], head, evicted_through, tonumber(stored[2] or 0), tonumber(stored[3] or 0)}
+return {
+  'ok', stored[1], digits(recovery),
+  head, evicted_through, tonumber(stored[2] or 0), tonumber(stored[3] or 0),
+}

@@ -4,24 +4,21 @@ Redis is always read first. A subject that it lacks at that moment was either ne
 evicted earlier and so is in history by now.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ...ledger.errors import StoreError
 from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import Log, Snapshot
+from ...ledger.store.log import Log, Snapshot, counter_field
 from .. import kinds
-
-
-async def read(
-    log: Log, fields: Iterable[str], bodies: Iterable[str], ranges: Sequence[Range]
-) -> Snapshot:
-    """An index that may leave Redis must be one that only grows, as those of a run do."""
-    return await completed(log, await log.read(fields, bodies, ranges), ranges)
+from ..runs import state as runs
 
 
 async def completed(log: Log, snapshot: Snapshot, ranges: Sequence[Range] = ()) -> Snapshot:
-    """If history cannot answer, the snapshot says which of its parts are unknown."""
+    """Adds to a snapshot of Redis. If history cannot answer, it says which parts are unknown.
+
+    Any index that may leave Redis must be one that only grows, as those of a run do.
+    """
     if not (log.evicted_through and isinstance(log, LogWithHistory)):
         return snapshot
     absent = [
@@ -46,3 +43,29 @@ async def completed(log: Log, snapshot: Snapshot, ranges: Sequence[Range] = ()) 
         looked_up={name: found.fields.get(name, b"").decode() for name in absent},
         history_position=found.position,
     )
+
+
+_OF_A_RUN = tuple(map(counter_field, runs.counter_prefixes()))
+_HELD, _SPENT = _OF_A_RUN[:2]
+
+
+def value_in_history(snapshot: Snapshot, field: str) -> str | bool:
+    """Gives a field's value in history, "" if it has none there, or False if that is not known."""
+    if (value := snapshot.looked_up.get(field)) is not None:
+        return value
+    if field.startswith(_OF_A_RUN):  # A run that is new has no counters.
+        return (
+            ""
+            if snapshot.looked_up.get(runs.run_subject(runs.run_of_counter(field[1:]))) == ""
+            else False
+        )
+    return False
+
+
+def spent_beside(field: str) -> str | None:
+    """Names the counter to which a run's hold moves when its action succeeds.
+
+    That counter is put in Redis along with the hold. The result can then be recorded while history
+    is down, since no one has to ask whether the counter has a value there.
+    """
+    return field.replace(_HELD, _SPENT, 1) if field.startswith(_HELD) else None

@@ -12,6 +12,7 @@ from ...ledger.events.envelope import VERSION, Draft
 from ...ledger.store.log import Change, counter_field, split_count
 from .. import kinds
 from ..commands import Command, NotLoaded, RoundState, View
+from . import lookups
 
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _MAX_LOADS = 1_000
@@ -59,7 +60,8 @@ class PendingCommand:
 class Round:
     """Decides a batch on one snapshot, each command seeing what those before it decided."""
 
-    def __init__(self, state: RoundState, started: float) -> None:
+    def __init__(self, state: RoundState, started: float, *, evicting: bool = False) -> None:
+        self._evicting = evicting
         self.changes: list[Change] = []
         self.bodies: list[bytes] = []
         self.sent: list[tuple[PendingCommand, Sequence[Draft], View]] = []
@@ -108,7 +110,7 @@ class Round:
             if kinds.may_leave(field)
         }
         return snapshot.history_position, {
-            name: snapshot.looked_up.get(name, False) for name in fields
+            name: lookups.value_in_history(snapshot, name) for name in fields
         }
 
     def _stage(self, view: View, events: Sequence[Draft]) -> None:
@@ -164,6 +166,8 @@ class Round:
                 field = counter_field(name)
                 change.counts.extend((field, *split_count(delta)))
                 self._state.add(field, delta)
+                if self._evicting and delta > 0 and (spent := lookups.spent_beside(field)):
+                    change.counts.extend((spent, 0, 0))
 
 
 def _fields_of(change: Change) -> Iterator[Any]:

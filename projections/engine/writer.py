@@ -200,13 +200,15 @@ class Writer:
         guesses = {s: guess for s, guess in wants.guesses.items() if s not in wants.fields}
         fields = wants.fields | wants.counters
         ranges = [Range(index, most, reverse=True) for index, most in wants.indexes.items()]
-        snapshot = await lookups.read(self._log, fields, wants.bodies, ranges)
+        snapshot = await self._log.read(fields, wants.bodies, ranges)
+        loaded = local_clock()
+        snapshot = await lookups.completed(self._log, snapshot, ranges)
         counters = {field: snapshot.fields[field] for field in wants.counters}
-        self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), local_clock()
+        self._last_load = Snapshot(snapshot.now_us, snapshot.head, counters, {}, []), loaded
         if snapshot.head == 0:
             await self._on_first_commit()
         state = RoundState(kinds, snapshot, wants.indexes, guesses, config_digest=config_digest)
-        return Round(state, started)
+        return Round(state, started, evicting=bool(self._log.evicted_through))
 
     async def _guess(self, wants: Wants, config_digest: str) -> Round | None:
         if self._last_load is None or wants.fields or wants.bodies or wants.indexes:
@@ -243,4 +245,5 @@ class Writer:
 
 
 def _counters(events: Sequence[Draft]) -> list[str]:
-    return [counter_field(name) for event in events for name in event.data.get("counts", ())]
+    fields = [counter_field(name) for event in events for name in event.data.get("counts", ())]
+    return [*fields, *filter(None, map(lookups.spent_beside, fields))]

@@ -5,20 +5,30 @@ exactly then. If it is written again, it comes back to Redis, and that new event
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
 from ...ledger.events.bodies import body_key
 from ...ledger.events.envelope import Entry, id_of
 from ...ledger.history.log import Evicted, Eviction, Group, LogWithHistory
+from ...ledger.history.tables import Standing
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import HISTORY_FORMAT, counter_field, parse_entry, parse_state
+from ...ledger.store.log import (
+    HISTORY_FORMAT,
+    counter_field,
+    format_count,
+    parse_entry,
+    parse_state,
+)
 from .. import kinds
 from ..actions.indexes import Indexes
 from ..actions.state import ActionState
+from ..engine import lookups
 from ..runs import state as runs
 
 STEP = 2_000
+_SEALS_AT_ONCE = 20
 
 
 async def evict(
@@ -41,7 +51,8 @@ async def evict(
         if not through:
             return total
         groups = await _groups(log, entries, through) if entries else []
-        step = Eviction(after, through, groups, standing.seals, standing.blocks, only_sealed)
+        seals, blocks = await _sealed_by(log, attachment.seals, standing, through)
+        step = Eviction(after, through, groups, seals, blocks, only_sealed)
         if (evicted := await log.evict(step)) is None:
             return total
         total = Evicted(*map(sum, zip(total, evicted, strict=True)))
@@ -49,6 +60,27 @@ async def evict(
             progress(min(through, goal), goal)
         if len(entries) < STEP:
             return total
+
+
+async def _sealed_by(
+    log: LogWithHistory, gone: int, standing: Standing, through: int
+) -> tuple[int, int]:
+    """Counts the seals and blocks that may leave: those that history has, of events that have left.
+
+    A newer one stays, so that a backup of history which has the events has their seals too.
+    """
+    if gone + 1 >= standing.seals and not standing.blocks:
+        return gone, 0
+    from ...ledger.audit.merkle import BLOCK
+    from ...ledger.audit.notes import Seal  # It loads a library that most commands do not need.
+
+    with suppress(ValueError):  # A seal that cannot be read stays, for `verify` to report.
+        while lines := await log.seal_lines(gone, min(gone + _SEALS_AT_ONCE, standing.seals)):
+            if Seal.parse(lines[-1]).checkpoint.size > through:
+                gone += sum(Seal.parse(line).checkpoint.size <= through for line in lines)
+                break
+            gone += len(lines)
+    return gone, min(standing.blocks, through // BLOCK)
 
 
 async def _old_enough(log: LogWithHistory, after: int, most: int, before_us: int) -> list[Entry]:
@@ -96,7 +128,11 @@ async def _runs(
     found = (await log.look_up([*subjects, *sightings])).fields
     counters: dict[str, list[str]] = {run: [] for run in run_ids}
     prefixes = (counter_field(prefix) for run in run_ids for prefix in runs.counter_prefixes(run))
-    for name, value in (await log.tables.fields_under(prefixes)).items():
+    values = await log.tables.fields_under(prefixes)
+    unspent = dict.fromkeys(
+        filter(None, map(lookups.spent_beside, values)), format_count(0).encode()
+    )
+    for name, value in (unspent | values).items():
         counters.get(runs.run_of_counter(name[1:]), []).extend((name, value.decode()))
     states = {subject: parse_state(found[subject]) for subject in subjects if subject in found}
     old = {subject: version for subject, (version, _) in states.items() if version <= through}

@@ -12,7 +12,7 @@ from ...ledger.errors import LogDamaged, StoreError, StoreUnavailable
 from ...ledger.history.log import LogWithHistory
 from ...ledger.history.tables import Projections, SpareGeneration
 from ...ledger.store.generation import Differences, Generation
-from ...ledger.store.log import Log, ProjectionsBehind, parse_state
+from ...ledger.store.log import Log, ProjectionsBehind, format_count, parse_state
 from .. import kinds
 from ..engine import rebuild as in_redis
 from ..engine.rebuild import TRIES, TRIES_BEFORE_PAUSING, Progress, Rebuilt, names_of
@@ -177,8 +177,10 @@ async def _unequal(
         for name, value in zip(page, await call("HMGET", log.keys.state, *page), strict=True):
             if value is None:
                 differs = name in there and kinds.is_resident(name, there[name].decode())
-            else:
-                differs = value != there.get(name) or not lacking.isdisjoint(listed[name])
+            elif name in there:
+                differs = value != there[name] or not lacking.isdisjoint(listed[name])
+            else:  # See `lookups.spent_beside`.
+                differs = not (name.startswith("+") and value == format_count(0).encode())
             if differs:
                 found.fields.add(name.encode())
     members = [member for member in members if member != b"#"]

@@ -155,3 +155,13 @@ def test_rebuild_finds_and_mends_damage_in_either_tier(shop):
     assert shop.cli("rebuild").code == 0 and shop.is_sound()
     assert shop.execute("a")[0]["replayed"]
     assert shop.sql("SELECT count(DISTINCT generation) FROM fields") == [(1,)]
+
+
+def test_a_run_whose_actions_spent_nothing_leaves_no_counter_behind(shop):
+    shop.execute("first")
+    shop.evict()
+    with shop.client() as client:
+        client.cancel(pay(client, "a", run="r").action_id)
+    assert "+spent:@r:usd" in shop.in_redis() and shop.is_sound()
+    shop.evict()
+    assert shop.in_redis() == BUDGET

@@ -27,8 +27,8 @@ CONFIG = {
     ],
     "budgets": [{"id": "all", "limits": {"usd": 150}}],
     "runs": {"limits": {"usd": 25}, "loops": {"repeats": 2}, "watchdog": {"actions": 3}},
-    "sources": [{"id": "calls", "provider": "retell", "secrets": [SECRET]}],
 }
+SOURCE = {"id": "calls", "provider": "retell", "secrets": [SECRET]}
 IDS, RUNS = [f"a{number}" for number in range(24)], [None, "r", "r:2", "s", "t"]
 # Times, salts and seqs differ between any two ledgers.
 UNSTEADY = {"tenant", "digest", "revision", "idempotency_key", "config_digest", "wall_seconds"}
@@ -57,7 +57,8 @@ async def submit(client, pick):
             "about": f"person-{number % 7}",
         }
 
-    return await client.submit_many([request() for _ in range(3)])
+    # Within a batch, the order of admission depends on what had to be loaded.
+    return [await client.submit(**request()) for _ in range(3)]
 
 
 async def attempt(client, pick):
@@ -111,7 +112,8 @@ async def answer(step, client, seed):
 async def live_twice(folder, url, history_url, seed):
     chance, seen = random.Random(seed), Counter()
     for name, store in (("plain", {}), ("evicts", {"history": history_url})):
-        (folder / f"{name}.yaml").write_text(json.dumps(CONFIG | {"store": store}))
+        own = {"store": store, "sources": [SOURCE | {"tenant": name}]}
+        (folder / f"{name}.yaml").write_text(json.dumps(CONFIG | own))
     async with (
         AsyncClient(folder / "plain.yaml", url, "plain") as plain,
         AsyncClient(folder / "evicts.yaml", url, "evicts") as evicts,
@@ -123,13 +125,17 @@ async def live_twice(folder, url, history_url, seed):
             step, own_seed = chance.choice(steps), chance.random()
             expected = await answer(step, plain, own_seed)
             assert await answer(step, evicts, own_seed) == expected, (number, step.__name__)
-            match chance.choice(["copy", "evict", "evict", "evict some", "lose", *["wait"] * 5]):
+            match chance.choice(
+                ["copy", "evict", "evict some", "evict some", "lose", *["wait"] * 5]
+            ):
                 case "copy":
                     await copy(upkeep.log)
                 case "evict":
                     seen["evicted"] += (await upkeep.copy_and_evict(2**62)).subjects
                 case "evict some":
-                    await upkeep.copy_and_evict(upkeep.log.about_now_us() - 20_000)
+                    after = max(0, await upkeep.head() - chance.randrange(1, 30))
+                    for entry in await upkeep.log.entries(after, 1):
+                        await upkeep.copy_and_evict(entry.at_us)
                 case "lose" if number % 3 == 0:
                     await upkeep.log.connection.call("DEL", upkeep.log.keys.state)
         assert await answer(read, evicts, 0) == await answer(read, plain, 0)

@@ -70,9 +70,8 @@ def test_a_connection_that_the_server_has_closed_is_opened_again(shop):
     shop.evict()
     client = shop.client()
     assert pay(client, "a").replayed
-    shop.sql(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'counterfoil'"
-    )
+    ours = "pg_stat_activity WHERE application_name = 'counterfoil'"
+    assert shop.sql(f"SELECT pg_terminate_backend(pid) FROM {ours}")
     assert pay(client, "a").replayed
 
 

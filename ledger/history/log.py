@@ -26,6 +26,13 @@ class Attachment(NamedTuple):
     scanned: int  # Eviction has looked at the events up to this seq.
     seals: int  # How many seals have left Redis.
 
+    def has_outrun(self, standing: Standing) -> bool:
+        """Says whether Redis has let go of events or seals that history lacks.
+
+        A rebuild raises `evicted_through` too, but it leaves the events and bodies to be copied.
+        """
+        return standing.position < self.scanned or standing.seals < self.seals
+
 
 class Group(NamedTuple):
     """What leaves Redis together, or not at all."""
@@ -109,25 +116,28 @@ class LogWithHistory(Log):
     async def attachment(self) -> tuple[Standing, Attachment]:
         """Says how far both tiers have come, after checking that they belong together."""
         attachment = await self.confirm(standing := await self.tables.standing())
-        if standing.position < attachment.evicted_through or standing.seals < attachment.seals:
+        if attachment.has_outrun(standing):
             # Another process may have copied and evicted since history was read.
             standing = await self.tables.standing()
-            if standing.position < attachment.evicted_through or standing.seals < attachment.seals:
-                raise self._history_behind(standing.position)
+            if attachment.has_outrun(standing):
+                raise LogDamaged(
+                    f"History at {self.tables.database.name} ends at event {standing.position} of "
+                    f"tenant {self.tenant!r}, and Redis has let go of what came up to "
+                    f"{attachment.scanned}. It was probably restored from an older backup, so "
+                    "actions could run twice. Restore a newer backup, or accept the loss with "
+                    "`counterfoil recover`."
+                )
         return standing, attachment
-
-    def _history_behind(self, position: int) -> LogDamaged:
-        return LogDamaged(
-            f"History at {self.tables.database.name} ends at event {position} of tenant "
-            f"{self.tenant!r}, and Redis has let go of what came up to {self.evicted_through}. "
-            "It was probably restored from an older backup, so actions could run twice. Restore "
-            "a newer backup, or accept the loss with `counterfoil recover`."
-        )
 
     async def look_up(self, fields: Sequence[str], ranges: Sequence[Range] = ()) -> Found:
         needed = self.evicted_through
         if (found := await self.tables.read(fields, ranges)).position < needed:
-            raise self._history_behind(found.position)
+            await self.attachment()  # It raises unless Redis still has the events to copy again.
+            raise HistoryUnavailable(
+                f"History at {self.tables.database.name} has gone back, and must catch up with "
+                f"tenant {self.tenant!r}. A worker sees to that, as does `counterfoil archive`. "
+                "Nothing was lost."
+            )
         return found
 
     async def evict(self, eviction: Eviction) -> Evicted | None:

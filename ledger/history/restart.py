@@ -25,7 +25,7 @@ async def loss_of(log: LogWithHistory) -> Loss | None:
     id_, stopped = await call("HMGET", log.keys.attachment, "id", "stopped")
     position, head = standing.position, attachment.head
     has_position = not position or await _same_in_both(log, position)
-    behind = position < attachment.evicted_through or standing.seals < attachment.seals
+    behind = attachment.has_outrun(standing)
     if (behind or not has_position) and await log.tables.standing() != standing:
         return await loss_of(log)  # A worker has copied and evicted meanwhile.
     # Without its attachment, Redis cannot say what has been evicted.

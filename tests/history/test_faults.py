@@ -109,7 +109,7 @@ def test_a_full_disk_stops_the_copy_and_so_the_eviction(shop, monkeypatch, caplo
 
 def go_back(shop, action):
     """Runs `action`, and then restores history to how it was before."""
-    tables = ["tenants", "events", "bodies", "seals", "blocks", "fields", "members"]
+    tables = ["tenants", "events", "bodies", "seals", "blocks", "fields", "members", "tallies"]
     for table in tables:
         shop.sql(f"CREATE TABLE old_{table} AS SELECT * FROM {table}")
     action()
@@ -125,6 +125,18 @@ def test_an_older_history_catches_up_if_redis_still_has_the_rest(shop):
     shop.evict()
     assert shop.execute("b")[0]["replayed"] and shop.client().action("a").args is None
     assert shop.is_sound()
+
+
+def test_a_history_that_is_older_only_than_a_rebuild_catches_up_and_nothing_is_given_up(shop):
+    shop.execute("a")
+    shop.evict()
+    go_back(shop, lambda: (shop.execute("b", to="ana"), shop.cli("rebuild")))
+    assert "action:b" not in shop.in_redis()
+    assert shop.cli("recover", "--yes", "--json").records[0]["recovered"] is False
+    assert "counterfoil archive" in shop.cli("submit", "actions.jsonl").err
+    shop.evict()
+    assert shop.execute("b", to="ana")[0]["replayed"] and shop.effects() == ["a", "b"]
+    assert shop.client().action("b").args["to"] == "ana" and shop.is_sound()
 
 
 def test_a_history_that_is_older_than_an_eviction_stops_the_tenant_until_that_is_accepted(shop):

@@ -91,6 +91,7 @@ class Evidenced(EventData, total=False):
 class Unsettled(Evidenced, Timed, total=False):
     due: int
     expires: int
+    quiet: int  # Until then, an attempt whose dispatch was lost could take effect.
 
 
 class Requeued(Evidenced, Queued):

@@ -6,11 +6,12 @@ import os
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import orjson
 
-from ..errors import LogDamaged, StoreError
+from ..errors import LogDamaged, StoreError, StoreUnavailable
 from ..events.bodies import Body
 from ..events.catalogue import TYPES
 from ..events.envelope import VERSION, Entry, Fact
@@ -218,6 +219,17 @@ class Log:
             f"{self.keys.state} and {self.keys.index}."
         )
 
+    async def _lacking(self, position: int, head: int) -> StoreError:
+        """Gives the error for a reader that knew of an event, and has not found it in the log."""
+        if self._may_have_history:
+            with suppress(ProjectionsBehind):
+                await self.read()  # It raises if the tenant is stopped until `recover`.
+                if await self.connection.call("HEXISTS", self.keys.attachment, "recovery"):
+                    return StoreUnavailable(
+                        f"Tenant {self.tenant!r} was recovered while it was being read. Try again."
+                    )
+        return self.cut_short(position, head)
+
     async def _read(self, wanted: bytes) -> Any:
         if not self._may_have_history:
             keys = self.keys
@@ -316,7 +328,7 @@ class Log:
         """Yields the events up to a seq that the log is known to have reached."""
         while after < until:
             if not (entries := await self.entries(after, min(size, until - after))):
-                raise self.cut_short(position=until, head=after)
+                raise await self._lacking(position=until, head=after)
             yield entries
             after = entries[-1].seq
 
@@ -325,7 +337,7 @@ class Log:
         entries: list[Entry] = []
         while (seq := entries[-1].prev if entries else last_seq) > after:
             if not (found := await self.entries(seq - 1, 1)):
-                raise self.cut_short(position=seq, head=await self.head())
+                raise await self._lacking(position=seq, head=await self.head())
             entries += found
         return entries[::-1]
 

@@ -41,7 +41,9 @@ async def recover(
             return False
         for log, loss in losses.items():
             if loss is not None:
-                held, set_aside = await recovery.recover(store, log, loss, login_name())
+                held, set_aside = await recovery.recover(
+                    store, ledger.config, log, loss, login_name()
+                )
                 kept = loss.position if loss.needs_history else loss.head
                 record = {
                     "tenant": log.tenant,

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, NamedTuple
 
+from ...ledger.config.schema import Config
 from ...ledger.events.bodies import Body
 from ...ledger.events.catalogue import Noted, Type, Unsettled
 from ...ledger.events.envelope import Draft
@@ -38,11 +39,18 @@ class Held(NamedTuple):
 class Hold(SubjectCommand):
     by: str
     source: str
+    # This is given if the workers that wrote the lost events may still be at work.
+    config: Config | None
 
     def decide(self, view: View) -> Sequence[Draft]:
         action: ActionState = view.state(self.subject)
         asking = action.status == "awaiting_approval"
-        if action.effect == "none" or not (asking or action.due_us or action.in_attempt):
+        capability = self.config.by_id.get(action.capability) if self.config else None
+        # A look-up that found nothing may have had it queued again.
+        looked_up = capability and capability.reconcile and action.unsettled_us
+        if action.effect == "none" or not (
+            asking or action.due_us or action.in_attempt or looked_up
+        ):
             return []
         body = Body.of(
             {
@@ -64,15 +72,27 @@ class Hold(SubjectCommand):
             "doubts": sorted({*action.doubts, doubted}),
             "counts": transitions.free_slot(action),
         }
+        if self.config:
+            if action.in_attempt and action.backoff_us >= 0:
+                # Its worker can still report that it failed, which says nothing of the next one.
+                data["doubts"] = sorted({*data["doubts"], action.attempts + 1})
+            timeout_us = capability.timeout_us if capability else 0
+            # Leases are lost too, so a worker that is still at work needs time to renew its own.
+            workers = self.config.workers
+            data["quiet"] = view.now_us + max(timeout_us + workers.grace_us, workers.lease_us)
         return [Type.UNKNOWN.draft(self.subject, self.by, data, body)]
 
 
-async def hold_all(log: Log, writer: Writer, by: str, source: str) -> Held:
+async def hold_all(
+    log: Log, writer: Writer, by: str, source: str, config: Config | None = None
+) -> Held:
     held: dict[str, list[str]] = {Type.UNKNOWN: [], Type.EVIDENCE_NOTED: []}
     for status in ("unknown", "running", "queued", "awaiting_approval"):
         page = Range(Indexes.status(status), MAX_PAGE)
         while items := (await log.read(ranges=[page])).ranges[0]:
-            holds = [writer.run(Hold(action_subject(item.rest), by, source)) for item in items]
+            holds = [
+                writer.run(Hold(action_subject(item.rest), by, source, config)) for item in items
+            ]
             for item, decided in zip(items, await asyncio.gather(*holds), strict=True):
                 for event in decided.events:
                     held[event.type].append(item.rest)

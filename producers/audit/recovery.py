@@ -7,6 +7,7 @@ interrupted is simply run again.
 from contextlib import aclosing
 from typing import NamedTuple
 
+from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
 from ...ledger.history import restart
 from ...ledger.history.log import LogWithHistory
@@ -34,13 +35,15 @@ def log_to_recover(store: Store, tenant: str) -> LogWithHistory:
     return log
 
 
-async def recover(store: Store, log: LogWithHistory, loss: Loss, by: str) -> Recovered:
+async def recover(
+    store: Store, config: Config, log: LogWithHistory, loss: Loss, by: str
+) -> Recovered:
     await restart.stop(log, loss)
     set_aside = await restart.from_history(log) if loss.needs_history else None
     kept = await log.head()
     await heal(log)
     async with aclosing(Writer(log)) as writer:
-        held = await hold_all(log, writer, by, "a copy")
+        held = await hold_all(log, writer, by, "a copy", config)
         await writer.run(attachment.NoteRecovery(attachment.SUBJECT, by, kept, loss.known))
     await store.add_tenant(log.tenant)
     await restart.resume(log)

@@ -57,13 +57,17 @@ def _against_a_receipt(action: ActionState, witness: Witness) -> Disregarded | N
     """A receipt counts at once, for any attempt. A webhook older than the first is not about it."""
     if witness.origin != "webhook":
         return None
-    follows = action.attempts and _follows(witness, action.first_dispatch_us, _SKEW_US)
+    # An action that has doubts and no attempt may have been dispatched in a log that was lost.
+    since_us = action.first_dispatch_us if action.attempts else action.created_us
+    follows = (action.attempts or action.doubts) and _follows(witness, since_us, _SKEW_US)
     return None if follows else Disregarded()
 
 
 def _against_a_denial(action: ActionState, witness: Witness) -> Disregarded | None:
     """A denial frees the action to run again, so it must cover the whole of the latest attempt."""
     if witness.origin == "webhook":  # The receiver's own word needs no grace.
+        if max(action.doubts, default=0) > action.attempts:
+            return Disregarded()  # The latest attempt may be one that the log has lost.
         attempted = action.attempts > action.attempts_before_retry
         skew_us = _SKEW_US if action.attempts == 1 else action.dispatched_us % SECOND
         follows = attempted and _follows(witness, action.dispatched_us, skew_us)

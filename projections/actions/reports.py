@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...ledger.config.capabilities import Capability, Reconcile
 from ...ledger.config.fields import CircuitPolicy
-from ...ledger.events.catalogue import Type
+from ...ledger.events.catalogue import Noted, Type
 from ...ledger.events.envelope import Draft, id_of
 from ...ledger.events.evidence import NOT_STARTED, Evidence
 from ..commands import SubjectCommand, View, Wants
@@ -41,7 +41,7 @@ class Report:
 
     def decide(self, view: View) -> list[Draft]:
         action: ActionState | None = view.state(self.subject)
-        if action is None or action.attempts < self.attempt:
+        if action is None or action.attempts < self.attempt or self._was_replaced(action):
             return []  # The store has gone back to before this dispatch.
         if self.attempt == action.attempts and not action.worker:
             return []  # This report was committed already, and its acknowledgement was lost.
@@ -57,6 +57,15 @@ class Report:
         if policy := self.capability.circuit:
             events += self._circuit_events(view, action, policy)
         return events
+
+    def _was_replaced(self, action: ActionState) -> bool:
+        """Says whether this dispatch was lost, and another has been given its number since."""
+        if not self.dispatched or not action.dispatched_us:
+            return False
+        began = self.dispatched[1]
+        if self.attempt == action.attempts:
+            return action.dispatched_us != began.dispatched_us
+        return action.first_dispatch_us != began.first_dispatch_us
 
     def _circuit_events(
         self, view: View, action: ActionState, policy: CircuitPolicy
@@ -95,6 +104,21 @@ class LoseLease(SubjectCommand):
             *costs.after_attempt(action, outcome, evidence.usage),
             *circuits.after_lost_attempt(view, action.capability, action_id, self.sweeper),
         ]
+
+
+@dataclass(slots=True)
+class NoteEnd(SubjectCommand):
+    """A worker says that its attempt is over, since the store has lost the attempt's report."""
+
+    dispatched_us: int
+    worker: str
+
+    def decide(self, view: View) -> list[Draft]:
+        action: ActionState | None = view.state(self.subject)
+        if action is None or not action.worker or action.dispatched_us != self.dispatched_us:
+            return []
+        noted: Noted = {"origin": "attempt", "says": "unclear", "ended": action.attempts}
+        return [Type.EVIDENCE_NOTED.draft(self.subject, self.worker, noted)]
 
 
 @dataclass(slots=True)

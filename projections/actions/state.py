@@ -303,6 +303,7 @@ def _unsettled(action: ActionState, fact: Fact, data: catalogue.Unsettled) -> Fi
         "due_us": data.get("due", 0),
         "expires_us": data.get("expires", 0),
         "has_slot": 0,
+        "quiet_us": max(action.quiet_us, data.get("quiet", 0)),
         "unsettled_us": action.unsettled_us or data["time"],
         "receipt_id": data.get("receipt", action.receipt_id),
     }

@@ -117,7 +117,8 @@ class Attempt:
             await self._report(evidence_of(future))
         else:
             await self._report(TIMED_OUT, ended=False)
-            capacity.spawn(self._report_late(future), overrunning=True)
+            action = self._tenant.name, action_subject(self._task.context.action_id)
+            capacity.spawn(self._report_late(future), attempt_at=action, overrunning=True)
 
     async def _report_late(self, future: asyncio.Future[Evidence]) -> None:
         await asyncio.wait([future])

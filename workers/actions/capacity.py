@@ -25,6 +25,7 @@ class Capacity:
         self._size = size
         self._tasks: set[asyncio.Task[None]] = set()
         self._overrunning: set[asyncio.Task[None]] = set()
+        self._attempts: dict[asyncio.Task[None], tuple[str, str]] = {}
         self._reserved = 0
         self._freed = asyncio.Event()
 
@@ -58,14 +59,27 @@ class Capacity:
         self._freed.clear()
         await self._freed.wait()
 
-    def spawn(self, work: Coroutine[Any, Any, None], *, overrunning: bool = False) -> None:
+    def has_attempt(self, tenant: str, subject: str) -> bool:
+        return (tenant, subject) in self._attempts.values()
+
+    def spawn(
+        self,
+        work: Coroutine[Any, Any, None],
+        *,
+        attempt_at: tuple[str, str] | None = None,
+        overrunning: bool = False,
+    ) -> None:
+        """For an attempt, `attempt_at` gives the tenant and the action's subject."""
         task = asyncio.create_task(work)
+        if attempt_at:
+            self._attempts[task] = attempt_at
         (self._overrunning if overrunning else self._tasks).add(task)
         task.add_done_callback(self._ended)
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         self._overrunning.discard(task)
+        self._attempts.pop(task, None)
         self.last_ended_at = time.monotonic()
         self._freed.set()
         if not task.cancelled() and (error := task.exception()):

@@ -115,7 +115,8 @@ class Dispatcher:
         for decided in results:
             if isinstance(decided, Decided) and is_dispatch(decided):
                 self._running += 1
-                self._capacity.spawn(self._attempt(tenant, decided))
+                action = tenant.name, decided.events[0].subject
+                self._capacity.spawn(self._attempt(tenant, decided), attempt_at=action)
         raise_first_error(results)
 
     async def _attempt(self, tenant: TenantLedger, decided: Decided) -> None:

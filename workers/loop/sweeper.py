@@ -22,7 +22,9 @@ from ...projections.actions.state import action_subject
 from ...projections.commands import Command
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.due import gate_fields, startable
+from ..actions.capacity import Capacity
 from ..actions.lookups import LookUps
+from ..actions.lost_reports import LostReports
 from .copier import Copier
 from .sealer import Sealer
 
@@ -40,6 +42,7 @@ class Sweeper:
         self,
         ledger: Ledger,
         worker: str,
+        capacity: Capacity,
         performed: Sequence[Capability],
         look_ups: Sequence[LookUps],
         only_tenant: str | None = None,
@@ -53,6 +56,7 @@ class Sweeper:
         self._performed = performed
         self._disabled = [c for c in ledger.config.capabilities if not c.enabled]
         self._look_ups = look_ups
+        self._lost_reports = LostReports(worker, capacity)
         self._sealer = Sealer(ledger.store)
         self._copier = Copier()
         self._round: deque[str] = deque()
@@ -137,9 +141,8 @@ class Sweeper:
         due = {c.id: Range(Indexes.due(c.id), 1) for c in self._performed}
         looks = {look_ups: look_ups.due(now_us) for look_ups in self._look_ups}
         ranges = [leases, expiry, *due.values(), *(r for pair in looks.values() for r in pair)]
-        snapshot = await tenant.read(
-            [f for c in self._performed for f in gate_fields(c)], (), ranges
-        )
+        gates = [field for capability in self._performed for field in gate_fields(capability)]
+        snapshot = await tenant.read([*gates, LostReports.FIELD], (), ranges)
         self._sealer.saw(tenant.log, snapshot.head)
         self._copier.saw(tenant, snapshot.head)
         found = dict(zip(ranges, snapshot.ranges, strict=True))
@@ -157,6 +160,7 @@ class Sweeper:
         ]
         commands += await self._lost_leases(tenant, leases, found[leases], snapshot.now_us)
         commands += await self._cancellations(tenant)
+        commands += await self._lost_reports.commands(tenant, snapshot)
         results = await tenant.run_all(commands)
         return any_due or any(decided.events for decided in results)
 

@@ -76,7 +76,9 @@ class WorkerLoop:
         look_ups = self._equip(rq_job_for or ledger.config.capabilities)
         names = list(self.dispatchers)
         performed = [dispatcher.capability for dispatcher in self.dispatchers.values()]
-        self.sweeper = Sweeper(self._ledger, self.name, performed, look_ups, only_tenant)
+        self.sweeper = Sweeper(
+            self._ledger, self.name, self.capacity, performed, look_ups, only_tenant
+        )
         redis = ledger.store.tokens.connection.blocking_client()
         self._reader = TokenReader(redis, names, self.name, only_tenant)
         self._unserved = UnservedWork(self._ledger, only_tenant, names) if only_tenant else None

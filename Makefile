@@ -35,7 +35,7 @@ test-valkey: .venv/dev postgres
 	@sh ops/install-server.sh .tools/valkey valkey
 	PATH="$(CURDIR)/.tools/valkey/bin:$$PATH" $(BIN)/pytest -q -n 4 $(ARGS)
 
-chaos: .venv/dev server
+chaos: .venv/dev server postgres
 	PYTHONPATH=tests $(BIN)/python -m chaos $(ARGS)
 
 mutants: .venv/mutants server

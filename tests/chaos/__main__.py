@@ -12,7 +12,8 @@ from pathlib import Path
 import uvloop
 
 from chaos.checker import RULES
-from chaos.faults import KINDS
+from chaos.faults import KINDS, kinds_for
+from chaos.histories import HISTORIES
 from chaos.plants import PLANTS
 from chaos.running import run
 
@@ -36,10 +37,16 @@ def _options():
     add("--faults", type=_at_least(0), default=300)
     add("--workers", type=_at_least(1), default=4)
     add("--tenants", type=_at_least(1), default=4)
-    add("--kinds", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS))
+    add("--history", choices=HISTORIES, default="postgres")
+    add("--kinds", nargs="+", choices=KINDS, metavar="KIND", help=", ".join(KINDS))
     add("--plant", nargs="+", choices=PLANTS, default=[], help="bugs for the checker to find")
     add("--json", action="store_true", help="print the report as one record")
-    return parser.parse_args()
+    options = parser.parse_args()
+    possible = kinds_for(options.history)
+    options.kinds = options.kinds or possible
+    if impossible := [kind for kind in options.kinds if kind not in possible]:
+        parser.error(f"{impossible[0]} cannot strike with --history {options.history}")
+    return options
 
 
 def _show(report):
@@ -47,7 +54,7 @@ def _show(report):
         f"Seed {report['seed']}: {report['actions']:,} actions, {report['events']:,} events and "
         f"{sum(report['faults'].values())} faults in {report['seconds']} s."
     )
-    for section in ("faults", "harm", "load"):
+    for section in ("faults", "harm", "load", "losses"):
         print(f"\n{section.capitalize()}")
         for name, count in report[section].items():
             print(f"{count:>10,}  {name}")

@@ -32,6 +32,7 @@ _STATUS_AFTER = {
 }
 _DENIALS = {"action.requeued", "action.failed", "action.cancelled"}
 _MOVES_ON = {"action.dispatched", "action.retried"}
+_PERMISSIONS = {"action.admitted", "action.approved", "action.retried"}
 _FINAL = {"succeeded", "failed", "cancelled", "refused"}
 _LOGGED_AS = {
     "approve": ("action.approved", None),
@@ -51,23 +52,54 @@ class Story:
 
     def __init__(self):
         self.events = []
+        self.lost = []  # For each loss that took some of its events: the story up to that loss.
+        self.lost_events = []
         self.status = "refused"
         self.statuses = set()
         self.admission = None
-        self.dispatches = {}
 
     def add(self, event):
         self.events.append(event)
         if event["type"] == "action.admitted":
             self.admission = self.admission or event
             self.status = "awaiting_approval" if event["data"].get("approval") else "queued"
-        elif event["type"] == "action.dispatched":
-            self.dispatches[event["data"]["attempt"]] = event
         self.status = _STATUS_AFTER.get(event["type"], self.status)
         self.statuses.add(self.status)
 
     def of(self, *types):
         return [event for event in self.events if event["type"] in types]
+
+    def lose(self, events):
+        before = Story()
+        for event in [e for e in self.events if e["at"] <= events[0]["at"]] + events:
+            before.add(event)
+        self.lost.append(before)
+        self.lost_events += events
+
+    def dispatches(self, attempt):
+        """An attempt's number is used again if its dispatch was lost."""
+        events = sorted([*self.events, *self.lost_events], key=lambda event: event["at"])
+        dispatches = (event for event in events if event["type"] == "action.dispatched")
+        return [event for event in dispatches if event["data"]["attempt"] == attempt]
+
+    def dispatch_of(self, arrival):
+        earlier = [e for e in self.dispatches(arrival.attempt) if e["at"] <= arrival.at]
+        return earlier[-1] if earlier else None
+
+    def admissions_lost(self):
+        return [event for event in self.lost_events if event["type"] == "action.admitted"]
+
+    def permissions_lost(self):
+        """Counts the times that it was permitted and then dispatched, and the store lost both.
+
+        Nothing then shows that it may have run, so it runs again if it is permitted again.
+        """
+        count = 0
+        for before in self.lost:
+            types = [event["type"] for event in before.events if event in self.lost_events]
+            first = next((n for n, type_ in enumerate(types) if type_ in _PERMISSIONS), len(types))
+            count += "action.dispatched" in types[first:]
+        return count
 
 
 class Checker:
@@ -88,10 +120,45 @@ class Checker:
         for arrival in record.arrivals:
             self._arrivals[arrival.ref].append(arrival)
         self._approved = {ack.action_id for ack in record.acks if ack.verb == "approve"}
+        self._approved.update(record.unanswered_approvals)
+        self._lost_webhooks = []
+        self._missing = []
+        self._repeated = set()
+        kept = set(map(_identity, record.events))
+        for loss in record.losses:
+            gone = [event for event in loss.events if _identity(event) not in kept]
+            self._missing += [event for event in gone if event["seq"] <= loss.position]
+            self._excuse([event for event in gone if event["seq"] > loss.position])
         self.late = []  # The effects that fall under the limit "a paused worker can act late".
+
+    def _excuse(self, events):
+        """Takes note of the events that lay past history's position at one loss."""
+        by_action = defaultdict(list)
+        for event in events:
+            kind, _, name = event["subject"].partition(":")
+            if kind == "action":
+                by_action[name].append(event)
+            elif kind == "webhook":
+                self._lost_webhooks.append(event["body"]["payload"])
+        for name, own in by_action.items():
+            (story := self._stories[name]).lose(own)
+            for event in story.admissions_lost():
+                if story not in (stories := self._by_ref[event["body"]["args"]["ref"]]):
+                    stories.append(story)
+
+    def losses(self):
+        """Counts what the flushes and the restored backups cost. Call it after `violations`."""
+        stories = self._stories.values()
+        return {
+            "actions that lost events": sum(bool(story.lost) for story in stories),
+            "actions that lost their admission": sum(bool(s.admissions_lost()) for s in stories),
+            "actions that had an effect again": len(self._repeated),
+            "webhooks lost": len(self._lost_webhooks),
+        }
 
     def violations(self):
         found = [*self._acks(), *self._acked_webhooks(), *self._forms(), *self._ends()]
+        found += [("lost", f"history had it, and it is gone: {_name(e)}") for e in self._missing]
         for ref in {**self._by_ref, **self._arrivals}:
             found += [(rule, f"{ref}: {text}") for rule, text in self._effects(ref)]
         found += accounts.violations(self._record)
@@ -108,6 +175,8 @@ class Checker:
         if len(stories) > 1:
             yield "twice", f"it was admitted {len(stories)} times"
         story = stories[0]
+        if any(len(before.of("action.admitted")) > 1 for before in story.lost):
+            yield "twice", "it was admitted again, although its admission had not been lost"
         yield from self._authority(story, asked, arrivals)
         effects = [arrival for arrival in arrivals if arrival.receipt]
         for event in story.of("action.succeeded"):
@@ -121,8 +190,13 @@ class Checker:
             return
         timely = [effect for effect in effects if not _landed_late(effect, story)]
         self.late += [effect for effect in effects if effect not in timely]
-        if len(timely) > 1:
+        excused = story.permissions_lost()
+        if len(timely) > 1 + excused:
             yield "twice", f"attempts {[effect.attempt for effect in timely]} each had an effect"
+        elif len(timely) > 1:
+            self._repeated.add(ref)
+        if excused:
+            return  # The ledger cannot be held to an effect of which it has no trace.
         for effect in timely:
             if denial := _denial_of(effect, story):
                 yield "contradicted", f"attempt {effect.attempt} had an effect, yet {_name(denial)}"
@@ -131,24 +205,28 @@ class Checker:
 
     def _authority(self, story, asked, arrivals):
         for attempt, count in Counter(arrival.attempt for arrival in arrivals).items():
-            if count > 1:
+            if count > max(1, len(story.dispatches(attempt))):
                 yield "twice", f"attempt {attempt} was sent {count} times"
+        # If an admission was lost, the same id with other args may have been the next to come.
+        allowed = [asked["args"], *([plan.changed(asked["args"])] * bool(story.admissions_lost()))]
         for arrival in arrivals:
-            dispatch = story.dispatches.get(arrival.attempt)
-            if dispatch is None or dispatch["at"] > arrival.at:
+            if not story.dispatch_of(arrival):
                 yield "unauthorised", f"attempt {arrival.attempt} came before any record of it"
-            if arrival.args != asked["args"]:
+            if arrival.args not in allowed:
                 yield "unauthorised", f"it came with {arrival.args}, not {asked['args']}"
-        if story.dispatches and plan.needs_approval(asked["capability"], asked["args"]):
-            first = min(event["seq"] for event in story.dispatches.values())
-            logged = any(event["seq"] < first for event in story.of("action.approved"))
-            if not logged or asked["action_id"] not in self._approved:
-                yield "unauthorised", "it was dispatched with no approval"
+        for version in (story, *story.lost):
+            if not (dispatches := version.of("action.dispatched")):
+                continue
+            args = version.admission["body"]["args"] if story.admissions_lost() else asked["args"]
+            if plan.needs_approval(asked["capability"], args):
+                logged = any(e["seq"] < dispatches[0]["seq"] for e in version.of("action.approved"))
+                if not logged or asked["action_id"] not in self._approved:
+                    yield "unauthorised", "it was dispatched with no approval"
 
     def _acks(self):
         for ack in self._record.acks:
             story = self._stories.get(ack.action_id)
-            if story is None or not _bears_out(story, ack):
+            if story is None or not any(_bears_out(each, ack) for each in (story, *story.lost)):
                 yield (
                     "lost",
                     f"{ack.action_id}: the log lacks the {ack.verb} that gave {ack.status}",
@@ -161,11 +239,15 @@ class Checker:
         for payload in self._record.webhooks:
             name, stories = payload["id"], self._by_ref.get(payload["ref"], [])
             events = self._webhooks.get(name)
+            if not events and payload in self._lost_webhooks:
+                continue
             if not events or events[0]["body"]["payload"] != payload:
                 yield "lost", f"{name}: the webhook was answered 200, and is not in the log"
             elif payload["type"] == "order.paid" and not stories:
                 yield "lost", f"{name}: the webhook triggered no action"
-            elif payload["type"] == "payout.paid":
+            elif payload["type"] == "payout.paid" and not any(
+                s.permissions_lost() for s in stories
+            ):
                 ends = [e for s in stories for e in s.of("action.succeeded", "action.contradicted")]
                 if not any(event["at"] <= events[0]["at"] for event in ends):
                     yield "lost", f"{name}: the webhook did not settle its action"
@@ -173,6 +255,8 @@ class Checker:
     def _forms(self):
         for form in self._record.forms:
             story = self._stories.get(form.action_id, Story())
+            if story.lost:
+                continue  # The seq on its page may since have been given to another event.
             moves = [e for e in story.of(*_MOVES_ON) if e["seq"] > form.seen]
             for event in story.events:
                 if moves and event["seq"] > moves[0]["seq"] and event["actor"] == form.by:
@@ -182,11 +266,17 @@ class Checker:
     def _ends(self):
         live = self._record.statuses
         for name in {**self._stories, **live}:
-            logged = self._stories[name].status if name in self._stories else None
+            story = self._stories.get(name)
+            logged = story.status if story and story.events else None
             if logged and logged not in _FINAL:
                 yield "stuck", f"{name}: it is still {logged}"
             if live.get(name) != logged:
                 yield "rebuilt", f"{name}: a client reads {live.get(name)}, the log says {logged}"
+
+
+def _identity(event):
+    """A seq is used again after a loss, so an event is known by its time too."""
+    return event["seq"], round(event["at"] * 1e6)
 
 
 def _name(event):
@@ -212,13 +302,14 @@ def _bears_out(story, ack):
 
 def _denial_of(effect, story):
     """The first event after the effect's dispatch which says that nothing has happened."""
-    since = story.dispatches.get(effect.attempt, {"seq": 0})["seq"]
-    return next((event for event in story.of(*_DENIALS) if event["seq"] > since), None)
+    dispatch = story.dispatch_of(effect) or {"at": 0, "seq": 0}
+    since = dispatch["at"], dispatch["seq"]
+    return next((e for e in story.of(*_DENIALS) if (e["at"], e["seq"]) > since), None)
 
 
 def _landed_late(effect, story):
     """Begun in time, then held up past the grace, until after a look-up had found nothing."""
-    dispatch, denial = story.dispatches.get(effect.attempt), _denial_of(effect, story)
+    dispatch, denial = story.dispatch_of(effect), _denial_of(effect, story)
     if not dispatch or not denial or denial["data"].get("origin") != "reconcile":
         return False
     quiet = (dispatch["data"]["deadline"] + dispatch["data"]["grace"]) / 1e6

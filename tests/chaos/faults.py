@@ -8,7 +8,9 @@ from contextlib import suppress
 
 from redis import OutOfMemoryError
 
-from chaos import plan
+from chaos import plan, traps
+from chaos.load import REFUSED_FOR_HISTORY
+from chaos.losses import Losses
 from chaos.people import People
 from chaos.stage import meddling
 from support import has_ended
@@ -35,6 +37,12 @@ class Faults:
         self._people = People(stage, load)
         self._store_lock = asyncio.Lock()  # A dead server cannot be filled, nor its keys deleted.
         self._deploy_lock = asyncio.Lock()
+        self._trap_lock = asyncio.Lock()
+        self._history_lock = asyncio.Lock()
+        # The operators with old pages follow a script, which a loss would make dishonest.
+        self._loss_lock = asyncio.Lock()
+        self._losses = Losses(stage, self.harm)
+        self._backups = []
 
     async def inflict(self, kinds, count, actions):
         """Deals `count` faults from shuffled decks of the kinds, evenly through the load."""
@@ -190,6 +198,7 @@ class Faults:
                     post.config = config
                     process.signal(signal.SIGTERM)
                     await post.ready()
+            await stage.close_clients(but_deploys=4)
 
     async def _spoil_replies(self, side, throw, share, fate):
         """Some of the replies for a while; on the store's side, until a commit's is among them."""
@@ -268,10 +277,58 @@ class Faults:
             self.harm["decisions from stale pages"] += 1
 
         tenant = throw.choice(self._stage.tenants)
-        await asyncio.gather(*map(send_one, ("approve", "retry", "resolve")))
+        async with self._loss_lock:
+            await asyncio.gather(*map(send_one, ("approve", "retry", "resolve")))
 
     async def drop_api_replies(self, throw):
         await self._spoil_replies("api", throw, 0.5, lambda: LOSE)
+
+    async def _kill_at(self, place):
+        fleet = self._stage.fleet
+        async with self._trap_lock:
+            (fleet.folder / place).touch()
+            await until(lambda: not (fleet.folder / place).exists())
+            (sprung,) = fleet.folder.glob(f"{place}.*")
+            sprung.unlink()
+        process = next(each for each in fleet.started[::-1] if f".{each.pid}" == sprung.suffix)
+        process.signal(signal.SIGKILL)
+        await process.ended()
+        self.harm[f"workers killed at {place}"] += 1
+
+    async def kill_copier(self, throw):
+        await self._kill_at(throw.choice(traps.IN_A_COPY))
+
+    async def kill_evictor(self, throw):
+        await self._kill_at(throw.choice(traps.IN_AN_EVICTION))
+
+    async def kill_postgres(self, throw):
+        """It stays down until a driver has been refused for want of it."""
+        history, counts = self._stage.history, self._load.counts
+        async with self._history_lock:
+            before = counts[REFUSED_FOR_HISTORY]
+            await asyncio.to_thread(history.kill)
+            await asyncio.sleep(throw.uniform(0, 1.5))
+            # Until something is evicted, nothing needs history. A stopped tenant asks it nothing.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(3):
+                    await until(lambda: counts[REFUSED_FOR_HISTORY] > before)
+            await asyncio.to_thread(history.start)
+
+    async def flush_store(self, throw):
+        async with self._loss_lock, self._store_lock:
+            await self._losses.flush(throw.uniform(0, 1))
+        self._load.after_a_loss()
+
+    async def restore_store(self, throw):
+        """The backup is a new one, or one that is older than earlier recoveries."""
+        async with self._loss_lock, self._store_lock:
+            if not self._backups or throw.random() < 0.7:
+                self._backups.append(await self._losses.back_up())
+                backup = self._backups[-1]
+            else:
+                backup = throw.choice(self._backups)
+            await self._losses.restore(backup, throw.uniform(0, 1))
+        self._load.after_a_loss()
 
 
 KINDS = [
@@ -280,3 +337,9 @@ KINDS = [
     if not name.startswith("_")
     and name not in ("inflict", None if CAN_KILL_MID_WRITE else "tear_store")
 ]
+_NEED_A_HISTORY = {"kill-copier", "kill-evictor", "kill-postgres", "flush-store", "restore-store"}
+
+
+def kinds_for(history):
+    impossible = {"postgres": (), "sqlite": ("kill-postgres",), "none": _NEED_A_HISTORY}[history]
+    return [kind for kind in KINDS if kind not in impossible]

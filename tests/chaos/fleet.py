@@ -9,7 +9,9 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
+from chaos import traps
 from chaos.plants import PLANTS
 from counterfoil.ops.cli import main
 
@@ -19,9 +21,11 @@ _FORKS.set_forkserver_preload(
     [
         __name__,
         "chaos.handlers",
+        "counterfoil.ledger.history.postgres",
         "counterfoil.ops.cli.app",
         "counterfoil.ops.cli.audit.exports",
         "counterfoil.ops.cli.command",
+        "counterfoil.ops.cli.history",
         "counterfoil.ops.cli.server",
         "counterfoil.ops.cli.workers",
     ]
@@ -39,6 +43,8 @@ def _run_command(arguments, environment, stem, plant):
     os.environ.update(environment)
     for bug in plant:
         PLANTS[bug]()
+    if arguments[0] == "work":
+        traps.install(Path(stem).parent)
     sys.argv = ["counterfoil", *arguments]
     main()
 
@@ -53,6 +59,7 @@ class Process:
             target=_run_command, args=(arguments, environment, str(stem), plant), daemon=True
         )
         self._process.start()
+        self.pid = self._process.pid
 
     @property
     def code(self):
@@ -68,7 +75,7 @@ class Process:
         self.told_to_end |= number in (signal.SIGKILL, signal.SIGTERM)
         if self.code is None:
             with suppress(ProcessLookupError):
-                os.kill(self._process.pid, number)
+                os.kill(self.pid, number)
 
     async def ended(self):
         while self.code is None:
@@ -114,14 +121,14 @@ class Fleet:
         self.workers = [Post(self, "work") for _ in range(workers)]
         self.servers = [Post(self, "serve", "--port", "0") for _ in range(2)]
         self.started = []
-        self._folder = folder
+        self.folder = folder
         self._environment = environment
         self._plant = plant
         self._turns = itertools.count()
         folder.mkdir()
 
     def start(self, *arguments, config, planted=False):
-        stem = self._folder / f"{len(self.started):04}-{arguments[0]}"
+        stem = self.folder / f"{len(self.started):04}-{arguments[0]}"
         arguments = [*map(str, arguments), "--json", "--config", str(config)]
         plant = self._plant if planted else []
         self.started.append(Process(arguments, self._environment, stem, plant))

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 import traceback
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -11,22 +12,20 @@ import orjson
 
 from chaos import plan, wire
 from chaos.record import Ack
-from counterfoil.ledger import Conflict, StoreUnavailable
+from counterfoil.ledger import Conflict, NotFound, StoreUnavailable
+from counterfoil.ledger.history.sql import HistoryUnavailable
+from counterfoil.ledger.store.log import WentBack
 from support.signing import SECRET, signed
 
+REFUSED_FOR_HISTORY = "calls refused while history was down"
+
 _BATCH = 50
+_REPEATS = 10
 _BACKLOG = 800
 _AGAIN_SECONDS = 0.1
 _ANSWER_SECONDS = 75
+_PAGE_SECONDS = 15  # A reply that was delayed can show an action as it was this long ago.
 _UNFINISHED = ("awaiting_approval", "queued", "running", "unknown")
-
-
-async def persist(call):
-    """As the manual tells callers to: the same request again, until it is answered."""
-    while True:
-        with suppress(StoreUnavailable, *wire.BROKEN):
-            return await call()
-        await asyncio.sleep(_AGAIN_SECONDS)
 
 
 def _made_on(page):
@@ -52,6 +51,7 @@ class Load:
         self._arrived = set()
         self._judged = set()
         self._reserved = set()
+        self._answered = {tenant: [] for tenant in self._tenants}
         self._numbers = {tenant: itertools.count() for tenant in self._tenants}
         stage.receiver.on_arrival = self._on_arrival
         stage.receiver.on_payout = lambda *webhook: self.errand(self._deliver(*webhook))
@@ -59,6 +59,7 @@ class Load:
     def start(self):
         for tenant in self._tenants:
             self.errand(self._agent(tenant))
+            self.errand(self._repeat_old_ids(tenant))
         self.errand(self._orders())
 
     def stop(self):
@@ -89,8 +90,50 @@ class Load:
         task.add_done_callback(ended)
         return task
 
-    async def read(self, tenant, action_id):
-        return await persist(lambda: self._stage.client(tenant).action(action_id))
+    async def _once(self, call):
+        """A stopped tenant counts as an outage, but only between a loss and its recovery."""
+        began = time.monotonic()
+        try:
+            return await call()
+        except HistoryUnavailable:
+            self.counts[REFUSED_FOR_HISTORY] += 1
+            raise
+        except WentBack as error:
+            if began > self._stage.stopped_until:
+                raise
+            self.counts["calls refused until a recovery"] += 1
+            raise StoreUnavailable(str(error)) from None
+
+    async def _persist(self, call):
+        """As the manual tells callers to: the same request again, until it is answered."""
+        while True:
+            with suppress(StoreUnavailable, *wire.BROKEN):
+                return await self._once(call)
+            await asyncio.sleep(_AGAIN_SECONDS)
+
+    def _may_be_lost(self, tenant, action_id):
+        """Says whether a loss can have changed the action. The checker has the last word."""
+        subject = f"action:{action_id}"
+        return self._stage.stopped_until > time.monotonic() or any(
+            event["subject"] == subject and event["seq"] > loss.position
+            for loss in self._records[tenant].losses
+            for event in loss.events
+        )
+
+    def after_a_loss(self):
+        self._queued.clear()  # What was lost or held will not reach the receiver.
+
+    async def read(self, tenant, action_id, what="action"):
+        """If the action was lost, its agent asks for it again."""
+        while True:
+            try:
+                return await self._persist(
+                    lambda: getattr(self._stage.client(tenant), what)(action_id)
+                )
+            except NotFound:
+                if not self._may_be_lost(tenant, action_id):
+                    raise
+            await self.submit_many(tenant, [self._records[tenant].asked[action_id]])
 
     def new_request(self, tenant, capability, amount):
         """One that the other drivers will not approve, cancel or retry."""
@@ -114,7 +157,7 @@ class Load:
         async def read():
             return [action async for action in self._stage.client(tenant).actions(status=statuses)]
 
-        return await persist(read)
+        return await self._persist(read)
 
     async def _post(self, path, body, headers, expected):
         try:
@@ -124,6 +167,10 @@ class Load:
             raise RuntimeError(f"{path} gave no answer in {_ANSWER_SECONDS} seconds") from None
         if status == 503 and answer["code"] == "store_unavailable":
             raise StoreUnavailable(answer["detail"])
+        if status == 503 and answer["code"] == "store_unusable":
+            raise WentBack(answer["detail"])
+        if status == 404:
+            raise NotFound(answer["detail"])
         if status == 409:
             raise Conflict(answer["detail"])
         if status not in expected:
@@ -154,14 +201,31 @@ class Load:
             *(self._submit_by_api(tenant, each) for each, way in pairs if way < 0.1),
         )
 
+    async def _repeat_old_ids(self, tenant):
+        """Half are of any age. The rest are recent, so they are just leaving Redis, or lost."""
+        answered, throw = self._answered[tenant], plan.dice(self._seed, "repeats", tenant)
+        while not self._stopping:
+            await asyncio.sleep(0.2)
+            if answered:
+                ids = throw.choices(answered, k=_REPEATS) + throw.choices(
+                    answered[-300:], k=_REPEATS
+                )
+                first, *rest = (self._records[tenant].asked[id_] for id_ in dict.fromkeys(ids))
+                await asyncio.gather(
+                    self._submit_by_api(tenant, first), self.submit_many(tenant, rest)
+                )
+                self.counts["old ids resubmitted"] += 1 + len(rest)
+
     async def submit_many(self, tenant, batch):
-        for action in await persist(lambda: self._stage.client(tenant).submit_many(batch)):
+        for action in await self._persist(lambda: self._stage.client(tenant).submit_many(batch)):
             self.counts["submissions by client"] += 1
             self._submitted(action)
 
     async def _submit_by_api(self, tenant, request):
         headers = self._bearer(tenant, "agent")
-        answer = await persist(lambda: self._post("/v1/actions", request, headers, (200, 202, 422)))
+        answer = await self._persist(
+            lambda: self._post("/v1/actions", request, headers, (200, 202, 422))
+        )
         self.counts["submissions by API"] += 1
         self._submitted(SimpleNamespace(**answer))
 
@@ -172,26 +236,38 @@ class Load:
         if ack.status == "refused" or which in self._judged:
             return
         self._judged.add(which)
+        self._answered[tenant].append(ack.action_id)
         throw = plan.dice(self._seed, "whim", *which).random()
         if ack.status == "awaiting_approval":
-            verb = "approve" if throw < 0.8 else "deny"
-            self.errand(self._decide_by_api(tenant, verb, action))
+            self.errand(self._decide_by_api(action))
         elif throw < 0.02:
             self.errand(self.decide(action, "cancel"))
         elif throw < 0.04:
             request = self._records[tenant].asked[ack.action_id]
-            changed = request | {"args": request["args"] | {"amount": 1}}
+            changed = request | {"args": plan.changed(request["args"])}
             self.errand(self._submit_by_api(tenant, changed))
         elif ack.status == "queued" and which not in self._arrived:
             self._queued.add(which)
 
-    async def _decide_by_api(self, tenant, verb, asked):
+    async def _decide_by_api(self, asked):
+        tenant, record = asked.tenant, self._records[asked.tenant]
+        throw = plan.dice(self._seed, "whim", tenant, asked.action_id).random()
+        verb = "approve" if throw < 0.8 else "deny"
         path = f"/v1/actions/{asked.action_id}/{verb}"
         body = {"digest": asked.digest, **_made_on(asked)}
         headers = self._bearer(tenant, "approver")
-        answer = await persist(lambda: self._post(path, body, headers, (200,)))
-        ack = Ack(verb, asked.action_id, answer["status"], answer["digest"])
-        self._records[tenant].acks.append(ack)
+        began = time.monotonic()
+        try:
+            with self.reserved(tenant, asked.action_id):
+                answer = await self._persist(lambda: self._post(path, body, headers, (200,)))
+        except (Conflict, NotFound):
+            # A recovery holds whatever is open, so a page from before it is out of date.
+            if began > self._stage.stopped_until + _PAGE_SECONDS:
+                raise
+            if verb == "approve":
+                record.unanswered_approvals.append(asked.action_id)
+        else:
+            record.acks.append(Ack(verb, asked.action_id, answer["status"], answer["digest"]))
 
     async def decide(self, page, verb, *arguments, by="operator", **options):
         """Decides on the action as `page` shows it. Returns None if that was not accepted."""
@@ -200,12 +276,20 @@ class Load:
             method = getattr(self._stage.client(page.tenant), verb)
             return method(page.action_id, *arguments, by=by, **options, **_made_on(page))
 
-        with suppress(Conflict, StoreUnavailable):
+        with suppress(Conflict, StoreUnavailable), self._unless_lost(page):
             # The checker wants an answer for every approval that is in the log.
-            action = await (persist(send) if verb == "approve" else send())
+            action = await (self._persist(send) if verb == "approve" else self._once(send))
             ack = Ack(verb, page.action_id, action.status, action.digest)
             self._records[page.tenant].acks.append(ack)
             return action
+
+    @contextmanager
+    def _unless_lost(self, page):
+        try:
+            yield
+        except NotFound:
+            if not self._may_be_lost(page.tenant, page.action_id):
+                raise
 
     def _on_arrival(self, tenant, ref, status):
         self._arrived.add((tenant, ref))
@@ -235,6 +319,18 @@ class Load:
                         and (tenant, action.action_id) not in self._reserved
                     )
                 )
+                if self._stage.stopped_until:
+                    await self._decide_what_was_held(tenant)
+
+    async def _decide_what_was_held(self, tenant):
+        """After a loss, an approval may be asked for a second time."""
+        await asyncio.gather(
+            *(
+                self._decide_by_api(action)
+                for action in await self._listed(tenant, "awaiting_approval")
+                if (tenant, action.action_id) not in self._reserved
+            )
+        )
 
     async def _resolve(self, tenant, action):
         receipt = self._stage.receiver.receipt_or_void(tenant, action.args["ref"])
@@ -258,13 +354,13 @@ class Load:
             headers = signed("standard", SECRET, orjson.dumps(payload).decode(), id=payload["id"])
             try:
                 await self._post(f"/v1/webhooks/bank/{tenant}", payload, headers, (200,))
-            except StoreUnavailable:
+            except (StoreUnavailable, WentBack):
                 self.order_answers += payload["type"] == "order.paid"
                 raise
             self.order_answers += payload["type"] == "order.paid"
 
-        await persist(send)
+        await self._persist(send)
         self._records[tenant].webhooks.append(payload)
         if plan.dice(self._seed, "repeat", payload["id"]).random() < 0.2:
-            await persist(send)
+            await self._persist(send)
             self.counts["webhooks repeated"] += 1

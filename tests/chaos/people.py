@@ -4,7 +4,6 @@ import asyncio
 import time
 
 from chaos import plan
-from chaos.load import persist
 from chaos.record import Form
 from chaos.stage import meddling
 
@@ -18,7 +17,7 @@ class People:
         self._load = load
 
     async def _history(self, tenant, ref):
-        return await persist(lambda: self._stage.client(tenant).history(ref))
+        return await self._load.read(tenant, ref, "history")
 
     async def _at_rest(self, tenant, ref):
         while (action := await self._load.read(tenant, ref)).status in _BUSY:

@@ -29,6 +29,11 @@ def request(seed, tenant, number):
     return {"action_id": ref, "capability": capability, "args": args}
 
 
+def changed(args):
+    """Gives the other args with which a few ids are sent again."""
+    return args | {"amount": 1}
+
+
 def needs_approval(capability, args):
     return capability in NEED_APPROVAL and args["amount"] > APPROVAL_ABOVE
 
@@ -43,7 +48,7 @@ def budgets(actions, version):
     ]
 
 
-def config(receiver_port, actions, version, reads_replies):
+def config(receiver_port, actions, version, reads_replies, history_url):
     """Odd and even versions differ in timeouts, attempts, a limit, and the effect of `book`."""
     odd = version % 2
 
@@ -74,6 +79,7 @@ def config(receiver_port, actions, version, reads_replies):
             capability["reconcile"] = {"handler": "chaos.handlers:find", "after": 0.5, "every": 1}
         return capability
 
+    history = {"history": history_url, "keep": "0s"} if history_url else {}
     settles = {"capability": "payout", "action_id": "{ref}"}
     source = {
         "id": "bank",
@@ -101,5 +107,5 @@ def config(receiver_port, actions, version, reads_replies):
         "budgets": budgets(actions, version),
         "sources": [source],
         "workers": {"lease": LEASE, "grace": GRACE, "drain": "3s", "concurrency": 50},
-        "store": {"seal_key": "seal.key"},
+        "store": {"seal_key": "seal.key", **history},
     }

@@ -34,6 +34,13 @@ class Form(NamedTuple):
     seen: int  # The seq of the last event that the page showed.
 
 
+class Loss(NamedTuple):
+    """One flush of the store, or one restored backup."""
+
+    position: int  # The last event that history had by then.
+    events: list  # Those that the store held at that instant.
+
+
 @dataclass
 class Record:
     # The receiver's.
@@ -44,6 +51,8 @@ class Record:
     forms: list = field(default_factory=list)
     webhooks: list = field(default_factory=list)  # The payloads that were answered 200.
     budgets: list = field(default_factory=list)  # For each deploy: since when, and its budgets.
+    losses: list = field(default_factory=list)
+    unanswered_approvals: list = field(default_factory=list)  # Ids whose answer a loss prevented.
     # The product's, to be judged.
     events: list = field(default_factory=list)  # As exported, with `body`, and `at` in seconds.
     statuses: dict = field(default_factory=dict)  # By action id, as a client reads them.

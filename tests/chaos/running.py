@@ -25,13 +25,13 @@ async def run(folder, options):
     began = time.monotonic()
     logging.getLogger("counterfoil").addHandler(logging.FileHandler(folder / "drivers.err"))
     stage = Stage(folder, options.seed, options.actions, options.tenants)
-    async with stage.running(options.workers, options.plant):
+    async with stage.running(options.workers, options.plant, options.history):
         load = Load(stage, await _keys(stage))
         faults = Faults(stage, load)
         violations = await _drive(stage, load, faults, options)
         seconds = time.monotonic() - began
         (folder / "faults.json").write_text(json.dumps(faults.timeline, indent=1))
-        counts, actors = Counter(load.counts), set()
+        counts, losses, actors = Counter(load.counts), Counter(), set()
         for tenant in stage.tenants:
             record = await collecting.completed(stage, tenant)
             checker = Checker(record)
@@ -40,6 +40,7 @@ async def run(folder, options):
             ]
             counts.update(collecting.census(record))
             counts["effects that landed late"] += len(checker.late)
+            losses.update(checker.losses())
             actors.update(event["actor"] for event in record.events)
             record.events = []
             (folder / f"{tenant}.json").write_bytes(orjson.dumps(record, default=list))
@@ -52,6 +53,7 @@ async def run(folder, options):
         "faults": {kind: faults.counts[kind] for kind in options.kinds},
         "harm": dict(sorted(faults.harm.items())),
         "load": dict(sorted(counts.items())),
+        "losses": dict(losses),
         "violations": [*violations, *(Violation("crashed", text) for text in crashes)],
     }
 

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from chaos import plan
 from chaos.fleet import Fleet
+from chaos.histories import HISTORIES
 from chaos.receiver import Receiver
 from chaos.record import Record
 from counterfoil.ledger.config.capabilities import Http
@@ -45,15 +46,18 @@ class Stage:
         self.seed = seed
         self.tenants = [f"tenant-{number + 1}" for number in range(tenants)]
         self.records = {tenant: Record() for tenant in self.tenants}
+        # After a loss, the tenants are stopped until this time on the monotonic clock.
+        self.stopped_until = 0
         self._actions_each = actions // tenants
         self._version = -1
         self._clients = {}
         self._all_clients = []
 
     @asynccontextmanager
-    async def running(self, workers, plant):
+    async def running(self, workers, plant, history):
         async with AsyncExitStack() as exits:
             self.store = exits.enter_context(LocalServer(self.folder / "store"))
+            self.history = HISTORIES[history](self.folder, exits)
             self.receiver = Receiver(self.seed, self.records)
             exits.push_async_callback(self.receiver.close)
             self.links = {
@@ -78,7 +82,8 @@ class Stage:
     def next_config(self):
         self._version += 1
         port = self.links["receiver"].port
-        config = plan.config(port, self._actions_each, self._version, _READS_REPLIES)
+        history_url = self.history and self.history.url
+        config = plan.config(port, self._actions_each, self._version, _READS_REPLIES, history_url)
         for record in self.records.values():
             record.budgets.append((time.time(), config["budgets"]))
         path = self.folder / f"counterfoil-{self._version}.yaml"
@@ -93,9 +98,10 @@ class Stage:
     def client(self, tenant):
         return self._clients[tenant]
 
-    async def close_clients(self):
-        while self._all_clients:
-            await self._all_clients.pop().close()
+    async def close_clients(self, but_deploys=0):
+        """Each has connections to history, of which PostgreSQL allows only so many."""
+        while len(self._all_clients) > but_deploys * len(self.tenants):
+            await self._all_clients.pop(0).close()
 
     async def redis(self, *command):
         """Straight to the server, past the link."""

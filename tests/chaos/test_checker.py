@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from chaos.checker import Checker
-from chaos.record import Ack, Arrival, Form, Record
+from chaos.record import Ack, Arrival, Form, Loss, Record
 
 MILLION = 10**6
 HELD, SPENT = "held:cap:all:usd", "spent:cap:all:usd"
@@ -65,6 +65,19 @@ class Tale:
         self.now += after
         self.log("action.looked_up", time=self.now * MILLION)
         return self.log("action.requeued", origin="reconcile")
+
+    def lose(self, after, position=None):
+        """The store loses what follows the event `after`, where history should have ended."""
+        events = self.record.events
+        self.record.losses.append(Loss(after if position is None else position, events))
+        self.record.events = events[:after]
+        self.record.statuses.clear()
+        return self
+
+    def losses(self):
+        checker = Checker(self.record)
+        assert checker.violations() == []
+        return {name: count for name, count in checker.losses().items() if count}
 
     def broken(self):
         return {violation.rule for violation in Checker(self.record).violations()}
@@ -231,3 +244,58 @@ def test_a_failed_audit_breaks_its_rule(audit, rule):
     tale = done()
     tale.record.audits[audit] = "exit 1."
     assert tale.broken() == {rule}
+
+
+def test_what_lay_past_historys_position_is_counted_and_may_happen_again():
+    tale = done().ack("submit", "succeeded").webhook("payout.paid").lose(after=0)
+    lost = {"actions that lost events": 1, "actions that lost their admission": 1}
+    assert tale.losses() == lost | {"webhooks lost": 1}
+    tale.admit().dispatch().arrive(receipt="r2").end(receipt="r2")
+    assert tale.losses() == lost | {"webhooks lost": 1, "actions that had an effect again": 1}
+
+
+def test_a_loss_of_what_history_had_is_not_excused():
+    assert done().lose(after=0, position=1).broken() >= {"lost"}
+    assert done().webhook("payout.paid").lose(after=3, position=4).end().broken() == {"lost"}
+
+
+def test_a_loss_excuses_no_answer_or_webhook_that_the_store_never_held():
+    assert done().lose(after=0).ack("submit", "queued", "another digest").broken() == {"lost"}
+    assert done().lose(after=0).webhook("order.paid", stored=0).broken() == {"lost"}
+    assert Tale().admit("b").lose(after=0).ack("submit", "queued").broken() == {"lost"}
+
+
+def test_an_action_whose_admission_was_kept_must_not_have_a_second_effect():
+    def recovered():
+        return done().lose(after=1).log("action.unknown")
+
+    assert recovered().end().losses() == {"actions that lost events": 1}
+    assert recovered().dispatch().arrive(receipt="r2").end().broken() == {"twice"}
+    assert recovered().end("failed").broken() == {"contradicted"}
+
+
+def test_a_lost_admission_excuses_one_more_effect_and_only_if_it_was_dispatched():
+    def twice_more(tale):
+        tale.admit().dispatch().arrive(receipt="r2").log("action.unknown")
+        return tale.dispatch(2).arrive(2, "r3").end(receipt="r2").broken()
+
+    assert twice_more(done().lose(after=0)) == twice_more(Tale().admit().lose(after=0)) == {"twice"}
+
+
+def test_a_lost_retry_excuses_one_more_effect():
+    def retried(tale, receipt):
+        return tale.log("action.retried", due=0).dispatch(2).arrive(2, receipt).end(receipt=receipt)
+
+    tale = retried(retried(dispatched().end("failed"), "r1").lose(after=3), "r2")
+    assert tale.losses()["actions that had an effect again"] == 1
+
+
+def test_a_repeat_is_found_even_if_its_own_events_were_lost_afterwards():
+    tale = done().admit().dispatch().arrive(receipt="r2").lose(after=3)
+    tale.record.statuses["a"] = "succeeded"
+    assert tale.broken() == {"twice"}
+
+
+def test_a_dispatch_that_was_lost_still_needed_its_approval():
+    tale = Tale().admit(capability="charge", amount=95, approval=True).dispatch().arrive()
+    assert tale.lose(after=0).broken() == {"unauthorised"}

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,11 +17,19 @@ pytestmark = pytest.mark.timeout(600)
 
 
 @pytest.fixture
-def chaos(tmp_path):
+def folder():
+    """Under root, PostgreSQL runs as another user, who cannot enter pytest's own folders."""
+    with tempfile.TemporaryDirectory() as path:
+        os.chmod(path, 0o711)
+        yield path
+
+
+@pytest.fixture
+def chaos(folder):
     def run(arguments):
         process = subprocess.Popen(
             [sys.executable, "-m", "chaos", "--json", *arguments.split()],
-            env=os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent), "TMPDIR": tmp_path},
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent), "TMPDIR": folder},
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
@@ -40,12 +49,14 @@ def test_every_rule_holds_through_every_kind_of_fault(chaos):
     assert report["violations"] == []
     assert report["actions"] >= 500
     assert report["faults"] == dict.fromkeys(KINDS, 1)
+    assert report["losses"]["actions that lost events"]
     assert report["load"].keys() >= {
         "admitted with effect none",
         "admitted with effect idempotent",
         "admitted with effect once",
         "approved",
         "cancelled as approval_denied",
+        "old ids resubmitted",
         "refused as budget_exceeded",
         "submissions by API",
         "submissions by client",
@@ -62,6 +73,6 @@ def test_the_checker_notices_each_planted_bug(chaos):
         "keep-holds": ("leaked", "held:"),
     }
     load = "--seed 1 --actions 300 --tenants 1 --workers 1 --faults 1 --kinds kill-store"
-    found = chaos(f"{load} --plant {' '.join(signs)}")["violations"]
+    found = chaos(f"{load} --history none --plant {' '.join(signs)}")["violations"]
     for bug, (rule, words) in signs.items():
         assert any(broken == rule and words in text for broken, text in found), bug

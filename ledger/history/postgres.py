@@ -55,11 +55,15 @@ class Postgres(Sql):
     def among(self, statement: str, values: Sequence[object], *parameters: object) -> list[Row]:
         return self.rows(_for_each_value(statement), list(values), *parameters) if values else []
 
-    def between(self, statement: str, bounds: Sequence[Row], *parameters: object) -> list[Row]:
-        select = _for_each(
-            "unnest(?, ?) AS bounds (low, high)", f"{statement} BETWEEN low AND high"
-        )
-        return self.rows(select, *_columns(bounds), *parameters) if bounds else []
+    def each(self, statement: str, pairs: Sequence[Row], *parameters: object) -> list[list[Row]]:
+        source = "unnest(?, ?) WITH ORDINALITY AS pairs (one, other, place)"
+        select = "{}one{}other{}".format(*statement.rsplit("?", 2))
+        found: list[list[Row]] = [[] for _ in pairs]
+        if pairs:
+            joined = _for_each("place, found.*", source, select)
+            for row in self.rows(joined, *_columns(pairs), *parameters):
+                found[row[0] - 1].append(row[1:])
+        return found
 
     def delete(self, table: str, where: str, values: Sequence[object], *parameters: object) -> int:
         places = _for_each_value(f"SELECT ctid FROM {table} WHERE {where}")
@@ -128,17 +132,17 @@ class Postgres(Sql):
         self._connection.close()
 
 
-def _for_each(source: str, select: str) -> str:
+def _for_each(columns: str, source: str, select: str) -> str:
     """Runs a SELECT once for each row of the source, and so always through the table's index.
 
     The planner takes a tenant or a generation that its statistics do not know yet to have few rows.
     Left to choose, it would read all of them for every look-up. OFFSET 0 leaves it no choice.
     """
-    return f"SELECT found.* FROM {source}, LATERAL ({select} OFFSET 0) AS found"
+    return f"SELECT {columns} FROM {source}, LATERAL ({select} OFFSET 0) AS found"
 
 
 def _for_each_value(select: str) -> str:
-    return _for_each("unnest(?) AS wanted", f"{select} = wanted")
+    return _for_each("found.*", "unnest(?) AS wanted", f"{select} = wanted")
 
 
 def _columns(rows: Sequence[Row]) -> list[list[object]]:

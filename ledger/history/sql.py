@@ -33,8 +33,8 @@ class Sql(ABC):
         """Runs a SELECT that ends with a column's name, for the rows that have these values."""
 
     @abstractmethod
-    def between(self, statement: str, bounds: Sequence[Row], *parameters: object) -> list[Row]:
-        """Runs such a SELECT for the rows that lie between any of these pairs, ends included."""
+    def each(self, statement: str, pairs: Sequence[Row], *parameters: object) -> list[list[Row]]:
+        """Returns a SELECT's rows, in any order, for each pair of its last two parameters."""
 
     @abstractmethod
     def delete(self, table: str, where: str, values: Sequence[object], *parameters: object) -> int:

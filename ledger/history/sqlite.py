@@ -65,9 +65,8 @@ class Sqlite(Sql):
             for row in self.rows(f"{statement} IN ({_marks(some)})", *parameters, *some)
         ]
 
-    def between(self, statement: str, bounds: Sequence[Row], *parameters: object) -> list[Row]:
-        statement += " BETWEEN ? AND ?"
-        return [row for pair in bounds for row in self.rows(statement, *parameters, *pair)]
+    def each(self, statement: str, pairs: Sequence[Row], *parameters: object) -> list[list[Row]]:
+        return [self.rows(statement, *parameters, *pair) for pair in pairs]
 
     def delete(self, table: str, where: str, values: Sequence[object], *parameters: object) -> int:
         statement = f"DELETE FROM {table} WHERE {where} IN"

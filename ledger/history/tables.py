@@ -97,7 +97,7 @@ class TenantTables:
 
     async def read(self, fields: Collection[str] = (), ranges: Sequence[Range] = ()) -> Found:
         def work(sql: Sql, now: Standing) -> Found:
-            items = [_items(sql, now.generation, range_) for range_ in ranges]
+            items = _items(sql, now.generation, ranges)
             return Found(now.position, _fields(sql, now.generation, fields), items)
 
         return await self._read(work)
@@ -122,10 +122,10 @@ class TenantTables:
 
     async def fields_under(self, prefixes: Iterable[str]) -> dict[str, bytes]:
         """Returns the fields whose names begin with one of these."""
-        select = "SELECT name, value FROM fields WHERE generation = ? AND name"
+        select = "SELECT name, value FROM fields WHERE generation = ? AND name >= ? AND name < ?"
         bounds = [(prefix, prefix + b"\xff") for prefix in map(str.encode, prefixes)]
-        rows = await self._read(lambda sql, now: sql.between(select, bounds, now.generation))
-        return {name.decode(): value for name, value in rows}
+        found = await self._read(lambda sql, now: sql.each(select, bounds, now.generation))
+        return {name.decode(): value for rows in found for name, value in rows}
 
     async def resident_fields(self, after: str, limit: int) -> dict[str, bytes]:
         """Returns a page of the fields that Redis must hold, in the order of their names."""
@@ -323,13 +323,19 @@ def _bounds(range_: Range) -> tuple[bytes, bytes]:
     return low[1:].encode(), high[1:].encode()
 
 
-def _items(sql: Sql, generation: int, range_: Range) -> list[Item]:
-    select = (
-        "SELECT member FROM members WHERE generation = ? AND member > ? AND member < ? "
-        f"ORDER BY member {'DESC' if range_.reverse else 'ASC'} LIMIT ?"
-    )
-    rows = sql.rows(select, generation, *_bounds(range_), range_.limit)
-    return [parse_member(member) for (member,) in rows]
+def _items(sql: Sql, generation: int, ranges: Sequence[Range]) -> list[list[Item]]:
+    """A round of the writer reads a few ranges for each run, so like ones share a statement."""
+    items = {}
+    for limit, reverse in {(range_.limit, range_.reverse) for range_ in ranges}:
+        select = (
+            "SELECT member FROM members WHERE generation = ? AND member > ? AND member < ? "
+            f"ORDER BY member {'DESC' if reverse else 'ASC'} LIMIT {limit:d}"
+        )
+        alike = [range_ for range_ in ranges if (range_.limit, range_.reverse) == (limit, reverse)]
+        found = sql.each(select, list(map(_bounds, alike)), generation)
+        for range_, rows in zip(alike, found, strict=True):
+            items[range_] = [parse_member(member) for (member,) in sorted(rows, reverse=reverse)]
+    return [items[range_] for range_ in ranges]
 
 
 def _project(sql: Sql, generation: int, changes: Projections) -> None:

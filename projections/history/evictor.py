@@ -10,15 +10,14 @@ from itertools import takewhile
 from typing import Any
 
 from ...ledger.events.bodies import body_key
-from ...ledger.events.envelope import Entry, id_of
+from ...ledger.events.envelope import id_of
 from ...ledger.history.log import Evicted, Eviction, Group, LogWithHistory
-from ...ledger.history.tables import Standing
+from ...ledger.history.tables import Link, Standing
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import (
     HISTORY_FORMAT,
     counter_field,
     format_count,
-    parse_entry,
     parse_state,
 )
 from .. import kinds
@@ -46,11 +45,11 @@ async def evict(
         if not attachment.attached or standing.format < HISTORY_FORMAT:
             return total
         after, goal = attachment.scanned, goal or standing.position
-        entries = await _old_enough(log, after, min(STEP, goal - after), before_us)
-        through = after + len(entries)
+        links = await _old_enough(log, after, min(STEP, goal - after), before_us)
+        through = after + len(links)
         if not through:
             return total
-        groups = await _groups(log, entries, through) if entries else []
+        groups = await _groups(log, links, through) if links else []
         seals, blocks = await _sealed_by(log, attachment.seals, standing, through)
         step = Eviction(after, through, groups, seals, blocks, only_sealed)
         if (evicted := await log.evict(step)) is None:
@@ -58,7 +57,7 @@ async def evict(
         total = Evicted(*map(sum, zip(total, evicted, strict=True)))
         if progress:
             progress(min(through, goal), goal)
-        if len(entries) < STEP:
+        if len(links) < STEP:
             return total
 
 
@@ -83,24 +82,27 @@ async def _sealed_by(
     return gone, min(standing.blocks, through // BLOCK)
 
 
-async def _old_enough(log: LogWithHistory, after: int, most: int, before_us: int) -> list[Entry]:
+async def _old_enough(log: LogWithHistory, after: int, most: int, before_us: int) -> list[Link]:
     """Usually nothing is, so the first event is read alone."""
-    if most <= 0 or (await log.entries(after, 1))[0].at_us > before_us:
+    if most <= 0 or (await log.tables.links(after, after + 1))[0].at_us > before_us:
         return []
-    return list(takewhile(lambda entry: entry.at_us <= before_us, await log.entries(after, most)))
+    links = await log.tables.links(after, after + most)
+    return list(takewhile(lambda link: link.at_us <= before_us, links))
 
 
-async def _groups(log: LogWithHistory, entries: Sequence[Entry], through: int) -> list[Group]:
-    latest = {e.fact.subject: e.seq for e in entries if kinds.may_leave(e.fact.subject)}
+async def _groups(log: LogWithHistory, links: Sequence[Link], through: int) -> list[Group]:
+    latest = {link.subject: link.seq for link in links if kinds.may_leave(link.subject)}
     stored = (await log.read(latest)).fields
     leaving: dict[str, tuple[str, Any]] = {}
     for subject, value in stored.items():
         # A rebuild leaves finished subjects out, and then only their bodies are still here.
         version, payload = parse_state(value) if value else (latest[subject], b"")
+        if version != latest[subject]:
+            continue
         state = kinds.decode(subject, payload) if value else None
-        if version == latest[subject] and (state is None or kinds.is_finished(subject, state)):
+        if state is None or kinds.is_finished(subject, state):
             leaving[subject] = (value or b"").decode(), state
-    bodies = await _bodies(log, entries, {subject: latest[subject] for subject in leaving})
+    bodies = await _bodies(log, links, {subject: latest[subject] for subject in leaving})
     groups = [
         Group([subject, value], kinds.members(subject, state) if state else (), bodies[subject])
         for subject, (value, state) in leaving.items()
@@ -111,12 +113,12 @@ async def _groups(log: LogWithHistory, entries: Sequence[Entry], through: int) -
     run_ids |= {s.run for s in states if isinstance(s, ActionState | runs.UsageState) and s.run}
     prints = {s.fingerprint for s in states if isinstance(s, ActionState) and s.fingerprint}
     if run_ids or prints:
-        groups += await _runs(log, entries, run_ids, prints, through)
+        groups += await _runs(log, links, run_ids, prints, through)
     return groups
 
 
 async def _runs(
-    log: LogWithHistory, entries: Sequence[Entry], run_ids: set[str], prints: set[str], through: int
+    log: LogWithHistory, links: Sequence[Link], run_ids: set[str], prints: set[str], through: int
 ) -> list[Group]:
     """A run leaves with its counters, once none of its actions is left in Redis.
 
@@ -136,7 +138,7 @@ async def _runs(
         counters.get(runs.run_of_counter(name[1:]), []).extend((name, value.decode()))
     states = {subject: parse_state(found[subject]) for subject in subjects if subject in found}
     old = {subject: version for subject, (version, _) in states.items() if version <= through}
-    bodies = await _bodies(log, entries, old)
+    bodies = await _bodies(log, links, old)
     groups = [
         Group([name, found[name].decode()], must_be_empty=_whole([Indexes.alike(print_)]))
         for name, print_ in sightings.items()
@@ -155,18 +157,18 @@ def _whole(indexes: Iterable[str]) -> list[Sequence[object]]:
 
 
 async def _bodies(
-    log: LogWithHistory, entries: Sequence[Entry], latest: Mapping[str, int]
+    log: LogWithHistory, links: Sequence[Link], latest: Mapping[str, int]
 ) -> dict[str, list[str]]:
     """Lists each subject's bodies, by walking back from its latest event."""
-    known = {entry.seq: entry for entry in entries}
+    known = {link.seq: link for link in links}
     bodies: dict[str, list[str]] = {subject: [] for subject in latest}
     seqs = list(latest.values())
     while seqs:
         if earlier := [seq for seq in seqs if seq not in known]:
-            known |= {e.seq: e for e in map(parse_entry, await log.tables.events_at(earlier))}
+            known |= {link.seq: link for link in await log.tables.links_at(earlier)}
         found = [known[seq] for seq in seqs]
-        for _, _, _, fact in found:
-            if fact.body_digest:
-                bodies[fact.subject].append(body_key(fact.body_digest))
-        seqs = [entry.prev for entry in found if entry.prev]
+        for link in found:
+            if link.body_digest:
+                bodies[link.subject].append(body_key(link.body_digest))
+        seqs = [link.prev for link in found if link.prev]
     return bodies

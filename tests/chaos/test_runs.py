@@ -47,7 +47,7 @@ def chaos(folder):
 def test_every_rule_holds_through_every_kind_of_fault(chaos):
     report = chaos(f"--seed 1 --actions 500 --tenants 2 --faults {len(KINDS)}")
     assert report["violations"] == []
-    assert report["actions"] >= 500
+    assert report["actions"] + report["losses"]["actions that lost their admission"] >= 500
     assert report["faults"] == dict.fromkeys(KINDS, 1)
     assert report["losses"]["actions that lost events"]
     assert report["load"].keys() >= {

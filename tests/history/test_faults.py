@@ -1,7 +1,7 @@
 """History is down, locked, full, or older than Redis. Nothing is lost or repeated."""
 
 import asyncio
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -47,7 +47,12 @@ def test_while_history_is_down_results_are_recorded_and_only_new_ids_are_refused
         for action_id in ("old", "new"):
             with pytest.raises(StoreUnavailable, match=r"History at .* cannot be used: .*tenants"):
                 pay(client, action_id)
-    assert pay(client, "old").replayed and not pay(client, "new").replayed
+
+    def repeat():  # After a fault, history is left alone for as long as the failed call took.
+        with suppress(StoreUnavailable):
+            return pay(client, "old")
+
+    assert eventually(repeat).replayed and not pay(client, "new").replayed
     reaches(client, "new", "succeeded")
     assert shop.effects() == ["asks", "new", "old", "running", "started"] and shop.is_sound()
 

@@ -50,6 +50,13 @@ def queue_on_cluster(store: str) -> StoreError:
     )
 
 
+def cannot_evict(store: str, names: list[str]) -> StoreError:
+    return StoreError(
+        f"The store at {store} forbids this user {' and '.join(names)}, so nothing is evicted and "
+        f"Redis keeps growing. Add `+{' +'.join(names).lower()}` to the user's ACL."
+    )
+
+
 def refusal(store: str, error: exceptions.RedisError) -> StoreError:
     if isinstance(error, exceptions.NoScriptError):
         return ScriptNotCached()
@@ -58,6 +65,8 @@ def refusal(store: str, error: exceptions.RedisError) -> StoreError:
             f"The store at {store} is full (out of memory). Nothing was acknowledged. "
             "Raise its maxmemory, then try again with the same action ids."
         )
+    if str(error).startswith("NOEVICT "):  # This is how `lua/evict.lua` names what it may not run.
+        return cannot_evict(store, str(error).split()[1:])
     if str(error).startswith(_TEMPORARY):
         return unavailable(store, str(error).partition(". ")[0])
     if isinstance(error, exceptions.AuthenticationError):

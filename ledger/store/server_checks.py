@@ -1,11 +1,12 @@
 """Checks that a store's servers are set up to keep what they acknowledge."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from ..errors import StoreUnavailable
 from .connection import Connection, script
-from .errors import CommandRefused, unavailable
+from .errors import CommandRefused, cannot_evict, unavailable
 from .node import Node
 
 _ACCEPT = "or accept the risk with `store: {durability: relaxed}`."
@@ -74,6 +75,18 @@ async def inspect_crash_recovery(connection: Connection) -> list[Finding]:
                     "docs/deployment.md shows how the server can still restart by itself.",
                 )
             )
+    return findings
+
+
+async def inspect_eviction_rights(connection: Connection) -> list[Finding]:
+    """Only a store with a history needs these rights, and it can copy without them."""
+    findings = []
+    for node in await connection.primaries():
+        with suppress(StoreUnavailable):  # `inspect_replicas` reports that.
+            source = script("forbidden").source
+            if commands := await _ask(connection, node, "EVAL", source, 0, "evict"):
+                refusal = cannot_evict(connection.name_of(node), [c.decode() for c in commands])
+                findings.append(Finding("error", str(refusal)))
     return findings
 
 

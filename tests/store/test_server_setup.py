@@ -21,12 +21,18 @@ def restricted(project, server):
     return project
 
 
-def test_the_documented_user_may_do_all_that_is_needed_and_no_more(restricted, server, receiver):
-    tour(restricted, receiver, "acme", [server])
+@pytest.mark.parametrize("store", [{}, {"history": "sqlite:///history.db"}])
+def test_the_documented_user_may_do_all_that_is_needed_and_no_more(
+    restricted, server, receiver, store
+):
+    restrict(server, evicting=bool(store))
+    tour(restricted, receiver, "acme", [server], **store)
     assert denied(server) == {"config|get"}
     allowed = {rule[1:] for rule in documented("deployment.md") if rule.startswith("+")}
     used = {name.removeprefix("cmdstat_") for name in server.redis.info("commandstats")}
-    assert allowed - used <= {"select", "wait", "asking", "cluster|slots"}
+    # The tour with no history uses every right but these, and the one with a history adds two.
+    unused = allowed - used - {"select", "wait", "asking", "cluster|slots"}
+    assert unused.isdisjoint({"xtrim", "ltrim"}) if store else unused == {"xtrim", "ltrim"}
 
 
 def test_a_user_who_could_write_only_half_a_commit_is_refused(restricted, server, receiver):

@@ -18,10 +18,12 @@ def documented(page):
     return line.replace("PASSWORD", PASSWORD).split()
 
 
-def restrict(*servers):
+def restrict(*servers, evicting=True):
     """The default user stays, for the tests and for replication, but is no use to Counterfoil."""
     for server in servers:
         ask(server, "ACL", "SETUSER", *documented("deployment.md"))
+        if not evicting:
+            ask(server, "ACL", "SETUSER", "counterfoil", "-xtrim", "-ltrim")
         ask(server, "ACL", "SETUSER", "default", "-eval", "-evalsha", "-blmpop")
 
 
@@ -61,7 +63,7 @@ def tour(project, receiver, tenant, servers, **store):
     for server in servers:
         if server.redis.info("replication")["role"] == "master":
             server.redis.flushall()
-    cli("import", "copy")
+    cli(*(["recover", "--yes"] if "history" in store else ["import", "copy"]))
     cli("verify")
     cli("doctor")
     assert refund(project.client(tenant), 2).replayed

@@ -9,7 +9,15 @@ local after, through, groups, seals, blocks, only_sealed = unpack(cjson.decode(A
 local before = redis.call('HMGET', ATTACHMENT, 'scanned', 'seals')
 if tonumber(before[1] or 0) ~= after or redis.call('EXISTS', KEYS[7]) == 1 then return {'busy'} end
 
--- These two remove nothing. If the ACL forbids them, they fail before anything has changed.
+-- The server's own refusal would not name the command.
+local forbidden = {}
+for _, command in ipairs({{'XTRIM', LOG, 'MINID', '0'}, {'LTRIM', KEYS[5], '0', '-1'}}) do
+  if redis.acl_check_cmd and not redis.acl_check_cmd(unpack(command)) then
+    forbidden[#forbidden + 1] = command[1]
+  end
+end
+if #forbidden > 0 then return redis.error_reply('NOEVICT ' .. table.concat(forbidden, ' ')) end
+-- These two remove nothing. If they are refused all the same, nothing has changed yet.
 redis.call('XTRIM', LOG, 'MINID', 0)
 redis.call('LTRIM', KEYS[5], 0, -1)
 if through == 0 then return {'ok', 0, 0, 0} end

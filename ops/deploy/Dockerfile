@@ -9,7 +9,7 @@ COPY producers producers
 COPY workers workers
 COPY ops ops
 RUN python -m venv /opt/counterfoil
-RUN /opt/counterfoil/bin/pip install --no-cache-dir -c constraints.txt .
+RUN /opt/counterfoil/bin/pip install --no-cache-dir -c constraints.txt ".[postgres]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/counterfoil /opt/counterfoil

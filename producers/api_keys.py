@@ -146,8 +146,8 @@ async def authenticate(ledger: Ledger, key: str) -> ApiKey:
     if (match := _KEY.fullmatch(key)) is None:
         raise BadKey("That is not a Counterfoil key. Make one with `counterfoil keys create`.")
     name, subject = match["tenant"], api_keys.subject(match["id"])
-    try:  # The ledger remembers each tenant that it is asked for, and this one may be made up.
-        snapshot = await ledger.store.log(name).read([subject])
+    try:
+        snapshot = await ledger.log_of(name).read([subject])
     except ProjectionsBehind:
         snapshot = await ledger.tenant(name).read([subject])
     stored = snapshot.fields[subject]

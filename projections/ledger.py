@@ -14,7 +14,7 @@ from ..ledger.history.log import Evicted, LogWithHistory
 from ..ledger.queue import Token
 from ..ledger.storage import Store
 from ..ledger.store.indexes import Range
-from ..ledger.store.log import ProjectionsBehind, Snapshot
+from ..ledger.store.log import Log, ProjectionsBehind, Snapshot
 from . import attachment, kinds
 from .actions.state import ActionState
 from .actions.transitions import slots
@@ -81,6 +81,14 @@ class Ledger:
         if (tenant := self._tenants.get(name)) is None:
             tenant = self._tenants[name] = TenantLedger(self, name)
         return tenant
+
+    def log_of(self, name: str) -> Log:
+        """Unlike `tenant`, it does not remember the name, which a stranger may have made up.
+
+        A known tenant's own log is used, since a new one would first have to ask history.
+        """
+        known = self._tenants.get(name)
+        return known.log if known else self.store.log(name)
 
     async def stop_writing(self) -> None:
         for tenant in list(self._tenants.values()):

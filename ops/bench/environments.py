@@ -27,7 +27,8 @@ PINS = {
     "DBOS": ("dbos==3.9.0", "psycopg[binary]==3.3.11", "SQLAlchemy==2.1.10", *_HTTP, _UVLOOP),
 }
 _POSTGRES = TOOLS / "postgresql"
-_PG_OPTIONS = ("fsync=on", "synchronous_commit=on", "shared_buffers=512MB", "max_connections=200")
+# fsync is on by default. It is not listed, since a test could then not turn it off.
+_PG_OPTIONS = ("synchronous_commit=on", "shared_buffers=512MB", "max_connections=200")
 
 
 class SetupError(Exception):

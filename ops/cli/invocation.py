@@ -49,7 +49,7 @@ class Invocation:
             self._config = load_config(self.config_file, required=required)
         return self._config
 
-    async def config_with_tools(self) -> Config:
+    async def config_with_tools(self, kind: type[Ledger] = Ledger) -> Config:
         """Returns the config together with the tools that a Toolbox has logged in the store.
 
         No handler is ever loaded from the store. With neither a file nor such tools, it fails.
@@ -59,12 +59,13 @@ class Invocation:
         # Opening the embedded store would create it, so it is read only if it exists.
         if named or (config.folder / ".counterfoil").is_dir():
             try:
-                async with self.unchecked_ledger(config) as ledger:
+                async with self.unchecked_ledger(config, kind) as ledger:
                     config = await with_logged_tools(ledger.tenant(self.tenant), config)
             except StoreError as error:
                 if config.document is None:
                     raise
-                notice(f"warning: Tools of a Toolbox, if any, are left out. {error}")
+                if kind is Ledger:  # `doctor` goes on to report the fault itself.
+                    notice(f"warning: Tools of a Toolbox, if any, are left out. {error}")
         return load_config(required=True) if config.document is None else config
 
     @asynccontextmanager
@@ -76,10 +77,10 @@ class Invocation:
             await ledger.close()
 
     @asynccontextmanager
-    async def unchecked_ledger(self, config: Config) -> AsyncIterator[Ledger]:
+    async def unchecked_ledger(self, config: Config, kind: type[Ledger]) -> AsyncIterator[Ledger]:
         """Opens even a store whose settings are unsafe, for commands that only inspect it."""
         store = await Store.open(config, self.url, check=False)
-        ledger = Ledger(store, config, Builds(config.folder), patient=False)
+        ledger = kind(store, config, Builds(config.folder), patient=False)
         try:
             yield ledger
         finally:

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 
 from ...ledger.events.catalogue import Type
 from ...ledger.events.envelope import Entry
+from ...ledger.history.sql import HistoryUnavailable
 from ...producers.actions.decisions import allowed_verbs
 from ...producers.api.access import READ_BODIES
 from ...projections.actions.state import ActionState
@@ -67,7 +68,10 @@ async def _latest(tenant: TenantLedger, seq: int) -> list[Entry]:
     """Walks back from the event `seq`, but no further than the admission or the approval."""
     entries: list[Entry] = []
     while seq and len(entries) < _LATEST_EVENTS:
-        (entry,) = await tenant.log.entries(seq - 1, 1)
+        try:
+            (entry,) = await tenant.log.entries(seq - 1, 1)
+        except HistoryUnavailable:  # The case is shown all the same.
+            break
         if entry.fact.type in (Type.ADMITTED, Type.APPROVED):
             break
         entries.insert(0, entry)

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 from starlette.responses import Response
 
@@ -12,8 +13,10 @@ from ...ledger.errors import InputError, LogDamaged, NotFound, suggest
 from ...ledger.formats.units import SECOND
 from ...ledger.store.indexes import Range
 from ...projections.actions.indexes import Indexes
+from ...projections.actions.state import STATUSES
 from ...projections.ledger import TenantLedger
-from ...projections.queries.actions import count_by_status, get_action, subject_of
+from ...projections.queries import history
+from ...projections.queries.actions import get_action, subject_of
 from ...projections.queries.configs import config_of
 from ...projections.queries.events import list_events
 from ...projections.queries.limits import list_budgets, list_circuits
@@ -21,6 +24,8 @@ from ...projections.queries.pages import Paging
 from ..monitoring.presence import live_workers
 from .cases import cases_of
 from .visit import Visit
+
+T = TypeVar("T")
 
 _CASES: Final = 10
 _LATEST: Final = 8
@@ -36,14 +41,39 @@ _SERIES: Final = {
 }
 
 
+class _Tiers:
+    """Leaves out what needs history while that is down, since open work still needs a person."""
+
+    def __init__(self, tenant: TenantLedger, *, past: bool) -> None:
+        self.history_is_down = False
+        self._tenant = tenant
+        self._past = past
+
+    async def sizes(self, ranges: Sequence[Range]) -> Sequence[int | None]:
+        if self._past:
+            return await self._tenant.sizes(ranges)
+        sizes = await history.counts(self._tenant, ranges, ask_history=not self.history_is_down)
+        self.history_is_down |= None in sizes
+        return sizes
+
+    async def optional(self, part: Awaitable[T]) -> T | None:
+        if self._past or not self._tenant.log.evicted_through:
+            return await part
+        found = await history.unless_down(part)
+        self.history_is_down |= found is None
+        return found
+
+
 async def show(visit: Visit) -> Response:
     tenant = await visit.ledger()
-    counts = await count_by_status(tenant)
-    (counts["contradicted"],) = await tenant.sizes([Range(Indexes.CONTRADICTED)])
+    tiers = _Tiers(tenant, past=bool(visit.at))
+    indexes: dict[str, str] = {name: Indexes.status(name) for name in STATUSES}
+    indexes["contradicted"] = Indexes.CONTRADICTED
+    counts = dict(zip(indexes, await tiers.sizes([*map(Range, indexes.values())]), strict=True))
     oldest = [Range(Indexes.status(name), _CASES) for name in ("awaiting_approval", "unknown")]
-    newest = Range(Indexes.CONTRADICTED, _LATEST, reverse=True)
-    found = (await tenant.read(ranges=[*oldest, newest])).ranges
-    asking, unknown, disputed = ([item.rest for item in items] for items in found)
+    found = (await tenant.read(ranges=oldest)).ranges
+    asking, unknown = ([item.rest for item in items] for items in found)
+    disputed = [] if counts["contradicted"] == 0 else await _disputed(tenant, tiers)
     ids = [] if visit.is_refresh else [*asking, *unknown]
     # The mark tells a refreshing page whether its forms are outdated. It covers whole states,
     # since an action can be resolved, retried and unknown again between two refreshes.
@@ -52,21 +82,31 @@ async def show(visit: Visit) -> Response:
     decided = None
     if "decided" in visit.query:
         with suppress(NotFound):
-            decided = await get_action(tenant, visit.query["decided"])
+            decided = await tiers.optional(get_action(tenant, visit.query["decided"]))
+    cases = await tiers.optional(cases_of(visit, tenant, ids))
+    events = await tiers.optional(list_events(tenant, Paging(_LATEST, newest_first=True)))
+    chart = await _chart(tiers, visit.given("span") or "24h", visit.now_us)
     return visit.render(
         "overview",
         counts=counts,
-        cases=await cases_of(visit, tenant, ids),
+        cases=cases or [],
         disputed=disputed,
         mark=hashlib.sha256(repr(waiting).encode()).hexdigest()[:16],
         decided=decided,
-        chart=await _chart(tenant, visit.given("span") or "24h", visit.now_us),
+        chart=chart,
+        history_is_down=tiers.history_is_down,
         spans=_SPANS,
         budgets=await list_budgets(tenant),
         circuits=await list_circuits(tenant),
-        events=(await list_events(tenant, Paging(_LATEST, newest_first=True))).items,
+        events=events and events.items,
         **({} if visit.at else await _workers(tenant, visit.now_us) | await _seal(tenant)),
     )
+
+
+async def _disputed(tenant: TenantLedger, tiers: _Tiers) -> list[str]:
+    newest = [Range(Indexes.CONTRADICTED, _LATEST, reverse=True)]
+    found = None if tiers.history_is_down else await tiers.optional(tenant.read(ranges=newest))
+    return [item.rest for item in (found or await tenant.log.read(ranges=newest)).ranges[0]]
 
 
 async def _workers(tenant: TenantLedger, now_us: int) -> dict[str, Any]:
@@ -113,7 +153,7 @@ class Chart(NamedTuple):
         return {name: sum(bar.counts[name] for bar in self.bars) for name in _SERIES}
 
 
-async def _chart(tenant: TenantLedger, span: str, now_us: int) -> Chart:
+async def _chart(tiers: _Tiers, span: str, now_us: int) -> Chart | None:
     """Counts the actions of each status by when they were submitted."""
     if span not in _SPANS:
         raise InputError(f"{span[:60]!r} is not a span of the chart. {suggest(span, _SPANS)}")
@@ -126,7 +166,10 @@ async def _chart(tenant: TenantLedger, span: str, now_us: int) -> Chart:
         for statuses in _SERIES.values()
         for status in statuses
     ]
-    sizes = iter(await tenant.sizes(ranges))
+    known = [size for size in await tiers.sizes(ranges) if size is not None]
+    if len(known) < len(ranges):
+        return None
+    sizes = iter(known)
     bars = [
         Bar(start, {name: sum(next(sizes) for _ in statuses) for name, statuses in _SERIES.items()})
         for start in starts

@@ -14,8 +14,8 @@ from ...ledger.store.server_checks import (
 
 async def store_findings(store: Store, config: Config) -> list[Finding]:
     wanted = config.store.wait_replicas
-    found = [_weighed(f, config) for f in await inspect_server(store.connection, wanted)]
-    found += [_weighed(f, config) for f in await inspect_crash_recovery(store.connection)]
+    found = [weighed(f, config) for f in await inspect_server(store.connection, wanted)]
+    found += [weighed(f, config) for f in await inspect_crash_recovery(store.connection)]
     found += await inspect_replicas(store.connection, wanted)
     try:
         # Opening the store lets an unreachable queue pass, but here that is an error too.
@@ -26,7 +26,7 @@ async def store_findings(store: Store, config: Config) -> list[Finding]:
     return found
 
 
-def _weighed(finding: Finding, config: Config) -> Finding:
+def weighed(finding: Finding, config: Config) -> Finding:
     """A config with relaxed durability has accepted the risk that a warning describes."""
     if finding.level == "warning" and config.store.durability == "relaxed":
         return Finding("ok", f"{finding.text.partition('. ')[0]}. The config accepts that.")

@@ -10,30 +10,32 @@ from ...ledger.store.indexes import Range
 from ...ledger.store.server_checks import Finding
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
-from ...projections.queries.actions import count_by_status, list_actions
+from ...projections.queries.actions import list_actions
 from ...projections.queries.configs import with_logged_tools
-from ...projections.queries.pages import MAX_PAGE, Paging, count
+from ...projections.queries.history import counts
+from ...projections.queries.pages import MAX_PAGE, Paging
 
 _OVERDUE_US = 30 * SECOND
 
 
 async def work_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Finding]:
+    indexes = map(Indexes.status, ("unknown", "awaiting_approval", "queued"))
     try:
-        statuses = await count_by_status(tenant)
+        sizes = await counts(tenant, [*map(Range, indexes), Range(Indexes.CONTRADICTED)])
     except StoreUnavailable:
         raise
     except StoreError as error:
         yield Finding("error", str(error))
         return
-    (contradicted,) = await count(tenant, [Indexes.CONTRADICTED])
+    unknown, asking, queued, contradicted = sizes
     for number, state, option in (
-        (statuses["unknown"], "unknown", "--status unknown"),
-        (statuses["awaiting_approval"], "awaiting approval", "--status awaiting_approval"),
+        (unknown, "unknown", "--status unknown"),
+        (asking, "awaiting approval", "--status awaiting_approval"),
         (contradicted, "contradicted by later evidence", "--contradicted"),
     ):
         if number:
             yield Finding("warning", f"{number} {state}: see `counterfoil get actions {option}`.")
-    if statuses["queued"]:
+    if queued:
         async for finding in _queue_findings(tenant, own):
             yield finding
     (leases,) = (await tenant.read(ranges=[Range(Indexes.LEASES, MAX_PAGE)])).ranges

@@ -18,6 +18,7 @@ from ...projections.actions.state import STATUSES
 from ...projections.ledger import TenantLedger
 from ...projections.limits.circuits import Position
 from ...projections.queries.configs import config_of
+from ...projections.queries.history import counts, unless_down
 from ...projections.queries.limits import list_budgets, list_circuits
 from ...projections.queries.pages import load_states
 from .presence import LiveWorker
@@ -34,6 +35,14 @@ MEANINGS: Final = {
     "healthy": "Whether /healthz of this process says 200.",
     "workers": "Live workers, on the whole store.",
     "tenant_readable": "Whether this tenant's figures could be read.",
+    "history_up": "Whether history answers.",
+    "history_size_bytes": "What history takes on disk, for all tenants.",
+    "history_lag_events": "Events that history does not have yet.",
+    "history_lag_seconds": "The age of the oldest event that history lacks; 0 if there is none.",
+    "evicted_through": "Anything up to this seq may have left the store, and nothing later has.",
+    "store_events": "Events that the store still holds.",
+    "store_records": "States and counters that the store holds.",
+    "tenant_stopped": "Whether the tenant waits for `recover`, since a tier has lost events.",
     "events_total": "Events in the log.",
     "unsealed_events": "Events after the last seal.",
     "actions": "Actions, by their status now.",
@@ -77,24 +86,34 @@ def _type_of(figure: Figure) -> str:
     return "counter" if figure.name.endswith("_total") else "gauge"
 
 
-async def figures_of(tenant: TenantLedger, workers: list[LiveWorker]) -> list[Figure]:
+async def figures_of(
+    tenant: TenantLedger, workers: list[LiveWorker], history_up: bool
+) -> list[Figure]:
     """Only declared capabilities become labels, since a caller can submit any name at all."""
     declared = list((await config_of(tenant)).by_id)
     now_us = (await tenant.read()).now_us
     standing = await SealStatus.of(tenant.log)
     seal = standing.last(tenant.log)
     serving = Counter(name for w in workers if w.serves(tenant.name) for name in {*w.capabilities})
+    latency = None
+    # Unless history answers, only events that are still in the stream can be timed.
+    evicted_through = tenant.log.evicted_through
+    if history_up or not evicted_through or evicted_through <= standing.head - _TIMED_EVENTS:
+        timing = _latency(tenant, declared, standing.head, now_us - _RECENT_US)
+        latency = await (unless_down(timing) if evicted_through else timing)
     return [
         Figure("events_total", {}, standing.head),
         Figure("unsealed_events", {}, standing.head - (seal.checkpoint.size if seal else 0)),
-        *await _actions(tenant, declared, now_us),
-        *await _latency(tenant, declared, standing.head, now_us - _RECENT_US),
+        *await _actions(tenant, declared, now_us, history_up),
+        *(latency or ()),
         *await _limits(tenant),
         *(Figure("capability_workers", {"capability": name}, serving[name]) for name in declared),
     ]
 
 
-async def _actions(tenant: TenantLedger, declared: list[str], now_us: int) -> list[Figure]:
+async def _actions(
+    tenant: TenantLedger, declared: list[str], now_us: int, history_up: bool
+) -> list[Figure]:
     counted = [("contradicted_actions", dict[str, str](), Range(Indexes.CONTRADICTED))]
     aged = []
     for status in STATUSES:
@@ -108,12 +127,13 @@ async def _actions(tenant: TenantLedger, declared: list[str], now_us: int) -> li
         counted.append(("submitted_actions", labels, Range(Indexes.capability(name))))
         counted.append(("backlog_actions", labels, due))
         aged.append(("backlog_age_seconds", labels, due))
-    sizes = await tenant.sizes([range_ for _, _, range_ in counted])
+    sizes = await counts(tenant, [range_ for _, _, range_ in counted], ask_history=history_up)
     oldest = (await tenant.read(ranges=[range_ for _, _, range_ in aged])).ranges
     ages = [max(0, now_us - items[0].time_us) / SECOND if items else 0 for items in oldest]
     return [
         Figure(name, labels, value)
         for (name, labels, _), value in zip([*counted, *aged], [*sizes, *ages], strict=True)
+        if value is not None
     ]
 
 

@@ -11,6 +11,7 @@ from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.storage import Store
 from ...producers.api.messages import answer
 from ...producers.api.problems import ProblemResponse, WorkerDown
+from ...projections.queries.history import unless_down
 from ...projections.queries.records import Record
 from .presence import LiveWorker, live_workers
 
@@ -32,6 +33,7 @@ class Health(Record):
 class Diagnosis(NamedTuple):
     fault: StoreError | WorkerDown | None
     workers: list[LiveWorker] | None = None  # It is None if they could not be listed.
+    history_bytes: int | None = None  # It is None if history is down, or if there is none.
 
 
 class HealthCheck:
@@ -39,6 +41,7 @@ class HealthCheck:
         self._store = store
         self._workers = workers
         self._probing: asyncio.Task[Diagnosis] | None = None
+        self._sizing: asyncio.Task[int] | None = None
 
     async def result(self) -> Diagnosis:
         """Callers need no key, so however many there are, they share one probe at a time."""
@@ -47,15 +50,34 @@ class HealthCheck:
         return await asyncio.shield(self._probing)
 
     async def respond(self) -> Response:
-        fault, workers = await self.result()
+        fault, workers, history_bytes = await self.result()
         if fault:
             return ProblemResponse(fault)
         cause = "The queue is unavailable" if workers is None else "No worker is alive"
         warnings = [] if workers else [f"{cause}, so actions are stored and then wait."]
+        if self._store.history and history_bytes is None:
+            warnings.append(
+                "History is unavailable, so nothing is copied, and what needs it is refused."
+            )
         count = None if workers is None else len(workers)
         return answer(Health(status="ok", workers=count, warnings=warnings))
 
     async def _probe(self) -> Diagnosis:
+        diagnosis, size = await asyncio.gather(self._probe_store(), self._history_bytes())
+        return diagnosis._replace(history_bytes=size)
+
+    async def _history_bytes(self) -> int | None:
+        """A history that is silent is asked once, however many probes then wait for it."""
+        if (history := self._store.history) is None:
+            return None
+        if self._sizing is None or self._sizing.done():
+            self._sizing = asyncio.create_task(history.read(lambda sql: sql.size()))
+        try:
+            return await unless_down(self._sizing)
+        except StoreError:  # A newer release has changed its tables.
+            return None
+
+    async def _probe_store(self) -> Diagnosis:
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._try_store()

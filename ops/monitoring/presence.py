@@ -17,6 +17,7 @@ class LiveWorker(NamedTuple):
     capabilities: list[str]
     started_at: datetime
     only_tenant: str | None = None
+    host: str = ""
 
     def serves(self, tenant: str) -> bool:
         return self.only_tenant in (None, tenant)
@@ -37,11 +38,11 @@ async def _worker(store: Store, key: bytes) -> LiveWorker | None:
     stock = is_stock_worker(name)
     if not stock and not await store.alive([name]):  # It is dead or stalled.
         return None
-    stored = await store.tokens.connection.call("HMGET", key, "queues", "birth")
-    listed, birth = ((value or b"").decode(errors="replace") for value in stored)
+    stored = await store.tokens.connection.call("HMGET", key, "queues", "birth", "hostname")
+    listed, birth, host = ((value or b"").decode(errors="replace") for value in stored)
     # A stock worker may also listen, or only listen, to another application's queues.
     queues = [queue for queue in listed.split(",") if not stock or is_shared_queue(queue)]
     if not birth or not queues:
         return None
     capabilities, tenants = zip(*map(parse_queue_name, queues), strict=True)
-    return LiveWorker(name, list(capabilities), datetime.fromisoformat(birth), tenants[0])
+    return LiveWorker(name, list(capabilities), datetime.fromisoformat(birth), tenants[0], host)

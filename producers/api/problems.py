@@ -21,6 +21,8 @@ from ...ledger.errors import (
     StoreUnavailable,
 )
 from ...ledger.formats import values
+from ...ledger.history.sql import HistoryUnavailable
+from ...ledger.store.log import WentBack
 from ...projections.queries.records import Record
 from ..actions.decisions import OwnAction
 from ..api_keys import BadKey
@@ -92,6 +94,14 @@ _ANSWERS: Final[list[tuple[type[Exception], int, str, str]]] = [
     (WorkerDown, 503, "worker_down", ""),
     (ConfigError, 503, "config_unusable", "The server's config cannot be used. See its log."),
     (InputError, 400, "bad_request", ""),
+    (WentBack, 503, "store_unusable", ""),
+    (
+        HistoryUnavailable,
+        503,
+        "store_unavailable",
+        "The history database is unavailable, so nothing was acknowledged. Try again with the same "
+        "ids. The cause is in the server's log.",
+    ),
     (
         StoreUnavailable,
         503,

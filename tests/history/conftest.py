@@ -27,3 +27,9 @@ def history_url(request, tmp_path):
 @pytest.fixture
 def shop(project, server, history_url):
     return Shop(project, server, history_url)
+
+
+@pytest.fixture
+def local(project, server, tmp_path):
+    """The same project, for a test that does not depend on the kind of database."""
+    return Shop(project, server, f"sqlite:///{tmp_path}/history.db")

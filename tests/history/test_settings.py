@@ -19,11 +19,6 @@ LOGINS = [
 ]
 
 
-@pytest.fixture
-def local(project, server, tmp_path):
-    return Shop(project, server, f"sqlite:///{tmp_path}/history.db")
-
-
 @pytest.mark.parametrize("url", [*(f"postgresql://{rest}" for rest in LOGINS), "password=Zq8"])
 def test_no_part_of_a_password_is_shown_or_logged(local, url):
     url = url.replace("HOST", f"127.0.0.1:{free_port()}")

@@ -18,6 +18,8 @@ MANUAL = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
 
 
 def test_the_server_and_a_worker_pass_promtools_rules_for_every_kind_of_caller(shop, monkeypatch):
+    shop.env["COUNTERFOIL_HISTORY"] = "sqlite:///history.db"
+    monkeypatch.setenv("COUNTERFOIL_HISTORY", "sqlite:///history.db")
     api, client = Api(shop), shop.client()
     monkeypatch.setenv("COUNTERFOIL_METRICS_TOKEN", TOKEN)
     shop.env["COUNTERFOIL_METRICS_TOKEN"] = TOKEN

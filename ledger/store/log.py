@@ -113,7 +113,8 @@ class Batch(NamedTuple):
     number: int
     changes: bytes
     bodies: Sequence[bytes]
-    looked_up: bytes  # History's position, and the fields that may have left Redis.
+    # History's position, the fields that may have left Redis, and when the states were read.
+    looked_up: bytes
 
 
 class CommitResult(NamedTuple):
@@ -270,7 +271,7 @@ class Log:
         self,
         changes: Sequence[Change],
         bodies: Sequence[bytes],
-        looked_up: tuple[int, Mapping[str, str | bool]] = (0, {}),
+        looked_up: tuple[int, Mapping[str, str | bool], int] = (0, {}, 0),
     ) -> Batch:
         encoded = orjson.dumps(list(map(tuple, changes)))
         return Batch(next(self._batch_numbers), encoded, bodies, orjson.dumps(looked_up))

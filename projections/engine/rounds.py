@@ -97,7 +97,7 @@ class Round:
             else:
                 request.fail(error)
 
-    def looked_up(self) -> tuple[int, dict[str, str | bool]]:
+    def looked_up(self) -> tuple[int, dict[str, str | bool], int]:
         """Tells the commit what to take for each field that it finds missing from Redis.
 
         False means that history was not asked, so the command is stale if anything was evicted.
@@ -109,9 +109,8 @@ class Round:
             for field in _fields_of(change)
             if kinds.may_leave(field)
         }
-        return snapshot.history_position, {
-            name: lookups.value_in_history(snapshot, name) for name in fields
-        }
+        values = {name: lookups.value_in_history(snapshot, name) for name in fields}
+        return snapshot.history_position, values, snapshot.now_us
 
     def _stage(self, view: View, events: Sequence[Draft]) -> None:
         after: dict[str, Any] = {}

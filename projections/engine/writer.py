@@ -231,7 +231,7 @@ class Writer:
         return Round(state, now)
 
     async def _commit(self, round_: Round) -> CommitResult:
-        looked_up = round_.looked_up() if self._history else (0, {})
+        looked_up = round_.looked_up() if self._history else (0, {}, 0)
         batch = self._log.batch(round_.changes, round_.bodies, looked_up)
         give_up = time.monotonic() + _MAX_PAUSE_SECONDS
         while True:

@@ -316,7 +316,7 @@ class Faults:
 
     async def flush_store(self, throw):
         async with self._loss_lock, self._store_lock:
-            await self._losses.flush(throw.uniform(0, 1))
+            await self._losses.flush(throw)
         self._load.after_a_loss()
 
     async def restore_store(self, throw):
@@ -327,7 +327,7 @@ class Faults:
                 backup = self._backups[-1]
             else:
                 backup = throw.choice(self._backups)
-            await self._losses.restore(backup, throw.uniform(0, 1))
+            await self._losses.restore(backup, throw)
         self._load.after_a_loss()
 
 

@@ -5,6 +5,7 @@ In the same instant it reads what the store held, so that the checker knows exac
 
 import asyncio
 import shutil
+import signal
 import time
 
 from chaos.record import Loss
@@ -12,6 +13,7 @@ from counterfoil.ledger.events.bodies import Body, body_key
 from counterfoil.ledger.store.keys import Keys
 from counterfoil.ledger.store.log import parse_entry
 
+_RECOVER = ("recover", "--yes", "--all-tenants")
 _BASE, _INCREMENT = "appendonly.aof.1.base.rdb", "appendonly.aof.1.incr.aof"
 
 
@@ -29,12 +31,11 @@ class Losses:
         await self._history_reaches({name: events[-1]["seq"] + 1 for name, events in held.items()})
         return backup
 
-    async def flush(self, seconds):
-        """The operator takes `seconds` to notice."""
+    async def flush(self, throw):
         self._stage.stopped_until = float("inf")
-        await self._recover(await self._read_and("FLUSHALL"), seconds)
+        await self._recover(await self._read_and("FLUSHALL"), throw)
 
-    async def restore(self, backup, seconds):
+    async def restore(self, backup, throw):
         stage, files = self._stage, self._folder / "appendonlydir"
         stage.stopped_until = float("inf")
         held = await self._read_and("CLIENT", "PAUSE", 600_000, "WRITE")
@@ -46,7 +47,7 @@ class Losses:
         manifest = f"file {_BASE} seq 1 type b\nfile {_INCREMENT} seq 1 type i\n"
         (files / "appendonly.aof.manifest").write_text(manifest)
         await asyncio.to_thread(stage.store.start)
-        await self._recover(held, seconds)
+        await self._recover(held, throw)
 
     async def _history_reaches(self, goals):
         while True:
@@ -68,17 +69,26 @@ class Losses:
             for tenant, entries, bodies in zip(tenants, replies[::2], replies[1::2], strict=False)
         }
 
-    async def _recover(self, held, seconds):
+    async def _recover(self, held, throw):
         stage = self._stage
         positions = await asyncio.to_thread(stage.history.positions)
         for tenant, events in held.items():
             stage.records[tenant].losses.append(Loss(positions[tenant], events))
-        await asyncio.sleep(seconds)
+        await asyncio.sleep(throw.uniform(0, 1))  # The operator takes a moment to notice.
+        if throw.random() < 0.3:
+            await self._interrupt_a_recovery(throw)
         # Another fault can cut it short, and the operator then runs it again.
-        while (await stage.fleet.command("recover", "--yes", "--all-tenants")).code:
+        while (await stage.fleet.command(*_RECOVER)).code:
             self._harm["recoveries that were run again"] += 1
             await asyncio.sleep(0.2)
         stage.stopped_until = time.monotonic()
+
+    async def _interrupt_a_recovery(self, throw):
+        fleet = self._stage.fleet
+        process = fleet.start(*_RECOVER, config=fleet.config)
+        await asyncio.sleep(throw.uniform(0.1, 0.8))
+        process.signal(signal.SIGKILL)
+        self._harm["recoveries killed"] += await process.ended() == -signal.SIGKILL
 
 
 def _event(stored, bodies):

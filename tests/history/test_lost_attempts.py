@@ -1,11 +1,17 @@
-"""After a recovery, attempts from the part of the log that was lost can still be at work."""
+"""After a recovery, work that began in the part of the log that was lost can still be under way."""
 
+import asyncio
 import json
 
 import pytest
 
-from counterfoil import Conflict, LogDamaged
+from counterfoil import Conflict, LogDamaged, StoreUnavailable
+from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.history import restart
+from counterfoil.ledger.history.tables import TenantTables
 from counterfoil.ledger.store.log import Log
+from counterfoil.producers.audit import recovery
+from counterfoil.projections.ledger import Ledger
 from history.shop import Shop
 from support import eventually
 from support.project import reaches, story
@@ -174,3 +180,53 @@ def test_a_read_that_a_flush_overtakes_points_to_recover(sender, monkeypatch):
     monkeypatch.setattr(Log, "chain", chain)
     with pytest.raises(LogDamaged, match="counterfoil recover"):
         sender.client.history("a")
+
+
+def test_a_commit_that_was_decided_before_a_recovery_is_decided_again(sender, monkeypatch):
+    async def commit(log, batch):
+        monkeypatch.setattr(Log, "commit", sound)
+        sender.lose_the_rest()
+        return await sound(log, batch)
+
+    sender.submit()
+    sender.copy()
+    # This refusal gives the action the version that its hold will have after the recovery.
+    sender.client.submit("send", {"other": 1}, action_id="a")
+    sound = Log.commit
+    monkeypatch.setattr(Log, "commit", commit)
+    with pytest.raises(Conflict, match="unknown"):
+        sender.client.cancel("a")
+    assert sender.shop.is_sound()
+
+
+def test_a_copy_that_lands_during_a_recovery_does_not_stop_the_tenant_again(sender, monkeypatch):
+    async def append(tables, before, step):
+        late.append((before, step))
+        raise StoreUnavailable("The copier is held up.")
+
+    async def heal(log):
+        await sound_heal(log)
+        while late:
+            assert await log.tables.append(*late.pop())
+
+    async def recover():
+        ledger = await Ledger.open(load_config(sender.project.config), sender.project.url)
+        try:
+            log = recovery.log_to_recover(ledger.store, "default")
+            loss = await restart.loss_of(log)
+            await recovery.recover(ledger.store, ledger.config, log, loss, "ana")
+        finally:
+            await ledger.close()
+
+    sender.submit()
+    sender.copy()
+    late, sound_heal = [], recovery.heal
+    with monkeypatch.context() as patch:
+        patch.setattr(TenantTables, "append", append)
+        with sender.project.client() as client:
+            client.submit("send", action_id="b")
+    sender.shop.redis.flushall()
+    monkeypatch.setattr(recovery, "heal", heal)
+    asyncio.run(recover())
+    assert [action.status for action in sender.project.client().actions()] == ["unknown"] * 2
+    assert sender.shop.is_sound()

@@ -45,7 +45,7 @@ def test_an_action_that_comes_and_goes_after_the_look_up_is_not_admitted_again(
         monkeypatch.setattr(
             Log,
             "batch",
-            lambda log, changes, bodies, found: batch(log, changes, bodies, (2**50, found[1])),
+            lambda log, changes, bodies, found: batch(log, changes, bodies, (2**50, *found[1:])),
         )
     action = within(shop, lambda client: client.submit("pay", {"amount": 1}, action_id="a"))
     assert (action.status, action.replayed) == (

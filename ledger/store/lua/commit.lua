@@ -24,8 +24,12 @@ redis.call('ZCARD', INDEX)
 
 -- A field that Redis lacks has the value that the caller found in history, or "" if it found none.
 -- That holds only if nothing has left Redis since, and the value is false if it did not look.
-local history_position, looked_up = unpack(cjson.decode(ARGV[#ARGV - 1]))
+local history_position, looked_up, loaded_us = unpack(cjson.decode(ARGV[#ARGV - 1]))
 local unsure = {}
+
+-- A recovery uses the lost seqs again, so a version that was read before it proves nothing.
+-- While the clock is set back to before the recovery, no time can tell.
+local before_recovery = loaded_us < recovery and recovery <= now_us(head_at)
 
 local function stored_field(field)
   local stored = redis.call('HGET', STATE, field)
@@ -110,7 +114,7 @@ local landed, appends, seqs, prevs, fields, members = {}, {}, {}, {}, {}, {}
 local format = 0
 for k, command in ipairs(cjson.decode(ARGV[3])) do
   local reads, guards, events, states, counts, removed, added, needs = unpack(command)
-  landed[k] = is_fresh(reads, guards, counts) and '1' or '0'
+  landed[k] = not before_recovery and is_fresh(reads, guards, counts) and '1' or '0'
   if landed[k] == '1' then
     for _, event in ipairs(events) do
       local subject, i = event[3], #appends + 1

@@ -19,7 +19,7 @@ from support.signing import SECRET, URL, signed
 
 CAPABILITIES = [
     {"id": "pay", "approval": "args.amount == 7", "retry": {"attempts": 2, "backoff": 0}},
-    {"id": "read", "effect": "none", "cache": {"ttl": "1h"}},
+    {"id": "read", "effect": "none", "cache": {"ttl": "1h"}, "retry": {"backoff": 0}},
 ]
 CONFIG = {
     "capabilities": [

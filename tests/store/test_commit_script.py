@@ -297,3 +297,54 @@ class TestErasure:
     def test_it_is_not_logged_if_the_files_to_clean_cannot_be_listed(self, tenant):
         tenant.redis.set(tenant.keys.files_to_clean, "text")
         tenant.refuses(StoreError, self.erasure(1))
+
+
+class TestAfterAnEviction:
+    """Redis has let go of whatever it liked up to event 5."""
+
+    @pytest.fixture(autouse=True)
+    def _evicted(self, tenant):
+        tenant.commit(change("here"))
+        tenant.redis.hset(tenant.keys.attachment, mapping={"id": "", "evicted_through": 5})
+
+    def commit(self, tenant, command, position, looked_up, loaded_us=0):
+        return tenant.send(
+            tenant.log.batch([command], (), (position, looked_up, loaded_us))
+        ).changes[0]
+
+    @pytest.mark.parametrize(
+        ("position", "found", "lands"), [(5, "", True), (4, "", False), (5, False, False)]
+    )
+    @pytest.mark.parametrize(
+        ("field", "use"),
+        [
+            ("a", {"read": {"a": 0}}),
+            ("+n", {"guards": [at_most(0, "+n")]}),
+            ("+n", {"counts": {"+n": 1}}),
+        ],
+    )
+    def test_an_absent_field_is_new_only_if_history_lacked_it_after_the_eviction(
+        self, tenant, field, use, position, found, lands
+    ):
+        assert self.commit(tenant, change("here", **use), position, {field: found}) is lands
+
+    def test_a_subject_and_a_counter_go_on_from_what_history_has(self, tenant):
+        command = change("a", read={"a": 1}, counts={"+n": 2})
+        assert self.commit(tenant, command, 5, {"a": "1 old", "+n": "0 40"})
+        assert tenant.entries()[-1].prev == 1 and parse_count(tenant.field("+n")) == 42
+
+    def test_what_redis_has_or_never_lets_go_of_needs_no_look_up(self, tenant):
+        assert self.commit(tenant, change("here", read={"here": 1, "stays": 0}), 0, {"here": False})
+
+    def test_an_erasure_deletes_the_bodies_that_it_names(self, tenant):
+        tenant.redis.hset(tenant.keys.bodies, "key", "body")
+        tenant.commit(change(event("here", "body.erased", '{"events":[],"bodies":["key"]}')))
+        assert not tenant.redis.hexists(tenant.keys.bodies, "key")
+
+    def test_a_process_without_the_tenants_history_commits_nothing(self, tenant):
+        tenant.redis.hset(tenant.keys.attachment, "id", "another")
+        tenant.refuses(StoreError, change("a"), match="this process has none")
+
+    def test_a_decision_from_before_a_recovery_is_stale(self, tenant):
+        tenant.redis.hset(tenant.keys.attachment, "recovery", 100)
+        assert [self.commit(tenant, change("a"), 5, {}, at) for at in (99, 100)] == [False, True]

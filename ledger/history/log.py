@@ -91,6 +91,11 @@ class LogWithHistory(Log):
 
     async def _other_history(self, id_: str) -> StoreError:
         await self.tables.standing()  # If history is down, that is the error to report.
+        if id_ == self.tables.database.id:  # It was down when the script was sent with no id.
+            return HistoryUnavailable(
+                f"History at {self.tables.database.name} has only just come back. "
+                "Nothing was changed. Try again."
+            )
         return StoreError(
             f"Tenant {self.tenant!r} keeps its history in the database with the id {id_}, and "
             f"{self.tables.database.name} is another one. Nothing was changed. Set "

@@ -215,10 +215,8 @@ class Checker:
             if arrival.args not in allowed:
                 yield "unauthorised", f"it came with {arrival.args}, not {asked['args']}"
         for version in (story, *story.lost):
-            if not (dispatches := version.of("action.dispatched")):
-                continue
-            args = version.admission["body"]["args"] if story.admissions_lost() else asked["args"]
-            if plan.needs_approval(asked["capability"], args):
+            dispatches = version.of("action.dispatched")
+            if dispatches and plan.needs_approval(asked["capability"], asked["args"]):
                 logged = any(e["seq"] < dispatches[0]["seq"] for e in version.of("action.approved"))
                 if not logged or asked["action_id"] not in self._approved:
                     yield "unauthorised", "it was dispatched with no approval"

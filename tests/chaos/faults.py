@@ -20,6 +20,7 @@ from support.tearing import CAN_KILL_MID_WRITE, die_at, newest_file, torn_events
 _AT_ONCE = 3
 _LARGE_COMMIT = 80  # Actions, each of which takes about a kilobyte of the file.
 _PAST_THE_CLIENTS_PATIENCE = 11  # Seconds.
+_HISTORYS_REST = 2  # For a moment after a fault, a process does not ask history again.
 
 
 async def until(check):
@@ -306,6 +307,7 @@ class Faults:
         history, counts = self._stage.history, self._load.counts
         async with self._history_lock:
             before = counts[REFUSED_FOR_HISTORY]
+            self._stage.history_down_until = float("inf")
             await asyncio.to_thread(history.kill)
             await asyncio.sleep(throw.uniform(0, 1.5))
             # Until something is evicted, nothing needs history. A stopped tenant asks it nothing.
@@ -313,6 +315,7 @@ class Faults:
                 async with asyncio.timeout(3):
                     await until(lambda: counts[REFUSED_FOR_HISTORY] > before)
             await asyncio.to_thread(history.start)
+            self._stage.history_down_until = time.monotonic() + _HISTORYS_REST
 
     async def flush_store(self, throw):
         async with self._loss_lock, self._store_lock:

@@ -160,6 +160,7 @@ class Load:
         return await self._persist(read)
 
     async def _post(self, path, body, headers, expected):
+        began = time.monotonic()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 status, answer = await wire.post(self._stage.links["api"].port, path, body, headers)
@@ -168,6 +169,9 @@ class Load:
         if status == 503 and answer["code"] == "store_unavailable":
             raise StoreUnavailable(answer["detail"])
         if status == 503 and answer["code"] == "store_unusable":
+            raise WentBack(answer["detail"])
+        if status == 401 and began < self._stage.history_down_until:
+            # A new server that cannot ask history cannot tell a flushed store from an empty one.
             raise WentBack(answer["detail"])
         if status == 404:
             raise NotFound(answer["detail"])

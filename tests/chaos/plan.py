@@ -31,7 +31,7 @@ def request(seed, tenant, number):
 
 def changed(args):
     """Gives the other args with which a few ids are sent again."""
-    return args | {"amount": 1}
+    return args | {"memo": "changed"}
 
 
 def needs_approval(capability, args):

@@ -48,6 +48,7 @@ class Stage:
         self.records = {tenant: Record() for tenant in self.tenants}
         # After a loss, the tenants are stopped until this time on the monotonic clock.
         self.stopped_until = 0
+        self.history_down_until = 0
         self._actions_each = actions // tenants
         self._version = -1
         self._clients = {}

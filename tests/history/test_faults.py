@@ -57,6 +57,21 @@ def test_while_history_is_down_results_are_recorded_and_only_new_ids_are_refused
     assert shop.effects() == ["asks", "new", "old", "running", "started"] and shop.is_sound()
 
 
+@only_sqlite
+def test_a_history_that_comes_back_during_a_first_read_is_not_taken_for_another(shop, monkeypatch):
+    def refuse_once(*_):
+        monkeypatch.setattr(database, "migrate", schema.migrate)
+        raise OSError("It is down.")
+
+    shop.execute("a")
+    shop.evict()
+    monkeypatch.setattr(database, "migrate", refuse_once)
+    client = shop.client()
+    with pytest.raises(StoreUnavailable, match="Try again"):
+        client.action("a")
+    assert client.action("a").status == "succeeded"
+
+
 @only_postgres
 def test_a_server_that_cannot_be_reached_is_named_without_its_password(shop):
     url = urlsplit(shop.history_url)

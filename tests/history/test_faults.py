@@ -10,6 +10,8 @@ import pytest
 from counterfoil import StoreError, StoreUnavailable
 from counterfoil.ledger.history import database, schema, sqlite
 from counterfoil.ledger.history.database import Database
+from counterfoil.ledger.history.sql import HistoryUnavailable
+from counterfoil.ledger.history.tables import TenantTables
 from history.shop import pay
 from support import eventually
 from support.project import COUNTERFOIL, reaches
@@ -59,13 +61,14 @@ def test_while_history_is_down_results_are_recorded_and_only_new_ids_are_refused
 
 @only_sqlite
 def test_a_history_that_comes_back_during_a_first_read_is_not_taken_for_another(shop, monkeypatch):
-    def refuse_once(*_):
-        monkeypatch.setattr(database, "migrate", schema.migrate)
-        raise OSError("It is down.")
+    async def refuse_once(_):
+        monkeypatch.setattr(TenantTables, "standing", standing)
+        raise HistoryUnavailable("It is down.")
 
     shop.execute("a")
     shop.evict()
-    monkeypatch.setattr(database, "migrate", refuse_once)
+    standing = TenantTables.standing
+    monkeypatch.setattr(TenantTables, "standing", refuse_once)
     client = shop.client()
     with pytest.raises(StoreUnavailable, match="Try again"):
         client.action("a")

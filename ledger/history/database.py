@@ -6,7 +6,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +22,8 @@ T = TypeVar("T")
 # For this long after a fault, a call fails at once. Otherwise each round of the writer would wait
 # for a timeout, and hold up the commands that do not need history.
 _REST_SECONDS = 1.0
+_READ_SECONDS = 10.0
+_WRITE_SECONDS = 60.0
 
 
 class Database:
@@ -44,43 +45,64 @@ class Database:
         # A look-up must not wait behind a copy.
         self._reader, self._writer = _Session(), _Session()
 
-    async def read(self, work: Callable[[Sql], T]) -> T:
-        """Runs `work` on one snapshot."""
-        return await self._run(self._reader, work, False)
+    async def read(self, work: Callable[[Sql], T], *, unbounded: bool = False) -> T:
+        """Runs `work` on one snapshot. It has a time limit, unless it grows with history."""
+        return await self._run(self._reader, work, False, None if unbounded else _READ_SECONDS)
 
     async def write(self, work: Callable[[Sql], T]) -> T:
         """Runs `work` in one transaction. It may be run twice, if the connection had broken."""
-        return await self._run(self._writer, work, True)
+        return await self._run(self._writer, work, True, _WRITE_SECONDS)
 
     async def clear_traces(self) -> bool:
-        return await self._run(self._writer, lambda sql: sql.clear_traces(), None)
+        return await self._run(self._writer, lambda sql: sql.clear_traces(), None, None)
 
     async def close(self) -> None:
         for session in (self._reader, self._writer):
             if session.sql is not None:
                 await asyncio.to_thread(session.close_when_idle)
 
-    async def _run(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
+    async def _run(
+        self,
+        session: "_Session",
+        work: Callable[[Sql], T],
+        write: bool | None,
+        seconds: float | None,
+    ) -> T:
         async with session.turn:
             if (started := time.monotonic()) < session.rests_until:
                 raise HistoryUnavailable(session.fault)
+            # If the caller is cancelled, the timer stays, since the thread is still waiting.
+            if not session.in_use.locked():
+                session.stop_timer()
+            if seconds and session.timer is None:
+                session.timer = asyncio.get_running_loop().call_later(seconds, session.interrupt)
             try:
-                return await asyncio.to_thread(self._on_thread, session, work, write)
+                result = await asyncio.to_thread(self._on_thread, session, work, write)
             except self._driver.errors as error:
                 cause = (getattr(error, "strerror", None) or str(error)).partition("\n")[0]
+                if session.stop_timer():
+                    cause = f"it did not answer within {seconds or 0:g} seconds"
                 session.fault = (
                     f"History at {self.name} cannot be used: {without_url_secrets(cause)}. "
                     f"{self._driver.remedy(error)} Nothing was lost."
                 )
                 session.rests_until = (now := time.monotonic()) + max(_REST_SECONDS, now - started)
                 raise HistoryUnavailable(session.fault) from None
+            except Exception:
+                session.stop_timer()
+                raise
+            session.stop_timer()
+            return result
 
     def _on_thread(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
         with session.in_use:
             if session.sql is not None and self._driver is not sqlite.Sqlite:
                 # A server may have closed the connection while it was idle, as when it restarted.
-                with suppress(*self._driver.errors):
+                try:
                     return self._attempt(session, work, write)
+                except self._driver.errors:
+                    if session.interrupted:
+                        raise
             return self._attempt(session, work, write)
 
     def _attempt(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
@@ -124,7 +146,22 @@ class _Session:
         # A thread goes on when its caller is cancelled, so the connection needs this lock too.
         self.in_use = threading.Lock()
         self.fault, self.rests_until = "", 0.0
+        self.timer: asyncio.TimerHandle | None = None
+        self.interrupted = False
         _SESSIONS.add(self)
+
+    def interrupt(self) -> None:
+        self.timer = None
+        if self.in_use.locked() and (sql := self.sql):
+            self.interrupted = True
+            sql.interrupt()
+
+    def stop_timer(self) -> bool:
+        """Says whether the call had been interrupted."""
+        if self.timer:
+            self.timer.cancel()
+        interrupted, self.timer, self.interrupted = self.interrupted, None, False
+        return interrupted
 
     def close(self) -> None:
         sql, self.sql = self.sql, None

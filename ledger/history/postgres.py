@@ -1,6 +1,9 @@
 """History in PostgreSQL, for many machines. Its tables are in a schema of their own."""
 
+import os
+import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 import psycopg
@@ -43,6 +46,7 @@ class Postgres(Sql):
         self._connection = psycopg.connect(
             make_conninfo("", **_DEFAULTS | given), autocommit=True, prepare_threshold=None
         )
+        self._socket = socket.socket(fileno=os.dup(self._connection.fileno()))
 
     def _execute(self, statement: str, *parameters: object) -> psycopg.Cursor[Row]:
         # The parameters go in binary, since psycopg is slow to write a list as text.
@@ -128,7 +132,13 @@ class Postgres(Sql):
             return "Point `store.history` at the primary, not at a standby."
         return "Start the database, or correct `store.history`."
 
+    def interrupt(self) -> None:
+        # A server that is frozen still acknowledges packets, and would not hear a cancellation.
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
     def close(self) -> None:
+        self._socket.close()
         self._connection.close()
 
 

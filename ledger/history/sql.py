@@ -83,6 +83,9 @@ class Sql(ABC):
     def remedy(error: Exception) -> str:
         """Says what to do about one of the library's errors."""
 
+    def interrupt(self) -> None:  # noqa: B027
+        """Makes a call that another thread is blocked in fail, if it is waiting for a server."""
+
     @abstractmethod
     def close(self) -> None: ...
 

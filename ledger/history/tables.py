@@ -89,8 +89,10 @@ class TenantTables:
         rows = sql.rows(f"SELECT {columns} FROM tenants WHERE name = ?", self._tenant)
         return Standing(*rows[0]) if rows else Standing()
 
-    async def _read(self, work: Callable[[Sql, Standing], T]) -> T:
-        return await self.database.read(lambda sql: work(sql, self._standing(sql)))
+    async def _read(self, work: Callable[[Sql, Standing], T], *, unbounded: bool = False) -> T:
+        return await self.database.read(
+            lambda sql: work(sql, self._standing(sql)), unbounded=unbounded
+        )
 
     async def standing(self) -> Standing:
         return await self.database.read(self._standing)
@@ -118,7 +120,7 @@ class TenantTables:
 
             return now.position, list(map(size, ranges))
 
-        return await self._read(work)
+        return await self._read(work, unbounded=True)
 
     async def fields_under(self, prefixes: Iterable[str]) -> dict[str, bytes]:
         """Returns the fields whose names begin with one of these."""
@@ -286,7 +288,7 @@ class SpareGeneration:
                     names |= {prefix + row[0].decode(errors="replace") for row in rows}
             return sorted(names)
 
-        return await self._tables._read(work)
+        return await self._tables._read(work, unbounded=True)
 
     async def discard(self) -> None:
         """Deletes it a page at a time, so that copiers get their turns."""

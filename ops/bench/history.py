@@ -95,11 +95,14 @@ class Settling(Ours):
         return self._settled(count, lambda: requests_a_second(self._port, requests))
 
     def fill_to(self, size: int) -> None:
-        while self.actions < size:
-            self.no_ops(min(5 * BATCH, size - self.actions))
+        """It ends with small batches, which let Redis shrink the tables that a backlog grew."""
+        for goal, batch in ((size - 3_000, 5 * BATCH), (size, 1_000)):
+            while self.actions < goal:
+                self.no_ops(min(batch, goal - self.actions))
 
     def memory(self) -> int:
         """Leaves out the buffers of clients and of the append-only file, which come and go."""
+        time.sleep(1)  # Redis takes a moment to count those buffers again.
         info = self.server.redis.info("memory")
         return int(info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"])
 

@@ -22,7 +22,7 @@ def _lines(record, capability, at, decided_us):
 def violations(record):
     charged = {arrival.receipt: arrival.charged for arrival in record.arrivals if arrival.receipt}
     held, spent, logged = Counter(), Counter(), Counter()
-    requests, holds = {}, {}
+    requests, holds, released = {}, {}, {}
     for event in record.events:
         type_, subject, data = event["type"], event["subject"], event["data"]
         logged.update(data.get("counts", {}))
@@ -40,6 +40,11 @@ def violations(record):
                 held[line] -= requests[subject][1]
                 if type_ == "action.succeeded":
                     spent[line] += charged.get(data.get("receipt"), 0)
+            released[subject] = data.get("lines", ())
+        elif type_ == "action.contradicted" and data.get("says") == "happened":
+            # A retry that a loss took can have had an effect, of which a webhook tells later.
+            for line in released.pop(subject, ()):
+                spent[line] += charged.get(data.get("receipt"), 0)
 
     expected = Counter()
     for kind, amounts in (("held", held), ("spent", spent)):

@@ -290,6 +290,20 @@ def test_a_lost_retry_excuses_one_more_effect():
     assert tale.losses()["actions that had an effect again"] == 1
 
 
+def test_the_effect_of_a_lost_retry_is_spent_once_a_webhook_tells_of_it():
+    def told(spent):
+        tale = dispatched(capability="refund")
+        tale.end("failed", counts={HELD: -60 * MILLION}, lines=["cap:all:usd"])
+        tale.log("action.retried", due=0).dispatch(2).arrive(2, charged=60).lose(after=3)
+        tale.record.statuses["a"] = "failed"
+        counts = {SPENT: spent * MILLION}
+        return tale.log(
+            "action.contradicted", says="happened", receipt="r1", counts=counts
+        ).broken()
+
+    assert (told(60), told(0)) == (set(), {"leaked"})
+
+
 def test_a_repeat_is_found_even_if_its_own_events_were_lost_afterwards():
     tale = done().admit().dispatch().arrive(receipt="r2").lose(after=3)
     tale.record.statuses["a"] = "succeeded"

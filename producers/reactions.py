@@ -3,16 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Final
 
+from ..ledger.config.schema import Config
 from ..projections.engine.reactions import Reaction
 from ..projections.ledger import Ledger, TenantLedger
-from .actions.notifications import notifications
+from .actions.notifications import Notifications
 
-# Each is called once for a command. It gives None if the config has no use for the reaction.
-REACTIONS: Final[list[Callable[[TenantLedger], Reaction | None]]] = [notifications]
+# Each has a test of whether a config uses the reaction, and a class that is made for each command.
+REACTIONS: Final[list[tuple[Callable[[Config], object], Callable[[TenantLedger], Reaction]]]] = [
+    (lambda config: config.notify, Notifications),
+]
 
 
 class ReactingLedger(Ledger):
     """Every process that writes events opens this ledger."""
 
+    _chosen_for: Config | None = None
+    _chosen: Sequence[Callable[[TenantLedger], Reaction]] = ()
+
     def reactions(self, tenant: TenantLedger) -> Sequence[Reaction]:
-        return [reaction for make in REACTIONS if (reaction := make(tenant))]
+        if self._chosen_for is not self.config:
+            self._chosen = [make for is_used, make in REACTIONS if is_used(self.config)]
+            self._chosen_for = self.config
+        return [make(tenant) for make in self._chosen] if self._chosen else ()

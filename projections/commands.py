@@ -111,7 +111,8 @@ class RoundState:
             raise fault
 
     def _field(self, field: str) -> bytes | None:
-        self.require_known(field)
+        if self.snapshot.unknown:
+            self.require_known(field)
         try:
             return self.snapshot.fields[field]
         except KeyError:

@@ -80,8 +80,9 @@ def evolve(state: Any, fact: Fact) -> Any:
 
 def evolve_if_legal(state: Any, fact: Fact) -> Any:
     """The write path uses this. A replay skips the check, and takes whatever is in the log."""
-    _KINDS[fact.subject.partition(":")[0]].require_legal(state, fact)
-    return evolve(state, fact)
+    kind = _KINDS[fact.subject.partition(":")[0]]
+    kind.require_legal(state, fact)
+    return state if fact.type == Type.ERASED else kind.evolve(state, fact)
 
 
 def format_of(state: tuple[Any, ...]) -> int:
@@ -136,8 +137,10 @@ def members(subject: str, state: Any) -> list[str]:
 
 def reindex(subject: str, before: Any, after: Any, removed: list[str], added: list[str]) -> None:
     """Appends the index members that a change of state removes and adds."""
-    new = members(subject, after)
-    for member in () if before is None else members(subject, before):
+    kind, _, id_ = subject.partition(":")
+    members_of = _KINDS[kind].members
+    new = members_of(id_, after)
+    for member in () if before is None else members_of(id_, before):
         if member in new:
             new.remove(member)
         else:

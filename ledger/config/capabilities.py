@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -150,7 +151,7 @@ class Capability(ModelOptions):
         """The key in `EXECUTORS` of what performs it, or None if it is only declared."""
         return next(self._kinds(), None)
 
-    @property
+    @cached_property
     def has_added_kind(self) -> bool:
         """Whether its kind of executor is another than `handler`, `http` and `models`."""
         return any((self.model_extra or {}).values())

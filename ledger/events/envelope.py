@@ -15,6 +15,8 @@ from .bodies import Body
 
 VERSION: Final = 1
 
+_new: Final = tuple.__new__  # It makes a named tuple in half the time that calling its class takes.
+
 
 class EventData(TypedDict, total=False):
     """The fields that the write path itself understands, in an event of any type."""
@@ -34,7 +36,7 @@ class Draft(NamedTuple):
 
     def fact(self) -> "Fact":
         type_, subject, actor, data, body = self
-        return Fact(type_, subject, actor, data, body.digest() if body else "")
+        return _new(Fact, (type_, subject, actor, data, body.digest() if body else ""))
 
 
 class Fact(NamedTuple):
@@ -86,7 +88,7 @@ class EventType(str, Generic[Data]):
         """An optional field that is zero, false or empty is not stored."""
         optional = self._left_out_if_empty
         kept: Any = {name: value for name, value in data.items() if value or name not in optional}
-        return Draft(self, subject, actor, kept, body)
+        return _new(Draft, (self, subject, actor, kept, body))
 
     def read(self, event: AnyEvent) -> Data | None:
         """Returns the event's data, or None if the event is of another type."""

@@ -27,10 +27,6 @@ _TEXTS: Final[dict[Need, str]] = {
 }
 
 
-def notifications(tenant: TenantLedger) -> "Notifications | None":
-    return Notifications(tenant) if tenant.config.notify else None
-
-
 @dataclass(slots=True)
 class Notifications:
     """The reaction that tells a person when an action needs one."""

@@ -189,7 +189,8 @@ class Writer:
             request.command.wants(wants, about_now_us)
             for missed in request.missed:
                 missed.want(wants)
-            wants.fields.update(request.counters)
+            if request.counters:
+                wants.fields.update(request.counters)
         if any(request.must_load for request in requests):
             wants.fields.update(wants.guesses)
         elif guess := await self._guess(wants, config_digest):

@@ -84,8 +84,8 @@ class LogWithHistory(Log):
                 self._checked_at = breaks
             except HistoryUnavailable:
                 # A process that knows of an event can rely on that for now. It may hold results
-                # that exist nowhere else.
-                if writing and not self._known[0]:
+                # that exist nowhere else. Any other may read, unless the log may have been flushed.
+                if not self._known[0] and (writing or not await self.head()):
                     raise
         return Caller(self.tables.database.id, *self._known, self.recovering)
 

@@ -227,3 +227,10 @@ def test_any_text_that_an_id_or_an_arg_can_hold_comes_back_from_history(shop):
     assert [action.action_id for action in client.actions(run="r :%")] == ids
     assert client.action(ids[0]).args["text"] == "\0\\ 😀" and shop.is_sound()
     assert client.action("refused").capability == "no\0such"
+
+
+def test_an_empty_store_is_not_believed_while_history_cannot_be_asked(shop):
+    shop.execute("a")
+    shop.redis.flushall()
+    with unreadable(shop), pytest.raises(StoreUnavailable, match="cannot be used"):
+        shop.client().action("a")

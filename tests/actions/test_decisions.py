@@ -149,6 +149,7 @@ def test_a_process_that_knows_no_new_keys_works_until_one_is_used_and_then_refus
     def as_the_first_release():
         with monkeypatch.context() as older, Client(project.config, project.url) as client:
             older.setattr(log_module, "PROJECTION_FORMAT", 1)
+            older.setattr(log_module, "HISTORY_FORMAT", 2)  # A first read names the one before it.
             return client.action("a")
 
     project.configure({"id": "pay", "http": {"url": receiver.url}})

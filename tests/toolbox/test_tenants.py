@@ -148,7 +148,7 @@ def test_metrics_count_it_as_its_own_tenants_worker_only(shop, approved, server)
             return [
                 figure.value
                 for tenant in ("acme", "bolt")
-                for figure in await figures_of(ledger.tenant(tenant), live)
+                for figure in await figures_of(ledger.tenant(tenant), live, history_up=False)
                 if figure.name == "capability_workers"
             ]
         finally:

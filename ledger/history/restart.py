@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..audit.merkle import BLOCK, Tree
 from ..store.log import HISTORY_FORMAT
+from ..store.set_aside import set_aside
 from .log import LogWithHistory
 from .tables import Standing
 
@@ -59,12 +60,9 @@ async def from_history(log: LogWithHistory) -> str | None:
     Events that history lacks record real effects, so they are kept, under the key that is returned.
     """
     call, keys, standing = log.connection.call, log.keys, await log.tables.standing()
-    set_aside = None
+    kept_as = None
     if (head := await log.head()) and not await _same_in_both(log, head):
-        set_aside = f"{keys.prefix}set-aside:{await log.connection.now_us(keys.log)}"
-        if await call("EXISTS", keys.bodies):
-            await call("RENAME", keys.bodies, f"{set_aside}:bodies")
-        await call("RENAME", keys.log, set_aside)
+        kept_as = await set_aside(log)
     await call("UNLINK", keys.log, keys.bodies, keys.state, keys.index)
     await call(
         "HSET", keys.attachment, "evicted_through", standing.position, "scanned", standing.position
@@ -75,7 +73,7 @@ async def from_history(log: LogWithHistory) -> str | None:
     # This comes last, because it is what shows that the steps above have been taken.
     for entry_id, fields in await log.tables.events_at([standing.position]):
         await call("XADD", keys.log, entry_id, *fields)
-    return set_aside
+    return kept_as
 
 
 async def _reinstall_seals(log: LogWithHistory, standing: Standing) -> None:

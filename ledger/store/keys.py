@@ -39,6 +39,8 @@ class Keys:
         self.files_to_clean = f"{prefix}log:leftovers"
         # This hash names the tenant's history, and says how much has left Redis for it.
         self.attachment = f"{prefix}log:history"
+        # This hash names the logs that `recover` has set aside, each with its people key.
+        self.set_aside = f"{prefix}set-aside"
         # This hash holds every state and counter, and the position in the log that they reflect.
         self.state = f"{prefix}state"
         # This sorted set holds every index, ordered by its members' bytes.

@@ -4,10 +4,13 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
+from ...ledger.errors import InputError
 from ...ledger.formats.units import SECOND, parse_duration
 from ...producers.actions import admission
+from ...producers.actions.sheets import requests_in_sheet
 from ...producers.actions.validation import validate
 from ...producers.requests import Request, parse_request
 from ...producers.runs.packets import Packet, is_packet, read_packet, request_for, result_packet
@@ -16,7 +19,7 @@ from ...projections.queries.actions import await_states, get_actions
 from ...projections.queries.records import Action
 from ..output.terminal import Output
 from ..processes import on_stop_signal
-from .inputs import File, option, require_records
+from .inputs import argument, option, require_records
 from .invocation import Invocation
 
 _BATCH_SIZE = 2_000
@@ -27,9 +30,31 @@ _NEXT_STEPS = {
     "queued": "`counterfoil work` performs what is queued.",
 }
 
+File = Annotated[str, argument("JSON, JSON Lines, YAML or CSV; - for standard input.")]
+SheetOf = Annotated[str | None, option("Read FILE as CSV, each row an action of this.", "C")]
 
-def _read_requests(file: str) -> tuple[list[Request], dict[int, Packet]]:
+
+def _read_requests(
+    invocation: Invocation, file: str, capability: str | None
+) -> tuple[list[Request], dict[int, Packet]]:
     """Returns the file's requests, and the task packets among them by their place in the file."""
+    config, suffix = invocation.config(required=True), Path(file).suffix.lower()
+    if capability is not None:
+        if suffix in (".json", ".jsonl", ".ndjson", ".yaml", ".yml"):
+            raise InputError(f"--capability is for CSV. In {file}, each action names its own.")
+        return requests_in_sheet(file, capability, invocation.tenant, config), {}
+    try:
+        return _read_records(file)
+    except InputError:
+        if suffix not in (".csv", ".tsv", ".xlsx", ".xls", ".ods"):
+            raise
+        raise InputError(
+            f"{file} is a spreadsheet. Save it as CSV, if it is not, and say with --capability "
+            "what its rows ask for."
+        ) from None
+
+
+def _read_records(file: str) -> tuple[list[Request], dict[int, Packet]]:
     example = '{"action_id": "...", "capability": "...", "args": {}}'
     records = require_records(file, f"there is no action in it. Write one a line, like {example}.")
     packets = {n: read_packet(value) for n, (value, _) in enumerate(records) if is_packet(value)}
@@ -52,10 +77,9 @@ async def _submit(out: Output, tenant: TenantLedger, requests: Sequence[Request]
     return answers
 
 
-async def submit(invocation: Invocation, file: File) -> bool:
+async def submit(invocation: Invocation, file: File, capability: SheetOf = None) -> bool:
     """Submit a file of actions, for workers to perform."""
-    invocation.config(required=True)
-    requests, _ = _read_requests(file)
+    requests, _ = _read_requests(invocation, file, capability)
     async with invocation.tenant_ledger() as tenant:
         answers = await _submit(invocation.out, tenant, requests)
     _show(invocation.out, answers)
@@ -66,11 +90,11 @@ async def execute(
     invocation: Invocation,
     file: File,
     timeout: Annotated[str | None, option("Stop waiting after this, such as 2m.")] = None,
+    capability: SheetOf = None,
 ) -> bool:
     """Submit a file of actions, work, and wait until each is final or needs a person."""
-    invocation.config(required=True)
     seconds = None if timeout is None else parse_duration(timeout) / SECOND
-    requests, packets = _read_requests(file)
+    requests, packets = _read_requests(invocation, file, capability)
     async with invocation.tenant_ledger() as tenant:
         answers = await _submit(invocation.out, tenant, requests)
         if open_ids := list({action.action_id: 0 for action in answers if not action.final}):

@@ -34,6 +34,7 @@ from ...projections.queries.records import (
 from ...projections.queries.registry import KINDS
 from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
+from ..actions.sheets import requests_in_sheet
 from ..actions.validation import Validated, validate
 from ..requests import (
     Request,
@@ -122,6 +123,11 @@ class AsyncClient:
     async def submit_many(self, actions: Iterable[Mapping[str, Any]]) -> list[Action]:
         """Returns one record for each action, in order. One malformed action stops them all."""
         return await self._admit(self._validate(parse_requests(actions)))
+
+    async def submit_sheet(self, file: str | os.PathLike[str], *, capability: str) -> list[Action]:
+        """Submits a CSV file, each row an action. If any row is in doubt, none is submitted."""
+        requests = requests_in_sheet(file, capability, self.tenant, self._ledger.config)
+        return await self._admit(self._validate(requests))
 
     async def wait(
         self,

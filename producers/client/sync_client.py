@@ -10,6 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from ...ledger.config.schema import Config
 from ...ledger.runtime.background_loop import BackgroundLoop
 from ...projections.queries.records import Action
+from ..actions.sheets import requests_in_sheet
 from ..requests import parse_requests, request_of
 from .async_client import AsyncClient
 from .record_iterator import RecordIterator
@@ -102,7 +103,7 @@ class Client:
                 atexit.register(self.close)
             return self._background
 
-    # These two check their requests on the caller's thread. The check imports the handler's module,
+    # These check their requests on the caller's thread. The check imports the handler's module,
     # and the loop's thread would wait for ever if the caller held that module's import lock.
 
     def submit(
@@ -124,6 +125,11 @@ class Client:
         """Returns one record for each action, in order. One malformed action stops them all."""
         validated = self._client._validate(parse_requests(actions))
         return self._loop().run(self._client._admit(validated))
+
+    def submit_sheet(self, file: str | os.PathLike[str], *, capability: str) -> list[Action]:
+        """Submits a CSV file, each row an action. If any row is in doubt, none is submitted."""
+        requests = requests_in_sheet(file, capability, self.tenant, self._ledger.config)
+        return self._loop().run(self._client._admit(self._client._validate(requests)))
 
     wait = _blocking(AsyncClient.wait)
     wait_many = _blocking(AsyncClient.wait_many)

@@ -1,0 +1,130 @@
+"""Turns a sheet into requests, one for each row. If any row is in doubt, there are none."""
+
+import logging
+import os
+from contextlib import suppress
+from typing import Any
+
+from ...ledger.config.capabilities import Capability
+from ...ledger.config.schema import Config
+from ...ledger.errors import InputError
+from ...ledger.formats import paths, values
+from ...ledger.formats.sheets.cells import Cells, read_json, read_text
+from ...ledger.formats.sheets.reader import Row, Sheet, read_sheet
+from ..requests import Request, as_id, parse_request
+from .repeats import derived_id
+from .sheet_columns import Column, Columns
+
+logger = logging.getLogger("counterfoil")
+
+_MAX_FAULTS = 10
+
+
+def requests_in_sheet(
+    file: str | os.PathLike[str], capability_id: str, tenant: str, config: Config
+) -> list[Request]:
+    if (capability := config.by_id.get(as_id(capability_id, "capability"))) is None:
+        raise InputError(config.undeclared(capability_id))
+    known = Columns(capability)
+    sheet = read_sheet(os.fspath(file), known.is_known)
+    if not sheet.rows:
+        raise InputError(f"{sheet.name} has no action in it. Write one a row, below the header.")
+    rows = _Rows(sheet, known.of(sheet), capability, tenant)
+    requests, faults = [], []
+    for row in sheet.rows:
+        try:
+            requests.append(rows.request(row))
+        except InputError as error:
+            faults.append(str(error))
+            if len(faults) == _MAX_FAULTS:
+                break
+    if faults:
+        raise InputError("\n".join([*faults, "Nothing was submitted."]))
+    rows.warn_of_digits_sent_as_text()
+    return requests
+
+
+class _Rows:
+    def __init__(
+        self, sheet: Sheet, columns: dict[int, Column], capability: Capability, tenant: str
+    ) -> None:
+        self._sheet, self._columns = sheet, columns
+        self._capability, self._tenant = capability, tenant
+        fields = {n: column.field for n, column in columns.items() if column.place[0] == "args"}
+        self._cells = Cells(sheet, fields)
+        self._untyped = [position for position, field in fields.items() if not field.types]
+        self._first_with_id: dict[str, tuple[Row, Request]] = {}
+
+    def request(self, row: Row) -> Request:
+        where = self._sheet.where(row)
+        if row is self._sheet.rows[-1] and row.is_total:
+            raise InputError(f"{where}: it looks like a total, and not an action. Delete the row.")
+        record: dict[str, Any] = {"capability": self._capability.id}
+        for position, column in self._columns.items():
+            if text := row.cells[position]:
+                holder = record
+                for step in column.place[:-1]:
+                    holder = holder.setdefault(step, {})
+                try:
+                    holder[column.place[-1]] = self._value(position, column, text)
+                except InputError as error:
+                    raise InputError(f"{self._sheet.where(row, position)}: {error}") from None
+        request = parse_request(record, where)
+        self._require_one_meaning(row, request)
+        return request
+
+    def _value(self, position: int, column: Column, text: str) -> Any:
+        if column.place[0] == "args":
+            return self._cells.value(position, text)
+        return read_json(text) if column.place == ("about",) and text[0] == "[" else read_text(text)
+
+    def _require_one_meaning(self, row: Row, request: Request) -> None:
+        """No id depends on a row's position, so sorting the sheet cannot change what is done."""
+        given = request.action_id or self._id_by_template(request)
+        if not given and (self._capability.action_id or self._capability.effect == "none"):
+            return  # Admission refuses the first for its missing value. The second may repeat.
+        action_id = given or self._id_by_content(row, request)
+        first_row, first = self._first_with_id.setdefault(action_id, (row, request))
+        if first_row is row:
+            return
+        if not given:
+            raise InputError(
+                f"{self._sheet.where(row)}: it equals row {first_row.number}, so it could be a "
+                "second action or a mistake. Delete it, or give each row an action_id."
+            )
+        if values.canonical(first.args) != values.canonical(request.args):
+            raise InputError(
+                f"{self._sheet.where(row)}: it has the same action id as row {first_row.number}, "
+                f"{action_id[:60]!r}, and other values. Keep one, or give each its own action_id."
+            )
+
+    def _id_by_template(self, request: Request) -> str | None:
+        context = {"args": request.args, "capability": request.capability, "run": request.run}
+        with suppress(paths.Unresolved):
+            return paths.fill(self._capability.action_id or "", context | {"tenant": self._tenant})
+        return None
+
+    def _id_by_content(self, row: Row, request: Request) -> str:
+        if not request.run:
+            raise InputError(
+                f"{self._sheet.where(row)}: it has no action_id, so loading it again could not be "
+                "told from a new request. Add a column action_id, or a column run that names this "
+                f"batch, or give {request.capability!r} an `action_id` template."
+            )
+        for position in self._untyped:
+            if row.cells[position]:
+                raise InputError(
+                    f"{self._sheet.where(row, position)}: the action's id would be made from this "
+                    "value, whose spelling may change when the sheet is saved again. Give it a "
+                    "type in the capability's `input_schema`, or give each row an action_id."
+                )
+        return derived_id(request.run, request.capability, request.args)
+
+    def warn_of_digits_sent_as_text(self) -> None:
+        for position in self._untyped:
+            texts = {row.cells[position] for row in self._sheet.rows} - {""}
+            if texts and all(text.lstrip("-").isdigit() for text in texts):
+                logger.warning(
+                    "%s: its numbers are sent as text, since `input_schema` gives it no type.",
+                    self._sheet.where(self._sheet.header, position),
+                )

@@ -14,7 +14,7 @@ from ..ledger.history.log import Evicted, LogWithHistory
 from ..ledger.queue import Token
 from ..ledger.storage import Store
 from ..ledger.store.indexes import Range
-from ..ledger.store.log import Log, ProjectionsBehind, Snapshot
+from ..ledger.store.log import Log, NoHistoryHere, ProjectionsBehind, Snapshot
 from . import attachment, kinds
 from .actions.state import ActionState
 from .actions.transitions import slots
@@ -133,14 +133,28 @@ class TenantLedger:
             announcement_follows=lambda: ledger.store.tokens.would_follow(self.log.connection),
             log_config=ConfigLogger(name, lambda: ledger.config).command,
         )
+        self._results_writer: Writer | None = None
 
     @property
     def config(self) -> Config:
         return self.ledger.config
 
     def run(self, command: Command) -> asyncio.Future[Decided]:
+        return self._writer.run(self._with_reactions(command))
+
+    async def record_result(self, command: Command) -> Decided:
+        """Unlike `run`, it works even if the tenant has been attached to a history that this
+        process lacks, as happens during the deploy that brings the setting.
+        """
+        try:
+            return await self.run(command)
+        except NoHistoryHere:
+            self._results_writer = self._results_writer or self._writer.for_results()
+            return await self._results_writer.run(self._with_reactions(command))
+
+    def _with_reactions(self, command: Command) -> Command:
         reactions = self.ledger.reactions(self)
-        return self._writer.run(WithReactions(command, reactions) if reactions else command)
+        return WithReactions(command, reactions) if reactions else command
 
     async def run_each(self, commands: Iterable[Command]) -> list[Decided | Exception]:
         """Returns the result or the error of each command, in order."""
@@ -253,6 +267,8 @@ class TenantLedger:
 
     async def close(self) -> None:
         await self._writer.aclose()
+        if self._results_writer is not None:
+            await self._results_writer.aclose()
         await self.tail.close()
         if self._healing is not None:
             self._healing.cancel()

@@ -46,6 +46,10 @@ class WentBack(LogDamaged):
     """The store has lost events that were committed. The tenant is stopped until `recover`."""
 
 
+class NoHistoryHere(StoreError):
+    """The tenant is attached to a history, and this process has none."""
+
+
 def counter_field(name: str) -> str:
     return f"+{name}"
 
@@ -105,6 +109,7 @@ class Caller(NamedTuple):
     known_us: int = 0
     known_recovery: int = 0  # The time of the latest recovery before that event.
     recovering: bool = False
+    only_results: bool = False
 
 
 class Batch(NamedTuple):
@@ -162,6 +167,10 @@ class Log:
         """Estimates the store's time from the last read. Use it only to guess what to load."""
         return time.time_ns() // 1_000 + self._clock_offset_us
 
+    def newest_known(self) -> int:
+        """Gives the seq of the newest event that this process knows of, and asks no one."""
+        return self._known[0]
+
     async def run(self, name: str, keys: Keys, more_keys: Sequence[str], *arguments: object) -> Any:
         """Runs one of the scripts that start with `lua/common.lua`."""
         all_keys = (keys.log, keys.bodies, keys.state, keys.index, *more_keys)
@@ -194,7 +203,7 @@ class Log:
         return self._unless_refused(reply)
 
     async def _other_history(self, id_: str) -> StoreError:
-        return StoreError(
+        return NoHistoryHere(
             f"Tenant {self.tenant!r} keeps its history in a SQL database, and this process has "
             "none. Nothing was changed. Set `store.history` or COUNTERFOIL_HISTORY."
         )
@@ -405,6 +414,20 @@ class Log:
                     found.faults[key] = fault or LogDamaged(
                         f"The archive file {self.archive.path(name)} has lost a body. Restore it."
                     )
+
+
+class LogForResults(Log):
+    """Lets a process with no history record the results of what it dispatched before the tenant
+    was attached. The store allows that until the first eviction, since Redis still has everything.
+    """
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log.connection, log.tenant, archive=log.archive, on_append=log._on_append)
+        self._known = log._known  # So it notices if the store has lost those dispatches.
+        self._may_have_history = True
+
+    async def _caller(self, *, writing: bool) -> Caller:
+        return Caller("", *self._known, only_results=True)
 
 
 def seq_of(stored: StoredEntry) -> int:

@@ -18,7 +18,7 @@ from ...ledger.events.envelope import Draft
 from ...ledger.formats.units import SECOND, local_clock
 from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
-from ...ledger.store.log import CommitResult, Log, Paused, Snapshot, counter_field
+from ...ledger.store.log import CommitResult, Log, LogForResults, Paused, Snapshot, counter_field
 from .. import attachment, kinds
 from ..attachment import Attach
 from ..commands import Command, RoundState, Wants
@@ -79,6 +79,17 @@ class Writer:
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._drain())
         return request.future
+
+    def for_results(self) -> "Writer":
+        """Gives a writer for the results in hand, once the tenant is refused to this one."""
+        writer = Writer(
+            LogForResults(self._log),
+            with_retries=self._with_retries,
+            announce=self._announce,
+            log_config=self._log_config,
+        )
+        writer._logged_config = self._logged_config
+        return writer
 
     async def aclose(self) -> None:
         if self._task is not None:
@@ -232,7 +243,8 @@ class Writer:
         return Round(state, now)
 
     async def _commit(self, round_: Round) -> CommitResult:
-        looked_up = round_.looked_up() if self._history else (0, {}, 0)
+        is_attached = self._history or isinstance(self._log, LogForResults)
+        looked_up = round_.looked_up() if is_attached else (0, {}, 0)
         batch = self._log.batch(round_.changes, round_.bodies, looked_up)
         give_up = time.monotonic() + _MAX_PAUSE_SECONDS
         while True:

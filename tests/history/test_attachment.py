@@ -1,11 +1,17 @@
 """A tenant has one history, and every process that writes to it must have that one."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
 from releases import store as released
 
+from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.storage import Store
+from counterfoil.ledger.store.log import LogForResults, NoHistoryHere
 from history.shop import pay
+from support import eventually
+from support.project import reaches
 
 
 def test_a_process_with_no_history_is_refused_and_reads_only_while_nothing_is_evicted(shop):
@@ -20,6 +26,48 @@ def test_a_process_with_no_history_is_refused_and_reads_only_while_nothing_is_ev
     for command in ("get actions a", "get events", "verify", "rebuild"):
         result = shop.cli(*command.split())
         assert result.code and "Set `store.history`" in result.err, command
+
+
+def test_a_worker_with_no_history_records_its_result_and_starts_nothing_more(local):
+    local.configure(history=None)
+    local.execute("old")
+    local.project.worker()
+    local.client().submit("pay", {"amount": 1, "then": "hang"}, action_id="held", run="r")
+    eventually(lambda: "started" in local.effects())
+    local.configure()
+    early = local.cli("archive", "--before", "0s")
+    assert "moved 0 subjects" in early.out and "began before it was attached" in early.err
+    pay(client := local.client(), "new")
+    local.project.touch("go")
+    assert reaches(client, "held", "succeeded").receipt.id == "re_held"
+    assert client.action("new").status == "queued"
+    assert local.evict()["subjects"] >= 2
+    assert client.run("r").used["usd"] == 1 and local.is_sound()
+
+
+def test_a_result_is_not_recorded_without_history_once_something_is_evicted(local):
+    async def read():
+        store = await Store.open(load_config(local.project.folder / "counterfoil.yaml"), url)
+        try:
+            await LogForResults(store.log("default")).read()
+        finally:
+            await store.close()
+
+    url = local.project.url
+    local.execute("a")
+    local.evict()
+    local.configure(history=None)
+    with pytest.raises(NoHistoryHere):
+        asyncio.run(read())
+
+
+def test_an_attempt_that_began_after_the_attachment_holds_up_no_eviction(local):
+    local.execute("old")
+    local.project.worker()
+    local.client().submit("pay", {"amount": 1, "then": "hang"}, action_id="held")
+    eventually(lambda: "started" in local.effects())
+    assert local.evict()["subjects"] == 1
+    local.project.touch("go")
 
 
 def test_another_ledgers_history_is_refused_and_left_alone(shop, tmp_path):

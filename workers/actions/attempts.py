@@ -135,7 +135,7 @@ class Attempt:
         )
         while True:
             try:
-                await self._tenant.run(report)
+                await self._tenant.record_result(report)
                 break
             except (HistoryUnavailable, WentBack):  # The result exists nowhere else.
                 await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)

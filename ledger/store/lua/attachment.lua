@@ -3,7 +3,8 @@
 -- as JSON (see `Caller`).
 
 local ATTACHMENT = KEYS[#KEYS]
-local history_id, known_seq, known_us, known_recovery, recovering = unpack(cjson.decode(ARGV[#ARGV]))
+local history_id, known_seq, known_us, known_recovery, recovering, only_results =
+  unpack(cjson.decode(ARGV[#ARGV]))
 local attachment = redis.call('HMGET', ATTACHMENT, 'id', 'evicted_through', 'recovery', 'stopped')
 local evicted_through, recovery = tonumber(attachment[2] or 0), tonumber(attachment[3] or 0)
 
@@ -20,7 +21,9 @@ end
 -- Returns why the caller may not use this tenant, or nil.
 local function objection(head, head_us, writing)
   local id = attachment[1]
-  if id and id ~= '' and id ~= history_id and (writing or evicted_through > 0 or history_id ~= '') then
+  -- Until something is evicted, a caller with no history may read, and record the results it holds.
+  local needs_history = evicted_through > 0 or history_id ~= '' or (writing and not only_results)
+  if id and id ~= '' and id ~= history_id and needs_history then
     return {'other_history', id}
   end
   if recovering then return nil end

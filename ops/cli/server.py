@@ -12,6 +12,7 @@ from ...ledger.storage import Store
 from ...producers.actions.decisions import login_name
 from ...producers.api_keys import create_key, list_keys
 from ...projections.ledger import Ledger, TenantLedger
+from ...workers.loop.stand_in import StandIn
 from ..api_server import ApiServer
 from ..http.limits import allow_more_open_files
 from ..http.server import listen
@@ -43,7 +44,7 @@ async def serve(
     with listen(host, port) as listener:
         _begin_log(config, log_format)
         async with invocation.ledger() as ledger:
-            await _run(invocation, ApiServer(ledger, listener), [], {})
+            await _run(invocation, ledger, ApiServer(ledger, listener), [], {})
 
 
 async def up(
@@ -67,7 +68,7 @@ async def up(
             server = ApiServer(ledger, listener, checks)
             key = await _first_key(ledger.tenant(invocation.tenant))
             more = {"tenant": invocation.tenant, "workers": workers, "key": key}
-            await _run(invocation, server, pool, more)
+            await _run(invocation, ledger, server, pool, more)
 
 
 def _begin_log(config: Config, log_format: str) -> None:
@@ -117,19 +118,25 @@ def _announce(invocation: Invocation, server: ApiServer, more: dict[str, Any]) -
 
 
 async def _run(
-    invocation: Invocation, server: ApiServer, workers: Sequence[_Worker], more: dict[str, Any]
+    invocation: Invocation,
+    ledger: Ledger,
+    server: ApiServer,
+    workers: Sequence[_Worker],
+    more: dict[str, Any],
 ) -> None:
     """Runs until a signal comes or any part ends, then stops the rest and waits for them."""
 
     def stop_all() -> None:
         server.stop()
+        stand_in.stop()
         for worker in workers:
             worker.stop()
 
+    stand_in = StandIn(ledger)
     on_stop_signal(stop_all)
     gc.freeze()  # The imported modules stay for good, so the collector need not search them.
     _announce(invocation, server, more)
-    parts = [server.answer_until_stopped(), *(worker.run() for worker in workers)]
+    parts = [server.answer_until_stopped(), stand_in.run(), *(worker.run() for worker in workers)]
     tasks = [asyncio.create_task(part) for part in parts]
     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     stop_all()

@@ -333,6 +333,12 @@ class Faults:
             await self._losses.restore(backup, throw)
         self._load.after_a_loss()
 
+    async def restore_history(self, throw):
+        async with self._loss_lock, self._store_lock, self._history_lock:
+            self._stage.history_down_until = float("inf")
+            await self._losses.restore_history()
+            self._stage.history_down_until = time.monotonic() + _HISTORYS_REST
+
 
 KINDS = [
     name.replace("_", "-")
@@ -340,7 +346,14 @@ KINDS = [
     if not name.startswith("_")
     and name not in ("inflict", None if CAN_KILL_MID_WRITE else "tear_store")
 ]
-_NEED_A_HISTORY = {"kill-copier", "kill-evictor", "kill-postgres", "flush-store", "restore-store"}
+_NEED_A_HISTORY = {
+    "kill-copier",
+    "kill-evictor",
+    "kill-postgres",
+    "flush-store",
+    "restore-store",
+    "restore-history",
+}
 
 
 def kinds_for(history):

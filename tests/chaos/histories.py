@@ -1,7 +1,8 @@
-"""The run's history: a PostgreSQL server that can be killed and started again, or a SQLite file."""
+"""The run's history, in PostgreSQL or SQLite, with the means to back it up and restore it."""
 
 import os
 import shlex
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -26,6 +27,17 @@ class SqliteFile:
         with closing(sqlite3.connect(self._path, timeout=30)) as connection:
             return dict(connection.execute(_POSITIONS.format("")))
 
+    def back_up(self):
+        _copy_database(self._path, self._path.with_suffix(".bak"))
+
+    def restore(self):
+        _copy_database(self._path.with_suffix(".bak"), self._path)
+
+
+def _copy_database(source, target):
+    with closing(sqlite3.connect(source)) as one, closing(sqlite3.connect(target)) as other:
+        one.backup(other)
+
 
 class PostgresServer:
     def __init__(self, folder, exits):
@@ -46,6 +58,18 @@ class PostgresServer:
     def positions(self):
         """Gives the last event that history has of each tenant."""
         return dict(self._rows(_POSITIONS.format("counterfoil.")))
+
+    def back_up(self):
+        """Copies the files of the stopped server, which leaves what a standby would have."""
+        self.kill()
+        subprocess.run(["cp", "-a", self._data, self._data.with_suffix(".bak")], check=True)
+        self.start()
+
+    def restore(self):
+        self.kill()
+        shutil.rmtree(self._data)
+        self._data.with_suffix(".bak").rename(self._data)
+        self.start()
 
     def kill(self):
         """SIGQUIT ends all of the server's processes as a crash does, with no checkpoint."""

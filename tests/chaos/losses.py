@@ -1,6 +1,6 @@
-"""Takes the store back, by a flush or to a backup, and recovers it as an operator would.
+"""Takes Redis or history back, by a flush or to a backup, and recovers as an operator would.
 
-In the same instant it reads what the store held, so that the checker knows exactly what was lost.
+In the same instant it reads what Redis held, so that the checker knows exactly what was lost.
 """
 
 import asyncio
@@ -15,6 +15,11 @@ from counterfoil.ledger.store.log import parse_entry
 
 _RECOVER = ("recover", "--yes", "--all-tenants")
 _BASE, _INCREMENT = "appendonly.aof.1.base.rdb", "appendonly.aof.1.incr.aof"
+
+# Nothing is evicted while a rebuild is announced. This one must not stand in the way of a real one.
+_ANNOUNCE_REBUILD = """
+return redis.call('EXISTS', KEYS[2], KEYS[3]) == 2 and redis.call('SET', KEYS[1], 1, 'NX')
+"""
 
 
 class Losses:
@@ -48,6 +53,23 @@ class Losses:
         (files / "appendonly.aof.manifest").write_text(manifest)
         await asyncio.to_thread(stage.store.start)
         await self._recover(held, throw)
+
+    async def restore_history(self):
+        """Eviction is held up, as by a longer `keep`, so that the backup is recent enough."""
+        stage, tenants = self._stage, list(map(Keys.of, self._stage.tenants))
+        for keys in tenants:
+            names = (keys.rebuilding, keys.state, keys.index)
+            while not await stage.redis("EVAL", _ANNOUNCE_REBUILD, len(names), *names):
+                await asyncio.sleep(0.05)
+        await asyncio.to_thread(stage.history.back_up)
+        backed_up = await asyncio.to_thread(stage.history.positions)
+        await self._history_reaches({name: seq + 1 for name, seq in backed_up.items()})
+        reached = await asyncio.to_thread(stage.history.positions)
+        await asyncio.to_thread(stage.history.restore)
+        self._harm["events copied again"] += sum(reached.values()) - sum(backed_up.values())
+        held = await self._read_and("PING")
+        await self._history_reaches({name: events[-1]["seq"] for name, events in held.items()})
+        await stage.redis("DEL", *(keys.rebuilding for keys in tenants))
 
     async def _history_reaches(self, goals):
         while True:

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from ..audit.merkle import BLOCK, Tree
+from ..errors import StoreError
+from ..store.archive import POINTER
 from ..store.log import HISTORY_FORMAT
 from ..store.set_aside import set_aside
 from .log import LogWithHistory
@@ -17,6 +19,12 @@ class Loss(NamedTuple):
     known: int  # The newest event that any process knew of, as far as it told the store.
     needs_history: bool  # Whether Redis's log cannot be continued, so history's must be.
     diverged: bool  # Whether Redis then has events that history lacks.
+    new_history: bool = False  # Whether an empty history takes the place of a lost one.
+
+    @property
+    def kept(self) -> int:
+        """Gives the event from which the log goes on. It is 0 if the log starts again."""
+        return self.position if self.needs_history else self.head
 
 
 async def loss_of(log: LogWithHistory) -> Loss | None:
@@ -38,6 +46,44 @@ async def loss_of(log: LogWithHistory) -> Loss | None:
     return Loss(head, position, max(position, head, int(stopped or 0)), needs_history, diverged)
 
 
+async def loss_after_restore(log: LogWithHistory) -> Loss | None:
+    """Tiers that went back together agree, so only the operator knows that something is lost."""
+    if (loss := await loss_of(log)) or not (head := await log.head()):
+        return loss
+    return Loss(head, (await log.tables.standing()).position, head, False, False)
+
+
+async def loss_of_history(log: LogWithHistory) -> Loss | None:
+    """Says what it would lose to go on with this history. Returns None if it is the tenant's own.
+
+    Redis's log can go on only if it is whole, since a log with a gap could never be verified.
+    """
+    standing, database = await log.tables.standing(), log.tables.database
+    id_, scanned, stopped = await log.connection.call(
+        "HMGET", log.keys.attachment, "id", "scanned", "stopped"
+    )
+    if not id_ or id_.decode() == database.id:
+        return None
+    if standing.position:
+        raise StoreError(
+            f"Tenant {log.tenant!r} keeps its history elsewhere, and {database.name} is another "
+            "one, which has a tenant of the same name. Nothing was changed. Set `store.history` or "
+            "COUNTERFOIL_HISTORY to the right one."
+        )
+    head = await log.head()
+    has_gaps = bool(int(scanned or 0)) or await _lacks_archived_bodies(log)
+    return Loss(head, 0, max(head, int(stopped or 0)), has_gaps, has_gaps, new_history=True)
+
+
+async def _lacks_archived_bodies(log: LogWithHistory) -> bool:
+    """Archive files are deleted once history has their bodies, even if nothing is evicted."""
+    if not log.archive.exists():
+        async for pairs in log.connection.scan("HSCAN", log.keys.bodies):
+            if any(body.startswith(POINTER) for body in pairs[1::2]):
+                return True
+    return False
+
+
 async def _same_in_both(log: LogWithHistory, seq: int) -> bool:
     here = await log.connection.call("XRANGE", log.keys.log, seq, seq)
     return bool(here) and list(map(tuple, here)) == await log.tables.events_at([seq])
@@ -51,6 +97,8 @@ async def stop(log: LogWithHistory, loss: Loss) -> None:
         standing = await log.tables.standing()
         await call("HSET", key, "evicted_through", standing.position, "scanned", standing.position)
         await _reinstall_seals(log, standing)
+    if loss.new_history and loss.needs_history:  # So `loss_of` finds the same after a crash.
+        await call("HSET", key, "scanned", loss.known)
     await call("HSET", key, "id", log.tables.database.id)
 
 

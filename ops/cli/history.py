@@ -1,15 +1,16 @@
-"""The `recover` command, which lets a tenant go on after its store has lost events."""
+"""The `recover` command, which lets a tenant go on after Redis or history has lost events."""
 
 import sys
 from typing import Annotated
 
 import typer
 
-from ...ledger.errors import InputError
-from ...ledger.history.restart import Loss, loss_of
-from ...ledger.history.tables import tenant_names
+from ...ledger.errors import InputError, NotFound
+from ...ledger.history.log import LogWithHistory
+from ...ledger.history.restart import Loss
 from ...producers.actions.decisions import login_name
 from ...producers.audit import recovery
+from ...projections.ledger import Ledger
 from ..output.terminal import Output
 from .audit.exports import list_held
 from .inputs import ForAllTenants, flag
@@ -20,62 +21,77 @@ async def recover(
     invocation: Invocation,
     yes: Annotated[bool, flag("--yes", "Do not ask.")] = False,
     all_tenants: ForAllTenants = False,
+    restored: Annotated[
+        bool, flag("--restored", "Both tiers came from backups: hold open work even if they agree.")
+    ] = False,
+    new_history: Annotated[
+        bool, flag("--new-history", "History is lost for good: go on with this empty one.")
+    ] = False,
 ) -> bool:
     """Go on from history after the store was flushed, restored or failed over."""
     out = invocation.out
     async with invocation.ledger() as ledger:
-        store, names = ledger.store, {invocation.tenant}
-        if all_tenants and store.history:  # A store that was flushed knows of no tenant.
-            names = {*await store.tenants(rescan=True), *await tenant_names(store.history)}
-        logs = [recovery.log_to_recover(store, name) for name in sorted(names)]
-        losses = {log: await loss_of(log) for log in logs}
-        for log, loss in losses.items():
-            if loss is None:
-                out.result(
-                    {"tenant": log.tenant, "recovered": False}, f"{log.tenant}: nothing is lost."
-                )
+        names = [tenant.name for tenant in await invocation.tenants(ledger, all_tenants)]
+        losses: dict[LogWithHistory, tuple[Loss, list[str]]] = {}
+        for name in names or [invocation.tenant]:
+            log = recovery.log_to_recover(ledger.store, name)
+            if loss := await recovery.assess(log, restored=restored, new_history=new_history):
+                out.say(f"{name}: {_told(loss)}", "yellow")
+                forgotten = [] if loss.kept else await recovery.open_work(log)
+                if forgotten:
+                    out.say(f"These are unfinished, and will be forgotten: {', '.join(forgotten)}")
+                losses[log] = loss, forgotten
+            elif await log.head() or (all_tenants and names):
+                out.result({"tenant": name, "recovered": False}, f"{name}: nothing is lost.")
             else:
-                out.say(f"{log.tenant}: {_told(loss)}", "yellow")
-        if any(losses.values()) and not yes and not _agreed(out):
+                others = "" if all_tenants else " For the other tenants, give --all-tenants."
+                raise NotFound(
+                    f"Neither Redis nor history has tenant {name!r}. Check the tenant, the store "
+                    f"and `store.history`.{others}"
+                )
+        if losses and not yes and not _agreed(out):
             out.say("Nothing was changed.")
             return False
-        for log, loss in losses.items():
-            if loss is not None:
-                held, set_aside = await recovery.recover(
-                    store, ledger.config, log, loss, login_name()
-                )
-                kept = loss.position if loss.needs_history else loss.head
-                record = {
-                    "tenant": log.tenant,
-                    "recovered": True,
-                    "kept": kept,
-                    "known": loss.known,
-                }
-                out.result(
-                    record | {"set_aside": set_aside} | held._asdict(),
-                    f"{log.tenant}: goes on from event {kept}.",
-                )
-                if set_aside:
-                    out.say(f"The events that history lacked are kept in Redis as {set_aside}.")
-                list_held(out, held, "the loss")
+        for log, (loss, forgotten) in losses.items():
+            await _go_on(out, ledger, log, loss, forgotten)
     return True
 
 
+async def _go_on(
+    out: Output, ledger: Ledger, log: LogWithHistory, loss: Loss, forgotten: list[str]
+) -> None:
+    held, set_aside = await recovery.recover(ledger.store, ledger.config, log, loss, login_name())
+    record = {"tenant": log.tenant, "recovered": True, "kept": loss.kept, "known": loss.known}
+    outcome = f"goes on from event {loss.kept}" if loss.kept else "starts again with an empty log"
+    out.result(
+        record | {"set_aside": set_aside, "forgotten": forgotten} | held._asdict(),
+        f"{log.tenant}: {outcome}.",
+    )
+    if set_aside:
+        out.say(f"What Redis still had of its log is kept as {set_aside}.")
+    list_held(out, held, "the loss")
+
+
 def _told(loss: Loss) -> str:
-    kept = loss.position if loss.needs_history else loss.head
     text = f"Redis ends at event {loss.head}, and history at event {loss.position}. "
     if loss.diverged:
-        text += "Their logs differ, so Redis's will be set aside. "
+        text += "The two cannot be joined, so Redis's log will be set aside. "
+    if not loss.kept:
+        return (
+            f"{text}The ledger will start again with an empty log. It will forget every action, "
+            "so any id that was used before would run again if it were submitted again. Budgets "
+            "will start from zero, API keys will stop working, and old checkpoints will not match."
+        )
+    if loss.new_history:
+        text += "Redis has the whole log, and it will be copied to the new history. "
     return (
-        f"{text}The ledger will go on from event {kept}. Whatever happened after that is lost, and "
-        "an action that was admitted after it would run again if it were submitted again. Work "
-        "that was open then will wait for a person."
+        f"{text}The ledger will go on from event {loss.kept}. Whatever happened after that is "
+        "lost, and an action that was admitted after it would run again if it were submitted "
+        "again. Work that was open then will wait for a person."
     )
 
 
 def _agreed(out: Output) -> bool:
     if out.json or not sys.stdin.isatty():
-        raise InputError(
-            "Nothing was changed. To go on from there, run `counterfoil recover --yes`."
-        )
+        raise InputError("Nothing was changed. To go on, run the same command with --yes.")
     return typer.confirm("Go on?")

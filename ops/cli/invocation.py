@@ -10,6 +10,8 @@ from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
 from ...ledger.formats.names import default_tenant
+from ...ledger.history.sql import HistoryUnavailable
+from ...ledger.history.tables import tenant_names
 from ...ledger.storage import Store
 from ...producers.reactions import ReactingLedger
 from ...projections.ledger import Ledger, TenantLedger
@@ -92,5 +94,16 @@ class Invocation:
             yield ledger.tenant(self.tenant)
 
     async def tenants(self, ledger: Ledger, every: bool) -> list[TenantLedger]:
-        names = await ledger.store.tenants(rescan=True) if every else [self.tenant]
+        names = await _all_tenants(ledger.store) if every else [self.tenant]
         return [ledger.tenant(name) for name in names]
+
+
+async def _all_tenants(store: Store) -> list[str]:
+    """A store that was flushed has forgotten its tenants, and only history can name them."""
+    names = await store.tenants(rescan=True)
+    try:
+        return sorted({*names, *await tenant_names(store.history)}) if store.history else names
+    except HistoryUnavailable:
+        if not names:
+            raise
+        return names

@@ -23,6 +23,7 @@ from ...projections.engine.writer import Writer
 from ...projections.queries.pages import MAX_PAGE
 
 RESTORED: Final = "restored"
+OPEN: Final = ("unknown", "running", "queued", "awaiting_approval")
 
 _MAY_HAVE_RUN = (
     "The ledger was restored from {source} in which this was {status}. It may have happened "
@@ -87,7 +88,7 @@ async def hold_all(
     log: Log, writer: Writer, by: str, source: str, config: Config | None = None
 ) -> Held:
     held: dict[str, list[str]] = {Type.UNKNOWN: [], Type.EVIDENCE_NOTED: []}
-    for status in ("unknown", "running", "queued", "awaiting_approval"):
+    for status in OPEN:
         page = Range(Indexes.status(status), MAX_PAGE)
         while items := (await log.read(ranges=[page])).ranges[0]:
             holds = [

@@ -8,16 +8,19 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 from ...ledger.config.schema import Config
-from ...ledger.errors import InputError, LogDamaged
+from ...ledger.errors import InputError, LogDamaged, StoreError
 from ...ledger.history import restart
 from ...ledger.history.log import LogWithHistory
 from ...ledger.history.restart import Loss
 from ...ledger.storage import Store
+from ...ledger.store.indexes import Item, Range, parse_member
 from ...projections import attachment
+from ...projections.actions.indexes import Indexes
 from ...projections.engine.writer import Writer
 from ...projections.history.copier import copy
 from ...projections.history.rebuild import heal
-from .holds import Held, hold_all
+from ...projections.queries.pages import MAX_PAGE
+from .holds import OPEN, Held, hold_all
 
 
 class Recovered(NamedTuple):
@@ -34,6 +37,40 @@ def log_to_recover(store: Store, tenant: str) -> LogWithHistory:
         )
     log.recovering = True
     return log
+
+
+async def assess(log: LogWithHistory, *, restored: bool, new_history: bool) -> Loss | None:
+    """Says what is lost, and changes nothing. The flags say what only the operator can know."""
+    if (loss := await restart.loss_of_history(log)) is None:
+        return await (restart.loss_after_restore if restored else restart.loss_of)(log)
+    if not new_history:
+        raise StoreError(
+            f"Tenant {log.tenant!r} keeps its history elsewhere, and {log.tables.database.name} "
+            "is another one. Nothing was changed. Set `store.history` or COUNTERFOIL_HISTORY to "
+            "the right one, or restore it from a backup. If it is lost for good, "
+            "`counterfoil recover --new-history` says what it would cost to go on."
+        )
+    return loss
+
+
+async def open_work(log: LogWithHistory) -> list[str]:
+    """Lists the unfinished actions that Redis holds, which a log that starts again forgets."""
+    found: list[str] = []
+    for status in OPEN:
+        page = Range(Indexes.status(status), MAX_PAGE)
+        while members := await _members(log, page):
+            found += (item.rest for item in members)
+            page = page._replace(after=members[-1].cursor)
+    return found
+
+
+async def _members(log: LogWithHistory, page: Range) -> list[Item]:
+    """It reads the index directly, since the tenant is refused to this history."""
+    low, high, *_ = page.encoded()
+    stored = await log.connection.call(
+        "ZRANGEBYLEX", log.keys.index, low, high, "LIMIT", 0, page.limit
+    )
+    return list(map(parse_member, stored))
 
 
 async def recover(

@@ -127,3 +127,14 @@ def test_a_process_that_has_only_read_does_not_write_to_a_flushed_store(shop, ha
     shop.redis.flushall()
     with pytest.raises(LogDamaged, match="recover"):
         pay(client, "a")
+
+
+def test_no_command_takes_a_flushed_store_for_an_empty_one(local):
+    with local.client("acme") as client:
+        pay(client, "a")
+    local.redis.flushall()
+    for command in ("verify --tenant acme", "get actions --all-tenants", "archive --all-tenants"):
+        result = local.cli(*command.split())
+        assert result.code == 2 and "counterfoil recover" in result.err, command
+    other = local.cli("recover", "--yes")
+    assert other.code == 1 and "has tenant 'default'" in other.err and "--all-tenants" in other.err

@@ -1,14 +1,11 @@
 """Reads and verifies the log in the store, while traffic goes on."""
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from ..errors import LogDamaged
 from ..events.bodies import Body, body_key
-from ..history.log import LogWithHistory
-from ..history.tables import Standing
 from ..runtime.garbage_collector import rare_collections
-from ..store.log import Log, WentBack, seq_of
+from ..store.log import Log, seq_of
 from .checker import Checker, LogPage
 from .findings import Expected, Findings
 from .lines import Row, stored_row
@@ -80,20 +77,8 @@ def no_events(log: Log) -> str:
     return f"Tenant {log.tenant!r} has no events. Check the tenant and the store."
 
 
-async def require_both_tiers(log: Log) -> None:
-    """Names a flush or a wrong history, which would otherwise read as an empty or damaged log."""
-    if not isinstance(log, LogWithHistory):
-        return
-    if not await log.head():
-        await log.confirm(await log.tables.standing())
-    elif int(await log.connection.call("HGET", log.keys.attachment, "scanned") or 0):
-        await log.tables.standing()  # This learns the history's id.
-        with suppress(WentBack):  # What is left of a stopped tenant's log can still be examined.
-            await log.confirm(Standing())
-
-
 async def verify_log(log: Log, expected: Expected, progress: Progress | None = None) -> Findings:
-    await require_both_tiers(log)
+    await log.require_both_tiers()
     reader = LogReader(log, status := await SealStatus.of(log))
     checker = Checker(Findings(log.tenant), reader.origin, expected, reader.seal_lines())
     with rare_collections():

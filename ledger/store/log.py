@@ -240,6 +240,19 @@ class Log:
                     )
         return self.cut_short(position, head)
 
+    async def require_both_tiers(self) -> None:
+        """Names a flush or a wrong history, which to a reader of the bare log would look like an
+        empty or a damaged one. What is left of a stopped tenant's log may still be examined.
+        """
+        if not self._may_have_history:
+            return
+        head = await self.head()
+        if not head or int(
+            await self.connection.call("HGET", self.keys.attachment, "scanned") or 0
+        ):
+            with suppress(*([WentBack] if head else [])):
+                await self._run_as(await self._caller(writing=False), "attach", (), 0)
+
     async def _read(self, wanted: bytes) -> Any:
         if not self._may_have_history:
             keys = self.keys

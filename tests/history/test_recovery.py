@@ -138,3 +138,11 @@ def test_no_command_takes_a_flushed_store_for_an_empty_one(local):
         assert result.code == 2 and "counterfoil recover" in result.err, command
     other = local.cli("recover", "--yes")
     assert other.code == 1 and "has tenant 'default'" in other.err and "--all-tenants" in other.err
+
+
+def test_an_idle_worker_says_that_the_store_was_flushed(local, caplog):
+    local.project.worker()
+    reaches(client := local.client(), pay(client, "a").action_id, "succeeded")
+    local.caught_up()
+    local.redis.flushall()
+    eventually(lambda: "Cannot sweep tenant 'default': The store has lost" in caplog.text)

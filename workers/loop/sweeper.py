@@ -60,6 +60,7 @@ class Sweeper:
         self._sealer = Sealer(ledger.store)
         self._copier = Copier()
         self._round: deque[str] = deque()
+        self._tenants: list[str] = []
         self._rescan_at = time.monotonic() + _RESCAN_SECONDS
         self._oldest_due: dict[Token, Item] = {}
         self._sweeping: dict[str, asyncio.Task[None]] = {}
@@ -83,6 +84,8 @@ class Sweeper:
             if rescan := time.monotonic() > self._rescan_at:
                 self._rescan_at = time.monotonic() + _RESCAN_SECONDS
             names = await self._ledger.store.tenants(rescan=rescan)
+            if self._ledger.store.history:  # A flushed store lists none, and they must be reported.
+                names = self._tenants = sorted({*names, *self._tenants})
             self._round.extend(name for name in names if self._only_tenant in (None, name))
         for _ in range(min(len(self._round), _TENANTS_PER_SWEEP)):
             # Each has a task of its own, so that a tenant that is being rebuilt holds up no other.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         StoreError,
         StoreUnavailable,
     )
-    from .producers import AsyncClient, Client
+    from .producers import AsyncClient, Client, Erasure, Export
     from .producers.webhooks import BadSignature, verify
     from .projections import (
         Action,
@@ -70,7 +70,9 @@ __all__ = [
     "Conflict",
     "Context",
     "CounterfoilError",
+    "Erasure",
     "Event",
+    "Export",
     "Failed",
     "InputError",
     "LogDamaged",

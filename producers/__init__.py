@@ -3,9 +3,9 @@
 TYPE_CHECKING = False  # Importing it from `typing` would slow the loop hook down.
 
 if TYPE_CHECKING:
-    from .client import AsyncClient, Client
+    from .client import AsyncClient, Client, Erasure, Export
 
-__all__ = ["AsyncClient", "Client"]
+__all__ = ["AsyncClient", "Client", "Erasure", "Export"]
 
 
 def __getattr__(name: str) -> object:

@@ -67,6 +67,8 @@ class Checker:
         self._seals = seals
         self._on_seal = on_seal
         self._tree_is_sound = True
+        self._time = b""
+        self._went_back = 0  # The first event that is older than the one before it.
         self._mismatched: list[int] = []  # These events do not match the next seal's marks.
 
     async def check(self, page: LogPage) -> None:
@@ -85,6 +87,11 @@ class Checker:
                 at = (seq - self.covered - 1) * MARK_BYTES
                 if not seal.marks.startswith(leaf[:MARK_BYTES], at):
                     self._mismatched.append(seq)
+            # The time follows the seq, and its fixed form sorts as text.
+            start = line.find(b",") + 7
+            if (time := line[start : start + 27]) < self._time and line:
+                self._went_back = self._went_back or seq
+            self._time = time
             if digest:
                 self._check_body(seq, digest, page.bodies.get(seq))
             for erased in erases:
@@ -209,3 +216,8 @@ class Checker:
             self.findings.body_fault(seq, GONE)
         for seq in islice(self.reappeared, MAX_PROBLEMS):
             self.findings.body_fault(seq, "was erased, and is there again.")
+        if self._went_back and not self.findings.problems:
+            self.findings.warnings.append(
+                f"The time goes back at event {self._went_back}, which no store does by itself. "
+                "An export of a period may leave out events of this log."
+            )

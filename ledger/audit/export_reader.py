@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
@@ -24,6 +25,9 @@ BODIES: Final = "bodies.jsonl"
 CHECKPOINTS: Final = "checkpoints.jsonl"
 CHECKPOINT: Final = "checkpoint.txt"
 FILES: Final = (MANIFEST, EVENTS, BODIES, CHECKPOINTS, CHECKPOINT)
+
+EXTRACT_FORMAT: Final = "counterfoil-extract"
+PERSON_FORMAT: Final = "counterfoil-person"
 
 _FORMAT, _VERSION = "counterfoil-export", 1
 _PAGE_BYTES = 8 * 1024 * 1024
@@ -96,7 +100,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         ) from None
 
 
-def _pages(folder: Path, findings: Findings) -> Iterator[LogPage]:
+def read_pages(folder: Path, findings: Findings) -> Iterator[LogPage]:
     """Pairs events with their bodies. Both files are in order of seq, so one pass does it."""
     body_lines = enumerate(map(parse_body_line, map(as_written, read_lines(folder / BODIES))), 1)
 
@@ -136,9 +140,26 @@ async def _seal_lines(folder: Path) -> AsyncIterator[bytes]:
         yield line
 
 
+def format_of(folder: Path) -> object:
+    """Gives the format that a folder's manifest names, or None if that cannot be read."""
+    with suppress(ValueError, LookupError, TypeError):
+        return orjson.loads(files.read_text(folder / MANIFEST))["format"]
+    return None
+
+
 def read_manifest(folder: Path, findings: Findings) -> Manifest | None:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name one that `counterfoil export` wrote.")
+    if (format_ := format_of(folder)) == EXTRACT_FORMAT:
+        raise InputError(
+            f"{folder} holds only a part of a log, so no ledger can be restored from it. "
+            "Make a whole export, with no --since, --until or --no-bodies."
+        )
+    if format_ == PERSON_FORMAT:
+        raise InputError(
+            f"{folder} is a report about one person, which can be neither verified nor imported. "
+            "Make an export with no --about."
+        )
     if lacking := [name for name in FILES if not (folder / name).is_file()]:
         what = "not a Counterfoil export" if MANIFEST in lacking else "an incomplete export"
         findings.fault(None, f"{folder} is {what}: it lacks {', '.join(lacking)}.")
@@ -165,7 +186,7 @@ async def verify_export(
     seals: list[Seal] = []
     origin = origin_of(manifest.tenant, manifest.people_key)
     checker = Checker(findings, origin, expected, _seal_lines(folder), seals.append)
-    for page in _pages(folder, findings):
+    for page in read_pages(folder, findings):
         await checker.check(page)
         if checker.out_of_order:
             return findings

@@ -1,7 +1,7 @@
 """Writes an export: a copy of the log up to one position, which is checked as it is copied."""
 
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import InputError, NotFound
@@ -32,16 +32,29 @@ async def export(
     """A damaged log is exported as it is, since it is evidence. The findings name the damage."""
     if not (head := await log.head()):
         raise NotFound(no_events(log))
+    findings = Findings(log.tenant)
+    with new_folder(folder, FILES):
+        is_sealed = await sealed_up_to(log, head, key_file, findings.warnings.append, progress)
+        await _write(log, folder, findings, is_sealed, progress)
+    return findings
+
+
+@contextmanager
+def new_folder(folder: Path, names: Sequence[str]) -> Iterator[None]:
+    """Makes the folder of an export. If the block fails, the files of these names are deleted."""
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is not an empty folder. Name a new one.")
-        findings = Findings(log.tenant)
-        is_sealed = await sealed_up_to(log, head, key_file, findings.warnings.append, progress)
         disk.make_folder(folder)
-        await _write(log, folder, findings, is_sealed, progress)
+        try:
+            yield
+        except BaseException:
+            for name in names:
+                with suppress(OSError):
+                    (folder / name).unlink()
+            raise
     except OSError as error:
         raise InputError(f"Cannot write the export to {folder}: {error.strerror}.") from None
-    return findings
 
 
 async def _write(
@@ -51,16 +64,10 @@ async def _write(
     if status.people_key is None and not status.seal_count:
         status = status._replace(people_key=await log.people_key())
     last = status.last(log) if is_sealed else None
-    try:
-        with ExitStack() as files:
-            writer = _ExportWriter(LogReader(log, status), folder, findings, files)
-            await writer.write(last.checkpoint.size if last else status.head, progress)
-        writer.finish()
-    except BaseException:
-        for name in FILES:
-            with suppress(OSError):
-                (folder / name).unlink()
-        raise
+    with ExitStack() as files:
+        writer = _ExportWriter(LogReader(log, status), folder, findings, files)
+        await writer.write(last.checkpoint.size if last else status.head, progress)
+    writer.finish()
 
 
 class _ExportWriter:

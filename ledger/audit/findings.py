@@ -23,10 +23,23 @@ class Expected(NamedTuple):
     since: Checkpoint | None = None
 
 
+class Period(NamedTuple):
+    """What an export of a part of the log covers."""
+
+    since_us: int | None
+    until_us: int | None  # If it is None, the export runs to the end of the log as it then was.
+    bodies: bool
+    first: int  # The seq of the period's first event, if it has any.
+    end: int  # The seq and the time of the export's last line.
+    end_us: int
+    is_sealed: bool  # Whether a signature covers every event that the check relied on.
+
+
 @dataclass
 class Findings:
     tenant: str | None = None
     subject: str | None = None  # Only a proof has one.
+    period: Period | None = None
     events: int = 0
     erased: int = 0
     last: Seal | None = None  # The last signed checkpoint that the events match.

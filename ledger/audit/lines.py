@@ -40,6 +40,11 @@ def _time(at_us: bytes) -> bytes:
     return to_datetime(int(at_us)).isoformat(timespec="microseconds")[:-6].encode() + b"Z"
 
 
+def exact_time(time_us: int | None) -> str | None:
+    """Writes a time as an event's line has it."""
+    return None if time_us is None else _time(b"%d" % time_us).decode()
+
+
 @lru_cache(maxsize=256)  # The same few types and actors come again and again.
 def _quoted_name(name: bytes) -> bytes:
     return orjson.dumps(name.decode())

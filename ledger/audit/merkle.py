@@ -75,3 +75,10 @@ def root_from_path(leaf: bytes, index: int, size: int, path: Sequence[bytes]) ->
             leaf = node_hash(steps.pop(), leaf) if index & 1 else node_hash(leaf, steps.pop())
         index, last = index >> 1, last >> 1
     return None if steps else leaf
+
+
+def left_siblings(index: int, size: int, path: Sequence[bytes]) -> list[bytes]:
+    """Picks from a leaf's path the `edge` of the tree of all the leaves before it."""
+    heights = range((size - 1).bit_length())
+    paired = [height for height in heights if (index >> height) ^ 1 <= (size - 1) >> height]
+    return [node for height, node in zip(paired, path, strict=False) if index >> height & 1][::-1]

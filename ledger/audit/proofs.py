@@ -11,11 +11,12 @@ from ..events.bodies import SALT_BYTES, Body, body_key
 from ..formats import files
 from ..store.log import Log
 from .export_reader import parse_versioned
-from .findings import ALTERED, GONE, AuditProblem, Expected, Findings, Trust
-from .lines import Row, exported_row, stored_rows
-from .merkle import BLOCK, Levels, leaf_hash, root_from_path
-from .notes import Checkpoint, PublicKey, Seal, from_base64, to_base64
-from .seals import STEP, SealStatus
+from .findings import ALTERED, GONE, AuditProblem, Expected, Findings
+from .lines import Row, exported_row
+from .merkle import leaf_hash, root_from_path
+from .notes import Checkpoint, from_base64, to_base64
+from .sealed_tree import SealedTree, follow_keys, handovers
+from .seals import SealStatus
 
 _FORMAT, _VERSION = "counterfoil-proof", 1
 
@@ -29,33 +30,15 @@ async def prove(log: Log, subject: str, seqs: Sequence[int]) -> dict[str, Any]:
             f"Event {seqs[-1]} is not sealed, so nothing can prove it. "
             "Set `store: {seal_key: FILE}`, or let a worker that has the key seal it."
         )
-    size, people_key = last.checkpoint.size, status.people_key or b""
-
-    async def block(number: int) -> tuple[list[Row], Levels]:
-        rows = await stored_rows(log, people_key, number * BLOCK, min(size, (number + 1) * BLOCK))
-        return rows, Levels([leaf_hash(row.line) for row in rows])
-
-    # A path runs through the event's own block, and then through the tree of the blocks' roots.
-    roots = []
-    for start in range(0, size // BLOCK, STEP):
-        numbers = range(start, min(start + STEP, size // BLOCK))
-        stored = await log.blocks(numbers)
-        roots += [root or (await block(n))[1].root for n, root in zip(numbers, stored, strict=True)]
-    upper = Levels([*roots, (await block(size // BLOCK))[1].root] if size % BLOCK else roots)
-
-    events = []
-    blocks = {number: await block(number) for number in {(seq - 1) // BLOCK for seq in seqs}}
-    for number, place in (divmod(seq - 1, BLOCK) for seq in seqs):
-        rows, lower = blocks[number]
-        path = [*lower.path(place), *upper.path(number)]
-        events.append(await _with_body(log, rows[place], path))
+    tree = await SealedTree.of(log, status.people_key or b"", last.checkpoint.size)
+    events = [await _with_body(log, *await tree.leaf(seq)) for seq in seqs]
     proof = {
         "format": _FORMAT,
         "version": _VERSION,
         "subject": subject,
         "checkpoint": last.checkpoint.note,
         "key": str(last.key),
-        "handovers": await _handovers(log, status.seal_count, last),
+        "handovers": await handovers(log, status.seal_count, last),
         "events": events,
     }
     if problems := check_proof(proof, Expected()).problems:
@@ -73,31 +56,6 @@ async def _with_body(log: Log, row: Row, path: list[bytes]) -> dict[str, Any]:
     }
 
 
-async def _handovers(log: Log, count: int, last: Seal) -> list[dict[str, str]]:
-    """Returns the checkpoints in which each key named the next, up to the last seal's key.
-
-    A key's seals stand together, so bisection finds its first, and the handover just before it.
-    """
-
-    async def seal_at(index: int) -> Seal:
-        try:
-            return Seal.parse(b"".join(await log.seal_lines(index, index + 1)))
-        except ValueError:
-            raise LogDamaged("A checkpoint cannot be read. Run `counterfoil verify`.") from None
-
-    chain: list[dict[str, str]] = []
-    key, high = last.key, count - 1
-    while True:
-        low = 0
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (low, middle) if (await seal_at(middle)).key == key else (middle + 1, high)
-        if low == 0 or (before := await seal_at(low - 1)).checkpoint.successor != key:
-            return chain[::-1]
-        chain.append({"checkpoint": before.checkpoint.note, "key": str(before.key)})
-        key, high = before.key, low - 1
-
-
 def verify_proof(path: Path, expected: Expected) -> Findings:
     if expected.since:
         raise InputError("A proof cannot show that history was only appended to. Use an export.")
@@ -112,18 +70,9 @@ def verify_proof(path: Path, expected: Expected) -> Findings:
 def check_proof(proof: dict[str, Any], expected: Expected) -> Findings:
     findings = Findings()
     try:
-        *handovers, last = (
-            Seal(Checkpoint.parse(signed["checkpoint"]), PublicKey.parse(signed["key"]), b"")
-            for signed in (*proof["handovers"], proof)
-        )
-        findings.tenant, findings.subject = last.checkpoint.origin.split("/")[1], proof["subject"]
-        trust = Trust(findings, expected.keys)
-        for handover in handovers:
-            trust.follow(handover)
-        if trust.follow(last):
-            findings.last = last
-        trust.conclude(0)
-        _check_events(proof["events"], last.checkpoint, findings)
+        checkpoint = follow_keys([*proof["handovers"], proof], expected, findings)
+        findings.tenant, findings.subject = checkpoint.origin.split("/")[1], proof["subject"]
+        _check_events(proof["events"], checkpoint, findings)
     except (ValueError, LookupError, TypeError, AttributeError):
         findings.fault(None, "The proof is damaged: a field is missing or cannot be read.")
     return findings

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from ...ledger.config.file import load_config
@@ -36,6 +37,7 @@ from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
 from ..actions.sheets import requests_in_sheet
 from ..actions.validation import Validated, validate
+from ..audit.records import Erasure, Export
 from ..requests import (
     Request,
     as_id,
@@ -382,3 +384,33 @@ class AsyncClient:
         tenant = await self._open()
         entries = await events.history(tenant, "action", action_id)
         return await events.event_records(tenant, entries, bodies=bodies)
+
+    async def export(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        since: Since = None,
+        until: Since = None,
+        no_bodies: bool = False,
+        about: str | None = None,
+    ) -> Export:
+        """Writes the log, a period of it, or all that is held about a person, into a new folder."""
+        from ..audit import requests  # It loads libraries that most programs do not need.
+
+        tenant = await self._open()
+        return await requests.export(tenant, Path(folder), since, until, not no_bodies, about)
+
+    async def erase(
+        self,
+        scope: Literal["action", "call", "person", "run", "tenant"],
+        id_: str,
+        /,
+        *,
+        by: str | None = None,
+        dry_run: bool = False,
+        yes: bool = False,
+    ) -> Erasure:
+        """Deletes bodies for good. A tenant must be this client's own, and needs `yes`."""
+        from ..audit import requests
+
+        return await requests.erase(await self._open(), scope, id_, by, dry_run=dry_run, yes=yes)

@@ -159,3 +159,5 @@ class Client:
     circuits = _iterating(AsyncClient.circuits)
     events = _iterating(AsyncClient.events)
     history = _blocking(AsyncClient.history)
+    export = _blocking(AsyncClient.export)
+    erase = _blocking(AsyncClient.erase)

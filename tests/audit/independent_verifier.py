@@ -85,6 +85,13 @@ def check_bodies(events, bodies):
             require(digest == event["data"]["digest"], "action digest")
 
 
+def bodies_in(folder):
+    return {
+        (found := json.loads(line))["seq"]: (found["salt"], line.partition(b'"body":')[2][:-1])
+        for line in lines(folder / "bodies.jsonl")
+    }
+
+
 def verify_export(folder, pinned):
     manifest = json.loads((folder / "manifest.json").read_bytes())
     leaves = lines(folder / "events.jsonl")
@@ -96,11 +103,7 @@ def verify_export(folder, pinned):
     for seq, event in enumerate(events, 1):
         require(event["seq"] == seq, "order")
         require(event["nonce"] == sha256(people_key, b"nonce %d" % seq).hex()[:32], "nonce")
-    bodies = {
-        (found := json.loads(line))["seq"]: (found["salt"], line.partition(b'"body":')[2][:-1])
-        for line in lines(folder / "bodies.jsonl")
-    }
-    check_bodies(events, bodies)
+    check_bodies(events, bodies_in(folder))
     origin = f"counterfoil/{manifest['tenant']}/{sha256(people_key, b'origin').hex()[:32]}"
     before = 0
     for checkpoint in checkpoints:
@@ -112,6 +115,48 @@ def verify_export(folder, pinned):
         before = size
     follow(((checkpoint["note"], checkpoint["key"]) for checkpoint in checkpoints), pinned)
     return len(events)
+
+
+def verify_extract(folder, pinned):
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    leaves = lines(folder / "events.jsonl")
+    note, events = (folder / "checkpoint.txt").read_text(), list(map(json.loads, leaves))
+    signed = [(handover["checkpoint"], handover["key"]) for handover in manifest["handovers"]]
+    follow([*signed, (note, manifest["key"])], pinned)
+    size, signed_root = int(note.split("\n")[1]), base64.b64decode(note.split("\n")[2])
+    first, last = manifest["first"], manifest["last"]
+    require([event["seq"] for event in events] == list(range(first, last + 1)), "order")
+    left, path = (list(map(base64.b64decode, manifest[name])) for name in ("left", "path"))
+    require(root_by_path(leaves[-1], last - 1, size, path) == signed_root, "root")
+
+    def subtree(start, count):
+        if start + count < first:
+            return left.pop(0)
+        if count == 1:
+            return root([leaves[start + 1 - first]])
+        k = left_size(count)
+        return sha256(b"\x01", subtree(start, k), subtree(start + k, count - k))
+
+    start, count = 0, size
+    while count > 1:
+        k, sibling = left_size(count), path.pop()
+        if last - 1 < start + k:
+            count = k
+        else:
+            require(subtree(start, k) == sibling, "root")
+            start, count = start + k, count - k
+    since, until = manifest["since"] or "", manifest["until"] or "~"
+    require(first == 1 or events[0]["at"] < since, "start")
+    require(events[-1]["at"] >= until if manifest["until"] else last == size, "end")
+    inside = [event for event in events if since <= event["at"] < until]
+    later = [event | {"body_digest": None} for event in events[-1:] if event not in inside]
+    for item in map(json.loads, lines(folder / "erasures.jsonl")):
+        later.append(json.loads(item["line"]))
+        steps = list(map(base64.b64decode, item["path"]))
+        reached = root_by_path(item["line"].encode(), later[-1]["seq"] - 1, size, steps)
+        require(reached == signed_root, "erasure")
+    check_bodies(inside + later, bodies_in(folder))
+    return len(inside)
 
 
 def verify_proof(path, pinned):
@@ -138,4 +183,5 @@ def verify_proof(path, pinned):
 if __name__ == "__main__":
     sys.modules["counterfoil"] = None  # Importing it is now an error.
     target = Path(sys.argv[1])
-    print((verify_export if target.is_dir() else verify_proof)(target, sys.argv[2]))
+    of_folder = verify_extract if (target / "marks.txt").exists() else verify_export
+    print((of_folder if target.is_dir() else verify_proof)(target, sys.argv[2]))

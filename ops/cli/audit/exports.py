@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Annotated
 
 from ....ledger.audit.export_reader import read_manifest
-from ....ledger.audit.export_writer import export as write_export
 from ....ledger.audit.findings import Findings
 from ....ledger.errors import InputError
 from ....producers.actions.decisions import login_name
 from ....producers.audit.holds import Held
+from ....producers.audit.person_export import export_person
+from ....producers.audit.requests import export_log, require_only_about
 from ....producers.audit.restore import restore
 from ...output.terminal import Output
-from ..inputs import argument, flag
+from ..inputs import argument, flag, option
 from ..invocation import Invocation
 from .verification import Keys, Since, expectations, report
 
@@ -22,16 +23,39 @@ _SHOWN_IDS = 10
 async def export(
     invocation: Invocation,
     folder: Annotated[Path, argument("A new or empty folder.", "DIR")],
+    since: Annotated[str | None, option("Only from this time, or age such as 30d.", "TIME")] = None,
+    until: Annotated[str | None, option("Only before this time or age.", "TIME")] = None,
+    no_bodies: Annotated[bool, flag("--no-bodies", "No args, outputs, payloads or notes.")] = False,
+    about: Annotated[str | None, option("Only what is held about this person.", "PERSON")] = None,
 ) -> bool:
-    """Write the log, its bodies and its checkpoints as JSON Lines. Traffic can go on meanwhile."""
+    """Write the log or a period of it for an auditor, or all that is held about one person."""
     out = invocation.out
+    if about is not None:
+        require_only_about(since, until, not no_bodies)
+        return await _export_about(invocation, folder, about)
     async with invocation.tenant_ledger() as tenant:
         with out.progress("Exporting") as progress:
-            key_file = tenant.ledger.store.seal_key
-            findings = await write_export(tenant.log, folder, key_file, progress)
+            findings = await export_log(
+                tenant, folder, since, until, bodies=not no_bodies, progress=progress
+            )
     if not report(out, findings, "Exported", own=True, folder=str(folder)):
         out.say(f"{folder} holds the log as it is, damage included.")
     return not findings.problems
+
+
+async def _export_about(invocation: Invocation, folder: Path, person: str) -> bool:
+    out = invocation.out
+    async with invocation.tenant_ledger() as tenant:
+        done = await export_person(tenant, folder, person)
+    out.result(
+        {"tenant": tenant.name, "folder": str(folder), "ok": True} | done._asdict(),
+        f"Wrote {done.records} record(s) to {folder}. Read report.txt before you hand it over, "
+        "since a note or a payload may mention somebody whom no `about` names.",
+    )
+    if done.withheld:
+        out.say("These also concern other people, and are withheld in whole or in part:", "yellow")
+        out.say("\n".join(f"  {subject}" for subject in done.withheld))
+    return True
 
 
 async def import_(

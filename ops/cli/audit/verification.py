@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from ....ledger.audit import body_files
-from ....ledger.audit.export_reader import read_checkpoint, verify_export
+from ....ledger.audit.export_reader import EXTRACT_FORMAT, format_of, read_checkpoint, verify_export
+from ....ledger.audit.extract_reader import verify_extract
 from ....ledger.audit.findings import Expected, Findings
 from ....ledger.audit.keyring import public_keys, read_keyring
 from ....ledger.audit.log_reader import verify_log
@@ -16,6 +17,7 @@ from ...doctor.audit import UNFINISHED_ERASURE
 from ...output.terminal import Output
 from ..inputs import argument, option
 from ..invocation import Invocation
+from . import periods
 
 Keys = Annotated[
     list[str] | None,
@@ -47,7 +49,8 @@ async def verify(
         findings, trusted_from = await _verify_store(invocation, expected, trusted_from)
     elif path.is_dir():
         with out.progress("Verifying") as progress:
-            findings = await verify_export(path, expected, progress)
+            check = verify_extract if format_of(path) == EXTRACT_FORMAT else verify_export
+            findings = await check(path, expected, progress)
     elif path.exists() or str(path) == "-":
         findings = verify_proof(path, expected)
     else:
@@ -96,9 +99,14 @@ def report(
     sealed = last.checkpoint.size if last else 0
     if findings.subject and last:
         sealed = findings.events
+    if period := findings.period:
+        sealed = max(0, min(findings.events, sealed - period.first + 1))
+        more |= periods.fields(findings, period)
     if problems:
         first = problems[0].seq
         detail = f"Not verified: the first bad position is {first}." if first else "Not verified."
+    elif period:
+        detail = f"{done} {periods.extent(findings, period)}"
     else:
         detail = f"{done} {_extent(findings, sealed)}"
     record = {
@@ -125,6 +133,9 @@ def report(
 
 def _explanation(findings: Findings, trusted_from: str | None, *, own: bool) -> Iterator[str]:
     yield from (f"  {text}" for _, text in findings.problems)
+    if (period := findings.period) and not findings.problems and not own:
+        yield from (f"Shown: {text}" for text in periods.shown(period))
+        yield from (f"Not shown: {text}" for text in periods.not_shown(findings, period))
     if findings.last and not findings.problems:
         yield f"Key: {findings.last.key}"
         if trusted_from:

@@ -160,7 +160,9 @@ def read_manifest(folder: Path, findings: Findings) -> Manifest | None:
             f"{folder} is a report about one person, which can be neither verified nor imported. "
             "Make an export with no --about."
         )
-    if lacking := [name for name in FILES if not (folder / name).is_file()]:
+    # A manifest that cannot be read does not say which other files there should be.
+    needed = FILES if format_ else (MANIFEST,)
+    if lacking := [name for name in needed if not (folder / name).is_file()]:
         what = "not a Counterfoil export" if MANIFEST in lacking else "an incomplete export"
         findings.fault(None, f"{folder} is {what}: it lacks {', '.join(lacking)}.")
         return None

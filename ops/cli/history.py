@@ -1,11 +1,8 @@
 """The `recover` command, which lets a tenant go on after Redis or history has lost events."""
 
-import sys
 from typing import Annotated
 
-import typer
-
-from ...ledger.errors import InputError, NotFound
+from ...ledger.errors import NotFound
 from ...ledger.history.log import LogWithHistory
 from ...ledger.history.restart import Loss
 from ...producers.actions.decisions import login_name
@@ -13,6 +10,7 @@ from ...producers.audit import recovery
 from ...projections.ledger import Ledger
 from ..output.terminal import Output
 from .audit.exports import list_held
+from .confirmation import agreed
 from .inputs import ForAllTenants, flag
 from .invocation import Invocation
 
@@ -49,7 +47,7 @@ async def recover(
                     f"Neither Redis nor history has tenant {name!r}. Check the tenant, the store "
                     f"and `store.history`.{others}"
                 )
-        if losses and not yes and not _agreed(out):
+        if losses and not yes and not agreed(out, "To go on, run the same command with --yes."):
             out.say("Nothing was changed.")
             return False
         for log, (loss, forgotten) in losses.items():
@@ -89,9 +87,3 @@ def _told(loss: Loss) -> str:
         "lost, and an action that was admitted after it would run again if it were submitted "
         "again. Work that was open then will wait for a person."
     )
-
-
-def _agreed(out: Output) -> bool:
-    if out.json or not sys.stdin.isatty():
-        raise InputError("Nothing was changed. To go on, run the same command with --yes.")
-    return typer.confirm("Go on?")

@@ -285,6 +285,8 @@ def test_no_damaged_file_passes_or_crashes(books):
             target = books.folder / path.name
             target.unlink() if damaged is None else target.write_bytes(damaged)
             assert books.check().problems, (path.name, damaged)
+    (sound / "manifest.json").write_text("{")
+    assert "manifest.json cannot be used" in books.project.cli("verify", sound).out
 
 
 def test_a_short_period_of_a_long_log_reads_little_of_it(audited, monkeypatch):

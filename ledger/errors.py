@@ -16,6 +16,10 @@ class ConfigError(InputError):
     """The config cannot be used."""
 
 
+class TooSlow(InputError):
+    """A question took longer than its limit, and was stopped."""
+
+
 class NotFound(CounterfoilError, LookupError):
     """This tenant has no such record."""
 

@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 
 from ..ledger.errors import Conflict, CounterfoilError, InputError, NotFound, suggest
 from ..ledger.events.catalogue import KeyCreated, Role, Type
-from ..ledger.events.envelope import Draft
+from ..ledger.events.envelope import Draft, id_of
 from ..ledger.formats.names import TENANT_PATTERN
 from ..ledger.formats.units import to_datetime
 from ..ledger.store.log import ProjectionsBehind, parse_state
@@ -23,7 +23,8 @@ from ..projections import api_keys, kinds
 from ..projections.api_keys import ROLES, KeyState
 from ..projections.commands import SubjectCommand, View, Wants
 from ..projections.ledger import Ledger, TenantLedger
-from ..projections.queries.pages import MAX_PAGE, Paging, page_of_states
+from ..projections.queries import sources
+from ..projections.queries.pages import load_states
 from ..projections.queries.records import Record
 
 _KEY: Final = re.compile(rf"cf_(?P<tenant>{TENANT_PATTERN})_(?P<id>[0-9a-f]{{12}})_[0-9a-f]{{48}}")
@@ -109,14 +110,9 @@ async def create_key(tenant: TenantLedger, role: str, name: str, by: str) -> tup
 
 async def list_keys(tenant: TenantLedger) -> list[ApiKey]:
     """Lists the keys from the oldest on, including those that are revoked."""
-    found: list[ApiKey] = []
-    paging = Paging(MAX_PAGE)
-    while True:
-        page = await page_of_states(tenant, "key", [[api_keys.INDEX]], paging)
-        found += [_record(tenant.name, key_id, key) for key_id, (_, key) in page.items]
-        if page.next is None:
-            return found
-        paging = paging._replace(cursor=page.next)
+    items = await sources.whole(sources.indexes(tenant, [api_keys.INDEX]))
+    keys = await load_states(tenant, [api_keys.subject(item.rest) for item in items])
+    return [_record(tenant.name, id_of(subject), key) for subject, key in keys.items()]
 
 
 async def revoke_key(ledger: Ledger, tenant_name: str, which: str, by: str) -> ApiKey:

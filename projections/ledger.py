@@ -11,6 +11,7 @@ from ..ledger.config.models import ADVISE, ROUTE
 from ..ledger.config.schema import Config
 from ..ledger.errors import StoreError, StoreUnavailable
 from ..ledger.history.log import Evicted, LogWithHistory
+from ..ledger.history.sql import HistoryUnavailable
 from ..ledger.queue import Token
 from ..ledger.storage import Store
 from ..ledger.store.indexes import Range
@@ -118,6 +119,8 @@ class Ledger:
 class TenantLedger:
     """Runs one tenant's commands, and reads its projections. It rebuilds them if they are lost."""
 
+    is_present = True  # It is false for a view of the past.
+
     def __init__(self, ledger: Ledger, name: str) -> None:
         self.name = name
         self.ledger = ledger
@@ -203,6 +206,20 @@ class TenantLedger:
         async with self._copying:
             await copy(log)
         return log
+
+    async def history(self) -> LogWithHistory | None:
+        """Returns the log once its history has caught up, or None if Redis must answer alone."""
+        if not isinstance(log := self.log, LogWithHistory):
+            return None
+        try:
+            async with self._copying:
+                await self._healed(lambda: copy(log))
+            return log if (await log.attachment())[1].attached else None
+        except HistoryUnavailable:
+            await self.read()
+            if log.evicted_through:
+                raise
+            return None
 
     async def copy_and_evict(
         self, before_us: int | None = None, progress: Progress | None = None

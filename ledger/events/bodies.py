@@ -41,6 +41,10 @@ class Body(NamedTuple):
     def pack(self) -> bytes:
         if len(self.data) > _COMPRESS_ABOVE_BYTES:
             return _ZLIB + self.salt + zlib.compress(self.data, 1)
+        return self.pack_plainly()
+
+    def pack_plainly(self) -> bytes:
+        """History stores this form, which SQL can read."""
         return _PLAIN + self.salt + self.data
 
     def content(self) -> dict[str, Any]:
@@ -51,6 +55,10 @@ class Body(NamedTuple):
         hashed = hashlib.sha256(self.salt)
         hashed.update(self.data)  # Joining the two would copy a body of up to 25 MB.
         return urlsafe_b64encode(hashed.digest())[:43].decode()
+
+
+def is_compressed(stored: bytes | None) -> bool:
+    return stored is not None and stored.startswith(_ZLIB)
 
 
 def body_key(digest: str) -> str:

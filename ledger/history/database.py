@@ -1,4 +1,4 @@
-"""An open history: its two connections, and the threads on which their blocking calls run."""
+"""An open history: its connections, and the threads on which their blocking calls run."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from ..errors import InputError, StoreError
+from ..errors import InputError, StoreError, TooSlow
 from ..formats.redaction import without_url_secrets
 from ..store.addresses import without_credentials
 from . import sqlite
@@ -42,12 +42,26 @@ class Database:
             self.name, self._url = without_credentials(url), url
             self._driver = _postgres()
         self.id = ""  # It is known after the first call.
-        # A look-up must not wait behind a copy.
+        # A look-up must wait neither behind a copy nor behind a search.
         self._reader, self._writer = _Session(), _Session()
+        self._askers = (_Session(), _Session())
 
     async def read(self, work: Callable[[Sql], T], *, unbounded: bool = False) -> T:
         """Runs `work` on one snapshot. It has a time limit, unless it grows with history."""
         return await self._run(self._reader, work, False, None if unbounded else _READ_SECONDS)
+
+    async def ask(self, work: Callable[[Sql], T], seconds: float) -> T:
+        """Runs a user's question on one snapshot. The database stops it if it takes too long."""
+
+        def limited(sql: Sql) -> T:
+            sql.limit_time(seconds)
+            try:
+                return work(sql)
+            except self._driver.errors as error:
+                raise too_slow(seconds) if sql.ran_out_of_time(error) else error from None
+
+        session = min(self._askers, key=lambda asker: asker.turn.locked())
+        return await self._run(session, limited, False, seconds + _READ_SECONDS)
 
     async def write(self, work: Callable[[Sql], T]) -> T:
         """Runs `work` in one transaction. It may be run twice, if the connection had broken."""
@@ -57,7 +71,7 @@ class Database:
         return await self._run(self._writer, lambda sql: sql.clear_traces(), None, None)
 
     async def close(self) -> None:
-        for session in (self._reader, self._writer):
+        for session in (self._reader, self._writer, *self._askers):
             if session.sql is not None:
                 await asyncio.to_thread(session.close_when_idle)
 
@@ -125,6 +139,13 @@ class Database:
                 "Put the right one back. Nothing was lost."
             )
         self.id = id_
+
+
+def too_slow(seconds: float) -> TooSlow:
+    return TooSlow(
+        f"The query was stopped after {seconds:g} seconds. Ask about a shorter time, "
+        "or add a filter that has an index, such as a capability or a status."
+    )
 
 
 def _postgres() -> type[Sql]:

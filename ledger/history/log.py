@@ -166,6 +166,9 @@ class LogWithHistory(Log):
             return stored
         return [*await self.tables.events(after, end, limit), *stored][:limit]
 
+    async def _older_links(self, seqs: Sequence[int]) -> list[StoredEntry]:
+        return await self.tables.chains(seqs) or await super()._older_links(seqs)
+
     async def unpack(self, keys: Sequence[str], packed: Sequence[bytes | None]) -> Bodies:
         stored = dict(zip(keys, packed, strict=True))
         try:

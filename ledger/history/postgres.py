@@ -9,7 +9,7 @@ from typing import ClassVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from .sql import Row, Sql
+from .sql import MAX_TRIGRAMS, UNREAD, Row, Sql
 
 # These apply unless the URL says otherwise. They turn a server that has vanished into an error.
 _DEFAULTS: dict[str, str | int | None] = {
@@ -33,8 +33,14 @@ _SCHEMA_LOCK = 0x436F756E746572  # Any number would do, as long as every process
 
 
 class Postgres(Sql):
+    dialect = "postgres"
     errors = (psycopg.Error,)
-    words: ClassVar = {"bytes": "BYTEA", "clustered": ""}
+    words: ClassVar = {
+        "bytes": "BYTEA",
+        "clustered": "",
+        "row_id": "BIGINT",
+        "holds": "position(? IN text) > 0",
+    }
 
     def __init__(self, url: str) -> None:
         try:
@@ -90,6 +96,13 @@ class Postgres(Sql):
         mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
         self.rows(f"BEGIN ISOLATION LEVEL {mode}; {_SETTINGS}")
 
+    def limit_time(self, seconds: float) -> None:
+        self.rows(f"SET LOCAL statement_timeout = {max(1, round(seconds * 1_000))}")
+
+    @staticmethod
+    def ran_out_of_time(error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.QueryCanceled)
+
     def has_table(self, name: str) -> bool:
         statement = "SELECT 1 FROM pg_tables WHERE schemaname = 'counterfoil' AND tablename = ?"
         return bool(self.rows(statement, name))
@@ -102,6 +115,20 @@ class Postgres(Sql):
 
     def erase_bodies(self, tenant: int, keys: Sequence[str]) -> None:
         self.delete("bodies", "tenant = ? AND key", keys, tenant)
+
+    def add_texts(self, rows: Sequence[Row]) -> None:
+        self.insert("texts", rows)
+
+    def erase_texts(self, ids: Sequence[int]) -> None:
+        self.delete("texts", "id", ids)
+
+    def texts_with(self, needle: str, list_: int, ids: Sequence[int]) -> tuple[str, Row] | None:
+        # Without its index, the trigrams of every row would be worked out again.
+        self.rows("SET LOCAL enable_seqscan = off; SET LOCAL work_mem = '32MB'")
+        has = "trigrams(text || '', list) @> trigrams(?, ?::integer)"
+        source = f"(SELECT * FROM texts WHERE {has} OR {has} OFFSET 0) AS texts"
+        start = needle.encode()[: MAX_TRIGRAMS + 2]
+        return (source, (start, list_, UNREAD, list_)) if len(start) > 2 else None
 
     def clear_traces(self) -> bool:
         """The server's files and backups are its operator's to vacuum and to expire."""

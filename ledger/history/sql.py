@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Final
 
 from ..errors import StoreUnavailable
 
 Row = tuple[Any, ...]
+
+UNREAD: Final = b"\x01\x01\x01"  # It stands for a text that is too long to index.
+MAX_TRIGRAMS: Final = 40  # A search uses this many of its text's trigrams to narrow the rows down.
 
 
 class HistoryUnavailable(StoreUnavailable):
@@ -18,6 +21,7 @@ class Sql(ABC):
     """One connection. Its calls block, and its statements mark their parameters with `?`."""
 
     # The library's errors, and the words of the schema that differ between databases.
+    dialect: ClassVar[str]
     errors: ClassVar[tuple[type[Exception], ...]]
     words: ClassVar[dict[str, str]]
 
@@ -61,6 +65,28 @@ class Sql(ABC):
 
     @abstractmethod
     def erase_bodies(self, tenant: int, keys: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def add_texts(self, rows: Sequence[Row]) -> None:
+        """Adds rows to `texts`, and indexes their trigrams."""
+
+    @abstractmethod
+    def erase_texts(self, ids: Sequence[int]) -> None: ...
+
+    @abstractmethod
+    def texts_with(self, needle: str, list_: int, ids: Sequence[int]) -> tuple[str, Row] | None:
+        """Gives a FROM clause, with its parameters, for the texts that have a needle's trigrams.
+
+        `ids` are the lowest and the highest of the tenant. A short needle gives None.
+        """
+
+    @abstractmethod
+    def limit_time(self, seconds: float) -> None:
+        """Makes the statements of this transaction fail if they take longer."""
+
+    @staticmethod
+    @abstractmethod
+    def ran_out_of_time(error: Exception) -> bool: ...
 
     @abstractmethod
     def clear_traces(self) -> bool:

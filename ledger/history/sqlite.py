@@ -3,6 +3,7 @@
 import fcntl
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -10,18 +11,26 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from ..runtime import disk
-from .sql import Row, Sql
+from .sql import MAX_TRIGRAMS, UNREAD, Row, Sql
 from .urls import SQLITE
 
 T = TypeVar("T")
 
 _BUSY_SECONDS = 5
 _ROWS_A_STATEMENT = 512
+_STEPS_BETWEEN_CLOCK_CHECKS = 200_000
+_PAGES_IN_A_MERGE = 2_000
 
 
 class Sqlite(Sql):
+    dialect = "sqlite"
     errors = (sqlite3.Error, OSError)
-    words: ClassVar = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+    words: ClassVar = {
+        "bytes": "BLOB",
+        "clustered": "WITHOUT ROWID",
+        "row_id": "INTEGER",
+        "holds": "instr(text, ?) > 0",
+    }
 
     def __init__(self, url: str) -> None:
         path = Path(url.removeprefix(SQLITE))
@@ -90,7 +99,18 @@ class Sqlite(Sql):
         return changed
 
     def begin(self, *, write: bool) -> None:
+        self._connection.set_progress_handler(None, 0)
         self.rows("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def limit_time(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self._connection.set_progress_handler(
+            lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CLOCK_CHECKS
+        )
+
+    @staticmethod
+    def ran_out_of_time(error: Exception) -> bool:
+        return getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT"
 
     def has_table(self, name: str) -> bool:
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", name))
@@ -104,8 +124,39 @@ class Sqlite(Sql):
         zero = "UPDATE bodies SET packed = zeroblob(length(packed)) WHERE tenant = ? AND key"
         self.among(zero, keys, tenant)
 
+    def add_texts(self, rows: Sequence[Row]) -> None:
+        self.insert("texts", rows)
+        index = "INSERT INTO trigrams (rowid, text) SELECT id, CAST(text AS TEXT) FROM texts"
+        self.among(f"{index} WHERE id", [row[0] for row in rows])
+
+    def erase_texts(self, ids: Sequence[int]) -> None:
+        """They are zeroed, as bodies are. The index must be told the text that it is to forget."""
+        self.among(
+            "INSERT INTO trigrams (trigrams, rowid, text) SELECT 'delete', id, CAST(text AS TEXT) "
+            "FROM texts WHERE substr(text, 1, 1) <> x'00' AND id",
+            ids,
+        )
+        self.among("UPDATE texts SET text = zeroblob(length(text)) WHERE id", ids)
+
+    def texts_with(self, needle: str, list_: int, ids: Sequence[int]) -> tuple[str, Row] | None:
+        trigrams = dict.fromkeys(needle[start : start + 3] for start in range(len(needle) - 2))
+        quoted = ['"{}"'.format(trigram.replace('"', '""')) for trigram in trigrams]
+        source = (
+            "(SELECT rowid AS found FROM trigrams WHERE trigrams MATCH ? AND rowid >= ? "
+            "AND rowid <= ?) CROSS JOIN texts ON id = found"
+        )
+        match = f'({" AND ".join(quoted[:MAX_TRIGRAMS])}) OR "{UNREAD.decode()}"'
+        return (source, (match, *ids)) if trigrams else None
+
     def clear_traces(self) -> bool:
         """The write-ahead log holds old pages until it is emptied, which a reader can prevent."""
+        # The index keeps an erased text's trigrams until its segments have been merged into one. A
+        # negative number starts that, and each step is a transaction, so that copiers get turns.
+        pages, changes = -_PAGES_IN_A_MERGE, -2
+        while self._connection.total_changes - changes > 1:
+            changes = self._connection.total_changes
+            self.rows("INSERT INTO trigrams (trigrams, rank) VALUES ('merge', ?)", pages)
+            pages = _PAGES_IN_A_MERGE
         return not self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
 
     def size(self) -> int:

@@ -11,7 +11,8 @@ from ..events.catalogue import TYPES
 from ..events.envelope import VERSION
 from ..store.indexes import Item, Range, parse_member
 from ..store.log import FIELDS, StoredEntry, from_the_future
-from . import tallies
+from . import action_rows, tallies, texts
+from .action_rows import ActionRow, Key
 from .database import Database
 from .sql import Row, Sql
 
@@ -22,6 +23,7 @@ _EVENT = (
 )
 _LINK = "SELECT seq, at, prev, subject, body, version, type FROM events WHERE tenant = ?"
 _MAX_BODY_BYTES = 8 * 1024 * 1024
+_LINKS_IN_A_READ = 20
 _ZEROED = b"\0"  # SQLite's erased bodies begin with this, and no other body does.
 
 
@@ -58,10 +60,12 @@ class Link(NamedTuple):
 
 @dataclass
 class Projections:
-    """Changes to the fields and index members of one generation."""
+    """Changes to the fields, index members and actions' rows of one generation."""
 
     fields: dict[str, tuple[str, bool]] = field(default_factory=dict)  # Values, and if resident.
     members: dict[str, bool] = field(default_factory=dict)  # Whether each is there afterwards.
+    rows: list[ActionRow] = field(default_factory=list)
+    moved_rows: list[Key] = field(default_factory=list)
     format: int = 0
     tallied: tuple[str, ...] = ()  # The indexes whose names begin like these have tallies.
 
@@ -72,7 +76,8 @@ class Step:
 
     events: Sequence[StoredEntry] = ()
     bodies: Mapping[str, bytes] = field(default_factory=dict)
-    erased: Sequence[str] = ()
+    erased: Sequence[str] = ()  # The keys of bodies.
+    erased_events: Sequence[int] = ()  # The seqs of the events that had them.
     projections: Projections = field(default_factory=Projections)
     seals: Sequence[bytes] = ()
     blocks: Sequence[bytes] = ()
@@ -94,15 +99,21 @@ class TenantTables:
             lambda sql: work(sql, self._standing(sql)), unbounded=unbounded
         )
 
+    async def ask(self, work: Callable[[Sql, Standing], T], seconds: float) -> T:
+        return await self.database.ask(lambda sql: work(sql, self._standing(sql)), seconds)
+
     async def standing(self) -> Standing:
         return await self.database.read(self._standing)
 
     async def read(self, fields: Collection[str] = (), ranges: Sequence[Range] = ()) -> Found:
         def work(sql: Sql, now: Standing) -> Found:
             items = _items(sql, now.generation, ranges)
-            return Found(now.position, _fields(sql, now.generation, fields), items)
+            return Found(now.position, fields_of(sql, now.generation, fields), items)
 
         return await self._read(work)
+
+    async def action_rows(self, keys: Sequence[Key]) -> list[ActionRow]:
+        return await self._read(lambda sql, now: action_rows.read(sql, now.generation, keys))
 
     async def sizes(
         self, ranges: Sequence[Range], tallied: tuple[str, ...]
@@ -147,13 +158,24 @@ class TenantTables:
         return {member for (member,) in rows}
 
     async def events(self, after: int, until: int, limit: int) -> list[StoredEntry]:
-        select = f"{_EVENT} AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
-        rows = await self._read(lambda sql, now: sql.rows(select, now.number, after, until, limit))
-        return list(map(_as_in_the_stream, rows))
+        return await self._read(lambda sql, now: events_of(sql, now.number, after, until, limit))
 
     async def events_at(self, seqs: Sequence[int]) -> list[StoredEntry]:
         rows = await self._read(lambda sql, now: sql.among(f"{_EVENT} AND seq", seqs, now.number))
         return list(map(_as_in_the_stream, rows))
+
+    async def chains(self, seqs: Sequence[int]) -> list[StoredEntry]:
+        """Returns these events, and some or all of the earlier ones of their subjects."""
+
+        def work(sql: Sql, now: Standing) -> list[Row]:
+            rows: list[Row] = []
+            wanted = seqs
+            for _ in range(_LINKS_IN_A_READ):
+                rows += (level := sql.among(f"{_EVENT} AND seq", wanted, now.number))
+                wanted = [row[3] for row in level if row[3]]
+            return rows
+
+        return list(map(_as_in_the_stream, await self._read(work)))
 
     async def links(self, after: int, until: int) -> list[Link]:
         select = f"{_LINK} AND seq > ? AND seq <= ? ORDER BY seq"
@@ -182,16 +204,12 @@ class TenantTables:
         """With `bounded`, it returns only the first few if they are large, but at least one."""
 
         def work(sql: Sql, now: Standing) -> list[bytes | None]:
-            select, wanted = "SELECT key, {} FROM bodies WHERE tenant = ? AND key", keys
+            wanted = keys
             if bounded:
-                sizes: dict[str, int] = dict(
-                    sql.among(select.format("length(packed)"), keys, now.number)
-                )
+                sizes = body_sizes(sql, now.number, keys)
                 totals = accumulate(sizes.get(key, 0) for key in keys)
                 wanted = keys[: sum(total <= _MAX_BODY_BYTES for total in totals) + 1]
-            rows = sql.among(select.format("packed"), wanted, now.number)
-            found = {key: packed for key, packed in rows if not packed.startswith(_ZEROED)}
-            return [found.get(key) for key in wanted]
+            return list(map(bodies_of(sql, now.number, wanted).get, wanted))
 
         return await self._read(work)
 
@@ -214,7 +232,7 @@ class TenantTables:
                 number = _new_number(sql)  # This also makes another first copier wait.
                 if self._standing(sql).number:
                     return False
-                sql.insert("tenants", [(self._tenant, number, number, 0, 0, 0, 0, 0, None)])
+                sql.insert("tenants", [(self._tenant, number, number, 0, 0, 0, 0, 0, None, 0)])
             now = before if before.number else self._standing(sql)
             events = [_as_a_row(now.number, entry) for entry in step.events]
             position, position_us = events[-1][:2] if events else (now.position, now.position_us)
@@ -232,6 +250,7 @@ class TenantTables:
             sql.insert("events", events)
             sql.insert("bodies", [(now.number, *body) for body in step.bodies.items()])
             sql.erase_bodies(now.number, step.erased)
+            texts.erase(sql, now.number, step.erased_events)
             sql.insert("seals", [(now.number, *seal) for seal in enumerate(step.seals, now.seals)])
             sql.insert("blocks", [(now.number, *b) for b in enumerate(step.blocks, now.blocks)])
             _project(sql, now.generation, step.projections)
@@ -253,7 +272,10 @@ class SpareGeneration:
         self._number = number
 
     async def fields(self, names: Collection[str]) -> dict[str, bytes]:
-        return await self._database.read(lambda sql: _fields(sql, self._number, names))
+        return await self._database.read(lambda sql: fields_of(sql, self._number, names))
+
+    async def action_rows(self, keys: Sequence[Key]) -> list[ActionRow]:
+        return await self._database.read(lambda sql: action_rows.read(sql, self._number, keys))
 
     async def write(self, changes: Projections) -> None:
         await self._database.write(lambda sql: _project(sql, self._number, changes))
@@ -281,6 +303,7 @@ class SpareGeneration:
                 ("", "name, value, resident", "fields"),
                 ("index ", "member", "members"),
                 ("tally ", "prefix, members", "tallies"),
+                ("row ", f"id, {action_rows.COLUMNS}", "action_rows"),
             ):
                 select = f"SELECT {columns} FROM {table} WHERE generation = ?"
                 for pair in permutations((now.generation, self._number)):
@@ -300,7 +323,13 @@ class SpareGeneration:
             delete = f"DELETE FROM {table} WHERE generation = ? AND {key} IN ({page}) RETURNING 1"
             return bool(sql.rows(delete, self._number, self._number))
 
-        for table, key in (("fields", "name"), ("members", "member"), ("tallies", "prefix")):
+        keys = {
+            "fields": "name",
+            "members": "member",
+            "tallies": "prefix",
+            "action_rows": "time_us",
+        }
+        for table, key in keys.items():
             while await self._database.write(partial(work, table=table, key=key)):
                 pass
 
@@ -314,7 +343,22 @@ def _new_number(sql: Sql) -> int:
     return int(sql.rows("UPDATE history SET numbers = numbers + 1 RETURNING numbers")[0][0])
 
 
-def _fields(sql: Sql, generation: int, names: Collection[str]) -> dict[str, bytes]:
+def events_of(sql: Sql, tenant: int, after: int, until: int, limit: int) -> list[StoredEntry]:
+    select = f"{_EVENT} AND seq > ? AND seq <= ? ORDER BY seq"
+    return list(map(_as_in_the_stream, sql.rows(select, tenant, after, min(until, after + limit))))
+
+
+def body_sizes(sql: Sql, tenant: int, keys: Sequence[str]) -> dict[str, int]:
+    select = "SELECT key, length(packed) FROM bodies WHERE tenant = ? AND key"
+    return dict(sql.among(select, keys, tenant))
+
+
+def bodies_of(sql: Sql, tenant: int, keys: Sequence[str]) -> dict[str, bytes]:
+    rows = sql.among("SELECT key, packed FROM bodies WHERE tenant = ? AND key", keys, tenant)
+    return {key: packed for key, packed in rows if not packed.startswith(_ZEROED)}
+
+
+def fields_of(sql: Sql, generation: int, names: Collection[str]) -> dict[str, bytes]:
     select = "SELECT name, value FROM fields WHERE generation = ? AND name"
     rows = sql.among(select, [name.encode() for name in names], generation)
     return {name.decode(): value for name, value in rows}
@@ -347,6 +391,7 @@ def _project(sql: Sql, generation: int, changes: Projections) -> None:
     ]
     update = "(generation, name) DO UPDATE SET value = excluded.value, resident = excluded.resident"
     sql.merge("fields", fields, update)
+    action_rows.write(sql, generation, changes.rows, changes.moved_rows)
     members = [(name.encode(), there) for name, there in sorted(changes.members.items())]
     tallied = tuple(map(str.encode, changes.tallied))
     growth = {

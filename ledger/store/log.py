@@ -357,12 +357,29 @@ class Log:
 
     async def chain(self, last_seq: int, after: int = 0) -> list[Entry]:
         """One subject's events after a seq, oldest first, found by walking back from its last."""
-        entries: list[Entry] = []
-        while (seq := entries[-1].prev if entries else last_seq) > after:
-            if not (found := await self.entries(seq - 1, 1)):
-                raise await self._lacking(position=seq, head=await self.head())
-            entries += found
-        return entries[::-1]
+        return (await self.chains([last_seq], after))[0]
+
+    async def chains(self, last_seqs: Sequence[int], after: int = 0) -> list[list[Entry]]:
+        found: dict[int, Entry] = {}
+        wanted = set(last_seqs)
+        while seqs := sorted(seq for seq in wanted if seq > after and seq not in found):
+            stored = await self.connection.run(
+                script("chains"), [self.keys.log], orjson.dumps(list(map(str, seqs))), after
+            )
+            entries = list(map(parse_entry, stored or await self._older_links(seqs)))
+            found |= {entry.seq: entry for entry in entries if entry.seq > after}
+            wanted = {*seqs, *(entry.prev for entry in entries)}
+        chains: list[list[Entry]] = [[] for _ in last_seqs]
+        for seq, chain in zip(last_seqs, chains, strict=True):
+            while entry := found.get(seq):
+                chain.append(entry)
+                seq = entry.prev if entry.prev < seq else 0
+        return [chain[::-1] for chain in chains]
+
+    async def _older_links(self, seqs: Sequence[int]) -> list[StoredEntry]:
+        """The stream lacks these events. Only a history could have them."""
+        await self.entries(seqs[0] - 1, 1)  # It raises if there is a gap, or a history elsewhere.
+        raise await self._lacking(position=seqs[-1], head=await self.head())
 
     async def body(self, key: str) -> Body | None:
         """Returns None if the body has been erased, or if the key is empty."""

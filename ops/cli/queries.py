@@ -7,7 +7,9 @@ from typing import Annotated, Any, NamedTuple, Self
 from ...ledger.errors import InputError, NotFound
 from ...projections.ledger import TenantLedger
 from ...projections.queries import events as event_queries
-from ...projections.queries.pages import MAX_PAGE, Paging, load_states
+from ...projections.queries.filters import Filters
+from ...projections.queries.listing import Listing
+from ...projections.queries.pages import MAX_PAGE, Paging
 from ...projections.queries.past import as_of
 from ...projections.queries.records import Event, Record
 from ...projections.queries.registry import KINDS, kind_named
@@ -22,8 +24,7 @@ _TABLE_ROWS = 50
 class Query(NamedTuple):
     kind: str
     id: str | None
-    filters: dict[str, Any]
-    since: str | None
+    filters: Filters
     limit: int | None
 
     @classmethod
@@ -33,13 +34,12 @@ class Query(NamedTuple):
         if kind == "events" and id_ and not id_.isdigit():
             filters["action"], id_ = id_, None
         for name in filters:
-            if name not in KINDS[kind].filters:
-                known = ", ".join(f"--{name}" for name in KINDS[kind].filters) or "none"
+            if name not in (takes := KINDS[kind].listing.takes):
+                known = ", ".join(f"--{name}" for name in takes)
                 raise InputError(f"--{name} does not apply to {kind}. Their filters: {known}.")
         if kind == "config":
             id_ = id_ or "current"
-        since = filters.pop("since", None)
-        return cls(kind, id_, filters, since, limit)
+        return cls(kind, id_, Filters(**filters), limit)
 
 
 async def get(
@@ -60,6 +60,14 @@ async def get(
     after: Annotated[int | None, option("Events after this seq.")] = None,
     bodies: Annotated[bool, flag("--bodies", "Events with their bodies.")] = False,
     since: Annotated[str | None, option("A duration such as 24h, or a time.")] = None,
+    until: Annotated[str | None, option("Before this time, or so long ago.")] = None,
+    reason: Annotated[list[str] | None, option("Actions: one or more, by commas.")] = None,
+    receipt: Annotated[list[str] | None, option("Actions with this receipt.", "ID")] = None,
+    about: Annotated[str | None, option("What is about this person.", "PERSON")] = None,
+    search: Annotated[str | None, option("In ids, args, outputs and payloads.")] = None,
+    where: Annotated[str | None, option("A condition on a record.", "CONDITION")] = None,
+    source: Annotated[str | None, option("Webhooks from this source.")] = None,
+    event: Annotated[str | None, option("Webhooks of this event.")] = None,
     at: Annotated[str | None, option("As it stood then.", "SEQ|TIME")] = None,
     limit: Annotated[int | None, option("The newest N. Tables show 50.", min=1)] = None,
     all_tenants: OfAllTenants = False,
@@ -79,6 +87,14 @@ async def get(
         "after": after,
         "bodies": bodies,
         "since": since,
+        "until": until,
+        "reason": reason,
+        "receipt": receipt,
+        "about": about,
+        "search": search,
+        "where": where,
+        "source": source,
+        "event": event,
     }
     query = Query.of(kind, record_id, filters, limit)
     out = invocation.out
@@ -130,10 +146,11 @@ async def _show_many(
     rows: list[Record] = []
     cut = False
     for number, tenant in enumerate(tenants):
-        paging = Paging(min(limit or MAX_PAGE, MAX_PAGE), None, query.since, limit is not None)
+        paging = Paging(min(limit or MAX_PAGE, MAX_PAGE), None, limit is not None)
+        listing = KINDS[query.kind].listing(tenant, query.filters)
         own: list[Record] = []
         while True:
-            page = await KINDS[query.kind].page(tenant, paging, **query.filters)
+            page = await listing.page(paging)
             # What comes after the head is shown by following, and must not be shown twice.
             own += [r for r in page.items if not (heads and getattr(r, "seq", 0) > heads[number])]
             if limit is None:
@@ -142,7 +159,7 @@ async def _show_many(
             if page.next is None or (limit is not None and len(own) >= limit):
                 break
             paging = paging._replace(cursor=page.next)
-        paged = "since" in KINDS[query.kind].filters
+        paged = listing.time_field is not None
         cut |= paged and (page.next is not None or len(own) > (limit or 0))
         rows += own[:limit][::-1] if paged else own
     out.records(rows, tenants=all_tenants)
@@ -166,47 +183,17 @@ async def _until_stopped(*work: Coroutine[Any, Any, object]) -> None:
 
 
 async def _follow(out: Output, tenant: TenantLedger, query: Query, after: int, many: bool) -> None:
-    bodies = bool(query.filters.get("bodies"))
+    listing = KINDS[query.kind].listing(tenant, query.filters)
     shown: Sequence[Record] = ()
-    async for events in event_queries.event_pages(tenant, after, follow=True, bodies=bodies):
-        if events and (records := await _changed_by(tenant, query, events)) != shown:
+    async for events in event_queries.event_pages(tenant, after, follow=True, bodies=False):
+        if events and (records := await _changed_by(listing, query, events)) != shown:
             out.records(shown := records, tenants=many, header=False)
 
 
-async def _changed_by(tenant: TenantLedger, query: Query, events: list[Event]) -> Sequence[Record]:
-    """Returns the records that these events may have changed, as they stand at present."""
-    kind = KINDS[query.kind]
-    if query.kind == "events":
-        filters = query.filters
-        wanted = [f"{name}:{filters[name]}" for name in ("action", "call") if name in filters]
-        return [event for event in events if not wanted or event.subject in wanted]
-    if query.kind == "runs":
-        runs = await _runs_of(tenant, events)
-        return [await kind.one(tenant, run) for run in runs if query.id in (None, run)]
-    if kind.subject is None and query.id is not None:
-        return [await kind.one(tenant, query.id)]
-    if kind.subject is None:
-        return (await kind.page(tenant, Paging())).items
-    subjects = dict.fromkeys(event.subject.partition(":") for event in events)
-    ids = [id_ for name, _, id_ in subjects if name == kind.subject and query.id in (None, id_)]
-    records = [await kind.one(tenant, id_) for id_ in ids]
-    return [record for record in records if _passes(record, query.filters)]
-
-
-async def _runs_of(tenant: TenantLedger, events: list[Event]) -> list[str]:
-    """A run changes with its actions and its reports, which have subjects of their own."""
-    states = await load_states(tenant, list({event.subject: 0 for event in events}))
-    named = [getattr(state, "run", "") for state in states.values()]
-    named += [subject.removeprefix("run:") for subject in states if subject.startswith("run:")]
-    started = await load_states(tenant, [f"run:{run}" for run in named if run])
-    return [subject.removeprefix("run:") for subject in started]
-
-
-def _passes(record: Record, filters: dict[str, Any]) -> bool:
-    """Tests a record against the query's filters, each of which is named after a field."""
-    return all(
-        getattr(record, name) in ",".join(wanted).split(",")
-        if isinstance(wanted, list)
-        else getattr(record, name) == wanted
-        for name, wanted in filters.items()
-    )
+async def _changed_by(listing: Listing[Any], query: Query, events: list[Event]) -> Sequence[Record]:
+    if query.id is None or query.kind == "events":
+        return await listing.changed_by(events)
+    if listing.time_field is None:
+        return [await KINDS[query.kind].one(listing.tenant, query.id)]
+    id_field = next(iter(listing.record.model_fields))
+    return [one for one in await listing.changed_by(events) if getattr(one, id_field) == query.id]

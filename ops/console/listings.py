@@ -7,12 +7,13 @@ from starlette.responses import Response
 from ...ledger.errors import NotFound
 from ...producers.api.access import READ_BODIES
 from ...projections.ledger import TenantLedger
-from ...projections.queries.actions import list_actions
-from ...projections.queries.calls import get_call, list_calls
-from ...projections.queries.events import list_events
+from ...projections.queries.action_list import ActionList
+from ...projections.queries.calls import CallList, get_call
+from ...projections.queries.events import EventList
+from ...projections.queries.filters import Filters
 from ...projections.queries.pages import Page
 from ...projections.queries.records import Call, Event
-from ...projections.queries.runs import get_run, list_runs
+from ...projections.queries.runs import RunList, get_run
 from ...projections.webhooks.calls import PHASES, TRANSFERS
 from .visit import Visit
 
@@ -21,7 +22,8 @@ async def timeline(
     visit: Visit, tenant: TenantLedger, *, action: str | None = None, call: str | None = None
 ) -> Page[Event]:
     bodies = visit.may(READ_BODIES)
-    return await list_events(tenant, visit.paging, action=action, call=call, bodies=bodies)
+    filters = Filters(action=action, call=call, bodies=bodies, since=visit.given("since"))
+    return await EventList(tenant, filters).page(visit.paging)
 
 
 async def calls(visit: Visit) -> Response:
@@ -32,13 +34,13 @@ async def calls(visit: Visit) -> Response:
             page = Page([await get_call(tenant, text)], None)
     else:
         stale = (phase := visit.given("phase")) == "stale"
-        page = await list_calls(
-            tenant,
-            visit.paging,
+        filters = Filters(
+            since=visit.given("since"),
             phase=None if stale else phase,
             transfer=visit.given("transfer"),
             stale=stale,
         )
+        page = await CallList(tenant, filters).page(visit.paging)
     return visit.render("calls", page=page, phases=[*PHASES, "stale"], transfers=TRANSFERS)
 
 
@@ -50,16 +52,19 @@ async def call(visit: Visit) -> Response:
 
 async def runs(visit: Visit) -> Response:
     tenant = await visit.ledger()
-    return visit.render("runs", page=await list_runs(tenant, visit.paging))
+    listing = RunList(tenant, Filters(since=visit.given("since")))
+    return visit.render("runs", page=await listing.page(visit.paging))
 
 
 async def run(visit: Visit) -> Response:
     tenant = await visit.ledger()
     found = await get_run(tenant, visit.id)
-    page = await list_actions(tenant, visit.paging, run=visit.id)
+    filters = Filters(run=visit.id, since=visit.given("since"))
+    page = await ActionList(tenant, filters).page(visit.paging)
     return visit.render("run", run=found, page=page)
 
 
 async def events(visit: Visit) -> Response:
     tenant = await visit.ledger()
-    return visit.render("events", page=await list_events(tenant, visit.paging))
+    listing = EventList(tenant, Filters(since=visit.given("since")))
+    return visit.render("events", page=await listing.page(visit.paging))

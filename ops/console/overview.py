@@ -18,7 +18,7 @@ from ...projections.ledger import TenantLedger
 from ...projections.queries import history
 from ...projections.queries.actions import get_action, subject_of
 from ...projections.queries.configs import config_of
-from ...projections.queries.events import list_events
+from ...projections.queries.events import EventList
 from ...projections.queries.limits import list_budgets, list_circuits
 from ...projections.queries.pages import Paging
 from ..monitoring.presence import live_workers
@@ -84,7 +84,7 @@ async def show(visit: Visit) -> Response:
         with suppress(NotFound):
             decided = await tiers.optional(get_action(tenant, visit.query["decided"]))
     cases = await tiers.optional(cases_of(visit, tenant, ids))
-    events = await tiers.optional(list_events(tenant, Paging(_LATEST, newest_first=True)))
+    events = await tiers.optional(EventList(tenant).page(Paging(_LATEST, newest_first=True)))
     chart = await _chart(tiers, visit.given("span") or "24h", visit.now_us)
     return visit.render(
         "overview",

@@ -60,7 +60,7 @@ class Visit(Caller):
 
     @property
     def paging(self) -> Paging:
-        return Paging(_PAGE_SIZE, self.query.get("cursor"), self.given("since"), newest_first=True)
+        return Paging(_PAGE_SIZE, self.query.get("cursor"), newest_first=True)
 
     async def ledger(self) -> TenantLedger:
         """Returns the ledger as of `at`, or as it is now, and notes that moment for the page."""

@@ -10,8 +10,9 @@ from ...ledger.store.indexes import Range
 from ...ledger.store.server_checks import Finding
 from ...projections.actions.indexes import Indexes
 from ...projections.ledger import TenantLedger
-from ...projections.queries.actions import list_actions
+from ...projections.queries.action_list import ActionList
 from ...projections.queries.configs import with_logged_tools
+from ...projections.queries.filters import Filters
 from ...projections.queries.history import counts
 from ...projections.queries.pages import MAX_PAGE, Paging
 
@@ -46,7 +47,7 @@ async def work_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Find
 
 
 async def _queue_findings(tenant: TenantLedger, own: Config) -> AsyncIterator[Finding]:
-    oldest = await list_actions(tenant, Paging(MAX_PAGE), status="queued")
+    oldest = await ActionList(tenant, Filters(status="queued")).page(Paging(MAX_PAGE))
     now_us = await tenant.ledger.store.now_us(tenant.name)
     declared = (await with_logged_tools(tenant, own)).by_id
     for name in sorted({action.capability for action in oldest.items}):

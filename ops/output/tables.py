@@ -13,6 +13,7 @@ from ...projections.queries.records import (
     LoggedConfig,
     Record,
     Run,
+    StoredWebhook,
 )
 
 _MAX_CELL_CHARS = 400
@@ -75,6 +76,16 @@ def _fields(record: Record) -> dict[str, Any]:
                 "transfer": record.transfer,
                 "attempts": ", ".join(attempt.state for attempt in record.transfers),
                 "first heard": record.first_heard_at,
+            }
+        case StoredWebhook():
+            return {
+                "webhook": record.id,
+                "received": record.received_at,
+                "event": record.event + " (held)" * record.held,
+                "call": record.call_id,
+                "triggered": ", ".join(record.triggered),
+                "settled": ", ".join(record.settled),
+                "payload": record.payload,
             }
         case Run():
             used = (

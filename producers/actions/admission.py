@@ -12,13 +12,14 @@ from ...ledger.formats import values
 from ...ledger.runtime.garbage_collector import rare_collections
 from ...projections import people
 from ...projections.actions import cache
+from ...projections.actions.bills import bill_in
 from ...projections.actions.state import ActionState, action_subject, evolve
 from ...projections.commands import View, Wants
 from ...projections.engine.rounds import Decided
 from ...projections.engine.writer import MAX_COMMANDS
 from ...projections.ledger import TenantLedger
 from ...projections.limits import budgets
-from ...projections.queries.actions import content, record
+from ...projections.queries.actions import content, record, with_bills
 from ...projections.queries.records import Action
 from ..refusals import Refusal
 from . import repeats, run_checks
@@ -228,8 +229,8 @@ class Submit:
             action = evolve(None, own[0].fact())
         request = content(own[0].body if own else view.body(action.request))
         outcome = content(view.body(action.outcome)) if action.outcome else {}
-        revision = decided.revision(subject)
-        return record(tenant, action_id, revision, action, request, outcome, replayed=not own)
+        revision, bill = decided.revision(subject), bill_in(action)
+        return record(tenant, action_id, revision, action, request, outcome, bill, replayed=not own)
 
 
 async def commands_for(
@@ -250,4 +251,4 @@ async def submit(tenant: TenantLedger, requests: Sequence[Validated], actor: str
                 for command, decided in zip(commands, await tenant.run_all(commands), strict=True)
             ]
     await note_repeats(tenant, answers)
-    return answers
+    return await with_bills(tenant, answers)

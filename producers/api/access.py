@@ -12,6 +12,7 @@ from ...ledger.events.catalogue import Role
 from ...ledger.formats.shapes import Shape, shaped
 from ...projections.api_keys import ROLES, subject
 from ...projections.ledger import TenantLedger
+from ...projections.queries.filters import Sight
 from ...projections.queries.past import as_of
 from ...projections.queries.records import Action
 from ..api_keys import ApiKey, BadKey, authenticate
@@ -74,6 +75,10 @@ class Caller:
         if self.may(READ_PAYLOAD_ARGS):
             return list(actions)
         return await without_payloads(self.tenant, actions)
+
+    @property
+    def sight(self) -> Sight:
+        return Sight(None if self.may(READ_PAYLOAD_ARGS) else self.readable, self.may(READ_BODIES))
 
     async def confirm(self) -> None:
         """Checks the key again. Call it after any wait, since the key may have been revoked."""

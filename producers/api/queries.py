@@ -8,8 +8,9 @@ from pydantic import Field, create_model
 from ...ledger.errors import InputError
 from ...projections.claims.statements import Claim, check_claim
 from ...projections.claims.verdicts import Verdict
-from ...projections.queries import events
+from ...projections.queries import events, webhooks
 from ...projections.queries.actions import get_action
+from ...projections.queries.filters import Filters
 from ...projections.queries.pages import MAX_PAGE, Paging
 from ...projections.queries.records import Record
 from ...projections.queries.registry import KINDS
@@ -20,6 +21,7 @@ from .messages import Parameters, answer, read_query, takes
 from .problems import documented
 
 _PAST_IS_STILL: Final = "The past does not change. Leave `at` out to wait or to stream."
+_SECONDS: Final = 20  # The limit on a page or a count.
 
 
 class PageQuery(Parameters):
@@ -39,8 +41,13 @@ def _flag(meaning: str) -> Any:
 _ANY_OF: Final = list[str] | None, Field(None, description="One or more, repeated or with commas.")
 # A filter that is not listed here is a text, which the record's field of that name must equal.
 _FILTERS: Final = {
-    **dict.fromkeys(("status", "phase", "transfer"), _ANY_OF),
+    **dict.fromkeys(("status", "reason", "phase", "transfer"), _ANY_OF),
+    "receipt": (list[str] | None, Field(None, description="A receipt's id. It may be repeated.")),
     "since": _text("A duration such as 24h, or a time."),
+    "until": _text("Only what came before this time, or before so long ago."),
+    "about": _text("Only what is about this person."),
+    "search": _text("Only what holds this text, in any letter case."),
+    "where": _text("Only records for which this condition is true."),
     "at": _text("As it stood at this seq or time, or so long ago."),
     "after": _text("Only events after this seq."),
     "contradicted": _flag("Only actions that later evidence disputes."),
@@ -85,7 +92,7 @@ def _read_query(caller: Caller, kind: str, model: Any) -> Any:
 
 def _install_list(app: FastAPI, kind: str, record: Any) -> None:
     readable, streams = KINDS[kind], kind == "events"
-    model = _parameters(PageQuery, *readable.filters, "at", *["follow"] * streams)
+    model = _parameters(PageQuery, *readable.listing.takes, "at", *["follow"] * streams)
     page_of = create_model(
         f"{record.__name__}Page", __base__=Record, items=list[record], next=str | None
     )
@@ -105,12 +112,10 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
         accepted = caller.request.headers.get("accept", "")
         if streams and (query.follow or event_stream.MEDIA_TYPE in accepted):
             return await _stream(caller, query)
-        filters = query.model_dump(include=set(readable.filters), exclude_defaults=True)
-        paging = Paging(query.limit, query.cursor, filters.pop("since", None), query.newest_first)
+        filters = Filters(**query.model_dump(include=set(readable.listing.takes)))
         tenant = await caller.ledger_at(query.at, kind)
-        page = await readable.page(tenant, paging, **filters)
-        if kind == "actions":
-            page = page._replace(items=await caller.readable(page.items))
+        listing = readable.listing(tenant, filters, sight=caller.sight, seconds=_SECONDS)
+        page = await listing.page(Paging(query.limit, query.cursor, query.newest_first))
         return answer(page_of.model_validate(page._asdict()))
 
 
@@ -126,7 +131,8 @@ async def _stream(caller: Caller, query: Any) -> Response:
 
 
 def _install_one(app: FastAPI, kind: str, record: Any) -> None:
-    models = {"actions": WaitQuery, "events": _parameters(Parameters, "bodies")}
+    with_bodies = _parameters(Parameters, "bodies")
+    models = {"actions": WaitQuery, "events": with_bodies, "webhooks": with_bodies}
     model = _parameters(models.get(kind, Parameters), "at")
     singular = kind.removesuffix("s")
 
@@ -147,4 +153,6 @@ def _install_one(app: FastAPI, kind: str, record: Any) -> None:
             return answer(await awaited(caller, await get_action(tenant, id), query))
         if kind == "events":
             return answer(await events.get_event(tenant, id, bodies=query.bodies))
+        if kind == "webhooks":
+            return answer(await webhooks.get_webhook(tenant, id, bodies=query.bodies))
         return answer(await KINDS[kind].one(tenant, id))

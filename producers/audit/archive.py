@@ -9,8 +9,7 @@ from ...ledger.events.envelope import Entry
 from ...ledger.store.archive import POINTER
 from ...projections.actions.state import FINAL, ActionState
 from ...projections.ledger import TenantLedger
-from ...projections.queries.events import last_seq_by
-from ...projections.queries.pages import load_revisions
+from ...projections.queries.pages import last_seq_by, load_revisions
 
 _FILE_BYTES = 2 * 1024 * 1024  # Reading one body unpacks its whole file.
 

@@ -19,7 +19,7 @@ from ...projections.claims.verdicts import Verdict
 from ...projections.engine.writer import MAX_COMMANDS
 from ...projections.ledger import TenantLedger
 from ...projections.queries import actions, calls, configs, events, limits, runs
-from ...projections.queries.pages import MAX_PAGE, Paging
+from ...projections.queries.filters import Filters
 from ...projections.queries.past import At, as_of
 from ...projections.queries.records import (
     Action,
@@ -285,15 +285,11 @@ class AsyncClient:
     async def _as_of(self, at: At) -> TenantLedger:
         return await as_of(await self._open(), at)
 
-    def _list(self, kind: str, at: At, since: Since = None, **filters: Any) -> RecordIterator[Any]:
+    def _list(self, kind: str, at: At, **filters: Any) -> RecordIterator[Any]:
         async def pages() -> AsyncGenerator[list[Any]]:
-            tenant, paging = await self._as_of(at), Paging(MAX_PAGE, since=since)
-            while True:
-                page = await KINDS[kind].page(tenant, paging, **filters)
-                yield page.items
-                if page.next is None:
-                    return
-                paging = paging._replace(cursor=page.next)
+            listing = KINDS[kind].listing(await self._as_of(at), Filters(**filters))
+            async for page in listing.pages():
+                yield page
 
         return RecordIterator(pages())
 

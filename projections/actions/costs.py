@@ -20,8 +20,8 @@ _TOKEN_DIMENSIONS: Final = frozenset(
 _METERED_DIMENSIONS: Final = _TOKEN_DIMENSIONS | {"usd"}
 
 
-def is_metered(action: ActionState) -> bool:
-    return action.cost.keys() >= _TOKEN_DIMENSIONS
+def is_metered(cost: Amounts) -> bool:
+    return cost.keys() >= _TOKEN_DIMENSIONS
 
 
 def settled(action: ActionState, usage: Amounts) -> dict[str, int]:
@@ -50,7 +50,7 @@ def _beyond_the_holds(action: ActionState, usage: Amounts) -> dict[str, int]:
 
 def late(action: ActionState, evidence: Evidence) -> dict[str, int]:
     """Gives what is spent because of evidence that changes no status."""
-    if is_metered(action):
+    if is_metered(action.cost):
         return billed(action, evidence.usage)
     if evidence.says != "happened" or action.status not in ("failed", "cancelled"):
         return {}
@@ -69,7 +69,7 @@ def as_metered(action: ActionState, attempt: int, evidence: Evidence) -> Evidenc
     what it used, as when its worker dies, the whole hold is counted. A report that comes after
     that adds only what it used beyond its cost.
     """
-    if not is_metered(action):
+    if not is_metered(action.cost):
         return evidence
     held = {} if action.status in FINAL else _held_by_dimension(action)
     if attempt == action.attempts and action.in_attempt:
@@ -91,7 +91,7 @@ def after_attempt(action: ActionState, outcome: Draft, usage: Amounts) -> list[D
     if not usage or outcome.type not in (Type.REQUEUED, Type.UNKNOWN):
         return []
     used = {line: usage.get(budgets.dimension_of(line), 0) for line in action.holds}
-    if is_metered(action):  # What is spent need no longer be held.
+    if is_metered(action.cost):  # What is spent need no longer be held.
         counts = budgets.release({line: min(n, action.holds[line]) for line, n in used.items()})
         counts |= billed(action, usage) if outcome.type == Type.UNKNOWN else {}
     else:  # If it turns out to have happened, it cost this much, whoever brings that news.

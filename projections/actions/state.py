@@ -125,6 +125,11 @@ class ActionState(NamedTuple):
         return self.status == "running" and bool(self.unsettled_us)
 
     @property
+    def receipt_or_pending_id(self) -> str:
+        """A receipt that came without an id gets one from the request's digest."""
+        return self.receipt_id or (f"cf_{self.digest[:20]}" if self.status == "succeeded" else "")
+
+    @property
     def key_expires_us(self) -> int:
         """From this time on, the receiver may have forgotten the idempotency key."""
         return (self.rekeyed_us or self.first_dispatch_us) + self.key_ttl_us

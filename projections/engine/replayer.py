@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from ...ledger.errors import LogDamaged, describe
@@ -29,8 +29,13 @@ class Target(Protocol):
     ) -> None: ...
 
 
+# It is told a subject, its version, its state, and the state that this replaces, if there was one.
+Watcher = Callable[[str, int, Any, Any], None]
+
+
 class Replayer:
-    def __init__(self, generation: Target) -> None:
+    def __init__(self, generation: Target, on_write: Watcher | None = None) -> None:
+        self._on_write = on_write
         self.position = generation.position
         self._generation = generation
         # Each subject has its version, its state, and its state as last written. The one that was
@@ -104,6 +109,8 @@ class Replayer:
                 fields += (subject, f"{version} {kinds.encode(state)}")
                 self._format = max(self._format, kinds.format_of(state))
                 kinds.reindex(subject, written, state, removed, added)
+                if self._on_write:
+                    self._on_write(subject, version, state, written)
             await self._write(fields, removed, added)
 
     async def _write_counters(self) -> None:

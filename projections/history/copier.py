@@ -4,24 +4,26 @@ Any process may copy at any time. A step is one transaction that moves history's
 value that it read, so of two copiers one wins and the other writes nothing.
 """
 
+import asyncio
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
-from ...ledger.errors import StoreError
-from ...ledger.events.bodies import body_key
+from ...ledger.errors import LogDamaged, StoreError
+from ...ledger.events.bodies import Body, body_key, is_compressed
 from ...ledger.events.catalogue import Type
 from ...ledger.events.envelope import Entry
 from ...ledger.history.log import LogWithHistory
-from ...ledger.history.tables import Projections, Standing, Step
+from ...ledger.history.tables import Standing, Step
 from ...ledger.store.archive import POINTER
 from ...ledger.store.log import Log, StoredEntry, parse_entries, parse_entry
-from .. import kinds
-from ..engine.replayer import Replayer
+from .changes import changes_by
 
 Progress = Callable[[int, int], None]
 
 STEP = 4_000
 _SEALS_IN_A_STEP = 200
+_BYTES_IN_A_STEP = 8 * 1024 * 1024
 
 
 class _Overtaken(Exception):
@@ -60,9 +62,10 @@ async def _next_step(log: LogWithHistory, standing: Standing, goal: int) -> Step
         entries = parse_entries(log.tenant, position, stored)
         step.bodies, count = await _bodies(log, entries)
         step.events, entries = stored[:count], entries[:count]
-        erasures = filter(None, (Type.ERASED.read(entry.fact) for entry in entries))
+        erasures = list(filter(None, (Type.ERASED.read(entry.fact) for entry in entries)))
+        step.erased_events = [seq for erasure in erasures for seq in erasure["events"]]
         step.erased = [key for erasure in erasures for key in erasure.get("bodies", ())]
-        step.projections = await _projections(log, position, entries)
+        step.projections = await changes_by(log.tenant, _Live(log, position), entries)
         position = entries[-1].seq
     step.seals, step.blocks = await _seals(log, standing, position)
     step.people_key = standing.people_key or await log.connection.call("GET", log.keys.people_key)
@@ -93,50 +96,41 @@ async def _bodies(log: LogWithHistory, entries: Sequence[Entry]) -> tuple[dict[s
     places = [place for place, entry in enumerate(entries) if entry.fact.body_digest]
     keys = [body_key(entries[place].fact.body_digest) for place in places]
     packed = await Log.first_bodies(log, keys) if keys else []
+    if any(map(is_compressed, packed)):
+        packed = await asyncio.to_thread(_inflated, packed)
     bodies = {key: body for key, body in zip(keys, packed, strict=False) if body}
     if archived := [key for key, body in bodies.items() if body.startswith(POINTER)]:
         from_files = await Log.unpack(log, archived, [bodies.pop(key) for key in archived])
-        bodies |= {key: body.pack() for key in archived if (body := from_files[key])}
+        bodies |= {key: body.pack_plainly() for key in archived if (body := from_files[key])}
     return bodies, places[len(packed)] if len(packed) < len(places) else len(entries)
 
 
-async def _projections(log: LogWithHistory, position: int, entries: Sequence[Entry]) -> Projections:
-    replayer = Replayer(changes := _Changes(log, position))
-    try:
-        await replayer.replay(entries)
-        await replayer.flush()
-    finally:
-        await replayer.close()
-    return changes.projections
+def _inflated(packed: Sequence[bytes | None]) -> list[bytes | None]:
+    """Returns the first few uncompressed, so that SQL can read them."""
+    plain: list[bytes | None] = []
+    size = 0
+    for body in packed:
+        plain.append(body)
+        if body and is_compressed(body):
+            with suppress(LogDamaged):  # It is copied as it is, and `verify` reports it.
+                plain[-1] = Body.unpack(body).pack_plainly()
+        if (size := size + len(plain[-1] or b"")) > _BYTES_IN_A_STEP:
+            break
+    return plain
 
 
-class _Changes:
-    """Gathers what a replayer writes, so that it shares the transaction of its events."""
+class _Live:
+    """History's own projections, for as long as it stays at a position."""
 
     def __init__(self, log: LogWithHistory, position: int) -> None:
-        self.position = position
-        self.projections = Projections()
+        self._position = position
         self._tables = log.tables
+        self.action_rows = log.tables.action_rows
 
-    async def read(self, fields: Sequence[str]) -> list[bytes | None]:
-        if (found := await self._tables.read(fields)).position != self.position:
+    async def fields(self, names: Collection[str]) -> dict[str, bytes]:
+        if (found := await self._tables.read(names)).position != self._position:
             raise _Overtaken
-        return [found.fields.get(name) for name in fields]
-
-    async def write(
-        self, position: int, fields: list[str], removed: list[str], added: list[str], format_: int
-    ) -> None:
-        add_to(self.projections, fields, removed, added, format_)
-
-
-def add_to(
-    changes: Projections, fields: list[str], removed: list[str], added: list[str], format_: int
-) -> None:
-    for name, value in zip(fields[::2], fields[1::2], strict=True):
-        changes.fields[name] = value, kinds.is_resident(name, value)
-    changes.members |= dict.fromkeys(removed, False) | dict.fromkeys(added, True)
-    changes.format = max(changes.format, format_)
-    changes.tallied = kinds.TALLIED
+        return found.fields
 
 
 async def _seals(

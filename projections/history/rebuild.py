@@ -10,16 +10,17 @@ from contextlib import suppress
 
 from ...ledger.errors import LogDamaged, StoreError, StoreUnavailable
 from ...ledger.history.log import LogWithHistory
-from ...ledger.history.tables import Projections, SpareGeneration
 from ...ledger.store.generation import Differences, Generation
 from ...ledger.store.log import Log, ProjectionsBehind, format_count, parse_state
 from .. import kinds
 from ..engine import rebuild as in_redis
 from ..engine.rebuild import TRIES, TRIES_BEFORE_PAUSING, Progress, Rebuilt, names_of
-from ..engine.replayer import Replayer
-from .copier import STEP, add_to, copy
+from . import search_index
+from .changes import changes_by
+from .copier import copy
 
 _PAGE = 2_000
+_STEP = 20_000
 _COULD_NOT_CATCH_UP = "The rebuild could not catch up with the log. Run it again."
 
 
@@ -55,45 +56,27 @@ async def _is_sound(log: Log) -> bool:
     return True
 
 
-class _Spare:
-    """Lets a replayer write to a spare generation in history."""
-
-    def __init__(self, generation: SpareGeneration) -> None:
-        self.position = 0
-        self._generation = generation
-
-    async def read(self, fields: Sequence[str]) -> list[bytes | None]:
-        return list(map((await self._generation.fields(fields)).get, fields))
-
-    async def write(
-        self, position: int, fields: list[str], removed: list[str], added: list[str], format_: int
-    ) -> None:
-        add_to(changes := Projections(), fields, removed, added, format_)
-        await self._generation.write(changes)
-
-
 async def _rebuild_history(
     log: LogWithHistory, check: bool, progress: Progress | None
 ) -> list[str]:
-    generation = await log.tables.new_generation()
-    replayer = Replayer(_Spare(generation))
+    generation, position = await log.tables.new_generation(), 0
     try:
         with suppress(LogDamaged):  # If its projections are damaged, the copy cannot go on.
             await copy(log)
         for number in range(TRIES):
             async with Generation(log).writers_paused(number >= TRIES_BEFORE_PAUSING):
                 goal = (await log.tables.standing()).position
-                async for entries in log.pages(replayer.position, goal, STEP):
-                    await replayer.replay(entries)
+                async for entries in log.pages(position, goal, _STEP):
+                    await generation.write(await changes_by(log.tenant, generation, entries))
+                    position = entries[-1].seq
                     if progress and not number:
-                        progress(replayer.position, goal)
-                await replayer.flush()
+                        progress(position, goal)
                 if check and (names := await generation.differences(goal)) is not None:
                     return names
                 if not check and (not goal or await generation.swap_in(goal)):
+                    await search_index.start_again(log)
                     return []
     finally:
-        await replayer.close()
         with suppress(StoreError):
             await generation.discard()
     raise StoreUnavailable(_COULD_NOT_CATCH_UP)

@@ -1,4 +1,4 @@
-"""Reads actions: one of them, a page of them, or some that the caller waits for."""
+"""Reads actions by their ids, as they stand or once they have finished."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -6,25 +6,21 @@ from typing import Any
 
 from ...ledger.config.schema import Config
 from ...ledger.errors import NotFound, StoreUnavailable
-from ...ledger.events.bodies import Body
-from ...ledger.events.catalogue import Type
-from ...ledger.events.envelope import id_of
+from ...ledger.events.bodies import Body, body_key
+from ...ledger.events.envelope import Entry, id_of
 from ...ledger.events.idempotency import idempotency_key
 from ...ledger.formats.units import to_datetime
 from ...ledger.formats.values import id_problem
+from ..actions.bills import Bill, bill_in, bill_of
 from ..actions.indexes import Indexes
 from ..actions.state import FINAL, STATUSES, ActionState, action_subject
 from ..ledger import TenantLedger
 from .pages import (
     MAX_PAGE,
-    Page,
-    Paging,
     Revision,
     count,
     load_revisions,
     not_found,
-    one_of,
-    page_of_states,
 )
 from .records import Action
 
@@ -49,15 +45,19 @@ def record(
     action: ActionState,
     request: Mapping[str, Any],
     outcome: Mapping[str, Any],
+    bill: Bill | None,
     *,
     replayed: bool = False,
 ) -> Action:
-    """`request` and `outcome` are the contents of the action's two bodies."""
+    """`request` and `outcome` are the contents of the action's two bodies.
+
+    A record that is made without a bill must go through `with_bills`.
+    """
     succeeded = action.status == "succeeded"
     explained_at_admission = action.status in ("refused", "awaiting_approval")
     receipt = None
     if succeeded:
-        receipt_id = action.receipt_id or f"cf_{action.digest[:20]}"
+        receipt_id = action.receipt_or_pending_id
         receipt = {"id": receipt_id, "origin": action.origin, "output": outcome.get("output")}
     return Action.model_validate(
         {
@@ -85,6 +85,7 @@ def record(
             "revision": revision,
             "idempotency_key": idempotency_key(tenant, action_id, action.key_number),
             "config_digest": request.get("config"),
+            **(_billed(bill) if bill else {}),
         }
     )
 
@@ -104,30 +105,54 @@ async def _states(tenant: TenantLedger, subjects: Sequence[str]) -> _Found:
 
 
 async def _records_of(tenant: TenantLedger, found: _Found) -> list[Action]:
-    every, result = list(found.items()), []
+    every = [(id_of(subject), revision) for subject, revision in found.items()]
+    return [action for action, _ in await records_with_requests(tenant, every)]
+
+
+async def records_with_requests(
+    tenant: TenantLedger, every: Sequence[tuple[str, Revision[ActionState]]]
+) -> list[tuple[Action, dict[str, Any]]]:
+    """Takes ids with their states. Each record comes with the content of its request's body."""
+    result = []
     for start in range(0, len(every), MAX_PAGE):
         page = every[start : start + MAX_PAGE]
         keys = [key for _, (_, action) in page for key in (action.request, action.outcome) if key]
         bodies = await tenant.log.bodies(keys)
-        erased = [seq for _, (seq, action) in page if bodies[action.request] is None]
-        digests = await asyncio.gather(*(_config_digest(tenant, seq) for seq in erased))
-        configs = dict(zip(erased, digests, strict=True))
-        for subject, (seq, action) in page:
-            request = content(bodies[action.request]) or {"config": configs.get(seq)}
+        seqs = [
+            seq
+            for _, (seq, action) in page
+            if bill_in(action) is None or bodies[action.request] is None
+        ]
+        chains = dict(zip(seqs, await tenant.log.chains(seqs), strict=True))
+        for id_, (seq, action) in page:
+            request = content(bodies[action.request]) or {"config": _config_in(chains[seq], action)}
             outcome = content(bodies.get(action.outcome))
-            result.append(record(tenant.name, id_of(subject), seq, action, request, outcome))
+            bill = bill_in(action) or bill_of(chains[seq])
+            result.append((record(tenant.name, id_, seq, action, request, outcome, bill), request))
     return result
 
 
-async def _config_digest(tenant: TenantLedger, last_seq: int) -> str | None:
+def _config_in(chain: Sequence[Entry], action: ActionState) -> str | None:
     """An action's events still name its config after the body of its request has been erased."""
-    config = None
-    for entry in await tenant.log.chain(last_seq):
-        if admitted := Type.ADMITTED.read(entry.fact):
-            return admitted.get("config")
-        if refused := Type.REFUSED.read(entry.fact):
-            config = refused.get("config")
-    return config
+    own = (e.fact for e in chain if body_key(e.fact.body_digest) == action.request)
+    return next((fact.data.get("config") for fact in own), None)
+
+
+async def with_bills(tenant: TenantLedger, actions: Sequence[Action]) -> list[Action]:
+    """Completes the records that were made without reading their events."""
+    seqs = [action.revision for action in actions if action.final and not action.finished_at]
+    bills = dict(zip(seqs, map(bill_of, await tenant.log.chains(seqs)), strict=True))
+    return [
+        action.model_copy(update=_billed(bills[action.revision]))
+        if action.final and not action.finished_at
+        else action
+        for action in actions
+    ]
+
+
+def _billed(bill: Bill) -> dict[str, Any]:
+    finished_at = to_datetime(bill.finished_us) if bill.finished_us else None
+    return {"cost": bill.cost(), "finished_at": finished_at}
 
 
 async def get_action(tenant: TenantLedger, action_id: str) -> Action:
@@ -137,42 +162,6 @@ async def get_action(tenant: TenantLedger, action_id: str) -> Action:
 async def get_actions(tenant: TenantLedger, action_ids: Sequence[str]) -> list[Action]:
     """Returns one record for each distinct id, in order."""
     return await _records_of(tenant, await _states(tenant, list(map(subject_of, action_ids))))
-
-
-class ActionFilter:
-    """Chooses the actions for a list or a search. `choices` are the indexes that hold them."""
-
-    def __init__(
-        self,
-        status: str | Sequence[str] | None = None,
-        capability: str | None = None,
-        run: str | None = None,
-        contradicted: bool = False,
-    ) -> None:
-        self._statuses = one_of("status", status, STATUSES)
-        self._capability = capability
-        self._run = run = None if run is None else str(run)  # It may be a number or a UUID.
-        self._contradicted = contradicted
-        self.choices = [[Indexes.status(status) for status in self._statuses]]
-        self.choices += [[Indexes.capability(capability)]] if capability else []
-        self.choices += [[Indexes.run(run), Indexes.routing(run)]] if run else []
-        self.choices += [[Indexes.CONTRADICTED]] if contradicted else []
-
-    def matches(self, action: ActionState) -> bool:
-        return (
-            action.status in self._statuses
-            and (not self._capability or action.capability == self._capability)
-            and (not self._run or action.run == self._run)
-            and (not self._contradicted or bool(action.contradicted))
-        )
-
-
-async def list_actions(tenant: TenantLedger, paging: Paging, **filters: Any) -> Page[Action]:
-    """The filters are the parameters of `ActionFilter`."""
-    wanted = ActionFilter(**filters)
-    page = await page_of_states(tenant, "action", wanted.choices, paging)
-    matching = {action_subject(id_): at for id_, at in page.items if wanted.matches(at.state)}
-    return Page(await _records_of(tenant, matching), page.next)
 
 
 async def count_by_status(tenant: TenantLedger) -> dict[str, int]:

@@ -1,16 +1,25 @@
 """Reads phone calls, and works out which of them are stale."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...ledger.config.schema import Config
 from ...ledger.config.sources import STALE_AFTER_US
+from ...ledger.events.bodies import body_key
+from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Entry, id_of
 from ...ledger.formats.units import to_datetime
+from ...ledger.store.indexes import Item
 from ..ledger import TenantLedger
 from ..webhooks import calls
 from ..webhooks.calls import OPEN, PHASES, TRANSFERS, CallState
+from . import sources, webhooks
 from .configs import config_of
-from .pages import Page, Paging, find, one_of, page_of_states
-from .records import Call, TransferAttempt
+from .filters import one_of
+from .listing import IndexedListing
+from .pages import find, load_states
+from .records import Call, Event, TransferAttempt
+from .sources import Source
 
 
 def _record(tenant: str, call_id: str, call: CallState, config: Config, now_us: int) -> Call:
@@ -37,22 +46,58 @@ async def get_call(tenant: TenantLedger, call_id: str) -> Call:
     return _record(tenant.name, str(call_id), call, config, now_us)
 
 
-async def list_calls(
-    tenant: TenantLedger,
-    paging: Paging,
-    *,
-    phase: str | Sequence[str] | None = None,
-    transfer: str | Sequence[str] | None = None,
-    stale: bool = False,
-) -> Page[Call]:
-    phases = [name for name in one_of("phase", phase, PHASES) if name in OPEN or not stale]
-    transfers = one_of("transfer", transfer, TRANSFERS)
-    config, now_us = await config_of(tenant), (await tenant.read()).now_us
-    indexes = [calls.index_name(phase, transfer) for phase in phases for transfer in transfers]
-    page = await page_of_states(tenant, "call", [indexes], paging)
-    found = [
-        _record(tenant.name, call_id, call, config, now_us)
-        for call_id, (_, call) in page.items
-        if call.phase in phases and call.transfer in transfers
-    ]
-    return Page([call for call in found if call.stale or not stale], page.next)
+class CallList(IndexedListing[Call]):
+    name, record, time_field = "calls", Call, "first_heard_at"
+    takes = ("phase", "transfer", "stale", "about", "since", "until", "search", "where")
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        phases = one_of("phase", self.filters.phase, PHASES)
+        self._phases = [name for name in phases if name in OPEN or not self.filters.stale]
+        self._transfers = one_of("transfer", self.filters.transfer, TRANSFERS)
+
+    async def choose_source(self) -> Source:
+        if self.filters.about is not None:
+            found = await load_states(self.tenant, list(map(calls.subject, await self._theirs())))
+            return sources.listed(Item(c.first_heard_us, id_of(s)) for s, c in found.items())
+        names = [calls.index_name(phase, t) for phase in self._phases for t in self._transfers]
+        return await self.searched("call") or sources.indexes(self.tenant, names, self.progress)
+
+    async def _theirs(self) -> set[str]:
+        """Gives the ids of the calls about the person, whom they usually name by phone number."""
+        if self.sight.censor:
+            return set()
+        return set(map(_call_in, await webhooks.about(self.tenant, self.filters.about or "")))
+
+    async def matches(self, items: Sequence[Item]) -> dict[Item, Call]:
+        tenant = self.tenant
+        states = await load_states(tenant, [calls.subject(item.rest) for item in items])
+        config, now_us = await config_of(tenant), (await tenant.read()).now_us
+        found = {
+            item: _record(tenant.name, item.rest, call, config, now_us)
+            for item in items
+            if (call := states.get(calls.subject(item.rest)))
+            and call.phase in self._phases
+            and call.transfer in self._transfers
+        }
+        found = {item: call for item, call in found.items() if call.stale or not self.filters.stale}
+        lacking = {item.rest for item in found if not self.finds(item.rest)}
+        if lacking and self.sight.bodies:
+            chains = await webhooks.of_calls(tenant, list(lacking))
+            keys = [body_key(chain[0].fact.body_digest) for chain in chains]
+            bodies = webhooks.bodies_in_turn(tenant, keys)
+            for call_id in map(_call_in, chains):
+                body = await anext(bodies)
+                if call_id in lacking and await webhooks.payload_holds_the_text(self, body):
+                    lacking.remove(call_id)
+        return {item: call for item, call in found.items() if item.rest not in lacking}
+
+    async def changed_by(self, events: Sequence[Event]) -> list[Call]:
+        ids = list({id_of(e.subject): None for e in events if e.subject.startswith("call:")})
+        if ids and self.filters.about is not None:
+            ids = list(filter((await self._theirs()).__contains__, ids))
+        return [call for _, call in await self.passing([Item(0, id_) for id_ in ids])]
+
+
+def _call_in(webhook: Sequence[Entry]) -> str:
+    return Type.WEBHOOK_RECEIVED.require(webhook[0].fact).get("call", "")

@@ -10,8 +10,10 @@ from ...ledger.events.bodies import body_key
 from ...ledger.events.envelope import VERSION, Entry
 from ...ledger.formats.units import parse_since, to_datetime
 from ..ledger import TenantLedger
-from .pages import MAX_PAGE, Page, Paging, find
+from .listing import Listing
+from .pages import MAX_PAGE, Page, Paging, find, last_seq_by
 from .records import Event
+from .sources import seqs_between
 
 _SEQ = re.compile(r"[0-9]{1,18}")
 _FOLLOW_WAIT_MS = 1_000
@@ -52,16 +54,6 @@ async def history(tenant: TenantLedger, kind: str, id_: str) -> list[Entry]:
     return await tenant.log.chain((await find(tenant, kind, id_)).seq)
 
 
-async def last_seq_by(tenant: TenantLedger, time_us: int) -> int:
-    """Finds the last event at or before a time, or 0. It can bisect, since times never go back."""
-    low, high = 0, await tenant.head()
-    while low < high:
-        middle = (low + high + 1) // 2
-        (entry,) = await tenant.log.entries(middle - 1, 1)
-        low, high = (middle, high) if entry.at_us <= time_us else (low, middle - 1)
-    return low
-
-
 async def event_pages(
     tenant: TenantLedger, after: int, *, follow: bool, bodies: bool
 ) -> AsyncIterator[list[Event]]:
@@ -99,31 +91,57 @@ async def start_of(tenant: TenantLedger, after: int | str | None, since: Any) ->
     return max(position, await last_seq_by(tenant, since_us - 1))
 
 
-async def list_events(
-    tenant: TenantLedger,
-    paging: Paging,
-    *,
-    after: int | None = None,
-    action: str | None = None,
-    call: str | None = None,
-    bodies: bool = False,
-) -> Page[Event]:
+class EventList(Listing[Event]):
     """The cursor of a page of events is simply a seq."""
-    low, high = await start_of(tenant, after, paging.since), await tenant.head()
-    if paging.cursor and paging.newest_first:
-        high = min(high, parse_seq(paging.cursor) - 1)
-    elif paging.cursor:
-        low = max(low, parse_seq(paging.cursor))
-    if action or call:
-        own = await history(tenant, "action" if action else "call", action or call or "")
-        entries = [entry for entry in own if low < entry.seq <= high]
-        matches = len(entries)
-    else:
-        matches = max(0, high - low)
-        size = min(matches, paging.limit)
-        start = high - size if paging.newest_first else low
-        entries = await tenant.log.entries(start, size) if size else []
-    shown = (entries[::-1] if paging.newest_first else entries)[: paging.limit]
-    more = shown and matches > len(shown)
-    events = await event_records(tenant, shown, bodies=bodies)
-    return Page(events, str(shown[-1].seq) if more else None)
+
+    name, record, time_field = "events", Event, "at"
+    takes = ("after", "action", "call", "bodies", "since", "until", "search", "where")
+
+    @property
+    def _with_bodies(self) -> bool:
+        return self.sight.bodies and (self.filters.bodies or "body" in self.fields_read)
+
+    def _passes(self, event: Event) -> bool:
+        parts = (event.type, event.subject, event.actor, event.data, event.body)
+        return self.finds(*parts) and self.passes_where(event)
+
+    async def _page(self, paging: Paging) -> Page[Event]:
+        tenant, filters, window = self.tenant, self.filters, await self.window()
+        first, last = await seqs_between(tenant, window.since_us, window.until_us)
+        low, high = (first := max(first, parse_seq(filters.after or 0))), last
+        if paging.cursor and paging.newest_first:
+            high = min(high, parse_seq(paging.cursor) - 1)
+        elif paging.cursor:
+            low = max(low, parse_seq(paging.cursor))
+        sifts = bool(self.needle or filters.where)
+        size = MAX_PAGE if sifts else paging.limit
+        if id_ := filters.action or filters.call:
+            own = await history(tenant, "action" if filters.action else "call", id_)
+            entries = [entry for entry in own if low < entry.seq <= high]
+            left = len(entries)
+        else:
+            left = max(0, high - low)
+            start = high - min(left, size) if paging.newest_first else low
+            entries = await tenant.log.entries(start, min(left, size)) if left else []
+            if self.progress and sifts:
+                self.progress(max(0, last - first - left), max(0, last - first))
+        read = (entries[::-1] if paging.newest_first else entries)[:size]
+        events = await event_records(tenant, read, bodies=self._with_bodies)
+        if len(found := list(filter(self._passes, events))) > paging.limit:
+            return Page(found[: paging.limit], str(found[paging.limit - 1].seq))
+        return Page(found, str(read[-1].seq) if read and left > len(read) else None)
+
+    async def changed_by(self, events: Sequence[Event]) -> list[Event]:
+        named = {"action": self.filters.action, "call": self.filters.call}
+        wanted = [f"{kind}:{id_}" for kind, id_ in named.items() if id_]
+        events = [event for event in events if not wanted or event.subject in wanted]
+        if self._with_bodies:
+            keys = [body_key(event.body_digest or "") for event in events]
+            found = await self.tenant.log.bodies(list(filter(None, keys)))
+            events = [
+                event.model_copy(update={"body": body.content()})
+                if (body := found.get(key))
+                else event
+                for event, key in zip(events, keys, strict=True)
+            ]
+        return list(filter(self._passes, events))

@@ -12,13 +12,14 @@ from typing import Final
 from ...ledger.config.schema import Config
 from ...ledger.errors import InputError
 from ...ledger.formats.units import parse_since
+from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import Snapshot, counter_field
 from ..engine.memory import Memory
 from ..engine.rewind import Rewind
 from ..ledger import TenantLedger
-from .events import last_seq_by, parse_seq
-from .pages import load_revisions
+from .events import parse_seq
+from .pages import last_seq_by, load_revisions
 
 At = int | str | datetime | None
 
@@ -45,6 +46,8 @@ async def as_of(tenant: TenantLedger, at: At) -> TenantLedger:
 class Past(TenantLedger):
     """It can only be read. Its own config is empty, so queries use the one logged by then."""
 
+    is_present = False
+
     def __init__(self, present: TenantLedger, seq: int, time_us: int, *, recent: bool) -> None:
         self.name, self.ledger, self.log = present.name, present.ledger, present.log
         self.seq = seq
@@ -62,6 +65,9 @@ class Past(TenantLedger):
 
     async def head(self) -> int:
         return self.seq
+
+    async def history(self) -> LogWithHistory | None:
+        return await self._present.history()
 
     async def read(
         self, fields: Sequence[str] = (), bodies: Sequence[str] = (), ranges: Sequence[Range] = ()
@@ -87,8 +93,9 @@ class Past(TenantLedger):
 
     async def _own_states(self, subjects: Sequence[str]) -> dict[str, bytes | None]:
         memory = Memory()
-        for revision in (await load_revisions(self._present, subjects)).values():
-            for entry in await self.log.chain(revision.seq):
+        revisions = await load_revisions(self._present, subjects)
+        for chain in await self.log.chains([revision.seq for revision in revisions.values()]):
+            for entry in chain:
                 if entry.seq <= self.seq:
                     memory.apply(entry.seq, entry.fact)
         return memory.fields(subjects)

@@ -68,6 +68,10 @@ class Action(Record):
     revision: int = Field(0, description="The seq of its latest event.")
     idempotency_key: str = Field("", description="The key that its attempts now carry.")
     config_digest: str | None = Field(None, description="The config that admitted or refused it.")
+    cost: dict[str, int | float] = Field(
+        default_factory=dict, description="Its estimate until it is final, and then what it spent."
+    )
+    finished_at: datetime | None = Field(None, description="When it became final.")
 
     @property
     def final(self) -> bool:
@@ -141,6 +145,13 @@ class Webhook(Record):
     held: bool
     triggered: list[str]
     settled: list[str]
+
+
+class StoredWebhook(Webhook):
+    """`payload` is None if it has been erased, or if it was not asked for."""
+
+    received_at: datetime
+    payload: Any = None
 
 
 class Run(Record):

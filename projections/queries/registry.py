@@ -5,46 +5,48 @@ from typing import Any, Final, NamedTuple
 
 from ...ledger.errors import InputError, suggest
 from ..ledger import TenantLedger
-from . import actions, calls, configs, events, limits, runs
+from . import actions, calls, configs, events, limits, runs, webhooks
+from .action_list import ActionList
+from .listing import Listing
 from .pages import Page, Paging
-from .records import Record
+from .records import Budget, Circuit, Event, LoggedConfig, Record
 
 
 class Readable(NamedTuple):
     one: Callable[[TenantLedger, str], Awaitable[Record]]
-    page: Callable[..., Awaitable[Page[Any]]]
-    filters: tuple[str, ...] = ()
-    subject: str | None = None  # The kind of subject whose events change these records.
+    listing: type[Listing[Any]]
 
 
 def _whole(
-    read: Callable[[TenantLedger], Awaitable[Sequence[Record]]],
-) -> Callable[..., Awaitable[Page[Any]]]:
+    kind: str, shape: type[Record], read: Callable[[TenantLedger], Awaitable[Sequence[Record]]]
+) -> type[Listing[Any]]:
     """Makes a short list, which needs no paging, look like a single page."""
 
-    async def page(tenant: TenantLedger, paging: Paging) -> Page[Any]:
-        return Page(list(await read(tenant)), None)
+    class Whole(Listing[Record]):
+        name, record = kind, shape
 
-    return page
+        async def _page(self, paging: Paging) -> Page[Record]:
+            return Page(await self.changed_by(()), None)
+
+        async def changed_by(self, events: Sequence[Event]) -> list[Record]:
+            return [
+                record
+                for record in await read(self.tenant)
+                if self.finds(record.model_dump(mode="json")) and self.passes_where(record)
+            ]
+
+    return Whole
 
 
 KINDS: Final = {
-    "actions": Readable(
-        actions.get_action,
-        actions.list_actions,
-        ("status", "capability", "run", "contradicted", "since"),
-        "action",
-    ),
-    "calls": Readable(
-        calls.get_call, calls.list_calls, ("phase", "transfer", "stale", "since"), "call"
-    ),
-    "runs": Readable(runs.get_run, runs.list_runs, ("since",), "run"),
-    "config": Readable(configs.get_config, _whole(configs.list_configs)),
-    "budgets": Readable(limits.get_budget, _whole(limits.list_budgets)),
-    "circuits": Readable(limits.get_circuit, _whole(limits.list_circuits)),
-    "events": Readable(
-        events.get_event, events.list_events, ("after", "action", "call", "bodies", "since")
-    ),
+    "actions": Readable(actions.get_action, ActionList),
+    "calls": Readable(calls.get_call, calls.CallList),
+    "webhooks": Readable(webhooks.get_webhook, webhooks.WebhookList),
+    "runs": Readable(runs.get_run, runs.RunList),
+    "config": Readable(configs.get_config, _whole("config", LoggedConfig, configs.list_configs)),
+    "budgets": Readable(limits.get_budget, _whole("budgets", Budget, limits.list_budgets)),
+    "circuits": Readable(limits.get_circuit, _whole("circuits", Circuit, limits.list_circuits)),
+    "events": Readable(events.get_event, events.EventList),
 }
 
 

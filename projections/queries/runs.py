@@ -5,7 +5,7 @@ from typing import Any
 
 from ...ledger.config.schema import Config
 from ...ledger.formats.units import from_millionths, to_datetime
-from ...ledger.store.indexes import Range
+from ...ledger.store.indexes import Item, Range
 from ...ledger.store.log import counter_field, parse_count
 from ..actions.indexes import Indexes
 from ..ledger import TenantLedger
@@ -13,18 +13,39 @@ from ..runs import limits as run_limits
 from ..runs import watchdog
 from ..runs.limits import CARRIED, JUDGED, WALL
 from ..runs.state import ALL_RUNS, RunState, run_counters
+from . import sources
 from .configs import config_of
-from .pages import Page, Paging, Revision, count, find, page_of_states
-from .records import Run
+from .listing import IndexedListing
+from .pages import Revision, count, find, load_revisions, load_states
+from .records import Event, Run
+from .sources import Source
 
 
 async def get_run(tenant: TenantLedger, run_id: str) -> Run:
     return (await _records(tenant, [(str(run_id), await find(tenant, "run", run_id))]))[0]
 
 
-async def list_runs(tenant: TenantLedger, paging: Paging) -> Page[Run]:
-    page = await page_of_states(tenant, "run", [[ALL_RUNS]], paging)
-    return Page(await _records(tenant, page.items), page.next)
+class RunList(IndexedListing[Run]):
+    name, record, time_field = "runs", Run, "started_at"
+    takes = ("since", "until", "search", "where")
+
+    async def choose_source(self) -> Source:
+        return sources.indexes(self.tenant, [ALL_RUNS], self.progress)
+
+    async def matches(self, items: Sequence[Item]) -> dict[Item, Run]:
+        wanted = {f"run:{item.rest}": item for item in items if self.finds(item.rest)}
+        found = await load_revisions(self.tenant, list(wanted))
+        runs = [(wanted[subject].rest, revision) for subject, revision in found.items()]
+        records = await _records(self.tenant, runs) if runs else []
+        return dict(zip(map(wanted.__getitem__, found), records, strict=True))
+
+    async def changed_by(self, events: Sequence[Event]) -> list[Run]:
+        """A run changes with its actions and its reports, which have subjects of their own."""
+        states = await load_states(self.tenant, list({event.subject: None for event in events}))
+        named = [getattr(state, "run", "") for state in states.values()]
+        named += [subject.removeprefix("run:") for subject in states if subject.startswith("run:")]
+        items = [Item(0, run) for run in dict.fromkeys(named) if run]
+        return [run for _, run in await self.passing(items)]
 
 
 async def _records(tenant: TenantLedger, found: Sequence[tuple[str, Revision[Any]]]) -> list[Run]:

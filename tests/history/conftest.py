@@ -13,15 +13,23 @@ def postgres():
         yield start_postgres(exits)
 
 
+@pytest.fixture
+def any_history(request, tmp_path):
+    def empty(database):
+        if database == "sqlite":
+            return f"sqlite:///{tmp_path}/history/history.db"
+        url = request.getfixturevalue("postgres")
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("DROP SCHEMA IF EXISTS counterfoil CASCADE")
+        return url
+
+    return empty
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def history_url(request, tmp_path):
+def history_url(request, any_history):
     """Every test that takes this runs on both databases."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/history/history.db"
-    url = request.getfixturevalue("postgres")
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("DROP SCHEMA IF EXISTS counterfoil CASCADE")
-    return url
+    return any_history(request.param)
 
 
 @pytest.fixture

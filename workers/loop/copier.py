@@ -1,4 +1,4 @@
-"""Copies each tenant's log to history, and evicts what is old enough, off the write path."""
+"""Copies each tenant's log to history, evicts what is old enough, and indexes it for search."""
 
 import asyncio
 import logging
@@ -6,7 +6,9 @@ import time
 
 from ...ledger.errors import StoreError, StoreUnavailable
 from ...ledger.formats.units import SECOND
+from ...ledger.history.log import LogWithHistory
 from ...ledger.history.sql import HistoryUnavailable
+from ...projections.history import search_index
 from ...projections.ledger import TenantLedger
 
 logger = logging.getLogger("counterfoil")
@@ -17,6 +19,11 @@ _CLAIM_MS = 1_500
 _SOON_SECONDS = 2.0
 _IDLE_SECONDS = 60.0
 _AFTER_A_FAULT_SECONDS = 2.0
+
+
+async def _pass_over(tenant: TenantLedger) -> bool:
+    await tenant.copy_and_evict()
+    return isinstance(tenant.log, LogWithHistory) and await search_index.keep_up(tenant.log)
 
 
 class Copier:
@@ -52,16 +59,17 @@ class Copier:
         try:
             # The claim only saves work. If two workers copy at once, one of them writes nothing.
             if await call("SET", claim, 1, "PX", _CLAIM_MS, "NX"):
-                work = asyncio.create_task(tenant.copy_and_evict())
+                work = asyncio.create_task(_pass_over(tenant))
                 try:
                     while not (await asyncio.wait([work], timeout=_CLAIM_MS / 3_000))[0]:
                         await call("SET", claim, 1, "PX", _CLAIM_MS)
                 finally:
                     work.cancel()
-                work.result()
+                more_to_index = work.result()
                 await call("DEL", claim)
                 idle = min(_IDLE_SECONDS, _SOON_SECONDS + tenant.ledger.store.keep_us / SECOND / 2)
                 pause = idle if head == self._copied.get(name) else _SOON_SECONDS
+                pause = 0 if more_to_index else pause
                 self._copied[name], self._again_at[name] = head, time.monotonic() + pause
                 self._complaint = ""
         except StoreError as error:

@@ -8,7 +8,7 @@ from pydantic import Field, create_model
 from ...ledger.errors import InputError
 from ...projections.claims.statements import Claim, check_claim
 from ...projections.claims.verdicts import Verdict
-from ...projections.queries import events, webhooks
+from ...projections.queries import events
 from ...projections.queries.actions import get_action
 from ...projections.queries.filters import Filters
 from ...projections.queries.pages import MAX_PAGE, Paging
@@ -61,7 +61,8 @@ def install(app: FastAPI) -> None:
     for kind in KINDS:
         record = get_type_hints(KINDS[kind].one)["return"]
         _install_list(app, kind, record)
-        _install_one(app, kind, record)
+        if kind != "webhooks":
+            _install_one(app, kind, record)
     app.post(
         "/v1/claims",
         name="check_claim",
@@ -132,7 +133,7 @@ async def _stream(caller: Caller, query: Any) -> Response:
 
 def _install_one(app: FastAPI, kind: str, record: Any) -> None:
     with_bodies = _parameters(Parameters, "bodies")
-    models = {"actions": WaitQuery, "events": with_bodies, "webhooks": with_bodies}
+    models = {"actions": WaitQuery, "events": with_bodies}
     model = _parameters(models.get(kind, Parameters), "at")
     singular = kind.removesuffix("s")
 
@@ -153,6 +154,4 @@ def _install_one(app: FastAPI, kind: str, record: Any) -> None:
             return answer(await awaited(caller, await get_action(tenant, id), query))
         if kind == "events":
             return answer(await events.get_event(tenant, id, bodies=query.bodies))
-        if kind == "webhooks":
-            return answer(await webhooks.get_webhook(tenant, id, bodies=query.bodies))
         return answer(await KINDS[kind].one(tenant, id))

@@ -29,8 +29,7 @@ from ...ledger.errors import NotFound, StoreUnavailable
 from ...ledger.events.catalogue import Type
 from ...ledger.runtime import disk
 from ...projections.ledger import TenantLedger
-from ...projections.queries.events import last_seq_by
-from ...projections.queries.pages import load_revisions
+from ...projections.queries.pages import last_seq_by, load_revisions
 
 _TRIES = 3
 _AT_ONCE = 200

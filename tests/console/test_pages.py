@@ -1,7 +1,7 @@
 import html
 import re
 
-from counterfoil.ops.console import actions as action_pages
+from counterfoil.projections.queries import listing
 from support import eventually
 from support.project import reaches
 
@@ -46,8 +46,7 @@ def test_the_overview_tells_how_everything_stands(shop, api, client, person):
 
 
 def test_search_and_filters_reach_every_match_once_newest_first(client, person, monkeypatch):
-    monkeypatch.setattr(action_pages, "_STEP", 7)
-    monkeypatch.setattr(action_pages, "_MAX_STEPS", 9)
+    monkeypatch.setattr(listing, "_PAGE_SECONDS", 0)  # Each page ends after its first step.
     kinds = [("sms", 0), ("refund", 1), ("refund", -1)]
     made = client.submit_many(
         {

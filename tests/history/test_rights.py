@@ -15,7 +15,8 @@ def test_without_the_rights_to_trim_all_is_copied_and_nothing_is_evicted(project
     assert shop.caught_up()
 
     def stored():
-        return {key: shop.redis.dump(key) for key in shop.redis.keys("cf:{default}:[lsit]*")}
+        keys = set(shop.redis.keys("cf:{default}:[lsit]*")) - {b"cf:{default}:sealing"}  # A claim.
+        return {key: shop.redis.dump(key) for key in keys}
 
     before = stored()
     for command in (["archive", "--before", "0s"], ["doctor", "--json"]):

@@ -3,8 +3,8 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import Any
 
 from rich.console import Console
@@ -12,10 +12,12 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from ...ledger.errors import InputError
 from ...ledger.formats import values
 from ...projections.queries.records import Record
 from . import logs, tables
 from .plain_text import harmless, harmless_json, one_line
+from .spreadsheet import Spreadsheet
 
 _PIPE_WIDTH = 10_000  # A pipe has no edge, so nothing is wrapped or cut.
 
@@ -120,6 +122,21 @@ class Output:
         with self._console.capture() as captured:
             self._console.print(table)
         self._write([line.rstrip() for line in captured.get().splitlines()])
+
+    @contextmanager
+    def spreadsheet(self, fields: Iterable[str] = ()) -> Iterator[Spreadsheet]:
+        """Prints the rows that were added as CSV once the block ends, and nothing if it fails."""
+        if self.json:
+            raise InputError("Give either --csv or --json.")
+        with closing(Spreadsheet(fields)) as sheet:
+            yield sheet
+            for chunk in sheet.chunks():
+                if self._at_terminal:
+                    text = chunk.decode("utf-8-sig").replace("\r\n", "\n")
+                    self.stream.write(harmless(text))
+                else:
+                    self.stream.buffer.write(chunk)
+            self.stream.flush()
 
     @contextmanager
     def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:

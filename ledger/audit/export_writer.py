@@ -30,6 +30,7 @@ async def export(
     log: Log, folder: Path, key_file: Path | None, progress: Progress | None = None
 ) -> Findings:
     """A damaged log is exported as it is, since it is evidence. The findings name the damage."""
+    await log.require_both_tiers()
     if not (head := await log.head()):
         raise NotFound(no_events(log))
     findings = Findings(log.tenant)

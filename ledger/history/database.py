@@ -98,7 +98,7 @@ class Database:
                     cause = f"it did not answer within {seconds or 0:g} seconds"
                 session.fault = (
                     f"History at {self.name} cannot be used: {without_url_secrets(cause)}. "
-                    f"{self._driver.remedy(error)} Nothing was lost."
+                    f"{self._driver.remedy(error)} Nothing leaves Redis meanwhile."
                 )
                 session.rests_until = (now := time.monotonic()) + max(_REST_SECONDS, now - started)
                 raise HistoryUnavailable(session.fault) from None

@@ -50,6 +50,7 @@ async def export_period(
 ) -> Findings:
     """The findings are those of verifying what was written."""
     log, warnings = tenant.log, list[str]()
+    await log.require_both_tiers()
     if not await log.head():
         raise NotFound(no_events(log))
     with new_folder(folder, FILES):

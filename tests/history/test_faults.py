@@ -235,3 +235,9 @@ def test_an_empty_store_is_not_believed_while_history_cannot_be_asked(shop):
     shop.redis.flushall()
     with unreadable(shop), pytest.raises(StoreUnavailable, match="cannot be used"):
         shop.client().action("a")
+
+
+def test_a_damaged_file_is_named_with_no_promise_that_nothing_was_lost(local):
+    Path(local.history_url.removeprefix("sqlite:///")).write_text("This is not a database.")
+    said = local.cli("archive", "--all-tenants").err
+    assert "Restore the file from a backup" in said and "Nothing was lost" not in said

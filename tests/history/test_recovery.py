@@ -133,7 +133,8 @@ def test_no_command_takes_a_flushed_store_for_an_empty_one(local):
     with local.client("acme") as client:
         pay(client, "a")
     local.redis.flushall()
-    for command in ("verify --tenant acme", "get actions --all-tenants", "archive --all-tenants"):
+    of_one = (f"{name} --tenant acme" for name in ("verify", "export x", "export x --no-bodies"))
+    for command in (*of_one, "get actions --all-tenants", "archive --all-tenants"):
         result = local.cli(*command.split())
         assert result.code == 2 and "counterfoil recover" in result.err, command
     other = local.cli("recover", "--yes")

@@ -1,6 +1,7 @@
 """State as a fold over the log. What users need from here are the records."""
 
 from .claims.verdicts import Verdict
+from .comparison.findings import Comparison
 from .queries.records import (
     Action,
     ActionReceipt,
@@ -22,6 +23,7 @@ __all__ = [
     "Budget",
     "Call",
     "Circuit",
+    "Comparison",
     "Event",
     "LoggedConfig",
     "Run",

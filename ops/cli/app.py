@@ -54,6 +54,7 @@ COMMANDS = {
     "recover": ("Operate", "history", "recover"),
     "keys": ("Operate", "api_keys", None),
     "check-claims": ("Read", "claims", "check_claims"),
+    "compare": ("Read", "comparison", "compare"),
     "get": ("Read", "queries", "get"),
     "capabilities": ("Read", "capabilities", "capabilities"),
 }

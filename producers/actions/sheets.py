@@ -26,7 +26,7 @@ def requests_in_sheet(
     if (capability := config.by_id.get(as_id(capability_id, "capability"))) is None:
         raise InputError(config.undeclared(capability_id))
     known = Columns(capability)
-    sheet = read_sheet(os.fspath(file), known.is_known)
+    sheet = read_sheet(file, known.is_known)
     if not sheet.rows:
         raise InputError(f"{sheet.name} has no action in it. Write one a row, below the header.")
     rows = _Rows(sheet, known.of(sheet), capability, tenant)
@@ -40,7 +40,7 @@ def requests_in_sheet(
                 break
     if faults:
         raise InputError("\n".join([*faults, "Nothing was submitted."]))
-    rows.warn_of_digits_sent_as_text()
+    rows.warn_of_untyped_columns()
     return requests
 
 
@@ -52,12 +52,13 @@ class _Rows:
         self._capability, self._tenant = capability, tenant
         fields = {n: column.field for n, column in columns.items() if column.place[0] == "args"}
         self._cells = Cells(sheet, fields)
+        self._has_args = bool(fields)
         self._untyped = [position for position, field in fields.items() if not field.types]
         self._first_with_id: dict[str, tuple[Row, Request]] = {}
 
     def request(self, row: Row) -> Request:
         where = self._sheet.where(row)
-        if row is self._sheet.rows[-1] and row.is_total:
+        if row is self._sheet.rows[-1] and row.total_label:
             raise InputError(f"{where}: it looks like a total, and not an action. Delete the row.")
         record: dict[str, Any] = {"capability": self._capability.id}
         for position, column in self._columns.items():
@@ -69,6 +70,8 @@ class _Rows:
                     holder[column.place[-1]] = self._value(position, column, text)
                 except InputError as error:
                     raise InputError(f"{self._sheet.where(row, position)}: {error}") from None
+        if self._has_args and "args" not in record:
+            raise InputError(f"{where}: it has no arguments. Fill them in, or delete the row.")
         request = parse_request(record, where)
         self._require_one_meaning(row, request)
         return request
@@ -120,11 +123,13 @@ class _Rows:
                 )
         return derived_id(request.run, request.capability, request.args)
 
-    def warn_of_digits_sent_as_text(self) -> None:
+    def warn_of_untyped_columns(self) -> None:
+        """Such a column may be misspelt, or hold remarks that were not meant for the receiver."""
         for position in self._untyped:
             texts = {row.cells[position] for row in self._sheet.rows} - {""}
-            if texts and all(text.lstrip("-").isdigit() for text in texts):
+            is_stray = self._capability.input_schema and not self._columns[position].known
+            if texts and (is_stray or all(text.lstrip("-").isdigit() for text in texts)):
                 logger.warning(
-                    "%s: its numbers are sent as text, since `input_schema` gives it no type.",
+                    "%s: it is sent as text, since `input_schema` gives it no type.",
                     self._sheet.where(self._sheet.header, position),
                 )

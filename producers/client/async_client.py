@@ -1,5 +1,6 @@
 """The client for asyncio programs. `Client` runs this same code on a loop of its own."""
 
+import asyncio
 import math
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
@@ -16,6 +17,9 @@ from ...ledger.formats.units import SECOND, parse_duration
 from ...ledger.runtime.garbage_collector import rare_collections
 from ...projections.claims import statements
 from ...projections.claims.verdicts import Verdict
+from ...projections.comparison import search
+from ...projections.comparison.findings import Comparison
+from ...projections.comparison.statement import Scale, read_statement
 from ...projections.engine.writer import MAX_COMMANDS
 from ...projections.ledger import TenantLedger
 from ...projections.queries import actions, calls, configs, events, limits, runs
@@ -360,6 +364,32 @@ class AsyncClient:
     async def check_claims(self, many: Iterable[Mapping[str, Any]], /) -> list[Verdict]:
         many = listed(many, "check_claims takes a list of claims. For one, use check_claim.")
         return [await self.check_claim(claim) for claim in many]
+
+    def compare(
+        self,
+        file: str | os.PathLike[str],
+        *,
+        capability: str,
+        id: str,
+        amount: str | None = None,
+        scale: Scale | None = None,
+        since: Since = None,
+        until: Since = None,
+    ) -> RecordIterator[Comparison]:
+        """Sets a provider's statement, as CSV, against the capability's actions.
+
+        `id` names the column that holds the receipts' ids. `amount` is like "gross=args.amount",
+        and `scale` multiplies that column.
+        """
+        capability = as_id(capability, "capability")
+
+        async def pages() -> AsyncGenerator[list[Comparison]]:
+            statement = await asyncio.to_thread(read_statement, file, id, amount, scale)
+            tenant = await self._open()
+            async for page in search.compare(tenant, statement, capability, since, until):
+                yield page
+
+        return RecordIterator(pages())
 
     def events(
         self, after: int = 0, follow: bool = False, *, bodies: bool = False

@@ -148,6 +148,7 @@ class Client:
     invalidate = _blocking(AsyncClient.invalidate)
     check_claim = _blocking(AsyncClient.check_claim)
     check_claims = _blocking(AsyncClient.check_claims)
+    compare = _iterating(AsyncClient.compare)
     logged_config = _blocking(AsyncClient.logged_config)
     call = _blocking(AsyncClient.call)
     run = _blocking(AsyncClient.run)

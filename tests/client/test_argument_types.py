@@ -31,13 +31,16 @@ RIGHT = {
     "many": [],
     "call_id": "c",
     "budget_id": "b",
+    "file": "sheet.csv",
+    "id": "run",
 }
 NOT_NUMBERS = [b"x", [7], {7: 7}, object(), datetime.date(2020, 1, 1), float("nan")]
 METHODS = [n for n, _ in inspect.getmembers(AsyncClient, inspect.isfunction) if n[0] != "_"]
 
 
 @pytest.fixture
-def configured(bare):
+def configured(bare, monkeypatch):
+    monkeypatch.chdir(bare.write("sheet.csv", "run\nr\n").parent)
     bare.url = f"memory://{bare.folder.parent.name}"
     bare.configure(
         {"id": "read", "effect": "none", "cache": True, "http": {"url": "https://a.invalid"}},

@@ -4,7 +4,8 @@ Each page gets a fresh `counterfoil init` project and a Redis server, and its bl
 
 - `python` blocks run as one script.
 - A `yaml` block that has a key of the config must load as a config. Every `${NAME}` is set.
-- A first line `# NAME.ext` saves the block as that file, before anything loads or runs.
+- A first line `# NAME.ext` saves the block, which may be `csv` too, as that file
+  before anything loads or runs.
 - A first line `# Excerpt...` marks a fragment: only its syntax and its imports of ours are checked.
 """
 
@@ -63,7 +64,7 @@ def tokens(page):
 def blocks(page):
     fences = (token for token in tokens(page) if token.type == "fence")
     found = (Block(fence.info.strip(), fence.map[0] + 1, fence.content) for fence in fences)
-    return [block for block in found if block.language in ("python", "yaml")]
+    return [block for block in found if block.language in ("python", "yaml", "csv")]
 
 
 def is_config(block):

@@ -81,6 +81,7 @@ VARIANTS = {
     "words": saved(urgent=["Yes", "N"], due=["Feb 1, 2026", "31-Jan-2026"]),
     "midnight": saved(due=["2026-02-01 00:00:00", "2026-01-31T00:00:00"]),
     "kept zero": saved().replace("01234", '"=""01234"""'),
+    "from a chat": f"```csv\n{saved()}```\n",
     "bom": "\ufeff" + saved(),
     "sep line": "\ufeffsep=;\r\n" + saved(sep=";"),
     "crlf": saved().replace("\n", "\r\n"),
@@ -181,6 +182,7 @@ def test_a_doubtful_cell_is_named_with_its_row_column_and_cause(read, column, ce
         ("order,,amount\n7,x,2\n", "column 2: it has values and no name"),
         ("ordr,amount\n7,2\n", "needs a column named 'order'. Did you mean 'ordr'"),
         ("note,order\nx,7\nTotal,8\n", "row 3: it looks like a total"),
+        ("action_id,order\na,7\nChecked on Monday\n", "row 3: it has no arguments"),
         ("order,amount\n7,1\n7,2\n", "row 3: it has the same action id as row 2, 'o7'"),
         ("order,note\n7,Zoë\n".encode("cp1252"), 'not UTF-8 text.*"CSV UTF-8"'),
         ("order\n7\n".encode("utf-16-le"), "not UTF-8 text"),
@@ -203,7 +205,7 @@ def test_another_column_of_numbers_decides_the_decimal_mark(read):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("MAX_ROWS", 1), ("MAX_BYTES", 9), ("MAX_COLUMNS", 3)]
+    ("limit", "value"), [("MAX_ROWS", 1), ("MAX_BYTES", 9), ("MAX_COLUMNS", 3), ("MAX_CELLS", 15)]
 )
 def test_a_sheet_past_a_limit_is_refused(read, monkeypatch, limit, value):
     monkeypatch.setattr(reader, limit, value)
@@ -233,7 +235,12 @@ def test_with_no_schema_a_cost_is_a_number_and_the_rest_is_text(read, caplog):
     content = "Refunds\nORDER;Amount;Post Code\n7;12,50;01234\n"
     (request,) = read(content, input_schema=None, cost={"usd": "args.amount"})
     assert request.args == {"order": "7", "amount": 12.5, "post_code": "01234"}
-    assert "column 'ORDER': its numbers are sent as text" in caplog.text
+    assert "column 'ORDER': it is sent as text" in caplog.text
+
+
+def test_a_column_that_the_schema_lacks_is_sent_with_a_warning(read, caplog):
+    assert read("order,Remarks\n7,checked\n")[0].args == {"order": 7, "remarks": "checked"}
+    assert "column 'Remarks': it is sent as text" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ _FORMATS = {
         *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
     ),
 }
+_PUNCTUATION = re.compile(r"[-/.,]")
 _MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?Z?$")
 
 
@@ -25,8 +26,10 @@ def date_readings(text: str) -> dict[str, date]:
     readings = {}
     if len(text) <= 40:
         text = _MIDNIGHT.sub("", text)
+        marks = _PUNCTUATION.findall(text)
         for order, formats in _FORMATS.items():
-            for format_ in formats:
+            # `strptime` remembers only five formats, and is slow if it is given more.
+            for format_ in (one for one in formats if _PUNCTUATION.findall(one) == marks):
                 with suppress(ValueError):
                     readings[order] = datetime.strptime(text, format_).replace(tzinfo=UTC).date()
                     break

@@ -40,8 +40,8 @@ class Written(NamedTuple):
 def require_all_digits(text: str) -> None:
     if _ROUNDED.fullmatch(text):
         raise InputError(
-            f"{text!r} is a long number that a spreadsheet has rounded, so digits are lost. "
-            "Format the column as text, and enter or import it again."
+            f"{text!r} is how a spreadsheet shows a number that it has rounded, so digits may be "
+            "lost. Format the column as text, and enter or import the values again."
         )
 
 

@@ -6,12 +6,12 @@ names that the header should have, and those decide.
 
 import csv
 import io
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import InputError, suggest
@@ -20,6 +20,7 @@ from ..files import display_name
 MAX_BYTES = 100 * 1024 * 1024
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1_000
+MAX_CELLS = 20_000_000
 _HEADER_WITHIN = 50  # This many rows that are not empty are searched for the header.
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*\n', re.IGNORECASE)
@@ -33,8 +34,10 @@ class Row(NamedTuple):
     cells: list[str]  # There is one for each column.
 
     @property
-    def is_total(self) -> bool:
-        return bool(_TOTAL.fullmatch(next(filter(None, self.cells))))
+    def total_label(self) -> str | None:
+        """Its first text, if that is a word such as "Total"."""
+        first = next(filter(None, self.cells))
+        return first if _TOTAL.fullmatch(first) else None
 
 
 class Sheet(NamedTuple):
@@ -68,9 +71,11 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def read_sheet(file: str | Path, is_expected: Callable[[str], bool]) -> Sheet:
+def read_sheet(file: str | os.PathLike[str], is_expected: Callable[[str], bool]) -> Sheet:
     """`is_expected` says whether a text is the name of a column that the caller knows."""
-    name, text = display_name(file), _text_of(file)
+    if not isinstance(file, str | os.PathLike):
+        raise InputError("`file` must be the path of a CSV file, as text or a Path.")
+    name, text = display_name(file := os.fspath(file)), _text_of(file)
     separators = _SEPARATORS
     if declared := _SEPARATOR_LINE.match(text):
         separators, text = declared[1], text[declared.end() - 1 :]
@@ -85,10 +90,10 @@ def read_sheet(file: str | Path, is_expected: Callable[[str], bool]) -> Sheet:
     return _squared(sheet, separator)
 
 
-def _text_of(file: str | Path) -> str:
+def _text_of(file: str) -> str:
     name = display_name(file)
     try:
-        with nullcontext(sys.stdin.buffer) if str(file) == "-" else open(file, "rb") as stream:
+        with nullcontext(sys.stdin.buffer) if file == "-" else open(file, "rb") as stream:
             data = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
@@ -104,14 +109,15 @@ def _text_of(file: str | Path) -> str:
 
 
 def _rows(text: str, separator: str, name: str, *, strict: bool = True) -> Iterator[Row]:
-    """Leaves out the empty rows."""
+    """Leaves out the empty rows, and the backticks around a sheet copied from a chat."""
     reader = csv.reader(
         io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
     )
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            if any(cleaned := [_cleaned(cell) for cell in cells]):
+            cleaned = [_cleaned(cell) for cell in cells]
+            if any(cleaned) and cleaned not in (["```"], ["```csv"]):
                 yield Row(number, cleaned)
     except csv.Error as error:
         cause = 'a quotation mark is not closed, or text follows it. Write "" for one in a cell.'
@@ -153,6 +159,8 @@ def _squared(sheet: Sheet, separator: str) -> Sheet:
     width = max(n for n, title in enumerate(titles, 1) if title)
     if width > MAX_COLUMNS:
         raise InputError(f"{sheet.name} has more than the limit of {MAX_COLUMNS:,} columns.")
+    if width * len(sheet.rows) > MAX_CELLS:
+        raise InputError(f"{sheet.name} has more than the limit of {MAX_CELLS:,} cells. Split it.")
     # An unquoted 1,000 may push only an empty cell over the edge. The row is then longer than most.
     usual = max(len(titles), min((len(row.cells) for row in sheet.rows), default=0))
     rows = []

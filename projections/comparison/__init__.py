@@ -1,0 +1,1 @@
+"""Sets a provider's statement against the ledger."""

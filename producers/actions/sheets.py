@@ -23,7 +23,8 @@ _MAX_FAULTS = 10
 def requests_in_sheet(
     file: str | os.PathLike[str], capability_id: str, tenant: str, config: Config
 ) -> list[Request]:
-    if (capability := config.by_id.get(as_id(capability_id, "capability"))) is None:
+    capability_id = as_id(capability_id, "capability")
+    if (capability := config.by_id.get(capability_id)) is None:
         raise InputError(config.undeclared(capability_id))
     known = Columns(capability)
     sheet = read_sheet(file, known.is_known)

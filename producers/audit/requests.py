@@ -76,7 +76,7 @@ async def erase(
     tenant: TenantLedger, scope: str, id_: str, by: str | None, *, dry_run: bool, yes: bool
 ) -> Erasure:
     by, id_ = login_name() if by is None else checked_id(by, "by"), as_id(id_, "id")
-    if scope in _SCOPES:
+    if (scope := as_id(scope, "scope")) in _SCOPES:
         results = await erase_found(tenant, _SCOPES[scope], id_, by, dry_run=dry_run)
         bodies = sum(result.bodies for result in results)
     elif scope != "tenant":

@@ -423,6 +423,8 @@ class AsyncClient:
         """Writes the log, a period of it, or all that is held about a person, into a new folder."""
         from ..audit import requests  # It loads libraries that most programs do not need.
 
+        if not isinstance(folder, str | os.PathLike):
+            raise InputError("`folder` must be a path, as text or a Path.")
         tenant = await self._open()
         return await requests.export(tenant, Path(folder), since, until, not no_bodies, about)
 

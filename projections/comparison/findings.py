@@ -97,7 +97,10 @@ class Matcher:
         elif self._period.is_over_at(action.dispatched_us):
             detail = f"It was sent after the period, at {format_time(action.dispatched_us)}."
         return Comparison(
-            id=id_ or None, action_id=entry.action_id, finding="only_in_ledger", detail=detail
+            id=action.receipt_or_pending_id,
+            action_id=entry.action_id,
+            finding="only_in_ledger",
+            detail=detail,
         )
 
     @cached_property

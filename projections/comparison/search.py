@@ -9,8 +9,11 @@ from typing import Any
 import orjson
 
 from ...ledger.errors import InputError
+from ...ledger.events.envelope import id_of
 from ...ledger.formats.paths import look_up
 from ...ledger.formats.units import parse_since
+from ...ledger.history import action_rows
+from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import parse_state
 from ..actions.indexes import Indexes
@@ -18,7 +21,8 @@ from ..actions.state import ActionState, action_subject
 from ..ledger import TenantLedger
 from ..queries.actions import content
 from ..queries.configs import config_of
-from ..queries.pages import MAX_PAGE, count
+from ..queries.pages import MAX_PAGE, count, load_revisions
+from ..queries.sources import SQL_SECONDS
 from .findings import Comparison, Entry, Matcher, Period
 from .statement import Statement, plain
 
@@ -72,16 +76,34 @@ async def _relevant(
     index = Indexes.capability(capability)
     async for page in _pages(tenant, index, period):
         yield page
-    wanted = matcher.unconfirmed
+    if not (wanted := matcher.unconfirmed) or period == Period():
+        return
+    if history := await tenant.history():
+        receipts = iter(sorted(wanted))
+        while some := list(islice(receipts, MAX_PAGE)):
+            page = await _with_receipts(tenant, history, some)
+            yield [entry for entry in page if entry.state.capability == capability]
+        return
     outside = [_pages(tenant, index, Period(0, period.since_us), wanted, newest_first=True)]
     if period.until_us is not None:
         outside.append(_pages(tenant, index, Period(period.until_us), wanted))
-    # The two sides take turns, since a row's action is likeliest to be near the period's edge.
+    # Redis has no index of receipts. The two sides of the period take turns, since a row's action
+    # is likeliest to be near an edge.
     while outside and wanted:
         side = outside.pop(0)
         if (found := await anext(side, None)) is not None:
             outside.append(side)
             yield found
+
+
+async def _with_receipts(
+    tenant: TenantLedger, history: LogWithHistory, receipts: Sequence[str]
+) -> list[Entry]:
+    items = await history.tables.ask(
+        lambda sql, now: action_rows.with_receipts(sql, now.generation, receipts), SQL_SECONDS
+    )
+    found = await load_revisions(tenant, [action_subject(item.rest) for item in sorted(items)])
+    return [Entry(id_of(subject), *revision) for subject, revision in found.items()]
 
 
 async def _pages(

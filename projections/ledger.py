@@ -62,7 +62,7 @@ class Ledger:
         # that exist nowhere else. A client raises the error to its caller instead.
         self.patient = patient
         # The replay for the latest `at=` is cached for a minute, so that its next page needs none.
-        self.last_past: dict[tuple[str, int], Memory | Rewind] = {}
+        self.last_past: dict[tuple[str, int, type], Memory | Rewind] = {}
         self._tenants: dict[str, TenantLedger] = {}
 
     @classmethod

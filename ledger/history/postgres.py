@@ -40,6 +40,7 @@ class Postgres(Sql):
         "clustered": "",
         "row_id": "BIGINT",
         "holds": "position(? IN text) > 0",
+        "place_in_data": "position(? IN data)",
     }
 
     def __init__(self, url: str) -> None:

@@ -30,6 +30,7 @@ class Sqlite(Sql):
         "clustered": "WITHOUT ROWID",
         "row_id": "INTEGER",
         "holds": "instr(text, ?) > 0",
+        "place_in_data": "instr(data, ?)",
     }
 
     def __init__(self, url: str) -> None:

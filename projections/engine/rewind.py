@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Final
 
+from ...ledger.events.envelope import Entry
 from ...ledger.store.indexes import Item, Range
 from ...ledger.store.log import Log, Snapshot, counter_field, format_count, parse_count
 from .memory import Memory
@@ -81,12 +82,14 @@ class Rewind:
         if head < self._position:  # The store has gone back, as after a failover.
             self._start()
         async for entries in self._log.pages(self._position, head, _STEP):
-            earlier = [entry.prev for entry in entries if 0 < entry.prev <= self._seq]
-            chains = await asyncio.gather(*map(self._log.chain, earlier))
-            for entry in (entry for chain in chains for entry in chain):
-                self._then.apply(entry.seq, entry.fact)
-                self._now.apply(entry.seq, entry.fact)
-            for entry in entries:
-                self._changed.add(entry.fact.subject)
-                self._now.apply(entry.seq, entry.fact)
+            await self._undo(entries)
             self._position = entries[-1].seq
+
+    async def _undo(self, entries: Sequence[Entry]) -> None:
+        earlier = [entry.prev for entry in entries if 0 < entry.prev <= self._seq]
+        for entry in (entry for chain in await self._log.chains(earlier) for entry in chain):
+            self._then.apply(entry.seq, entry.fact)
+            self._now.apply(entry.seq, entry.fact)
+        for entry in entries:
+            self._changed.add(entry.fact.subject)
+            self._now.apply(entry.seq, entry.fact)

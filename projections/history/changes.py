@@ -9,6 +9,7 @@ from ...ledger.history.tables import Projections
 from .. import kinds
 from ..engine.replayer import Replayer
 from .lists import Lists
+from .past import add_marks
 
 
 class Earlier(Protocol):
@@ -29,6 +30,7 @@ async def changes_by(tenant: str, earlier: Earlier, entries: Sequence[Entry]) ->
     finally:
         await replayer.close()
     await lists.derive(entries, earlier.action_rows)
+    add_marks(gathered.changes, entries)
     return gathered.changes
 
 

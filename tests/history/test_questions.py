@@ -17,6 +17,7 @@ from counterfoil.projections.actions.reports import Report
 from counterfoil.projections.history import search_index
 from counterfoil.projections.history.rebuild import rebuild
 from counterfoil.projections.queries import action_list, sources
+from counterfoil.projections.queries.actions import count_by_status
 from counterfoil.projections.queries.filters import EVERYTHING, Filters, Sight
 from counterfoil.projections.queries.pages import Paging
 from counterfoil.projections.queries.past import as_of
@@ -289,6 +290,19 @@ def test_filters_apply_to_the_past_as_it_stood(ask):
         assert await world.ids(tenant=past, reason="budget_exceeded") == "dear later"
         assert await world.ids("webhooks", tenant=past) == ""
         assert await world.ids(tenant=await as_of(world.tenant, 5), receipt="re_0") == ""
+
+    ask(question)
+
+
+def test_a_moment_inside_one_commit_has_only_the_actions_before_it(ask):
+    async def question(world):
+        batch = [{"capability": "note", "action_id": id_} for id_ in "xyz"]
+        _, y, _ = await world.client.submit_many(batch)
+        queued = (await count_by_status(world.tenant))["queued"]
+        await world.attempt("x", "happened")
+        assert (await count_by_status(await as_of(world.tenant, y.revision)))[
+            "queued"
+        ] == queued - 1
 
     ask(question)
 

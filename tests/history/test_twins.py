@@ -12,9 +12,11 @@ from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.producers.audit.erasure import erase
 from counterfoil.projections.actions.dispatch import Dispatch
 from counterfoil.projections.actions.reports import Report
+from counterfoil.projections.history import past
 from counterfoil.projections.history.copier import copy
 from counterfoil.projections.history.rebuild import rebuild
 from counterfoil.projections.queries.actions import count_by_status
+from counterfoil.projections.queries.past import as_of
 from support.signing import SECRET, URL, signed
 
 CAPABILITIES = [
@@ -102,6 +104,21 @@ async def read(client, pick):
     return [*found, await count_by_status(await client._open())]
 
 
+async def as_it_stands(client, **at):
+    lists = [client.actions(**at), client.actions(status="queued,failed", **at), client.calls(**at)]
+    lists += [client.runs(**at), client.budgets(**at)]
+    found = [[record async for record in each] for each in lists]
+    counts = await count_by_status(await as_of(await client._open(), at.get("at")))
+    # An erasure reaches into the past too.
+    return without({"args", "detail", "receipt", "warnings"}, steady([*found, counts]))
+
+
+def without(names, value):
+    if isinstance(value, dict):
+        return {name: without(names, item) for name, item in value.items() if name not in names}
+    return [without(names, item) for item in value] if isinstance(value, list) else value
+
+
 async def answer(step, client, seed):
     try:
         return steady(await step(client, random.Random(seed).choice))
@@ -121,7 +138,12 @@ async def live_twice(folder, url, history_url, seed):
     ):
         upkeep = await elsewhere._open()
         steps = [submit, submit, attempt, attempt, decide, webhook, report_usage, forget, read]
+        moments = {}
         for number in range(150):
+            if number % 25 == 20:
+                moments[await upkeep.head()] = await as_it_stands(evicts)
+            if number % 10 == 9 and moments:  # The last one that was read is kept, and caught up.
+                assert await as_it_stands(evicts, at=min(moments)) == moments[min(moments)]
             step, own_seed = chance.choice(steps), chance.random()
             expected = await answer(step, plain, own_seed)
             assert await answer(step, evicts, own_seed) == expected, (number, step.__name__)
@@ -139,12 +161,15 @@ async def live_twice(folder, url, history_url, seed):
                 case "lose" if number % 3 == 0:
                     await upkeep.log.connection.call("DEL", upkeep.log.keys.state)
         assert await answer(read, evicts, 0) == await answer(read, plain, 0)
+        for seq, then in moments.items():
+            assert await as_it_stands(evicts, at=seq) == then
         assert (await rebuild(upkeep.log, check=True)).differences == []
     assert seen["evicted"] > 15
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_ledger_that_evicts_at_random_answers_as_one_that_never_does(
-    tmp_path, server, history_url, seed
+    tmp_path, server, history_url, seed, monkeypatch
 ):
+    monkeypatch.setattr(past, "_SPAN", 16)
     asyncio.run(live_twice(tmp_path, server.url, history_url, seed))

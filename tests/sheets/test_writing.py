@@ -39,7 +39,7 @@ def test_nested_values_become_columns_beside_their_field_whichever_row_brings_th
     ]
 
 
-FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", "\r=1", "  =1", "\0=1", "\u200b=1"]
+FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", "\rx", "  =1", "\0=1", "\u200b=1"]
 FORMULAS += ["\uff1d1+1", "\uff0b1", "\uff0d1+1", "\uff20A1", "\u3000=1", '"=1', "-inf"]
 MISREAD = ["01234", "+14155550100", "4242424242424242", "12e3", "3/4", "1,000", "(555)", "'a"]
 

@@ -24,8 +24,8 @@ MIGRATIONS: Sequence[Sequence[str | Mapping[str, str]]] = [
             position BIGINT NOT NULL, position_us BIGINT NOT NULL, seals BIGINT NOT NULL,
             blocks BIGINT NOT NULL, format INTEGER NOT NULL, people_key {bytes},
             searchable BIGINT NOT NULL)""",
-        # The record: it can never be derived from anything else.
-        """CREATE TABLE events (
+        # The record: it can never be derived from anything else. `entries` holds the events.
+        """CREATE TABLE entries (
             seq BIGINT, at BIGINT, prev BIGINT, tenant INTEGER, version INTEGER, type {bytes},
             subject {bytes}, actor {bytes}, data {bytes}, body {bytes},
             PRIMARY KEY (tenant, seq)) {clustered}""",

@@ -19,9 +19,9 @@ from .sql import Row, Sql
 T = TypeVar("T")
 
 _EVENT = (
-    "SELECT seq, version, at, prev, type, subject, actor, data, body FROM events WHERE tenant = ?"
+    "SELECT seq, version, at, prev, type, subject, actor, data, body FROM entries WHERE tenant = ?"
 )
-_LINK = "SELECT seq, at, prev, subject, body, version, type FROM events WHERE tenant = ?"
+_LINK = "SELECT seq, at, prev, subject, body, version, type FROM entries WHERE tenant = ?"
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _LINKS_IN_A_READ = 20
 _ZEROED = b"\0"  # SQLite's erased bodies begin with this, and no other body does.
@@ -247,7 +247,7 @@ class TenantTables:
             )
             if not moved:
                 return False
-            sql.insert("events", events)
+            sql.insert("entries", events)
             sql.insert("bodies", [(now.number, *body) for body in step.bodies.items()])
             sql.erase_bodies(now.number, step.erased)
             texts.erase(sql, now.number, step.erased_events)

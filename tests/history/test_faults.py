@@ -132,7 +132,7 @@ def test_a_full_disk_stops_the_copy_and_so_the_eviction(shop, monkeypatch, caplo
 
 def go_back(shop, action):
     """Runs `action`, and then restores history to how it was before."""
-    tables = ["tenants", "events", "bodies", "seals", "blocks", "fields", "members", "tallies"]
+    tables = ["tenants", "entries", "bodies", "seals", "blocks", "fields", "members", "tallies"]
     tables.append("action_rows")
     for table in tables:
         shop.sql(f"CREATE TABLE old_{table} AS SELECT * FROM {table}")

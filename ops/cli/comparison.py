@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 from ...projections.comparison import search
 from ...projections.comparison.findings import Comparison
 from ...projections.comparison.statement import read_statement
 from ..output.terminal import Output
-from .inputs import argument, option
+from .inputs import AsCsv, argument, option
 from .invocation import Invocation
 
 _MAX_ROWS_A_KIND = 50
@@ -25,30 +26,39 @@ async def compare(
     scale: Annotated[str | None, option("Multiply the statement's amounts by this.", "N")] = None,
     since: Annotated[str | None, option("The period's start: a time, or an age like 30d.")] = None,
     until: Annotated[str | None, option("The period's end, which is not part of it.")] = None,
+    csv: AsCsv = False,
 ) -> bool:
     """Set a provider's statement against the ledger. Exit 1 unless everything matches."""
     statement, out = read_statement(file, id_, amount, scale), invocation.out
     counts: Counter[str] = Counter()
     kinds: Counter[tuple[str, bool]] = Counter()  # Other rows must not crowd out a command.
     shown = []
-    async with invocation.tenant_ledger() as tenant:
-        async for page in search.compare(tenant, statement, capability, since, until):
-            if out.json:
-                out.records(page)
-            for found in page:
-                counts[found.finding] += 1
-                kinds[kind := (found.finding, bool(found.commands))] += 1
-                if kinds[kind] <= _MAX_ROWS_A_KIND:
-                    shown.append(found)
-    _show(out, shown, counts)
+    with out.spreadsheet(Comparison.model_fields) if csv else nullcontext() as sheet:
+        async with invocation.tenant_ledger() as tenant:
+            async for page in search.compare(tenant, statement, capability, since, until):
+                counts.update(found.finding for found in page)
+                if sheet:
+                    sheet.add(map(_in_a_sheet, page))
+                elif out.json:
+                    out.records(page)
+                else:
+                    for found in page:
+                        kinds[kind := (found.finding, bool(found.commands))] += 1
+                        if kinds[kind] <= _MAX_ROWS_A_KIND:
+                            shown.append(found)
+    if not (csv or out.json):
+        _show(out, shown, counts)
     if counts["only_in_ledger"] and since is None and until is None:
         out.hint("Every action so far was compared. Give the statement's --since and --until.")
     return counts.total() == counts["matched"]
 
 
+def _in_a_sheet(found: Comparison) -> dict[str, object]:
+    """Commands go on lines of their own, so that they can be copied from their cell."""
+    return dict(found) | {"commands": "\n".join(found.commands)}
+
+
 def _show(out: Output, shown: Sequence[Comparison], counts: Counter[str]) -> None:
-    if out.json:
-        return
     out.table([_row(found) for found in sorted(shown, key=lambda found: found.row is None)])
     summary = ", ".join(f"{count} {finding}" for finding, count in counts.most_common())
     hidden = " (--json shows every one)" if len(shown) < counts.total() else ""

@@ -17,6 +17,7 @@ from typing import Final
 
 from ...ledger.errors import InputError
 from ...ledger.formats import values
+from ...ledger.formats.sheets.apostrophes import BLANKS, SIGNS, needs_apostrophe
 
 MAX_COLUMNS: Final = 16_384  # Excel and LibreOffice open no more than this.
 MAX_CELL_CHARS: Final = 32_000  # Excel spills a longer cell into the next row.
@@ -24,16 +25,9 @@ _MAX_NAME_CHARS: Final = 255
 _EXACT_DIGITS: Final = 15  # A spreadsheet rounds a number that has more.
 _CHUNK_CHARS: Final = 64 * 1024
 
-_SIGNS: Final = r"[-=+@\uff0d\uff1d\uff0b\uff20\ufe62\ufe63\ufe66\ufe6b\u2212]"
-_BLANKS: Final = r'[\s"\x00-\x1f\u200b-\u200f\u2060\ufeff]'
-# An apostrophe gets one too, so that a program can always take the first one off again.
-_FORMULA = re.compile(rf"['\t\r\n]|{_BLANKS}*{_SIGNS}")
 # Where Excel expects semicolons between cells, it begins a cell after each one and each line break.
-_INNER_FORMULA = re.compile(rf"(?<=[;\r\n])(?=(?:(?![\r\n]){_BLANKS})*{_SIGNS})")
+_INNER_FORMULA = re.compile(rf"(?<=[;\r\n])(?=(?:(?![\r\n]){BLANKS})*{SIGNS})")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-# Such as 01234, 12e3, 3/4, 10:30, (555) and 5%.
-_LIKE_A_NUMBER = re.compile(r"[\s($.,]*\d[\d\s.,:/()%$eE+-]*")
 
 
 class Spreadsheet:
@@ -149,10 +143,7 @@ def _text(text: str) -> str:
         digits = text.rstrip("0") if "." in text else text
         if len(digits.replace(".", "").lstrip("-0")) <= _EXACT_DIGITS:
             return text[:MAX_CELL_CHARS]
-    is_misread = _FORMULA.match(text) or (
-        _LIKE_A_NUMBER.fullmatch(text) and not _DAY.fullmatch(text)
-    )
-    text = "'" * bool(is_misread) + _INNER_FORMULA.sub("'", text)
+    text = "'" * needs_apostrophe(text) + _INNER_FORMULA.sub("'", text)
     if text.isascii() and len(text) <= MAX_CELL_CHARS:
         return text
     units = text.encode("utf-16-le", "replace")  # Excel counts an emoji as two characters.

@@ -1,6 +1,7 @@
 """Statements in the layouts of Stripe's balance report and Twilio's message log."""
 
 import asyncio
+import csv
 import shlex
 from decimal import Decimal
 
@@ -22,6 +23,7 @@ def text(args):
 """
 CAPABILITIES = [
     {"id": "refund", "handler": "handlers:refund"},
+    {"id": "other", "handler": "handlers:refund"},
     {"id": "text", "handler": "handlers:text"},
 ]
 STRIPE = """\
@@ -56,6 +58,9 @@ def finds_all_in_stripes_report(project, client, evict):
         client.submit("refund", {"order": order, "cents": cents, **more}, action_id=action_id)
         return client.wait(action_id, stop_for_person=True).created_at.isoformat()
 
+    # Another capability's receipt must not pass for a refund's.
+    client.submit("other", {"order": 4}, action_id="other")
+    client.wait("other")
     refund("before", 0, 7)
     refund("long before", 9, 7)
     since = refund("a", 1, 1999)
@@ -93,6 +98,10 @@ def test_with_no_history_the_findings_are_the_same_and_their_commands_settle_the
     options = finds_all_in_stripes_report(project, client, evict=lambda: None)
     table = project.cli("compare", "stripe.csv", *options).out
     assert "The statement has -2500, and the ledger has 2000." in table
+    sheet = project.cli("compare", "stripe.csv", *options, "--csv")
+    rows = {row["id"]: row for row in csv.DictReader(sheet.out[1:].splitlines())}
+    assert (sheet.code, rows["re_2"]["statement_amount"]) == (1, "-2500")
+    assert rows["re_5"]["commands"] == table.splitlines()[-1].strip()
     for line in table.splitlines()[-2:]:
         assert project.cli(*shlex.split(line)[1:]).code == 0
     found = client.compare(

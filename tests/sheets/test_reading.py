@@ -2,6 +2,7 @@
 
 import csv
 import io
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from counterfoil import InputError
 from counterfoil.ledger.config.file import config_from
 from counterfoil.ledger.formats.sheets import reader
+from counterfoil.ops.output.spreadsheet import Spreadsheet
 from counterfoil.producers.actions.sheets import requests_in_sheet
 
 SCHEMA = {
@@ -125,6 +127,7 @@ def test_a_sheet_gives_the_same_actions_however_it_was_saved(read, variant):
         ("callAt", "2026-01-31 09:00+00:00", "2026-01-31T09:00:00Z"),
         ("note", "1,000", "1,000"),
         ("note", "'+15550100", "+15550100"),
+        ("note", "'90s", "'90s"),
         ("note", "=1+1", "=1+1"),
         ("extra", "007", "007"),
     ],
@@ -192,6 +195,14 @@ def test_a_doubtful_cell_is_named_with_its_row_column_and_cause(read, column, ce
 def test_a_doubtful_sheet_is_refused_whole(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("note", ["01234", "+1555", "'tis", '="x"', "12345678901234567890", "3/4"])
+def test_args_that_were_written_as_csv_are_read_back_the_same(read, note):
+    args = FIRST | {"note": note, "address": {"post_code": "007"}}
+    with closing(Spreadsheet()) as sheet:
+        sheet.add([{"action_id": "a", "args": args}])
+        assert read(b"".join(sheet.chunks()))[0].args == args
 
 
 def test_several_faults_are_told_at_once(read):

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from ...errors import InputError, suggest
 from ..files import display_name
+from .apostrophes import needs_apostrophe
 
 MAX_BYTES = 100 * 1024 * 1024
 MAX_ROWS = 1_000_000
@@ -24,8 +25,7 @@ MAX_CELLS = 20_000_000
 _HEADER_WITHIN = 50  # This many rows that are not empty are searched for the header.
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t ]*\n', re.IGNORECASE)
-# Programs write ="007" to keep a zero, and '+1555 to keep text from being taken for a formula.
-_KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([-=+@].*)""", re.DOTALL)
+_QUOTED_FORMULA = re.compile(r'="([^"]*)"')  # Some programs write ="007" to keep the zeros.
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt)\s*:?", re.IGNORECASE)
 
 
@@ -129,8 +129,10 @@ def _rows(text: str, separator: str, name: str, *, strict: bool = True) -> Itera
 
 def _cleaned(cell: str) -> str:
     cell = cell.strip().lstrip("\ufeff")  # Joining two files leaves the second one's mark inside.
-    if cell.startswith(("=", "'")) and (kept := _KEPT_AS_TEXT.fullmatch(cell)):
-        return kept[1] or kept[2] or ""
+    if cell.startswith("'") and needs_apostrophe(cell[1:]):
+        return cell[1:]
+    if cell.startswith("=") and (quoted := _QUOTED_FORMULA.fullmatch(cell)):
+        return quoted[1]
     return cell
 
 

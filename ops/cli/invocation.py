@@ -10,12 +10,11 @@ from ...ledger.config.handlers import Builds
 from ...ledger.config.schema import Config
 from ...ledger.errors import StoreError
 from ...ledger.formats.names import default_tenant
-from ...ledger.history.sql import HistoryUnavailable
-from ...ledger.history.tables import tenant_names
 from ...ledger.storage import Store
 from ...producers.reactions import ReactingLedger
 from ...projections.ledger import Ledger, TenantLedger
 from ...projections.queries.configs import with_logged_tools
+from ...projections.queries.tenants import all_names
 from ..output.terminal import Output, notice
 from .inputs import option
 
@@ -94,16 +93,5 @@ class Invocation:
             yield ledger.tenant(self.tenant)
 
     async def tenants(self, ledger: Ledger, every: bool) -> list[TenantLedger]:
-        names = await _all_tenants(ledger.store) if every else [self.tenant]
+        names = await all_names(ledger.store) if every else [self.tenant]
         return [ledger.tenant(name) for name in names]
-
-
-async def _all_tenants(store: Store) -> list[str]:
-    """A store that was flushed has forgotten its tenants, and only history can name them."""
-    names = await store.tenants(rescan=True)
-    try:
-        return sorted({*names, *await tenant_names(store.history)}) if store.history else names
-    except HistoryUnavailable:
-        if not names:
-            raise
-        return names

@@ -1,50 +1,34 @@
 """The `get` command, which shows records of one kind, once or as they change."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
-from typing import Annotated, Any, NamedTuple, Self
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
 
-from ...ledger.errors import InputError, NotFound
+from ...ledger.errors import NotFound
 from ...projections.ledger import TenantLedger
 from ...projections.queries import events as event_queries
-from ...projections.queries.filters import Filters
-from ...projections.queries.listing import Listing
+from ...projections.queries.filters import words_of
+from ...projections.queries.listing import Listing, counts_across
 from ...projections.queries.pages import MAX_PAGE, Paging
 from ...projections.queries.past import as_of
 from ...projections.queries.records import Event, Record
-from ...projections.queries.registry import KINDS, kind_named
+from ...projections.queries.webhooks import get_webhook
+from ..output import tables
 from ..output.terminal import Output
 from ..processes import on_stop_signal
-from .inputs import OfAllTenants, argument, flag, option
+from .inputs import AsCsv, OfAllTenants, argument, flag, option
 from .invocation import Invocation
+from .questions import Question
 
 _TABLE_ROWS = 50
-
-
-class Query(NamedTuple):
-    kind: str
-    id: str | None
-    filters: Filters
-    limit: int | None
-
-    @classmethod
-    def of(cls, kind: str, id_: str | None, given: dict[str, Any], limit: int | None) -> Self:
-        kind = kind_named(kind)
-        filters = {name: value for name, value in given.items() if value not in (None, False, [])}
-        if kind == "events" and id_ and not id_.isdigit():
-            filters["action"], id_ = id_, None
-        for name in filters:
-            if name not in (takes := KINDS[kind].listing.takes):
-                known = ", ".join(f"--{name}" for name in takes)
-                raise InputError(f"--{name} does not apply to {kind}. Their filters: {known}.")
-        if kind == "config":
-            id_ = id_ or "current"
-        return cls(kind, id_, Filters(**filters), limit)
+_BAR_AFTER_SECONDS = 0.3
+_KINDS = "actions, calls, webhooks, runs, budgets, circuits, events, config or tenants."
 
 
 async def get(
     invocation: Invocation,
-    kind: Annotated[str, argument("actions, calls, runs, budgets, circuits, events or config.")],
+    kind: Annotated[str, argument(_KINDS)],
     record_id: Annotated[str | None, argument("Just this one.", "[ID]")] = None,
     status: Annotated[list[str] | None, option("Actions: one or more, by commas.")] = None,
     capability: Annotated[str | None, option("Actions of this capability.")] = None,
@@ -55,10 +39,10 @@ async def get(
     phase: Annotated[list[str] | None, option("Calls: one or more, by commas.")] = None,
     transfer: Annotated[list[str] | None, option("Calls: one or more, by commas.")] = None,
     stale: Annotated[bool, flag("--stale", "Calls whose end never came.")] = False,
-    call: Annotated[str | None, option("Events of this call.")] = None,
+    call: Annotated[str | None, option("Events or webhooks of this call.")] = None,
     action: Annotated[str | None, option("Events of this action.")] = None,
     after: Annotated[int | None, option("Events after this seq.")] = None,
-    bodies: Annotated[bool, flag("--bodies", "Events with their bodies.")] = False,
+    bodies: Annotated[bool, flag("--bodies", "Events or webhooks with their bodies.")] = False,
     since: Annotated[str | None, option("A duration such as 24h, or a time.")] = None,
     until: Annotated[str | None, option("Before this time, or so long ago.")] = None,
     reason: Annotated[list[str] | None, option("Actions: one or more, by commas.")] = None,
@@ -68,105 +52,132 @@ async def get(
     where: Annotated[str | None, option("A condition on a record.", "CONDITION")] = None,
     source: Annotated[str | None, option("Webhooks from this source.")] = None,
     event: Annotated[str | None, option("Webhooks of this event.")] = None,
+    count_by: Annotated[
+        list[str] | None, option("Count by these fields, or by day or month.", "FIELD,...")
+    ] = None,
+    csv: AsCsv = False,
     at: Annotated[str | None, option("As it stood then.", "SEQ|TIME")] = None,
     limit: Annotated[int | None, option("The newest N. Tables show 50.", min=1)] = None,
     all_tenants: OfAllTenants = False,
     follow: Annotated[bool, option("Keep showing changes.", names=["--follow", "-f"])] = False,
 ) -> None:
     """Show records."""
-    filters = {
-        "status": status,
-        "capability": capability,
-        "run": run,
-        "contradicted": contradicted,
-        "phase": phase,
-        "transfer": transfer,
-        "stale": stale,
-        "call": call,
-        "action": action,
-        "after": after,
-        "bodies": bodies,
-        "since": since,
-        "until": until,
-        "reason": reason,
-        "receipt": receipt,
-        "about": about,
-        "search": search,
-        "where": where,
-        "source": source,
-        "event": event,
-    }
-    query = Query.of(kind, record_id, filters, limit)
+    question = Question.of(kind, record_id, locals() | {"json": invocation.out.json})
     out = invocation.out
-    if at is not None and follow:
-        raise InputError("The past does not change. Give either --at or --follow.")
-    if at is not None and at.isdigit() and all_tenants:
-        raise InputError("Each tenant counts its own seq. With --all-tenants, give --at a time.")
     async with invocation.ledger() as ledger:
-        tenants = [await as_of(t, at) for t in await invocation.tenants(ledger, all_tenants)]
+        present = await invocation.tenants(ledger, question.all_tenants)
+        tenants = [await as_of(tenant, at) for tenant in present]
         heads = [await tenant.log.head() for tenant in tenants] if follow else []
-        if query.id is not None:
-            await _show_one(out, tenants, query, query.id)
+        if question.count_by is not None:
+            await _show_counts(out, tenants, question, csv=csv)
+        elif csv:
+            with _into_a_spreadsheet(out, question) as add:
+                if question.id is None:
+                    add((await _read(out, tenants, question, question.limit, add))[0])
+                else:
+                    add(await _look_up(tenants, question, question.id))
+        elif question.id is not None:
+            for record in await _look_up(tenants, question, question.id):
+                out.one(record)
         else:
-            await _show_many(out, tenants, query, all_tenants, heads)
+            await _show_many(out, tenants, question, heads)
         if follow:
             starts = zip(tenants, heads, strict=True)
-            await _until_stopped(*(_follow(out, t, query, head, all_tenants) for t, head in starts))
+            await _until_stopped(*(_follow(out, t, question, head) for t, head in starts))
 
 
-async def _show_one(out: Output, tenants: Sequence[TenantLedger], query: Query, id_: str) -> None:
+@contextmanager
+def _into_a_spreadsheet(
+    out: Output, question: Question
+) -> Iterator[Callable[[Sequence[Record]], None]]:
+    with out.spreadsheet(question.readable.listing.record.model_fields) as sheet:
+        yield lambda records: sheet.add(record.model_dump() for record in records)
+
+
+async def _look_up(tenants: Sequence[TenantLedger], question: Question, id_: str) -> list[Record]:
     found: list[Record] = []
-    absent = NotFound(f"No tenant has {id_!r} among its {query.kind}.")
+    absent = NotFound(f"No tenant has {id_!r} among its {question.kind}.")
     for tenant in tenants:
         try:
-            if query.kind == "events":
+            if question.kind == "events":
                 found.append(await event_queries.get_event(tenant, id_, bodies=True))
+            elif question.kind == "webhooks":
+                found.append(await get_webhook(tenant, id_, bodies=question.filters.bodies))
             else:
-                found.append(await KINDS[query.kind].one(tenant, id_))
+                found.append(await question.readable.one(tenant, id_))
         except NotFound as error:
-            absent = error if len(tenants) == 1 else absent
+            absent = error if len(tenants) == 1 or question.kind == "tenants" else absent
     if not found:
         raise absent
-    for record in found:
-        out.one(record)
+    return found
+
+
+async def _show_counts(
+    out: Output, tenants: Sequence[TenantLedger], question: Question, *, csv: bool
+) -> None:
+    with out.progress(f"Counting {question.kind}", _BAR_AFTER_SECONDS) as progress:
+        listings = (
+            question.readable.listing(tenant, question.filters, progress=progress)
+            for tenant in tenants
+        )
+        counts = await counts_across(listings, question.count_by)
+    if csv:
+        with out.spreadsheet([*words_of("count_by", question.count_by), "count"]) as sheet:
+            sheet.add(counts)
+        return
+    for count in counts:
+        out.result(count)
+    out.table([tables.count_row(count) for count in counts])
+    if not counts:
+        out.say(f"No {question.kind}.")
 
 
 async def _show_many(
+    out: Output, tenants: Sequence[TenantLedger], question: Question, heads: Sequence[int]
+) -> None:
+    limit = question.limit or (None if out.json else _TABLE_ROWS)
+    rows, cut = await _read(out, tenants, question, limit, out.records, heads)
+    out.records(rows, tenants=question.all_tenants)
+    if cut:
+        out.say(f"\nThese are the newest {limit}. --limit, --json or --csv shows more.")
+    elif not rows and not heads:
+        out.say(f"No {question.kind}.")
+
+
+async def _read(
     out: Output,
     tenants: Sequence[TenantLedger],
-    query: Query,
-    all_tenants: bool,
-    heads: Sequence[int],
-) -> None:
-    """Shows the newest records up to the limit. With --json and no limit, it streams them all.
+    question: Question,
+    limit: int | None,
+    stream: Callable[[Sequence[Record]], None],
+    heads: Sequence[int] = (),
+) -> tuple[list[Record], bool]:
+    """Returns each tenant's newest records up to the limit, and whether there may be more.
 
-    `heads` is empty unless --follow is given, and then holds the last seq of each tenant's log.
+    With no limit it hands every page to `stream` instead. `heads` is empty unless --follow is
+    given, and then holds the last seq of each tenant's log.
     """
-    limit = query.limit or (None if out.json else _TABLE_ROWS)
     rows: list[Record] = []
     cut = False
-    for number, tenant in enumerate(tenants):
-        paging = Paging(min(limit or MAX_PAGE, MAX_PAGE), None, limit is not None)
-        listing = KINDS[query.kind].listing(tenant, query.filters)
-        own: list[Record] = []
-        while True:
-            page = await listing.page(paging)
-            # What comes after the head is shown by following, and must not be shown twice.
-            own += [r for r in page.items if not (heads and getattr(r, "seq", 0) > heads[number])]
-            if limit is None:
-                out.records(own)
-                own = []
-            if page.next is None or (limit is not None and len(own) >= limit):
-                break
-            paging = paging._replace(cursor=page.next)
-        paged = listing.time_field is not None
-        cut |= paged and (page.next is not None or len(own) > (limit or 0))
-        rows += own[:limit][::-1] if paged else own
-    out.records(rows, tenants=all_tenants)
-    if cut:
-        out.say(f"\nThese are the newest {limit}. --limit or --json shows more.")
-    elif not rows and not heads:
-        out.say(f"No {query.kind}.")
+    with out.progress(f"Reading {question.kind}", _BAR_AFTER_SECONDS) as progress:
+        for number, tenant in enumerate(tenants):
+            paging = Paging(min(limit or MAX_PAGE, MAX_PAGE), None, limit is not None)
+            listing = question.readable.listing(tenant, question.filters, progress=progress)
+            own: list[Record] = []
+            while True:
+                page = await listing.page(paging)
+                # What comes after the head is shown by following, and must not be shown twice.
+                own += [r for r in page.items if not heads or getattr(r, "seq", 0) <= heads[number]]
+                if limit is None:
+                    stream(own)
+                    own = []
+                if page.next is None or (limit is not None and len(own) >= limit):
+                    break
+                paging = paging._replace(cursor=page.next)
+            paged = listing.time_field is not None
+            cut |= paged and (page.next is not None or len(own) > (limit or 0))
+            rows += own[:limit][::-1] if paged else own
+    return rows, cut
 
 
 async def _until_stopped(*work: Coroutine[Any, Any, object]) -> None:
@@ -182,18 +193,21 @@ async def _until_stopped(*work: Coroutine[Any, Any, object]) -> None:
         task.result()
 
 
-async def _follow(out: Output, tenant: TenantLedger, query: Query, after: int, many: bool) -> None:
-    listing = KINDS[query.kind].listing(tenant, query.filters)
+async def _follow(out: Output, tenant: TenantLedger, question: Question, after: int) -> None:
+    listing = question.readable.listing(tenant, question.filters)
     shown: Sequence[Record] = ()
     async for events in event_queries.event_pages(tenant, after, follow=True, bodies=False):
-        if events and (records := await _changed_by(listing, query, events)) != shown:
-            out.records(shown := records, tenants=many, header=False)
+        if events and (records := await _changed_by(listing, question, events)) != shown:
+            out.records(shown := records, tenants=question.all_tenants, header=False)
 
 
-async def _changed_by(listing: Listing[Any], query: Query, events: list[Event]) -> Sequence[Record]:
-    if query.id is None or query.kind == "events":
+async def _changed_by(
+    listing: Listing[Any], question: Question, events: list[Event]
+) -> Sequence[Record]:
+    if question.id is None or question.kind == "events":
         return await listing.changed_by(events)
-    if listing.time_field is None:
-        return [await KINDS[query.kind].one(listing.tenant, query.id)]
+    if listing.time_field is None and question.kind != "tenants":
+        return [await question.readable.one(listing.tenant, question.id)]
     id_field = next(iter(listing.record.model_fields))
-    return [one for one in await listing.changed_by(events) if getattr(one, id_field) == query.id]
+    changed = await listing.changed_by(events)
+    return [one for one in changed if getattr(one, id_field) == question.id]

@@ -15,6 +15,7 @@ from ...projections.queries.records import (
     Run,
     StoredWebhook,
 )
+from ...projections.queries.tenants import Tenant
 
 _MAX_CELL_CHARS = 400
 
@@ -39,6 +40,15 @@ def row(record: Record, *, tenants: bool) -> dict[str, str]:
     fields = {"tenant": getattr(record, "tenant", "")} if tenants else {}
     fields |= _fields(record)
     return {name: values.storable(cell(value), _MAX_CELL_CHARS) for name, value in fields.items()}
+
+
+def count_row(count: dict[str, Any]) -> dict[str, str]:
+    """An empty cell would hide what a count is of, so a missing value and `false` are spelt out."""
+    shown = {
+        name: "(none)" if value is None else "false" if value is False else cell(value)
+        for name, value in count.items()
+    }
+    return {name: values.storable(text, _MAX_CELL_CHARS) for name, text in shown.items()}
 
 
 def _amounts(amounts: dict[str, int | float]) -> str:
@@ -107,7 +117,7 @@ def _fields(record: Record) -> dict[str, Any]:
                 "digest": record.digest[:12],
                 "config": record.config,
             }
-        case Circuit():
+        case Circuit() | Tenant():
             return record.model_dump(exclude={"tenant"})
         case Event():
             shown = ("seq", "at", "type", "subject", "actor")

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import stat
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
@@ -59,6 +61,8 @@ class Output:
         os.dup2(2, 1)
         sys.stdout = sys.stderr
         self._at_terminal = self.stream.isatty()
+        self._to_a_file = stat.S_ISREG(os.fstat(self.stream.fileno()).st_mode)
+        self._bar: Progress | None = None
         width = None if self._at_terminal else _PIPE_WIDTH
         self._console = Console(file=self.stream, width=width, highlight=False)
         handler = logging.StreamHandler()
@@ -69,6 +73,8 @@ class Output:
         logs.ACTIVITY.setLevel(logging.WARNING)  # The results already show what was done.
 
     def _write(self, lines: Sequence[str]) -> None:
+        if lines and not self._to_a_file:
+            self._remove_bar()
         text = "".join(f"{line}\n" for line in lines)
         # JSON lets the 8-bit escape codes through, and a terminal would obey them.
         self.stream.write(harmless_json(text) if self.json and self._at_terminal else text)
@@ -139,12 +145,33 @@ class Output:
             self.stream.flush()
 
     @contextmanager
-    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
-        """Shows a bar if standard error is a terminal. Call what it yields with (done, total)."""
+    def progress(
+        self, label: str, after_seconds: float = 0
+    ) -> Iterator[Callable[[int, int], None]]:
+        """Shows a bar if standard error is a terminal. Call what it yields with (done, total).
+
+        The bar goes once a result is printed, unless results go to a file. It would overwrite them.
+        """
         if not sys.stderr.isatty():
             yield lambda _done, _total: None
             return
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(label, total=None)
-            yield lambda done, total: bar.update(task, completed=done, total=total)
+        bar = self._bar = Progress(*columns, console=Console(stderr=True), transient=True)
+        task, due = bar.add_task(label, total=None), time.monotonic() + after_seconds
+
+        def update(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if self._bar is bar and time.monotonic() >= due:
+                bar.start()
+
+        if not after_seconds:
+            bar.start()
+        try:
+            yield update
+        finally:
+            self._remove_bar()
+
+    def _remove_bar(self) -> None:
+        bar, self._bar = self._bar, None
+        if bar and bar.live.is_started:
+            bar.stop()

@@ -25,17 +25,19 @@ S = TypeVar("S", bound=Shape)
 # A permission is worded so that it completes the sentence "This key may not ...".
 READ_PAYLOAD_ARGS: Final = "read args that are a webhook's whole payload"
 READ_BODIES: Final = "read bodies or the config"
+READ_NUMBERS: Final = "read a call's phone numbers"
 _REPLAY: Final = "replay the log, as this `at` would"
 _ROLES_WITH: Final[dict[str, tuple[Role, ...]]] = {
     "read": ROLES,
     "act": ("agent", "admin"),
     "decide": ("approver", "admin"),
     READ_PAYLOAD_ARGS: ("approver", "auditor", "admin"),
+    READ_NUMBERS: ("approver", "auditor", "admin"),
     READ_BODIES: ("auditor", "admin"),
     _REPLAY: ("auditor", "admin"),
 }
 # The past of these views comes from a few events. Any other needs a costly replay of the log.
-_WITHOUT_REPLAY: Final = ("action", "call", "event", "events")
+_WITHOUT_REPLAY: Final = ("action", "call", "webhook", "event", "events")
 
 _BEARER = HTTPBearer(auto_error=False, description="A key from `counterfoil keys create`.")
 

@@ -28,15 +28,15 @@ class _Api(FastAPI):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             path: str = scope["path"].removeprefix(scope.get("root_path", ""))
-            if path.startswith(webhooks.PREFIX):
-                route = path.removeprefix(webhooks.PREFIX)
-                await webhooks.serve(self.state.ledger, route, scope, receive, send)
+            route, ledger = path.removeprefix(webhooks.PREFIX), self.state.ledger
+            if route != path and not webhooks.is_look_up(ledger, scope["method"], route):
+                await webhooks.serve(ledger, route, scope, receive, send)
                 return
         await super().__call__(scope, receive, send)
 
     def openapi(self) -> dict[str, Any]:
         schema = super().openapi()
-        schema["paths"] |= webhooks.openapi_paths()
+        webhooks.describe(schema["paths"])
         schema["components"]["schemas"]["Problem"] = Problem.model_json_schema(mode="serialization")
         return schema
 

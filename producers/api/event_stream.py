@@ -1,14 +1,14 @@
 """The log as server-sent events. An event's id is its seq, so a client resumes where it was."""
 
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from ...ledger.errors import CounterfoilError
-from ...projections.queries.events import event_pages
+from ...projections.queries.events import EventList
 from .access import Caller
 from .long_polls import while_wanted
 from .problems import problem_for
@@ -23,13 +23,12 @@ _HEADERS = [
 
 
 class EventStream(Response):
-    """Sends the events of `subjects`, or every event if `subjects` is empty."""
+    """Sends the events that match, and ends only if the listing has an `until`."""
 
-    def __init__(self, caller: Caller, after: int, subjects: Collection[str], bodies: bool) -> None:
+    def __init__(self, caller: Caller, listing: EventList) -> None:
         super().__init__()
         self._caller = caller
-        self._subjects = subjects
-        self._pages = event_pages(caller.tenant, after, follow=True, bodies=bodies)
+        self._pages = listing.follow()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def write(text: str) -> None:
@@ -49,17 +48,15 @@ class EventStream(Response):
 
     async def _texts(self) -> AsyncIterator[str]:
         written = time.monotonic()
-        async with aclosing(self._pages) as pages:  # type: ignore[type-var]
+        async with aclosing(self._pages) as pages:
             async for page in pages:
                 quiet = time.monotonic() - written > _HEARTBEAT_SECONDS
                 # The key is checked after the read, so nothing that follows its revocation is sent.
                 # The revocation is itself an event of this log, and so wakes an idle stream.
-                if page or quiet:
+                if page is not None or quiet:
                     await self._caller.confirm()
                 text = "".join(
-                    f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n"
-                    for event in page
-                    if not self._subjects or event.subject in self._subjects
+                    f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page or ()
                 )
                 if text or quiet:
                     yield text or ": alive\n\n"

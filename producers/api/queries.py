@@ -3,19 +3,21 @@
 from typing import Any, Final, get_type_hints
 
 from fastapi import FastAPI, Response
-from pydantic import Field, create_model
+from pydantic import ConfigDict, Field, create_model
 
 from ...ledger.errors import InputError
 from ...projections.claims.statements import Claim, check_claim
 from ...projections.claims.verdicts import Verdict
 from ...projections.queries import events
 from ...projections.queries.actions import get_action
-from ...projections.queries.filters import Filters
+from ...projections.queries.filters import Filters, words_of
+from ...projections.queries.listing import Listing
 from ...projections.queries.pages import MAX_PAGE, Paging
 from ...projections.queries.records import Record
 from ...projections.queries.registry import KINDS
+from ...projections.queries.webhooks import get_webhook
 from . import event_stream
-from .access import READ_BODIES, READ_PAYLOAD_ARGS, Caller, Reader
+from .access import READ_BODIES, READ_NUMBERS, READ_PAYLOAD_ARGS, Caller, Reader
 from .long_polls import WaitQuery, awaited
 from .messages import Parameters, answer, read_query, takes
 from .problems import documented
@@ -23,11 +25,32 @@ from .problems import documented
 _PAST_IS_STILL: Final = "The past does not change. Leave `at` out to wait or to stream."
 _SECONDS: Final = 20  # The limit on a page or a count.
 
+# A person is named inside these records' payloads, so asking about one is a way to read them.
+_TO_ASK_ABOUT: Final = {"calls": READ_NUMBERS, "webhooks": READ_BODIES}
+_BODY_FIELDS: Final = {"payload", "body"}
+
+
+class Count(Record):
+    """The fields that were counted by, and how many records have these values in them."""
+
+    model_config = ConfigDict(extra="allow")
+    count: int
+
+
+class CountPage(Record):
+    """The answer to `count_by`. It is never split, so `next` is null."""
+
+    items: list[Count]
+    next: None
+
 
 class PageQuery(Parameters):
     limit: int = Field(100, ge=1, le=MAX_PAGE, description="The most records on a page.")
     cursor: str | None = Field(None, description="The `next` of the page before.")
     newest_first: bool = False
+    count_by: list[str] | None = Field(
+        None, description="Counts every match by these fields, or by year, month, day or hour."
+    )
 
 
 def _text(meaning: str) -> Any:
@@ -61,8 +84,7 @@ def install(app: FastAPI) -> None:
     for kind in KINDS:
         record = get_type_hints(KINDS[kind].one)["return"]
         _install_list(app, kind, record)
-        if kind != "webhooks":
-            _install_one(app, kind, record)
+        _install_one(app, kind, record)
     app.post(
         "/v1/claims",
         name="check_claim",
@@ -103,7 +125,7 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
     @app.get(
         f"/v1/{kind}",
         name=f"list_{kind}",
-        response_model=page_of,
+        response_model=page_of | CountPage,
         response_description="A page. It may be short, or empty, and still have a `next`.",
         responses=({200: stream} if streams else {}) | documented(400, 401, 403, 404, 503),
         openapi_extra=takes(query=model, header=resume if streams else None),
@@ -113,27 +135,47 @@ def _install_list(app: FastAPI, kind: str, record: Any) -> None:
         accepted = caller.request.headers.get("accept", "")
         if streams and (query.follow or event_stream.MEDIA_TYPE in accepted):
             return await _stream(caller, query)
-        filters = Filters(**query.model_dump(include=set(readable.listing.takes)))
-        tenant = await caller.ledger_at(query.at, kind)
-        listing = readable.listing(tenant, filters, sight=caller.sight, seconds=_SECONDS)
+        listing = await _listing(caller, kind, query)
+        if query.count_by is not None:
+            if query.cursor:
+                raise InputError("Counts come on one page. Leave `cursor` out.")
+            counts = await listing.counts(query.count_by)
+            return answer(CountPage.model_validate({"items": counts, "next": None}))
         page = await listing.page(Paging(query.limit, query.cursor, query.newest_first))
         return answer(page_of.model_validate(page._asdict()))
+
+
+async def _listing(caller: Caller, kind: str, query: Any) -> Any:
+    """Refuses a filter on what the role may not read, since an empty list would mislead."""
+    filters = Filters(**query.model_dump(include=set(KINDS[kind].listing.takes)))
+    if filters.about is not None and kind in _TO_ASK_ABOUT:
+        caller.require(_TO_ASK_ABOUT[kind])
+    tenant = await caller.ledger_at(query.at, kind)
+    listing: Listing[Any] = KINDS[kind].listing(
+        tenant, filters, sight=caller.sight, seconds=_SECONDS
+    )
+    counted = {path.partition(".")[0] for path in words_of("count_by", query.count_by)}
+    if (listing.fields_read | counted) & _BODY_FIELDS & listing.record.model_fields.keys():
+        caller.require(READ_BODIES)
+    return listing
 
 
 async def _stream(caller: Caller, query: Any) -> Response:
     if query.at is not None:
         raise InputError(_PAST_IS_STILL)
+    if query.count_by is not None:
+        raise InputError("A count is made once. Leave `count_by` out to stream.")
     # A browser resumes with the same URL, so the header overrides the query.
     after = caller.request.headers.get("last-event-id") or query.cursor or query.after
-    start = await events.start_of(caller.tenant, after, query.since)
-    wanted = {name: getattr(query, name) for name in ("action", "call")}
-    subjects = {f"{name}:{id_}" for name, id_ in wanted.items() if id_}
-    return event_stream.EventStream(caller, start, subjects, query.bodies)
+    start = str(events.parse_seq(after or 0))
+    listing = await _listing(caller, "events", query.model_copy(update={"after": start}))
+    await listing.window()  # A time that cannot be read is refused before the stream opens.
+    return event_stream.EventStream(caller, listing)
 
 
 def _install_one(app: FastAPI, kind: str, record: Any) -> None:
     with_bodies = _parameters(Parameters, "bodies")
-    models = {"actions": WaitQuery, "events": with_bodies}
+    models = {"actions": WaitQuery, "events": with_bodies, "webhooks": with_bodies}
     model = _parameters(models.get(kind, Parameters), "at")
     singular = kind.removesuffix("s")
 
@@ -154,4 +196,6 @@ def _install_one(app: FastAPI, kind: str, record: Any) -> None:
             return answer(await awaited(caller, await get_action(tenant, id), query))
         if kind == "events":
             return answer(await events.get_event(tenant, id, bodies=query.bodies))
+        if kind == "webhooks":
+            return answer(await get_webhook(tenant, id, bodies=query.bodies))
         return answer(await KINDS[kind].one(tenant, id))

@@ -19,6 +19,14 @@ logger = logging.getLogger("counterfoil")
 PREFIX: Final = "/v1/webhooks/"
 
 
+def is_look_up(ledger: Ledger, method: str, route: str) -> bool:
+    """Stored webhooks are read under the same prefix. A GET of a source's own URL is no look-up."""
+    if method != "GET":
+        return False
+    source = route.partition("/")[0]
+    return ":" in source or (source == route != "" and source not in ledger.config.sources_by_id)
+
+
 async def serve(ledger: Ledger, route: str, scope: Scope, receive: Receive, send: Send) -> None:
     """`route` is the part of the path that follows `PREFIX`."""
     try:
@@ -61,7 +69,18 @@ def _url(scope: Scope, host: str) -> str:
     return f"{scope.get('scheme', 'http')}://{host}{target.decode('latin-1')}"
 
 
-def openapi_paths() -> dict[str, Any]:
+def describe(paths: dict[str, Any]) -> None:
+    """Adds these routes to OpenAPI's paths.
+
+    OpenAPI forbids `{id}` beside `{source}`, so the look-up is described by its id's two parts.
+    """
+
+    def in_path(*parts: str) -> list[dict[str, Any]]:
+        return [
+            {"name": part, "in": "path", "required": True, "schema": {"type": "string"}}
+            for part in parts
+        ]
+
     def operation(name: str, *parts: str) -> dict[str, Any]:
         stored = {
             "description": "Stored, now or before. A sender that waits for an answer gets one.",
@@ -72,10 +91,7 @@ def openapi_paths() -> dict[str, Any]:
             "operationId": name,
             "summary": "Receive a provider's webhook",
             "description": "It takes no key: the provider's signature is checked instead.",
-            "parameters": [
-                {"name": part, "in": "path", "required": True, "schema": {"type": "string"}}
-                for part in parts
-            ],
+            "parameters": in_path(*parts),
             "requestBody": {
                 "content": {"application/json": raw, "application/x-www-form-urlencoded": raw}
             },
@@ -83,7 +99,11 @@ def openapi_paths() -> dict[str, Any]:
             | {str(status): text for status, text in documented(400, 401, 404, 413, 503).items()},
         }
 
-    return {
+    if look_up := paths.pop(f"{PREFIX}{{id}}", None):  # FastAPI keeps the schema between calls.
+        others = [one for one in look_up["get"]["parameters"] if one["in"] != "path"]
+        look_up["get"]["parameters"] = in_path("source", "hash") + others
+        paths[f"{PREFIX}{{source}}:{{hash}}"] = look_up
+    paths |= {
         f"{PREFIX}{{source}}": {"post": operation("receive_webhook", "source")},
         f"{PREFIX}{{source}}/{{tenant}}": {
             "post": operation("receive_tenant_webhook", "source", "tenant")

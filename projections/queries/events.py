@@ -2,16 +2,15 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 
 from ...ledger.errors import InputError, NotFound, StoreUnavailable
 from ...ledger.events.bodies import body_key
 from ...ledger.events.envelope import VERSION, Entry
-from ...ledger.formats.units import parse_since, to_datetime
+from ...ledger.formats.units import to_datetime
 from ..ledger import TenantLedger
 from .listing import Listing
-from .pages import MAX_PAGE, Page, Paging, find, last_seq_by
+from .pages import MAX_PAGE, Page, Paging, find
 from .records import Event
 from .sources import seqs_between
 
@@ -82,15 +81,6 @@ async def get_event(tenant: TenantLedger, seq: str, *, bodies: bool = False) -> 
     return (await event_records(tenant, entries, bodies=bodies))[0]
 
 
-async def start_of(tenant: TenantLedger, after: int | str | None, since: Any) -> int:
-    """Returns the seq after which a listing begins."""
-    position = parse_seq(after or 0)
-    if since is None:
-        return position
-    since_us = parse_since(since, (await tenant.read()).now_us)
-    return max(position, await last_seq_by(tenant, since_us - 1))
-
-
 class EventList(Listing[Event]):
     """The cursor of a page of events is simply a seq."""
 
@@ -130,6 +120,22 @@ class EventList(Listing[Event]):
         if len(found := list(filter(self._passes, events))) > paging.limit:
             return Page(found[: paging.limit], str(found[paging.limit - 1].seq))
         return Page(found, str(read[-1].seq) if read and left > len(read) else None)
+
+    async def follow(self) -> AsyncGenerator[list[Event] | None]:
+        """Yields the matches as they come, and None after each idle second. It ends at `until`."""
+        tenant, window = self.tenant, await self.window()
+        first, _ = await seqs_between(tenant, window.since_us, None)
+        start, since = max(first, parse_seq(self.filters.after or 0)), to_datetime(window.since_us)
+        until = None if window.until_us is None else to_datetime(window.until_us)
+        is_over = False
+        async for page in event_pages(tenant, start, follow=True, bodies=False):
+            within = [event for event in page if since <= event.at <= (until or event.at)]
+            yield await self.changed_by(within) if page else None
+            if until is not None:
+                if page[-1].at > until if page else is_over:
+                    return
+                # The log is read once more, for an event that came just before the clock was read.
+                is_over = to_datetime((await tenant.read()).now_us) > until
 
     async def changed_by(self, events: Sequence[Event]) -> list[Event]:
         named = {"action": self.filters.action, "call": self.filters.call}

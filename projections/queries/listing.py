@@ -89,16 +89,7 @@ class Listing(ABC, Generic[R]):
             paging = paging._replace(cursor=page.next)
 
     async def counts(self, by: AnyOf) -> list[dict[str, Any]]:
-        """Gives a record of these fields and `count` for each combination that occurs, in order."""
-        fields = words_of("count_by", by)
-        if not 0 < len(fields) <= _MAX_COUNTED_FIELDS:
-            raise InputError(f"`count_by` takes 1 to {_MAX_COUNTED_FIELDS} fields, with commas.")
-        self.fields_read |= self._fields_under(self._path_of(field) for field in fields)
-        async with self._in_time():
-            counted = await self._count(fields)
-        groups = [([*map(values.decode, key)], count) for key, count in counted.items()]
-        groups.sort(key=lambda group: list(map(_in_order, group[0])))
-        return [dict(zip(fields, group, strict=True)) | {"count": n} for group, n in groups]
+        return await counts_across([self], by)
 
     async def _count(self, fields: Sequence[str]) -> Counter[tuple[bytes, ...]]:
         """The keys are the values' canonical JSON."""
@@ -206,6 +197,23 @@ class IndexedListing(Listing[R]):
             if edge is None or (may_stop_early and time.monotonic() > enough_at):
                 return Page(records, edge and encode_cursor(edge.cursor))
             window = window._replace(after=edge.cursor, limit=min(4 * window.limit, MAX_PAGE))
+
+
+async def counts_across(listings: Iterable[Listing[Any]], by: AnyOf) -> list[dict[str, Any]]:
+    """Gives a record of these fields and `count` for each combination that occurs, in order."""
+    fields = words_of("count_by", by)
+    if not 0 < len(fields) <= _MAX_COUNTED_FIELDS:
+        raise InputError(f"`count_by` takes 1 to {_MAX_COUNTED_FIELDS} fields, with commas.")
+    counted: Counter[tuple[bytes, ...]] = Counter()
+    for listing in listings:
+        listing.fields_read |= listing._fields_under(map(listing._path_of, fields))
+        async with listing._in_time():
+            counted.update(await listing._count(fields))
+        if len(counted) > MAX_GROUPS:
+            raise too_many_groups()
+    groups = [([*map(values.decode, key)], count) for key, count in counted.items()]
+    groups.sort(key=lambda group: list(map(_in_order, group[0])))
+    return [dict(zip(fields, group, strict=True)) | {"count": n} for group, n in groups]
 
 
 def too_many_groups() -> InputError:

@@ -1,6 +1,6 @@
 """The kinds of record that can be read, for callers that are told the kind by name."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, Final, NamedTuple
 
 from ...ledger.errors import InputError, suggest
@@ -50,9 +50,9 @@ KINDS: Final = {
 }
 
 
-def kind_named(name: str) -> str:
+def kind_named(name: str, known: Collection[str] = KINDS) -> str:
     """Accepts the singular too, so `action` gives `actions`."""
     for kind in (name, f"{name}s"):
-        if kind in KINDS:
+        if kind in known:
             return kind
-    raise InputError(f"{name[:60]!r} is not a kind of record. {suggest(name, KINDS)}")
+    raise InputError(f"{name[:60]!r} is not a kind of record. {suggest(name, known)}")

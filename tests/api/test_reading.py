@@ -79,7 +79,7 @@ def test_a_query_that_would_be_misread_is_400(agent):
 
 def test_every_kind_has_a_list_and_a_404(api):
     admin = api.caller("admin")
-    for kind in KINDS.keys() - {"config", "webhooks"}:
+    for kind in KINDS.keys() - {"config"}:
         assert set(admin.get(f"/v1/{kind}").json()) == {"items", "next"}
         problem(admin.get(f"/v1/{kind}/none-such"), 404)
     assert admin.get("/v1/budgets/all").json()["left"] == {"actions": 10_000}

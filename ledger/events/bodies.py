@@ -10,7 +10,7 @@ from ..errors import LogDamaged
 from ..formats import values
 
 SALT_BYTES = 16
-_KEY_CHARS = 16
+KEY_CHARS = 16
 _COMPRESS_ABOVE_BYTES = 1024
 _PLAIN, _ZLIB = b"p", b"z"
 
@@ -63,7 +63,7 @@ def is_compressed(stored: bytes | None) -> bool:
 
 def body_key(digest: str) -> str:
     """Gives the key under which a body is stored. With our random salt, 96 bits never collide."""
-    return digest[:_KEY_CHARS]
+    return digest[:KEY_CHARS]
 
 
 def action_digest(salt: bytes, capability: str, args: dict[str, Any]) -> str:

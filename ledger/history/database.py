@@ -5,7 +5,8 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,15 +37,16 @@ class Database:
         self.is_a_file = url.startswith(SQLITE)
         if self.is_a_file:
             path = (folder / os.path.expanduser(url.removeprefix(SQLITE))).resolve()
-            self.name, self._url = str(path), f"{SQLITE}{path}"
+            self.name, self.url = str(path), f"{SQLITE}{path}"
             self._driver: type[Sql] = sqlite.Sqlite
         else:
-            self.name, self._url = without_credentials(url), url
+            self.name, self.url = without_credentials(url), url
             self._driver = _postgres()
         self.id = ""  # It is known after the first call.
         # A look-up must wait neither behind a copy nor behind a search.
-        self._reader, self._writer = _Session(), _Session()
-        self._askers = (_Session(), _Session())
+        self._reader, self._writer = Session(), Session()
+        self._askers = (Session(), Session())
+        self._lent: set[Session] = set()
 
     async def read(self, work: Callable[[Sql], T], *, unbounded: bool = False) -> T:
         """Runs `work` on one snapshot. It has a time limit, unless it grows with history."""
@@ -63,6 +65,16 @@ class Database:
         session = min(self._askers, key=lambda asker: asker.turn.locked())
         return await self._run(session, limited, False, seconds + _READ_SECONDS)
 
+    @asynccontextmanager
+    async def own_session(self) -> AsyncIterator["Session"]:
+        """Lends a place for the caller's own connection, which is closed along with the others."""
+        self._lent.add(session := Session())
+        try:
+            yield session
+        finally:
+            self._lent.discard(session)
+            await asyncio.to_thread(session.close_when_idle)
+
     async def write(self, work: Callable[[Sql], T]) -> T:
         """Runs `work` in one transaction. It may be run twice, if the connection had broken."""
         return await self._run(self._writer, work, True, _WRITE_SECONDS)
@@ -71,13 +83,13 @@ class Database:
         return await self._run(self._writer, lambda sql: sql.clear_traces(), None, None)
 
     async def close(self) -> None:
-        for session in (self._reader, self._writer, *self._askers):
+        for session in (self._reader, self._writer, *self._askers, *self._lent):
             if session.sql is not None:
                 await asyncio.to_thread(session.close_when_idle)
 
     async def _run(
         self,
-        session: "_Session",
+        session: "Session",
         work: Callable[[Sql], T],
         write: bool | None,
         seconds: float | None,
@@ -108,7 +120,7 @@ class Database:
             session.stop_timer()
             return result
 
-    def _on_thread(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
+    def _on_thread(self, session: "Session", work: Callable[[Sql], T], write: bool | None) -> T:
         with session.in_use:
             if session.sql is not None and self._driver is not sqlite.Sqlite:
                 # A server may have closed the connection while it was idle, as when it restarted.
@@ -119,10 +131,10 @@ class Database:
                         raise
             return self._attempt(session, work, write)
 
-    def _attempt(self, session: "_Session", work: Callable[[Sql], T], write: bool | None) -> T:
+    def _attempt(self, session: "Session", work: Callable[[Sql], T], write: bool | None) -> T:
         try:
             if session.sql is None:
-                session.sql = self._driver(self._url)
+                session.sql = self._driver(self.url)
                 self._require_same(migrate(session.sql))
             if write is None:
                 return work(session.sql)
@@ -158,7 +170,7 @@ def _postgres() -> type[Sql]:
     return Postgres
 
 
-class _Session:
+class Session:
     """A connection that is opened on demand, and used by one call at a time."""
 
     def __init__(self) -> None:
@@ -194,8 +206,8 @@ class _Session:
             self.close()
 
 
-_SESSIONS: "weakref.WeakSet[_Session]" = weakref.WeakSet()
-_held_for_fork: list[_Session] = []
+_SESSIONS: "weakref.WeakSet[Session]" = weakref.WeakSet()
+_held_for_fork: list[Session] = []
 
 
 def _before_fork() -> None:

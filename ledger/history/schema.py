@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import StoreError
 from .sql import Sql
+from .views import definitions
+from .views.dialects import DIALECTS
 
 # A migration is never edited once it is released. The schema's version is how many have been run.
 # A statement that only one database takes is given under the name of its dialect.
@@ -91,6 +93,8 @@ def migrate(sql: Sql) -> str:
                     if own:
                         sql.rows(own.format(**sql.words))
             if not version:
+                for statement in definitions.statements(DIALECTS[sql.dialect]):
+                    sql.rows(statement)
                 sql.insert("history", [(id_ := uuid.uuid4().hex, 0, 0)])
             sql.rows("UPDATE history SET version = ?", len(MIGRATIONS))
     return id_

@@ -31,7 +31,7 @@ StoredEntry = tuple[bytes, list[bytes]]
 FIELDS = [b"v", b"at", b"prev", b"type", b"subject", b"actor", b"data", b"body"]
 
 # A counter is stored as two numbers, high and low, because Lua's numbers are exact only to 2^53.
-_COUNTER_BASE = 10**12
+COUNTER_BASE = 10**12
 
 
 class ProjectionsBehind(StoreError):
@@ -55,7 +55,7 @@ def counter_field(name: str) -> str:
 
 
 def split_count(count: int) -> tuple[int, int]:
-    return divmod(count, _COUNTER_BASE)
+    return divmod(count, COUNTER_BASE)
 
 
 def format_count(count: int) -> str:
@@ -65,7 +65,7 @@ def format_count(count: int) -> str:
 
 def parse_count(stored: bytes | None) -> int:
     high, low = (stored or b"0 0").split()
-    return int(high) * _COUNTER_BASE + int(low)
+    return int(high) * COUNTER_BASE + int(low)
 
 
 def parse_state(stored: bytes) -> tuple[int, bytes]:

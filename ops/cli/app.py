@@ -56,6 +56,7 @@ COMMANDS = {
     "check-claims": ("Read", "claims", "check_claims"),
     "compare": ("Read", "comparison", "compare"),
     "get": ("Read", "queries", "get"),
+    "sql": ("Read", "sql", "sql"),
     "capabilities": ("Read", "capabilities", "capabilities"),
 }
 

@@ -72,7 +72,8 @@ class Output:
         logger.setLevel(logging.DEBUG if os.environ.get("COUNTERFOIL_DEBUG") else logging.INFO)
         logs.ACTIVITY.setLevel(logging.WARNING)  # The results already show what was done.
 
-    def _write(self, lines: Sequence[str]) -> None:
+    def lines(self, lines: Sequence[str]) -> None:
+        """Prints lines as they are. Unless they are JSON, they must already be harmless."""
         if lines and not self._to_a_file:
             self._remove_bar()
         text = "".join(f"{line}\n" for line in lines)
@@ -93,7 +94,7 @@ class Output:
     def result(self, record: Mapping[str, Any], text: str | None = None, style: str = "") -> None:
         """Prints the record with --json, and otherwise the text, if there is one."""
         if self.json:
-            self._write([values.encode(record).decode()])
+            self.lines([values.encode(record).decode()])
         elif text is not None:
             self.say(text, style)
 
@@ -101,7 +102,7 @@ class Output:
         self, records: Sequence[Record], *, tenants: bool = False, header: bool = True
     ) -> None:
         if self.json:
-            self._write([record.model_dump_json() for record in records])
+            self.lines([record.model_dump_json() for record in records])
         else:
             self.table([tables.row(record, tenants=tenants) for record in records], header=header)
 
@@ -127,7 +128,7 @@ class Output:
             table.add_row(*(Text(cell, tables.STYLES.get(cell, "")) for cell in cells))
         with self._console.capture() as captured:
             self._console.print(table)
-        self._write([line.rstrip() for line in captured.get().splitlines()])
+        self.lines([line.rstrip() for line in captured.get().splitlines()])
 
     @contextmanager
     def spreadsheet(self, fields: Iterable[str] = ()) -> Iterator[Spreadsheet]:

@@ -1,0 +1,1 @@
+"""The documented views of history, which users query with their own SQL."""

@@ -1,0 +1,289 @@
+"""The statements that create the views. `docs/sql.md` describes their columns.
+
+Each view reads one narrow table. Every other column is a subquery of its own, which a database runs
+only if the query uses that column. In all of them, `t` is the tenant's row.
+
+The views repeat what `projections/queries/` does in Python, and a test compares the two.
+"""
+
+from collections.abc import Callable
+from typing import Final
+
+from ...events.bodies import KEY_CHARS, SALT_BYTES
+from ...events.catalogue import Type
+from ...store.log import COUNTER_BASE
+from .dialects import Dialect
+
+# A state is stored as a JSON list. These are the places of the fields that the views read.
+_ACTION: Final = {
+    "digest": 2,
+    "request": 3,
+    "requester": 4,
+    "run": 6,
+    "outcome": 8,
+    "decided_by": 14,
+    "due_us": 16,
+    "attempts": 17,
+    "origin": 29,
+    "contradicted": 30,
+    "watchdog": 32,
+}
+_CALL: Final = {"phase": 0, "transfers": 1, "source": 2, "first_heard_us": 3, "last_heard_us": 4}
+_RUN: Final = {"started_us": 0, "checkpoint": 2, "checkpoint_us": 3, "fallback_reason": 5}
+
+_ACTION_ROWS: Final = "tenants t CROSS JOIN action_rows a"
+_OF_THE_TENANT: Final = "a.generation = t.generation"
+
+
+def statements(d: Dialect) -> list[str]:
+    index = f"CREATE INDEX first_deliveries ON entries (tenant, seq) WHERE {_is_first_delivery(d)}"
+    return [index, *(view(d) for view in (_actions, _calls, _webhooks, _runs, _spending, _events))]
+
+
+def _view(head: str, source: str, columns: dict[str, str]) -> str:
+    listed = "".join(f',\n  {value} AS "{name}"' for name, value in columns.items())
+    return f"CREATE VIEW {head} AS SELECT t.name AS tenant{listed}\nFROM {source}"
+
+
+def _actions(d: Dialect) -> str:
+    subject = d.joined(d.literal("action:"), "a.id")
+
+    def state(name: str, convert: Callable[[str], str] = lambda text: f"nullif({text}, '')") -> str:
+        return _of_field(convert(d.scalar(_state(d), _ACTION[name])), subject)
+
+    request, outcome = _body(d, state("request")), _body(d, state("outcome"))
+    # An action's events still name its config after the body of its request has been erased.
+    config = d.object(config=d.scalar(_data(d), "config"))
+    logged = _latest(config, "a.revision", f"{_body_key(d)} = {state('request')}")
+    receipt_id = d.text("a.receipt")
+    receipt = d.object(
+        id=receipt_id, origin=state("origin"), output=d.nested(d.part(outcome, "output"))
+    )
+    explanation = f"CASE WHEN a.status IN ('refused', 'awaiting_approval') THEN {state('request')}"
+    columns = {
+        "action_id": d.text("a.id"),
+        "capability": d.text("a.capability"),
+        "args": d.part(request, "args"),
+        "digest": state("digest"),
+        "run": state("run"),
+        "status": "a.status",
+        "reason": f"nullif({d.text('a.reason')}, '')",
+        "detail": d.scalar(_body(d, f"{explanation} ELSE {state('outcome')} END"), "detail"),
+        "attempts": state("attempts", _integer),
+        "replayed": "FALSE",
+        "receipt": f"CASE WHEN a.status = 'succeeded' THEN {receipt} END",
+        "pending_id": f"CASE WHEN a.status <> 'succeeded' THEN nullif({receipt_id}, '') END",
+        "contradicted": state("contradicted", lambda text: f"{_integer(text)} <> 0"),
+        "requested_by": state("requester", str),
+        "decided_by": state("decided_by"),
+        "created_at": d.time("a.time_us"),
+        "next_attempt_at": state("due_us", lambda text: _time_if_any(d, _integer(text))),
+        "watchdog": state("watchdog"),
+        "warnings": _list_in(d, request, "warnings"),
+        "rule_trace": _list_in(d, request, "rule_trace"),
+        "revision": "a.revision",
+        "idempotency_key": f"'cf-' || {d.hex('a.idempotency_key')}",
+        "config_digest": d.scalar(f"coalesce({request}, {logged})", "config"),
+        "cost": d.json("a.cost"),
+        "finished_at": _time_if_any(d, "a.finished_us"),
+    }
+    return _view("actions", f"{_ACTION_ROWS} WHERE {_OF_THE_TENANT}", columns)
+
+
+def _spending(d: Dialect) -> str:
+    run = f"nullif({d.scalar(_state(d), _ACTION['run'])}, '')"
+    columns = {
+        "action_id": d.text("a.id"),
+        "capability": d.text("a.capability"),
+        "run": _of_field(run, d.joined(d.literal("action:"), "a.id")),
+        "status": "a.status",
+        "dimension": "c.key",
+        "amount": "CAST(c.value AS NUMERIC)",
+        "created_at": d.time("a.time_us"),
+        "finished_at": d.time("a.finished_us"),
+    }
+    costs = f"{_ACTION_ROWS} CROSS JOIN {d.pairs(d.json('a.cost'))} c"
+    return _view("spending", f"{costs} WHERE {_OF_THE_TENANT} AND a.finished_us > 0", columns)
+
+
+def _calls(d: Dialect) -> str:
+    def state(name: str) -> str:
+        return d.scalar(_state(d), _CALL[name])
+
+    pairs = d.pairs(d.part(_state(d), _CALL["transfers"]))
+    progress = (
+        "CASE value WHEN 'bridged' THEN 3 WHEN 'cancelled' THEN 2 WHEN 'started' THEN 1 ELSE 0 END"
+    )
+    furthest = f"(SELECT value FROM {pairs} p ORDER BY {progress} DESC LIMIT 1)"
+    # The attempt that has no id is shown only if there is no other.
+    shown = f"FROM {pairs} p WHERE key <> '' OR (SELECT count(*) FROM {pairs} others) = 1"
+    attempt = d.object(id="nullif(key, '')", state="value")
+    columns = {
+        "call_id": _id_in(d, "f.name", "call"),
+        "source": state("source"),
+        "phase": state("phase"),
+        "transfer": f"coalesce({furthest}, 'none')",
+        "transfers": d.list_of(attempt, shown, f"key {d.in_byte_order}"),
+        "first_heard_at": d.time(_integer(state("first_heard_us"))),
+        "last_heard_at": d.time(_integer(state("last_heard_us"))),
+    }
+    return _view(f"calls {d.barrier}", _states_of(d, "call"), columns)
+
+
+def _webhooks(d: Dialect) -> str:
+    seq = d.ascii(f"substr(f.value, 1, {d.position(' ', 'f.value')} - 1)")
+    revision = _of_field(_integer(seq), "w.subject")
+    first = _data(d, "w")
+    last = _latest(_data(d), revision, f"e.type = {d.literal(Type.WEBHOOK_RECEIVED)}")
+    body = _body(d, _body_key(d, "w"))
+    columns = {
+        "id": _id_in(d, "w.subject", "webhook"),
+        "source": d.scalar(first, "source"),
+        "event": f"coalesce({d.scalar(first, 'event')}, '')",
+        "call_id": d.scalar(first, "call"),
+        "duplicate": "FALSE",
+        "unfamiliar": f"{d.scalar(first, 'unfamiliar')} IS NOT NULL",
+        "held": f"{d.scalar(last, 'held')} IS NOT NULL",
+        "triggered": _list_in(d, last, "triggered"),
+        "settled": _list_in(d, last, "settled"),
+        "received_at": d.time("w.at"),
+        # A payload that is nested too deeply for JSON was stored as text.
+        "payload": f"coalesce({d.part(body, 'payload')}, {d.part(body, 'text')})",
+    }
+    source = f"tenants t CROSS JOIN entries w WHERE w.tenant = t.number AND {_is_first_delivery(d)}"
+    return _view(f"webhooks {d.barrier}", source, columns)
+
+
+def _runs(d: Dialect) -> str:
+    def state(name: str) -> str:
+        return d.scalar(_state(d), _RUN[name])
+
+    run = "substr(f.name, 5)"
+    label = d.replaced(d.replaced(run, "%", "%25"), " ", "%20")
+
+    def members(index: str) -> str:
+        low, high = (d.joined(d.literal(index), label, d.literal(end)) for end in " !")
+        return (
+            f"FROM members WHERE generation = t.generation AND member > {low} AND member < {high}"
+        )
+
+    receipt_us = d.index_time("member", d.position(" ", "member"))
+    columns = {
+        "id": _id_in(d, "f.name", "run"),
+        "actions": f"(SELECT count(*) {members('r:')})",
+        "used": _used(d, run),
+        "checkpoint": d.part(_body(d, state("checkpoint")), "checkpoint"),
+        "checkpoint_at": _time_if_any(d, _integer(state("checkpoint_us"))),
+        "fallback_reason": f"nullif({state('fallback_reason')}, '')",
+        "started_at": d.time(_integer(state("started_us"))),
+        "last_receipt_at": (
+            f"(SELECT {d.time(receipt_us)} {members('proof:')} ORDER BY member DESC LIMIT 1)"
+        ),
+    }
+    return _view(f"runs {d.barrier}", _states_of(d, "run"), columns)
+
+
+def _used(d: Dialect, run: str) -> str:
+    """Adds up a run's counters. Each is named `+KIND:@RUN:DIMENSION`, and stored as "HIGH LOW"."""
+    space = d.position(" ", "c.value")
+    high = d.ascii(f"substr(c.value, 1, {space} - 1)")
+    low = d.ascii(f"substr(c.value, {space} + 1)")
+    count = f"CAST({high} AS NUMERIC) * {COUNTER_BASE} + CAST({low} AS NUMERIC)"
+    selects = []
+    for kind in ("held", "spent", "reported"):
+        start, end = (d.joined(d.literal(f"+{kind}:@"), run, d.literal(last)) for last in ":;")
+        dimension = f"substr(c.name, length({start}) + 1)"
+        selects.append(  # A dimension has no colon. With one, this is the counter of another run.
+            f"SELECT {d.text(dimension)} AS dimension, {count} AS part FROM fields c "
+            f"WHERE c.generation = t.generation AND c.name > {start} AND c.name < {end} "
+            f"AND {d.position(':', dimension)} = 0"
+        )
+    totals = (
+        f"SELECT dimension, sum(part) AS total FROM ({' UNION ALL '.join(selects)}) counters "
+        "GROUP BY dimension HAVING sum(part) <> 0"
+    )
+    return f"(SELECT {d.object_of('dimension', d.amount('total'))} FROM ({totals}) totals)"
+
+
+def _events(d: Dialect) -> str:
+    """Whoever may read the views must reach neither an API key's hash nor a logged config."""
+    is_key = f"e.type = {d.literal(Type.KEY_CREATED)}"
+    is_no_config = f"e.type <> {d.literal(Type.CONFIG_LOADED)}"
+    columns = {
+        "seq": "e.seq",
+        "at": d.time("e.at"),
+        "type": d.ascii("e.type"),
+        "subject": d.text("e.subject"),
+        "actor": d.text("e.actor"),
+        "data": f"CASE WHEN {is_key} THEN {d.without(_data(d), 'sha256')} ELSE {_data(d)} END",
+        "version": "e.version",
+        "prev": "e.prev",
+        "body_digest": f"nullif({d.ascii('e.body')}, '')",
+        "body": f"CASE WHEN {is_no_config} THEN {_body(d, _body_key(d))} END",
+    }
+    return _view("events", "tenants t CROSS JOIN entries e WHERE e.tenant = t.number", columns)
+
+
+def _is_first_delivery(d: Dialect) -> str:
+    return f"type = {d.literal(Type.WEBHOOK_RECEIVED)} AND prev = 0"
+
+
+def _states_of(d: Dialect, kind: str) -> str:
+    return (
+        "tenants t CROSS JOIN fields f WHERE f.generation = t.generation "
+        f"AND f.name > {d.literal(f'{kind}:')} AND f.name < {d.literal(f'{kind};')}"
+    )
+
+
+def _id_in(d: Dialect, subject: str, kind: str) -> str:
+    return d.text(f"substr({subject}, {len(kind) + 2})")
+
+
+def _of_field(value: str, name: str) -> str:
+    return f"(SELECT {value} FROM fields f WHERE f.generation = t.generation AND f.name = {name})"
+
+
+def _state(d: Dialect) -> str:
+    """Gives the state in the field `f`, whose value is "SEQ STATE"."""
+    return d.json(d.ascii(f"substr(f.value, {d.position(' ', 'f.value')} + 1)"))
+
+
+def _data(d: Dialect, event: str = "e") -> str:
+    return d.json(d.ascii(f"{event}.data"))
+
+
+def _body_key(d: Dialect, event: str = "e") -> str:
+    return d.ascii(f"substr({event}.body, 1, {KEY_CHARS})")
+
+
+def _body(d: Dialect, key: str) -> str:
+    """A body that does not begin with "p" has been zeroed by an erasure, or is damaged."""
+    content = d.json(d.ascii(f"substr(b.packed, {SALT_BYTES + 2})"))
+    return (
+        f"(SELECT {content} FROM bodies b WHERE b.tenant = t.number AND b.key = {key} "
+        f"AND substr(b.packed, 1, 1) = {d.literal('p')})"
+    )
+
+
+def _latest(value: str, seq: str, wanted: str) -> str:
+    """Goes back from `seq` through a subject's events, to the first event `e` that is wanted."""
+    event = "FROM entries e WHERE e.tenant = t.number AND e.seq = chain.seq"
+    return (
+        f"(WITH RECURSIVE chain (seq) AS (SELECT {seq} UNION ALL "
+        f"SELECT (SELECT e.prev {event} AND ({wanted}) IS NOT TRUE) "
+        "FROM chain WHERE chain.seq > 0) "
+        f"SELECT (SELECT {value} {event}) FROM chain WHERE chain.seq IS NOT NULL "
+        "ORDER BY chain.seq LIMIT 1)"
+    )
+
+
+def _list_in(d: Dialect, json: str, key: str) -> str:
+    return f"coalesce({d.part(json, key)}, {d.constant('[]')})"
+
+
+def _integer(text: str) -> str:
+    return f"CAST({text} AS BIGINT)"
+
+
+def _time_if_any(d: Dialect, microseconds: str) -> str:
+    return f"CASE WHEN {microseconds} > 0 THEN {d.time(microseconds)} END"

@@ -1,0 +1,137 @@
+"""The SQL views show what the records show, on both databases."""
+
+import json
+from decimal import Decimal
+
+from counterfoil.ledger.history.views.columns import VIEWS
+from counterfoil.producers.api_keys import create_key
+from counterfoil.projections.history.rebuild import rebuild
+from counterfoil.projections.queries.filters import Filters
+from counterfoil.projections.queries.registry import KINDS
+from history.stories import configure, tell
+
+ODD = ["nul\0in", "\\u0000 \\\\\0 \\000", "é/ü ?%s 😀", "a'; --\"", "r", "r:usd", "r %20", "1"]
+LEFT_OUT = {"calls": {"stale"}, "runs": {"level", "advice", "watchdog", "limits", "left"}}
+KEYS = {"actions": "action_id", "calls": "call_id", "webhooks": "id", "runs": "id", "events": "seq"}
+
+
+async def actions_of_every_kind(story):
+    client = story.client
+    for id_ in ODD:
+        output = {id_: [id_, 2**70, True, None]}
+        await story.refund(id_, 1.5, "happened", run=id_, args={id_: id_}, output=output)
+    for output in (True, "text", 0.1, None):
+        await story.refund(f"gives {output}", 2, "happened", output=output, receipt_id="re\0")
+    await story.refund("metered", 5, "happened", run="r", usage={"usd": 1_250_001, "x": 10**18})
+    await story.refund("failed", 3, "failed", reason="no\0pe", detail="It said \0.")
+    await story.refund("retried", 3, "failed", run="r")
+    await client.retry("retried", new_key=True)
+    await story.refund("pending", 4, "accepted", receipt_id="re_p")
+    await story.refund("unknown", 4, "unclear", detail="A timeout.")
+    for id_ in ("asking", "approved", "denied"):
+        await story.refund(id_, 101)
+    await client.approve("approved", by="ann\0")
+    await client.deny("denied", by="bob", note="No.")
+    await story.refund("dear", 5_000)
+    await story.refund("later", 5_000)
+    await story.tenant.copy_and_evict(2**62)
+    await story.refund("later", 1)
+    await story.refund("1", 9)
+    await client.submit("no\0such", {}, action_id="unheard of")
+    await client.submit("look", {"q": 1}, action_id="miss")
+    await story.attempt("miss", "happened", output={"answer": 42})
+    assert (await client.submit("look", {"q": 1}, action_id="hit")).receipt.origin == "cache"
+    await story.refund("erased", 6, "happened", args={"to": "Zebra"}, output="Zebra")
+    await story.tenant.copy_and_evict(2**62)
+    await client.erase("action", "erased")
+
+
+async def everything(story):
+    client = story.client
+    await actions_of_every_kind(story)
+    await client.report_usage("r", {"output_tokens": 7, "turns": 0.5}, report_id="one")
+    await client.checkpoint("r", {"step": "\0"})
+    await client.checkpoint("idle", {"step": 1})
+    await story.deliver("call_started", "c\0", deep=json.loads("[" * 200 + "]" * 200))
+    await story.deliver("transfer_started", "c\0", transfer_destination={"number": "+2"})
+    await story.deliver("transfer_bridged", "c\0", transfer_destination={"number": "+10"})
+    await story.deliver("transfer_cancelled", "c2")
+    await story.deliver("call_analyzed", "c2", text="\0\\u0000\ud800", big=10**30)
+    await story.deliver("never heard of", "c3")
+    for call_id in ("held", "released", "erased"):
+        await story.ingest("call_analyzed", call_id, held=True)
+    for call_id in ("released", "erased"):
+        await story.ingest("call_analyzed", call_id, held=False)
+    await client.erase("call", "erased")
+    await create_key(story.tenant, "agent", "bot", "ops")
+
+
+def as_shown(value):
+    match value:
+        case str():
+            return value.replace("\0", "\ufffd")
+        case dict():
+            return {as_shown(key): as_shown(part) for key, part in value.items()}
+        case list():
+            return list(map(as_shown, value))
+    return value
+
+
+async def records_of(story, kind):
+    filters = Filters(bodies=kind in ("events", "webhooks"))
+    listing = KINDS[kind].listing(story.tenant, filters)
+    records = [record async for page in listing.pages() for record in page]
+    rows = [as_shown(record.model_dump(exclude=LEFT_OUT.get(kind))) for record in records]
+    for row in rows:
+        if kind == "runs":
+            row["used"] = {k: n for k, n in row["used"].items() if n and k != "wall_seconds"}
+        elif row.get("type") == "config.loaded":
+            row["body"] = None
+        elif row.get("type") == "key.created":
+            del row["data"]["sha256"]
+    return {row[KEYS[kind]]: row for row in rows}
+
+
+async def compare(story):
+    async def rows_of(view):
+        return await story.sql(f"SELECT * FROM {view} WHERE tenant = $1", story.tenant.name)
+
+    for view, key in KEYS.items():
+        rows, expected = await rows_of(view), await records_of(story, view)
+        assert len(rows) == len(expected) > 0
+        for row in rows:
+            if row.get("id") == "r":  # Its record has only the dimensions that the config names.
+                assert row["used"].pop("x") == 10**12
+            if isinstance(payload := row.get("payload"), str) and payload.startswith('"'):
+                row["payload"] = json.loads(payload)  # SQLite gives a JSON string in its quotes.
+            assert row == expected[row[key]]
+    same = ("tenant", "action_id", "capability", "run", "status", "created_at", "finished_at")
+    spent = [
+        {name: action[name] for name in same} | {"dimension": name, "amount": Decimal(str(amount))}
+        for action in (await records_of(story, "actions")).values()
+        for name, amount in action["cost"].items()
+        if action["finished_at"]
+    ]
+    rows = [row | {"amount": Decimal(str(row["amount"]))} for row in await rows_of("spending")]
+    assert len(rows) == len(spent) > 0 and all(row in spent for row in rows)
+
+
+def test_each_view_equals_its_records_field_by_field(tmp_path, server, history_url):
+    async def another_tenant(story):
+        await story.refund("1", 7, "happened", run="r2", args={"tenant": "acme"})
+        await story.deliver("call_ended", "c2")
+
+    async def before_and_after_a_rebuild(story):
+        await everything(story)
+        await compare(story)
+        await rebuild(story.tenant.log)
+        await compare(story)
+        for view in VIEWS:
+            assert "Zebra" not in str(await story.sql(f"SELECT * FROM {view}"))
+        held = await story.sql("SELECT call_id FROM webhooks WHERE held")
+        assert held == [{"call_id": "held"}]
+
+    config = configure(tmp_path, history_url)
+    tell(config, server.url, another_tenant, "acme")
+    tell(config, server.url, before_and_after_a_rebuild)
+    tell(config, server.url, compare, "acme")

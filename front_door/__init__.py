@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         NotFound,
         StoreError,
         StoreUnavailable,
+        TooSlow,
     )
     from .producers import AsyncClient, Client, Erasure, Export
     from .producers.webhooks import BadSignature, verify
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
         Event,
         LoggedConfig,
         Run,
+        StoredWebhook,
+        Tenant,
         TransferAttempt,
         Verdict,
         Webhook,
@@ -87,6 +90,9 @@ __all__ = [
     "Sandbox",
     "StoreError",
     "StoreUnavailable",
+    "StoredWebhook",
+    "Tenant",
+    "TooSlow",
     "Toolbox",
     "TransferAttempt",
     "Verdict",

@@ -9,6 +9,7 @@ from .errors import (
     NotFound,
     StoreError,
     StoreUnavailable,
+    TooSlow,
 )
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "NotFound",
     "StoreError",
     "StoreUnavailable",
+    "TooSlow",
 ]

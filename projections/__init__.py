@@ -12,9 +12,11 @@ from .queries.records import (
     Event,
     LoggedConfig,
     Run,
+    StoredWebhook,
     TransferAttempt,
     Webhook,
 )
+from .queries.tenants import Tenant
 
 __all__ = [
     "Action",
@@ -27,6 +29,8 @@ __all__ = [
     "Event",
     "LoggedConfig",
     "Run",
+    "StoredWebhook",
+    "Tenant",
     "TransferAttempt",
     "Verdict",
     "Webhook",

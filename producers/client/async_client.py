@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -21,22 +21,13 @@ from ...projections.comparison import search
 from ...projections.comparison.findings import Comparison
 from ...projections.comparison.statement import Scale, read_statement
 from ...projections.engine.writer import MAX_COMMANDS
-from ...projections.ledger import TenantLedger
-from ...projections.queries import actions, calls, configs, events, limits, runs
-from ...projections.queries.filters import Filters
-from ...projections.queries.past import At, as_of
+from ...projections.queries import actions
 from ...projections.queries.records import (
     Action,
     Admission,
-    Budget,
-    Call,
-    Circuit,
-    Event,
-    LoggedConfig,
     Run,
     Webhook,
 )
-from ...projections.queries.registry import KINDS
 from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
 from ..actions.sheets import requests_in_sheet
@@ -47,7 +38,6 @@ from ..requests import (
     as_id,
     checked_id,
     listed,
-    optional_id,
     parse_requests,
     request_of,
 )
@@ -55,10 +45,8 @@ from ..runs import capsule_admission, capsules, reports
 from ..webhooks import intake
 from ..webhooks.deliveries import Delivery
 from .lazy_ledger import LazyLedger
+from .reads import Reads, Since
 from .record_iterator import RecordIterator
-
-Filter = str | Sequence[str] | None
-Since = str | datetime | timedelta | None
 
 
 def _seconds_in(timeout: float | str | timedelta | None) -> float | None:
@@ -71,7 +59,7 @@ def _seconds_in(timeout: float | str | timedelta | None) -> float | None:
     return parse_duration(timeout) / SECOND
 
 
-class AsyncClient:
+class AsyncClient(Reads):
     """Submits, decides and reads for one tenant, on one event loop.
 
     It holds the store's address, so it is trusted. `actor` is the name under which its requests are
@@ -100,9 +88,6 @@ class AsyncClient:
 
     async def close(self) -> None:
         await self._ledger.close()
-
-    async def _open(self) -> TenantLedger:
-        return (await self._ledger.open()).tenant(self.tenant)
 
     def _validate(self, requests: Sequence[Request]) -> list[Validated]:
         config, builds = self._ledger.config, self._ledger.builds
@@ -286,77 +271,6 @@ class AsyncClient:
         tenant, capability = await self._open(), as_id(capability, "capability")
         await cache.invalidate(tenant, capability, args, dependencies, self._actor)
 
-    async def _as_of(self, at: At) -> TenantLedger:
-        return await as_of(await self._open(), at)
-
-    def _list(self, kind: str, at: At, **filters: Any) -> RecordIterator[Any]:
-        async def pages() -> AsyncGenerator[list[Any]]:
-            listing = KINDS[kind].listing(await self._as_of(at), Filters(**filters))
-            async for page in listing.pages():
-                yield page
-
-        return RecordIterator(pages())
-
-    async def action(self, action_id: str, *, at: At = None) -> Action:
-        """Raises NotFound if there is no such action, as every read of one record does."""
-        return await actions.get_action(await self._as_of(at), action_id)
-
-    def actions(
-        self,
-        *,
-        status: Filter = None,
-        capability: str | None = None,
-        run: str | None = None,
-        since: Since = None,
-        contradicted: bool = False,
-        at: At = None,
-    ) -> RecordIterator[Action]:
-        """Lists every matching action, oldest first."""
-        capability = optional_id(capability, "capability")
-        filters = {"status": status, "capability": capability, "contradicted": contradicted}
-        return self._list("actions", at, since=since, run=run, **filters)
-
-    async def call(self, call_id: str, *, at: At = None) -> Call:
-        return await calls.get_call(await self._as_of(at), call_id)
-
-    def calls(
-        self,
-        *,
-        phase: Filter = None,
-        transfer: Filter = None,
-        stale: bool = False,
-        since: Since = None,
-        at: At = None,
-    ) -> RecordIterator[Call]:
-        """Lists every matching call, in the order in which they were first heard of."""
-        return self._list("calls", at, since=since, phase=phase, transfer=transfer, stale=stale)
-
-    async def run(self, run: str, *, at: At = None) -> Run:
-        return await runs.get_run(await self._as_of(at), run)
-
-    def runs(self, *, since: Since = None, at: At = None) -> RecordIterator[Run]:
-        return self._list("runs", at, since=since)
-
-    async def budget(self, budget_id: str, *, at: At = None) -> Budget:
-        return await limits.get_budget(await self._as_of(at), as_id(budget_id, "budget_id"))
-
-    def budgets(self, *, at: At = None) -> RecordIterator[Budget]:
-        return self._list("budgets", at)
-
-    async def circuit(self, capability: str, *, at: At = None) -> Circuit:
-        capability = as_id(capability, "capability")
-        return await limits.get_circuit(await self._as_of(at), capability)
-
-    def circuits(self, *, at: At = None) -> RecordIterator[Circuit]:
-        return self._list("circuits", at)
-
-    async def logged_config(self, digest: str | None = None, *, at: At = None) -> LoggedConfig:
-        """Returns the config with this digest, or by default the one that was logged last."""
-        tenant = await self._as_of(at)
-        if digest is None:
-            return await configs.get_config(tenant)
-        return await configs.config_with_digest(tenant, as_id(digest, "digest"))
-
     async def check_claim(self, claim: Mapping[str, Any]) -> Verdict:
         """Judges whether the log supports what an agent says happened."""
         return await statements.check_claim(await self._open(), claim)
@@ -390,26 +304,6 @@ class AsyncClient:
                 yield page
 
         return RecordIterator(pages())
-
-    def events(
-        self, after: int = 0, follow: bool = False, *, bodies: bool = False
-    ) -> RecordIterator[Event]:
-        """Lists the events after a seq. With `follow` it never ends, and waits out an outage."""
-
-        async def pages() -> AsyncGenerator[list[Event]]:
-            tenant = await self._open()
-            async for page in events.event_pages(tenant, after, follow=follow, bodies=bodies):
-                if self._ledger.closed:
-                    return
-                yield page
-
-        return RecordIterator(pages())
-
-    async def history(self, action_id: str, *, bodies: bool = False) -> list[Event]:
-        """Returns one action's events, oldest first."""
-        tenant = await self._open()
-        entries = await events.history(tenant, "action", action_id)
-        return await events.event_records(tenant, entries, bodies=bodies)
 
     async def export(
         self,

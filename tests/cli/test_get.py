@@ -1,9 +1,12 @@
 """`counterfoil get`."""
 
+import csv
 import json
 
 import pytest
 
+from counterfoil import InputError
+from counterfoil.ops.cli.questions import Question
 from support.project import COUNTERFOIL
 
 
@@ -60,3 +63,42 @@ def test_follow_shows_what_is_there_and_then_what_changes(project, client):
 def test_an_id_stays_text_in_a_table(project, client):
     client.submit("do", action_id="\x1b[2J[bold]x[/]\u202e")
     assert "\\x1b[2J[bold]x[/]\\u202e" in project.cli("get", "actions").out
+
+
+def test_counts_add_up_across_tenants_which_can_be_listed(project, client):
+    project.client("other").submit("do", action_id="x")
+    counted = project.cli("get", "actions", "--all-tenants", "--count-by", "status,run", "--json")
+    assert counted.records == [{"status": "awaiting_approval", "run": None, "count": 61}]
+    tenants = project.cli("get", "tenants", "--json").records
+    assert {t["tenant"]: t["awaiting_approval"] for t in tenants} == {"default": 60, "other": 1}
+
+
+def test_a_csv_has_every_match_with_args_as_columns(project, client):
+    client.submit("do", {"to": {"name": "=1+1"}, "amount": -5}, action_id="last")
+    text = project.cli("get", "actions", "--csv").out
+    rows = list(csv.DictReader(text.removeprefix("\ufeff").splitlines()))
+    assert text.startswith('\ufeff"action_id"') and len(rows) == 61
+    assert (rows[-1]["args.to.name"], rows[-1]["args.amount"]) == ("'=1+1", "-5")
+
+
+@pytest.mark.parametrize(
+    ("id_", "flags", "cause"),
+    [
+        (None, {"csv": True, "json": True}, "either --csv or --json"),
+        (None, {"csv": True, "follow": True}, "either --csv or --follow"),
+        (None, {"count_by": ["day"], "limit": 3}, "either --count-by or --limit"),
+        (None, {"until": "1h", "follow": True}, "either --until or --follow"),
+        (None, {"source": "s"}, "--source does not apply to actions"),
+        ("a1", {"search": "x"}, "--search is for a list"),
+        ("a1", {"count_by": ["day"]}, "--count-by is for a list"),
+    ],
+)
+def test_flags_that_make_no_sense_together_are_refused(id_, flags, cause):
+    with pytest.raises(InputError, match=cause):
+        Question.of("actions", id_, flags)
+
+
+def test_a_released_filter_beside_an_id_gets_only_a_warning(capsys, monkeypatch):
+    monkeypatch.setattr("counterfoil.ops.output.logs.begun", lambda: False)
+    assert Question.of("actions", "a1", {"status": ["failed"]}).id == "a1"
+    assert "--status" in capsys.readouterr().err

@@ -30,6 +30,7 @@ RIGHT = {
     "claim": {"action_id": "a"},
     "many": [],
     "call_id": "c",
+    "webhook_id": "s:1",
     "budget_id": "b",
     "file": "sheet.csv",
     "id": "run",

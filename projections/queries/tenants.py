@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Final
+from typing import Any, Final
 
 from ...ledger.errors import NotFound
 from ...ledger.formats.units import to_datetime
+from ...ledger.history.log import LogWithHistory
 from ...ledger.history.sql import HistoryUnavailable
 from ...ledger.history.tables import tenant_names
 from ...ledger.storage import Store
+from ...ledger.store.log import WentBack
 from ..actions.indexes import Indexes
 from ..ledger import TenantLedger
 from .listing import Listing
@@ -20,15 +22,19 @@ _OPEN: Final = ("awaiting_approval", "queued", "running", "unknown")
 
 
 class Tenant(Record):
-    """The size of one tenant's log, and how many of its actions have each unfinished status."""
+    """The size of one tenant's log, and how many of its actions have each unfinished status.
+
+    A `stopped` tenant waits for `recover`. Its events are those that history has.
+    """
 
     tenant: str
     events: int
     last_event_at: datetime | None
-    awaiting_approval: int
-    queued: int
-    running: int
-    unknown: int
+    awaiting_approval: int | None = None
+    queued: int | None = None
+    running: int | None = None
+    unknown: int | None = None
+    stopped: bool = False
 
 
 async def all_names(store: Store) -> list[str]:
@@ -43,14 +49,23 @@ async def all_names(store: Store) -> list[str]:
 
 
 async def _summary(tenant: TenantLedger) -> Tenant:
+    try:
+        sizes = await count(tenant, [Indexes.status(status) for status in _OPEN])
+    except WentBack:
+        if not isinstance(tenant.log, LogWithHistory):
+            raise
+        copied = await tenant.log.tables.standing()
+        last_at = to_datetime(copied.position_us) if copied.position else None
+        return Tenant(
+            tenant=tenant.name, events=copied.position, last_event_at=last_at, stopped=True
+        )
     head = await tenant.head()
     last = await tenant.log.entries(head - 1, 1) if head else []
-    sizes = await count(tenant, [Indexes.status(status) for status in _OPEN])
     return Tenant(
         tenant=tenant.name,
         events=head,
         last_event_at=to_datetime(last[0].at_us) if last else None,
-        **dict(zip(_OPEN, sizes, strict=True)),
+        **dict[str, Any](zip(_OPEN, sizes, strict=True)),
     )
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         StoreUnavailable,
         TooSlow,
     )
-    from .producers import AsyncClient, Client, Erasure, Export
+    from .producers import Archival, AsyncClient, Client, Erasure, Export, Recovery
     from .producers.webhooks import BadSignature, verify
     from .projections import (
         Action,
@@ -64,6 +64,7 @@ __all__ = [
     "Action",
     "ActionReceipt",
     "Admission",
+    "Archival",
     "AsyncClient",
     "BadSignature",
     "Budget",
@@ -85,6 +86,7 @@ __all__ = [
     "NotFound",
     "Pending",
     "Receipt",
+    "Recovery",
     "Retry",
     "Run",
     "Sandbox",

@@ -3,9 +3,9 @@
 TYPE_CHECKING = False  # Importing it from `typing` would slow the loop hook down.
 
 if TYPE_CHECKING:
-    from .client import AsyncClient, Client, Erasure, Export
+    from .client import Archival, AsyncClient, Client, Erasure, Export, Recovery
 
-__all__ = ["AsyncClient", "Client", "Erasure", "Export"]
+__all__ = ["Archival", "AsyncClient", "Client", "Erasure", "Export", "Recovery"]
 
 
 def __getattr__(name: str) -> object:

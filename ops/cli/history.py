@@ -34,7 +34,7 @@ async def recover(
         for name in names or [invocation.tenant]:
             log = recovery.log_to_recover(ledger.store, name)
             if loss := await recovery.assess(log, restored=restored, new_history=new_history):
-                out.say(f"{name}: {_told(loss)}", "yellow")
+                out.say(f"{name}: {recovery.told(loss)}", "yellow")
                 forgotten = [] if loss.kept else await recovery.open_work(log)
                 if forgotten:
                     out.say(f"These are unfinished, and will be forgotten: {', '.join(forgotten)}")
@@ -68,22 +68,3 @@ async def _go_on(
     if set_aside:
         out.say(f"What Redis still had of its log is kept as {set_aside}.")
     list_held(out, held, "the loss")
-
-
-def _told(loss: Loss) -> str:
-    text = f"Redis ends at event {loss.head}, and history at event {loss.position}. "
-    if loss.diverged:
-        text += "The two cannot be joined, so Redis's log will be set aside. "
-    if not loss.kept:
-        return (
-            f"{text}The ledger will start again with an empty log. It will forget every action, "
-            "so any id that was used before would run again if it were submitted again. Budgets "
-            "will start from zero, API keys will stop working, and old checkpoints will not match."
-        )
-    if loss.new_history:
-        text += "Redis has the whole log, and it will be copied to the new history. "
-    return (
-        f"{text}The ledger will go on from event {loss.kept}. Whatever happened after that is "
-        "lost, and an action that was admitted after it would run again if it were submitted "
-        "again. Work that was open then will wait for a person."
-    )

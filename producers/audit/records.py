@@ -1,4 +1,4 @@
-"""What the clients' `export` and `erase` return."""
+"""What the clients' `export`, `erase`, `archive` and `recover` return."""
 
 from pydantic import Field
 
@@ -24,3 +24,24 @@ class Erasure(Record):
     tenant: str
     bodies: int
     unfinished: list[str]  # These actions are not final, and were left alone.
+
+
+class Archival(Record):
+    """What has left Redis. Without a history, only bodies can."""
+
+    tenant: str
+    subjects: int
+    bodies: int
+    bytes: int
+
+
+class Recovery(Record):
+    """How a tenant went on after a loss. The lists hold the ids of actions."""
+
+    tenant: str
+    recovered: bool  # It is false if nothing was lost.
+    kept: int = 0  # The last event that survived.
+    set_aside: str | None = None  # The Redis key of the events that history lacked.
+    unknown: list[str] = Field(default_factory=list)
+    awaiting_approval: list[str] = Field(default_factory=list)
+    forgotten: list[str] = Field(default_factory=list)

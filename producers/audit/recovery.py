@@ -92,3 +92,23 @@ async def recover(
     await store.add_tenant(log.tenant)
     await restart.resume(log)
     return Recovered(held, set_aside)
+
+
+def told(loss: Loss) -> str:
+    """Says what a recovery would do, for the person who must agree to it."""
+    text = f"Redis ends at event {loss.head}, and history at event {loss.position}. "
+    if loss.diverged:
+        text += "The two cannot be joined, so Redis's log will be set aside. "
+    if not loss.kept:
+        return (
+            f"{text}The ledger will start again with an empty log. It will forget every action, "
+            "so any id that was used before would run again if it were submitted again. Budgets "
+            "will start from zero, API keys will stop working, and old checkpoints will not match."
+        )
+    if loss.new_history:
+        text += "Redis has the whole log, and it will be copied to the new history. "
+    return (
+        f"{text}The ledger will go on from event {loss.kept}. Whatever happened after that is "
+        "lost, and an action that was admitted after it would run again if it were submitted "
+        "again. Work that was open then will wait for a person."
+    )

@@ -1,4 +1,4 @@
-"""Checks what a caller asks of `export` or `erase`, for the command line and Python alike."""
+"""Checks what a caller asks of `export`, `erase`, `archive` or `recover`, and does it."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,10 +11,12 @@ from ...ledger.formats.units import format_time, parse_since
 from ...projections.ledger import TenantLedger
 from ..actions.decisions import login_name
 from ..requests import as_id, checked_id
+from . import recovery
+from .archive import archive as archive_bodies
 from .erasure import erase as erase_found
 from .extract import export_period
 from .person_export import export_person
-from .records import Erasure, Export
+from .records import Archival, Erasure, Export, Recovery
 from .search import Scope
 from .tenant_erasure import count_bodies, erase_tenant
 
@@ -96,3 +98,37 @@ async def erase(
             )
     left = [result.subject.removeprefix("action:") for result in results if result.unfinished]
     return Erasure(tenant=tenant.name, bodies=bodies, unfinished=left)
+
+
+async def archive(
+    tenant: TenantLedger, before: str | datetime | timedelta, progress: Progress | None = None
+) -> Archival:
+    store = tenant.ledger.store
+    before_us, subjects = parse_since(before, await store.now_us(tenant.name)), 0
+    if store.history:
+        subjects, bodies, size = await tenant.copy_and_evict(before_us, progress)
+    else:
+        bodies, size = await archive_bodies(tenant, before_us, progress)
+    return Archival(tenant=tenant.name, subjects=subjects, bodies=bodies, bytes=size)
+
+
+async def recover(
+    tenant: TenantLedger, *, yes: bool, restored: bool, new_history: bool
+) -> Recovery:
+    store = tenant.ledger.store
+    log = recovery.log_to_recover(store, tenant.name)
+    if not (loss := await recovery.assess(log, restored=restored, new_history=new_history)):
+        return Recovery(tenant=tenant.name, recovered=False, kept=await log.head())
+    if yes is not True:
+        raise InputError(f"{recovery.told(loss)} Nothing was changed. To go on, pass yes=True.")
+    forgotten = [] if loss.kept else await recovery.open_work(log)
+    held, set_aside = await recovery.recover(store, tenant.config, log, loss, login_name())
+    return Recovery(
+        tenant=tenant.name,
+        recovered=True,
+        kept=loss.kept,
+        set_aside=set_aside,
+        unknown=list(held.unknown),
+        awaiting_approval=list(held.awaiting_approval),
+        forgotten=forgotten,
+    )

@@ -1,7 +1,7 @@
 """The Python clients."""
 
-from ..audit.records import Erasure, Export
+from ..audit.records import Archival, Erasure, Export, Recovery
 from .async_client import AsyncClient
 from .sync_client import Client
 
-__all__ = ["AsyncClient", "Client", "Erasure", "Export"]
+__all__ = ["Archival", "AsyncClient", "Client", "Erasure", "Export", "Recovery"]

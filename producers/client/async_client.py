@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -32,7 +32,7 @@ from ..actions import admission, cache, decisions
 from ..actions.decisions import Decision, Verb
 from ..actions.sheets import requests_in_sheet
 from ..actions.validation import Validated, validate
-from ..audit.records import Erasure, Export
+from ..audit.records import Archival, Erasure, Export, Recovery
 from ..requests import (
     Request,
     as_id,
@@ -336,3 +336,18 @@ class AsyncClient(Reads):
         from ..audit import requests
 
         return await requests.erase(await self._open(), scope, id_, by, dry_run=dry_run, yes=yes)
+
+    async def archive(self, before: str | datetime | timedelta = "30d") -> Archival:
+        """Moves what had finished by then out of Redis, now."""
+        from ..audit import requests
+
+        return await requests.archive(await self._open(), before)
+
+    async def recover(
+        self, *, yes: bool = False, restored: bool = False, new_history: bool = False
+    ) -> Recovery:
+        """Goes on from history after a loss. Without `yes`, a loss raises, and says what it is."""
+        from ..audit import requests
+
+        tenant = await self._open()
+        return await requests.recover(tenant, yes=yes, restored=restored, new_history=new_history)

@@ -165,3 +165,5 @@ class Client:
     history = _blocking(AsyncClient.history)
     export = _blocking(AsyncClient.export)
     erase = _blocking(AsyncClient.erase)
+    archive = _blocking(AsyncClient.archive)
+    recover = _blocking(AsyncClient.recover)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from counterfoil import LogDamaged
+from counterfoil import InputError, LogDamaged
 from history.shop import pay
 from support import eventually
 from support.project import reaches
@@ -147,3 +147,15 @@ def test_an_idle_worker_says_that_the_store_was_flushed(local, caplog):
     local.caught_up()
     local.redis.flushall()
     eventually(lambda: "Cannot sweep tenant 'default': The store has lost" in caplog.text)
+
+
+def test_a_program_can_archive_and_recover_as_an_operator_does(local):
+    local.execute("done")
+    client = local.client()
+    pay(client, "open")
+    assert client.archive("0s").subjects == 1 and not client.recover().recovered
+    local.redis.flushall()
+    with pytest.raises(InputError, match=r"history at event \d+.*yes=True"):
+        client.recover()
+    assert client.recover(yes=True).unknown == ["open"]
+    assert pay(client, "done").replayed and local.effects() == ["done"]

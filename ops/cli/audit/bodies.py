@@ -7,7 +7,7 @@ from ....ledger.errors import InputError
 from ....ledger.formats.names import checked_tenant
 from ....ledger.formats.units import parse_since
 from ....producers.actions.decisions import login_name
-from ....producers.audit.archive import archive as archive_bodies
+from ....producers.audit import requests
 from ....producers.audit.erasure import Erased
 from ....producers.audit.erasure import erase as erase_bodies
 from ....producers.audit.tenant_erasure import count_bodies, erase_tenant
@@ -109,19 +109,14 @@ async def archive(
     """Move finished work out of Redis: into history, or else its bodies into files."""
     out = invocation.out
     async with invocation.ledger() as ledger:
-        before_us = parse_since(before, await ledger.store.now_us())
+        parse_since(before, 0)  # A mistake is reported even if there is no tenant.
         for tenant in await invocation.tenants(ledger, all_tenants):
-            record: dict[str, object] = {"tenant": tenant.name}
             with out.progress(f"Archiving {tenant.name}") as progress:
-                if history := ledger.store.history:
-                    subjects, bodies, size = await tenant.copy_and_evict(before_us, progress)
-                    place, moved = history.name, f"{subjects} subjects and {bodies} bodies"
-                    record |= {"subjects": subjects, "history": place, "folder": None}
-                else:
-                    bodies, size = await archive_bodies(tenant, before_us, progress)
-                    place, moved = str(tenant.log.archive.folder), f"{bodies} bodies"
-                    record["folder"] = place
-            out.result(
-                record | {"bodies": bodies, "bytes": size},
-                f"{tenant.name}: moved {moved} ({size:,} bytes) to {place}.",
-            )
+                done = await requests.archive(tenant, before, progress)
+            if history := ledger.store.history:
+                place, moved = history.name, f"{done.subjects} subjects and {done.bodies} bodies"
+                record = done.model_dump() | {"history": place, "folder": None}
+            else:
+                place, moved = str(tenant.log.archive.folder), f"{done.bodies} bodies"
+                record = done.model_dump(exclude={"subjects"}) | {"folder": place}
+            out.result(record, f"{tenant.name}: moved {moved} ({done.bytes:,} bytes) to {place}.")

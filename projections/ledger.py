@@ -63,6 +63,7 @@ class Ledger:
         self.patient = patient
         # The replay for the latest `at=` is cached for a minute, so that its next page needs none.
         self.last_past: dict[tuple[str, int, type], Memory | Rewind] = {}
+        self.long_reads = asyncio.Lock()  # See `queries/listing.py`.
         self._tenants: dict[str, TenantLedger] = {}
 
     @classmethod

@@ -18,7 +18,7 @@ from uvicorn.protocols.http.httptools_impl import (
 
 from ...ledger.errors import CounterfoilError, InputError, StoreUnavailable
 from ...producers.api.messages import ON_VERIFIED
-from ...producers.api.problems import Busy, HeadersTooLarge, ProblemResponse, TooSlow
+from ...producers.api.problems import Busy, HeadersTooLarge, ProblemResponse, SlowSender
 from .limits import Limits, Reason, WaitingRoom
 
 # A dropped request's scope holds the status that its sender got under this key.
@@ -289,7 +289,7 @@ def _disconnect(cycle: RequestResponseCycle) -> None:
 def _error(reason: Reason, limits: Limits) -> CounterfoilError:
     match reason:
         case "timeout":
-            return TooSlow(
+            return SlowSender(
                 f"A request has {limits.header_seconds:g} s for its headers and "
                 f"{limits.body_seconds:g} s for its body, and this one took longer. "
                 "Nothing was stored. Send it again."

@@ -59,7 +59,7 @@ class HeadersTooLarge(CounterfoilError):
     """The request's URL and headers are past their limit."""
 
 
-class TooSlow(CounterfoilError):
+class SlowSender(CounterfoilError):
     """The request did not arrive in time."""
 
 
@@ -86,7 +86,7 @@ _ANSWERS: Final[list[tuple[type[Exception], int, str, str]]] = [
     (OwnAction, 403, "own_action", ""),
     (NotFound, 404, "not_found", ""),
     (WrongMethod, 405, "wrong_method", ""),
-    (TooSlow, 408, "too_slow", ""),
+    (SlowSender, 408, "too_slow", ""),
     (Conflict, 409, "conflict", ""),
     (BodyTooLarge, 413, "too_large", ""),
     (HeadersTooLarge, 431, "headers_too_large", ""),

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, ClassVar, Final, Generic, TypeVar
 
 from ...ledger.errors import InputError, TooSlow, suggest
@@ -30,6 +30,7 @@ R = TypeVar("R", bound=Record)
 PERIODS: Final = {"year": 4, "month": 7, "day": 10, "hour": 13}
 MAX_GROUPS: Final = 100_000
 _MAX_COUNTED_FIELDS: Final = 8
+_FEW: Final = 101  # The candidates for a page of the usual size.
 _PAGE_SECONDS: Final = 1.0  # After this long, a page is returned although it is not full.
 
 
@@ -190,7 +191,10 @@ class IndexedListing(Listing[R]):
         enough_at = time.monotonic() + _PAGE_SECONDS
         while True:
             items, edge = await self._source(window)
-            found += await self.passing(items)
+            # Making many records keeps the event loop busy. One list at a time may do so, and a
+            # webhook therefore waits for one step at most, however many questions are being asked.
+            async with self.tenant.ledger.long_reads if len(items) > _FEW else nullcontext():
+                found += await self.passing(items)
             records = [record for _, record in found[: paging.limit]]
             if len(found) > paging.limit:
                 return Page(records, encode_cursor(found[paging.limit - 1][0].cursor))

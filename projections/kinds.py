@@ -67,6 +67,8 @@ _WHOLE_IN_REDIS = (
     *(calls.index_name(phase, "") for phase in calls.OPEN),
     api_keys.INDEX,
 )
+# History goes without these indexes. They follow from its resident fields, and change all the time.
+ONLY_IN_REDIS = indexes.OF_WORKERS
 # These indexes grow without end and are counted often, so history keeps tallies of them. A change
 # here needs a rebuild of history's projections.
 TALLIED = (indexes.Indexes.status(""), indexes.Indexes.capability(""), indexes.Indexes.CONTRADICTED)

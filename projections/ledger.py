@@ -51,6 +51,14 @@ def raise_first_error(results: Iterable[Decided | Exception]) -> list[Decided]:
     return decided
 
 
+def _from_either(ranges: Sequence[Range], redis: Sequence[T], history: Sequence[T]) -> list[T]:
+    """Takes history's answer for each range, unless only Redis has that index."""
+    return [
+        in_redis if range_.name.startswith(kinds.ONLY_IN_REDIS) else in_history
+        for range_, in_redis, in_history in zip(ranges, redis, history, strict=True)
+    ]
+
+
 class Ledger:
     """All the tenants of a store. It may be used only on the event loop that opened it."""
 
@@ -189,6 +197,7 @@ class TenantLedger:
         if history := await self._history_for(ranges):
             position, found, items = await history.look_up(fields, ranges)
             values = {name: found.get(name) for name in fields}
+            items = _from_either(ranges, snapshot.ranges, items)
             return snapshot._replace(head=position, fields=values, ranges=items)
         snapshot = await lookups.completed(self.log, snapshot)
         for fault in snapshot.unknown.values():
@@ -242,8 +251,10 @@ class TenantLedger:
 
     async def sizes_at(self, ranges: Sequence[Range]) -> tuple[int, list[int]]:
         in_redis = await self._healed(lambda: self.log.sizes_at(ranges))
-        history = await self._history_for(ranges)
-        return await history.tables.sizes(ranges, kinds.TALLIED) if history else in_redis
+        if not (history := await self._history_for(ranges)):
+            return in_redis
+        position, sizes = await history.tables.sizes(ranges, kinds.TALLIED)
+        return position, _from_either(ranges, in_redis[1], sizes)
 
     async def _healed(self, operation: Callable[[], Awaitable[T]]) -> T:
         for _ in range(_MAX_HEALS):

@@ -26,9 +26,6 @@ class ActionRow(NamedTuple):
 Key = tuple[int, bytes]
 
 COLUMNS: Final = ", ".join(ActionRow._fields)
-_SET: Final = ", ".join(
-    f"{name} = excluded.{name}" for name in ActionRow._fields if name not in ("time_us", "id")
-)
 
 
 def write(sql: Sql, generation: int, rows: Sequence[ActionRow], moved: Sequence[Key]) -> None:
@@ -39,12 +36,15 @@ def write(sql: Sql, generation: int, rows: Sequence[ActionRow], moved: Sequence[
             *(generation, *key),
         )
     whole = [(generation, *row) for row in rows]
-    sql.merge("action_rows", whole, f"(generation, time_us, id) DO UPDATE SET {_SET}")
+    sql.replace("action_rows", ("generation", "time_us", "id"), whole)
 
 
 def read(sql: Sql, generation: int, keys: Sequence[Key]) -> list[ActionRow]:
-    select = f"SELECT {COLUMNS} FROM action_rows WHERE generation = ? AND time_us = ? AND id = ?"
-    return [ActionRow(*row) for rows in sql.each(select, keys, generation) for row in rows]
+    """Few actions share a time, so asking by time alone lets many keys share a statement."""
+    select = f"SELECT {COLUMNS} FROM action_rows WHERE generation = ? AND time_us"
+    wanted, times = set(keys), sorted({time_us for time_us, _ in keys})
+    rows = map(ActionRow._make, sql.among(select, times, generation))
+    return [row for row in rows if (row.time_us, row.id) in wanted]
 
 
 def with_receipts(sql: Sql, generation: int, receipts: Sequence[str]) -> list[Item]:

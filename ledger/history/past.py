@@ -15,7 +15,7 @@ def straddlers(sql: Sql, tenant: int, seq: int, time_us: int, limit: int) -> lis
     """
     place = sql.words["place_in_data"]
     rows = sql.rows(
-        "SELECT DISTINCT subject FROM events WHERE tenant = ? AND seq > ? AND prev <= ? "
+        "SELECT DISTINCT subject FROM entries WHERE tenant = ? AND seq > ? AND prev <= ? "
         f"AND (prev > 0 OR substr(data, {place}, {len(_TIME) + 16}) BETWEEN ? AND ?) "
         f"LIMIT {limit:d}",
         *(tenant, seq, seq, _TIME, _TIME, b"%s%016d" % (_TIME, time_us)),

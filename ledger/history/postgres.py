@@ -54,6 +54,7 @@ class Postgres(Sql):
             make_conninfo("", **_DEFAULTS | given), autocommit=True, prepare_threshold=None
         )
         self._socket = socket.socket(fileno=os.dup(self._connection.fileno()))
+        self._layouts: dict[str, dict[str, int]] = {}
 
     def _execute(self, statement: str, *parameters: object) -> psycopg.Cursor[Row]:
         # The parameters go in binary, since psycopg is slow to write a list as text.
@@ -83,9 +84,32 @@ class Postgres(Sql):
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         if rows:
-            with self._connection.cursor().copy(f"COPY {table} FROM STDIN".encode()) as copy:
+            types = list(self._layout(table).values())
+            statement = f"COPY {table} FROM STDIN (FORMAT BINARY)"
+            with self._connection.cursor().copy(statement.encode()) as copy:
+                copy.set_types(types)
                 for row in rows:
                     copy.write_row(row)
+
+    def _layout(self, table: str) -> dict[str, int]:
+        """Gives the type of each column, in their order."""
+        if table not in self._layouts:
+            columns = self._execute(f"SELECT * FROM {table} LIMIT 0").description or ()
+            self._layouts[table] = {column.name: column.type_code for column in columns}
+        return self._layouts[table]
+
+    def replace(self, table: str, key: Sequence[str], rows: Sequence[Row]) -> None:
+        """An update would write a new row as well, and COPY does that with far less work."""
+        if rows:
+            places = map(list(self._layout(table)).index, key)
+            source = f"unnest({','.join('?' * len(key))}) AS wanted ({', '.join(key)})"
+            same = " AND ".join(f"{name} = wanted.{name}" for name in key)
+            found = _for_each("found.*", source, f"SELECT ctid FROM {table} WHERE {same}")
+            self._execute(
+                f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({found}))",
+                *([row[place] for row in rows] for place in places),
+            )
+            self.insert(table, rows)
 
     def merge(self, table: str, rows: Sequence[Row], on_conflict: str) -> int:
         columns = _columns(rows)

@@ -53,6 +53,10 @@ class Sql(ABC):
         """Adds whole rows whose keys may exist, and returns how many it added or changed."""
 
     @abstractmethod
+    def replace(self, table: str, key: Sequence[str], rows: Sequence[Row]) -> None:
+        """Adds whole rows, each in the place of any that has the same values in the `key`."""
+
+    @abstractmethod
     def begin(self, *, write: bool) -> None:
         """Starts a transaction. One that only reads sees a single snapshot."""
 

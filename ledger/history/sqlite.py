@@ -86,17 +86,20 @@ class Sqlite(Sql):
         )
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        self._insert(table, rows, "")
+        self._insert(f"INSERT INTO {table}", rows)
 
     def merge(self, table: str, rows: Sequence[Row], on_conflict: str) -> int:
-        return self._insert(table, rows, f"ON CONFLICT {on_conflict}")
+        return self._insert(f"INSERT INTO {table}", rows, f"ON CONFLICT {on_conflict}")
 
-    def _insert(self, table: str, rows: Sequence[Row], ending: str) -> int:
+    def replace(self, table: str, key: Sequence[str], rows: Sequence[Row]) -> None:
+        self._insert(f"REPLACE INTO {table}", rows)
+
+    def _insert(self, start: str, rows: Sequence[Row], ending: str = "") -> int:
         changed = 0
         for some in _batches(rows):
             values = ",".join([f"({_marks(some[0])})"] * len(some))
-            statement = f"INSERT INTO {table} VALUES {values} {ending}"
-            changed += self._execute(statement, *chain.from_iterable(some)).rowcount
+            statement = f"{start} VALUES {values} {ending}"
+            changed += self._connection.execute(statement, _parameters(some)).rowcount
         return changed
 
     def begin(self, *, write: bool) -> None:
@@ -197,6 +200,15 @@ def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
         count = 1 << min(left, _ROWS_A_STATEMENT).bit_length() - 1
         yield items[start : start + count]
         start += count
+
+
+def _parameters(rows: Sequence[Row]) -> list[object]:
+    """Converts bytes as `_execute` does, but a whole column at a time."""
+    flat, width = list(chain.from_iterable(rows)), len(rows[0])
+    for place, value in enumerate(rows[0]):
+        if type(value) is bytes:
+            flat[place::width] = map(bytearray, flat[place::width])
+    return flat
 
 
 def _marks(values: Sequence[object]) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, permutations
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..errors import LogDamaged
-from ..events.catalogue import TYPES
+from ..events.catalogue import TYPES, Type
 from ..events.envelope import VERSION
 from ..store.indexes import Item, Range, parse_member
 from ..store.log import FIELDS, StoredEntry, from_the_future
@@ -22,6 +22,7 @@ _EVENT = (
     "SELECT seq, version, at, prev, type, subject, actor, data, body FROM entries WHERE tenant = ?"
 )
 _LINK = "SELECT seq, at, prev, subject, body, version, type FROM entries WHERE tenant = ?"
+_NAMES_TWICE = [name for name in FIELDS for _ in range(2)]  # Each value replaces the second.
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _LINKS_IN_A_READ = 20
 _ZEROED = b"\0"  # SQLite's erased bodies begin with this, and no other body does.
@@ -196,7 +197,7 @@ class TenantTables:
             if version > VERSION or type_.decode() not in TYPES:
                 raise from_the_future(seq, f"version {version} of type {type_.decode()!r}")
         return [
-            Link(seq, at_us, prev, subject.decode(), body.decode())
+            tuple.__new__(Link, (seq, at_us, prev, subject.decode(), body.decode()))
             for seq, at_us, prev, subject, body, _, _ in rows
         ]
 
@@ -348,6 +349,20 @@ def events_of(sql: Sql, tenant: int, after: int, until: int, limit: int) -> list
     return list(map(_as_in_the_stream, sql.rows(select, tenant, after, min(until, after + limit))))
 
 
+def events_with_text(sql: Sql, tenant: int, after: int, until: int) -> list[StoredEntry] | None:
+    """Leaves out most events that have nothing to search for. It is None if any are missing."""
+    span = "AND seq > ? AND seq <= ?"
+    count = sql.rows(f"SELECT count(*) FROM entries WHERE tenant = ? {span}", tenant, after, until)
+    if count != [(until - after,)]:
+        return None
+    has_text = f"length(body) > 0 OR type = ? OR {sql.words['place_in_data']} > 0"
+    rows = sql.rows(
+        f"{_EVENT} {span} AND ({has_text}) ORDER BY seq",
+        *(tenant, after, until, Type.ERASED.encode(), b'"receipt"'),
+    )
+    return list(map(_as_in_the_stream, rows))
+
+
 def body_sizes(sql: Sql, tenant: int, keys: Sequence[str]) -> dict[str, int]:
     select = "SELECT key, length(packed) FROM bodies WHERE tenant = ? AND key"
     return dict(sql.among(select, keys, tenant))
@@ -389,10 +404,9 @@ def _project(sql: Sql, generation: int, changes: Projections) -> None:
         (generation, name.encode(), value.encode(), int(resident))
         for name, (value, resident) in sorted(changes.fields.items())
     ]
-    update = "(generation, name) DO UPDATE SET value = excluded.value, resident = excluded.resident"
-    sql.merge("fields", fields, update)
+    sql.replace("fields", ("generation", "name"), fields)
     action_rows.write(sql, generation, changes.rows, changes.moved_rows)
-    members = [(name.encode(), there) for name, there in sorted(changes.members.items())]
+    members = [(name.encode(), changes.members[name]) for name in sorted(changes.members)]
     tallied = tuple(map(str.encode, changes.tallied))
     growth = {
         prefix: _change_members(sql, generation, some)
@@ -411,11 +425,12 @@ def _change_members(sql: Sql, generation: int, members: Sequence[tuple[bytes, bo
 
 
 def _as_a_row(tenant: int, entry: StoredEntry) -> Row:
-    entry_id, fields = entry
-    version, at, prev, *rest = fields[1::2]
-    return (int(entry_id[:-2]), int(at), int(prev), tenant, int(version), *rest)
+    entry_id, (_, version, _, at, _, prev, _, type_, _, subject, _, actor, _, data, _, body) = entry
+    seq = int(entry_id[:-2])
+    return seq, int(at), int(prev), tenant, int(version), type_, subject, actor, data, body
 
 
 def _as_in_the_stream(row: Row) -> StoredEntry:
-    values: list[Any] = [b"%d" % row[1], b"%d" % row[2], b"%d" % row[3], *row[4:]]
-    return b"%d-0" % row[0], [part for pair in zip(FIELDS, values, strict=True) for part in pair]
+    fields = _NAMES_TWICE.copy()
+    fields[1::2] = (b"%d" % row[1], b"%d" % row[2], b"%d" % row[3], *row[4:])
+    return b"%d-0" % row[0], fields

@@ -491,10 +491,9 @@ def parse_entry(stored: StoredEntry) -> Entry:
         if fields[0] == b"v" and int(fields[1]) > VERSION:
             raise from_the_future(seq, f"version {int(fields[1])}")
         _, _, _, at, _, prev, _, type_, _, subject, _, actor, _, data, _, body = fields
-        fact = Fact(
-            type_.decode(), subject.decode(), actor.decode(), orjson.loads(data), body.decode()
-        )
-        entry = Entry(seq, int(at), int(prev), fact)
+        parts = type_.decode(), subject.decode(), actor.decode(), orjson.loads(data), body.decode()
+        fact = tuple.__new__(Fact, parts)  # Calling the class takes twice as long.
+        entry = tuple.__new__(Entry, (seq, int(at), int(prev), fact))
     except ValueError:
         raise LogDamaged(
             f"Entry {entry_id.decode()} of the log is not a Counterfoil event. "

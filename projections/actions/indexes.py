@@ -65,11 +65,15 @@ class Indexes:
 
 _STATUS_INDEXES: Final = {status: Indexes.status(status) for status in STATUSES}
 
-# The indexes whose names begin like these list no finished action.
-OF_OPEN_WORK: Final = (
-    *(Indexes.status(status) for status in STATUSES if status not in FINAL),
+# The indexes whose names begin like these tell workers what to do next.
+OF_WORKERS: Final = (
     *(Indexes.EXPIRY, Indexes.LEASES, Indexes.due(""), Indexes.asking("")),
     *(Indexes.never_looked_up(""), Indexes.looked_up("")),
+)
+# These list no finished action.
+OF_OPEN_WORK: Final = (
+    *(Indexes.status(status) for status in STATUSES if status not in FINAL),
+    *OF_WORKERS,
 )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -41,7 +41,7 @@ class Replayer:
         # Each subject has its version, its state, and its state as last written. The one that was
         # touched longest ago comes first.
         self._held: dict[str, tuple[int, Any, Any]] = {}
-        self._deltas: Counter[str] = Counter()
+        self._deltas: defaultdict[str, int] = defaultdict(int)
         self._format = 1
         self._writing: asyncio.Task[None] | None = None
 

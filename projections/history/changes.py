@@ -1,7 +1,7 @@
 """Works out what a run of events changes in history's projections, for a copy or a rebuild."""
 
 from collections.abc import Collection, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from ...ledger.events.envelope import Entry
 from ...ledger.history.action_rows import ActionRow, Key
@@ -23,7 +23,12 @@ class Earlier(Protocol):
 async def changes_by(tenant: str, earlier: Earlier, entries: Sequence[Entry]) -> Projections:
     gathered = _Gathered(earlier, entries[0].seq - 1)
     lists = Lists(tenant, gathered.changes)
-    replayer = Replayer(gathered, lists.changed)
+
+    def changed(subject: str, version: int, state: Any, before: Any) -> None:
+        gathered.finished[subject] = kinds.is_finished(subject, state)
+        lists.changed(subject, version, state, before)
+
+    replayer = Replayer(gathered, changed)
     try:
         await replayer.replay(entries)
         await replayer.flush()
@@ -40,6 +45,7 @@ class _Gathered:
     def __init__(self, earlier: Earlier, position: int) -> None:
         self.position = position
         self.changes = Projections(tallied=kinds.TALLIED)
+        self.finished: dict[str, bool] = {}  # It spares decoding a state that was just encoded.
         self._earlier = earlier
 
     async def read(self, fields: Sequence[str]) -> list[bytes | None]:
@@ -50,6 +56,9 @@ class _Gathered:
     ) -> None:
         changes = self.changes
         for name, value in zip(fields[::2], fields[1::2], strict=True):
-            changes.fields[name] = value, kinds.is_resident(name, value)
-        changes.members |= dict.fromkeys(removed, False) | dict.fromkeys(added, True)
+            finished = self.finished.get(name)
+            resident = kinds.is_resident(name, value) if finished is None else not finished
+            changes.fields[name] = value, resident
+        for members, there in ((removed, False), (added, True)):
+            changes.members |= {m: there for m in members if not m.startswith(kinds.ONLY_IN_REDIS)}
         changes.format = max(changes.format, format_)

@@ -5,7 +5,7 @@ time. Only the few that straddle the moment are corrected. Counters come from ma
 leaves every few thousand events.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, Final
 
@@ -28,7 +28,7 @@ def _mark(counter: str, span: int) -> str:
 
 def add_marks(changes: Projections, entries: Sequence[Entry]) -> None:
     """`changes` already holds the counters as they are after these events."""
-    later: Counter[str] = Counter()
+    later: defaultdict[str, int] = defaultdict(int)
     marked: dict[str, int] = {}
     for entry in reversed(entries):
         if counts := entry.fact.data.get("counts"):

@@ -5,7 +5,7 @@ would not fit in Redis, so Redis is refilled with the open work from history's p
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from ...ledger.errors import LogDamaged, StoreError, StoreUnavailable
@@ -91,6 +91,13 @@ def _members(fields: dict[str, bytes]) -> list[str]:
     ]
 
 
+async def _resident_fields(log: LogWithHistory) -> AsyncIterator[dict[str, bytes]]:
+    after = ""
+    while fields := await log.tables.resident_fields(after, _PAGE):
+        yield fields
+        after = [*fields][-1]
+
+
 async def _refill(log: LogWithHistory) -> Rebuilt:
     """The writers wait meanwhile, for a time that grows with the open work and not with the log."""
     for _ in range(TRIES):
@@ -98,16 +105,15 @@ async def _refill(log: LogWithHistory) -> Rebuilt:
         generation = Generation(log)
         try:
             async with generation.writers_paused(True):
-                position, after = await copy(log), ""
+                position = await copy(log)
                 format_ = (await log.tables.standing()).format
-                while fields := await log.tables.resident_fields(after, _PAGE):
+                async for fields in _resident_fields(log):
                     await generation.claim(renew=True)
                     await generation.pause_writers()
                     flat = [
                         part for name, value in fields.items() for part in (name, value.decode())
                     ]
                     await generation.write(position, flat, [], _members(fields), format_)
-                    after = flat[-2]
                 if await generation.swap_in(partial=True):
                     return Rebuilt(position, [])
         finally:
@@ -118,7 +124,7 @@ async def _refill(log: LogWithHistory) -> Rebuilt:
 async def _compare(log: LogWithHistory) -> Rebuilt:
     """Compares Redis with history. What differs is looked at again, since traffic goes on."""
     await copy(log)
-    suspects, after = Differences(set(), set()), ""
+    suspects = Differences(set(), set())
 
     async def examine(fields: Sequence[bytes] = (), members: Sequence[bytes] = ()) -> None:
         found = await _unequal(log, fields, members)
@@ -129,13 +135,15 @@ async def _compare(log: LogWithHistory) -> Rebuilt:
         await examine(fields=pairs[::2])
     async for pairs in log.connection.scan("ZSCAN", log.keys.index):
         await examine(members=pairs[::2])
-    while resident := await log.tables.resident_fields(after, _PAGE):
+    async for resident in _resident_fields(log):
         await examine(fields=list(map(str.encode, resident)))
-        after = [*resident][-1]
     for number in range(TRIES):
         async with Generation(log).writers_paused(number >= TRIES_BEFORE_PAUSING):
             position = await copy(log)
             suspects = await _unequal(log, list(suspects.fields), list(suspects.members))
+            if suspects.members:  # History leaves some out, which follow from its open work.
+                async for resident in _resident_fields(log):
+                    suspects.members.difference_update(map(str.encode, _members(resident)))
             if not any(suspects) or await log.head() == position:
                 return Rebuilt(position, names_of(suspects))
     raise StoreUnavailable(_COULD_NOT_CATCH_UP)

@@ -19,7 +19,7 @@ from ...ledger.history.log import LogWithHistory
 from ...ledger.history.sql import UNREAD, Sql
 from ...ledger.history.texts import Text
 from ...ledger.store.indexes import Item
-from ...ledger.store.log import parse_entries, parse_entry, parse_state
+from ...ledger.store.log import parse_entry, parse_state
 from .. import kinds
 from ..webhooks import calls
 from .lists import item_of
@@ -51,19 +51,22 @@ async def catch_up(log: LogWithHistory, progress: Callable[[int, int], None] | N
         goal = min(goal, position)
 
 
-async def keep_up(log: LogWithHistory) -> bool:
+async def keep_up(log: LogWithHistory, next_copy_at: float) -> bool:
     """Takes a worker's turn at it, and says whether more is left. The copy comes first.
 
-    So a burst of work is indexed afterwards, unless it goes on for long.
+    So a burst of work is indexed afterwards, unless it goes on for long. While any events wait to
+    be copied, the turn ends with the first step that passes `next_copy_at`.
     """
     done, position = await _positions(log)
     turn_ends = time.monotonic() + _TURN_SECONDS
+    is_late = False
     while done < position:
-        is_busy = await log.head() - position > _EVENTS_IN_A_BURST
+        is_busy = await log.head() - position > (0 if is_late else _EVENTS_IN_A_BURST)
         is_urgent = position - done > _MAX_LAG
         if time.monotonic() > turn_ends + is_urgent or (is_busy and not is_urgent):
             return True
         done, position = await log.tables.database.write(lambda sql: _step(sql, log.tenant))
+        is_late = time.monotonic() > next_copy_at
     return False
 
 
@@ -80,11 +83,10 @@ def _step(sql: Sql, tenant: str) -> tuple[int, int]:
         "RETURNING number, generation, searchable, position",
         tenant,
     )
-    stored = tables.events_of(sql, number, done, position, _EVENTS_IN_A_STEP)
-    end = done + len(stored)
-    entries = list(filter(_has_text, parse_entries(tenant, done, stored)))
-    if end == done < position:
+    end = max(done, min(position, done + _EVENTS_IN_A_STEP))
+    if (stored := tables.events_with_text(sql, number, done, end)) is None:
         raise LogDamaged(f"History is missing events of tenant {tenant!r}. Restore a backup.")
+    entries = list(filter(_has_text, map(parse_entry, stored)))
     keys = [body_key(entry.fact.body_digest) for entry in entries]
     sizes = tables.body_sizes(sql, number, list(filter(None, keys)))
     unread = {key for key, size in sizes.items() if size > _LONGEST_BODY}
@@ -103,7 +105,7 @@ def _step(sql: Sql, tenant: str) -> tuple[int, int]:
         if shown is not entry and (call := _state_needed(shown)):
             (value,) = tables.fields_of(sql, generation, [call]).values()
             states[call] = kinds.decode(call, parse_state(value)[1])
-        text = _text_of(shown, _content(bodies.get(key)), states)._replace(seq=entry.seq)
+        text = _text_of(entry.seq, shown, _content(bodies.get(key)), states)
         found.append(text._replace(text=UNREAD) if key in unread else text)
     texts.add(sql, number, [text for text in found if text.text])
     sql.rows("UPDATE tenants SET searchable = ? WHERE name = ?", end, tenant)
@@ -142,18 +144,18 @@ def _content(stored: bytes | None) -> dict[str, Any]:
         return {}  # It is for `verify` to report a damaged body.
 
 
-def _text_of(entry: Entry, content: dict[str, Any], states: Mapping[str, Any]) -> Text:
+def _text_of(seq: int, entry: Entry, content: dict[str, Any], states: Mapping[str, Any]) -> Text:
     data: Any = entry.fact.data
     id_, state = id_of(entry.fact.subject), states.get(_state_needed(entry) or "")
     parts: Sequence[object]
     if _is_a_webhook(entry):
         call = Item(state.first_heard_us, data["call"]) if state else _NO_CALL
         parts = (id_, call.rest, content.get("payload"), content.get("text"))
-        return Text(entry.seq, "webhook", item_of(entry), call, haystack(parts).encode())
+        return Text(seq, "webhook", item_of(entry), call, haystack(parts).encode())
     if state is None:
         time_us, parts = data["time"], (id_, data.get("run"), content.get("args"))
     elif entry.fact.type == Type.ERASED:
         time_us, parts = state.created_us, (id_, state.run, state.receipt_id)
     else:
         time_us, parts = state.created_us, (data.get("receipt"), content.get("output"))
-    return Text(entry.seq, "action", Item(time_us, id_), _NO_CALL, haystack(parts).encode())
+    return Text(seq, "action", Item(time_us, id_), _NO_CALL, haystack(parts).encode())

@@ -1,5 +1,11 @@
 """Finished work leaves Redis, and nobody who reads or writes can tell."""
 
+import asyncio
+
+from counterfoil.ledger.config.file import load_config
+from counterfoil.ledger.store.indexes import Range
+from counterfoil.projections.actions.indexes import Indexes
+from counterfoil.projections.ledger import Ledger
 from history.shop import deliver, pay
 from support import eventually
 from support.project import reaches
@@ -148,13 +154,46 @@ def test_rebuild_finds_and_mends_damage_in_either_tier(shop):
     shop.execute("a")
     pay(shop.client(), "open", 7)
     shop.evict()
-    shop.sql("DELETE FROM fields WHERE resident = 0")
+    shop.sql("DELETE FROM fields WHERE resident = 0 AND length(name) = length('action:a')")
     shop.redis.hdel("cf:{default}:state", "action:open")
     (found,) = shop.cli("rebuild", "--check", "--json").records
     assert found["differences"] == ["action:open", "history: action:a"]
     assert shop.cli("rebuild").code == 0 and shop.is_sound()
     assert shop.execute("a")[0]["replayed"]
     assert shop.sql("SELECT count(DISTINCT generation) FROM fields") == [(1,)]
+
+
+def test_the_queue_is_kept_in_redis_alone_and_is_still_checked_and_mended(shop):
+    shop.execute("a")
+    pay(shop.client(), "open")
+    shop.evict()
+    assert not [member for (member,) in shop.sql("SELECT member FROM members") if b"due:" in member]
+    assert shop.is_sound()
+    (due,) = shop.redis.zrangebylex("cf:{default}:index", "[due:", "(due;")
+    shop.redis.zrem("cf:{default}:index", due)
+    shop.redis.zadd("cf:{default}:index", {(stale := due.replace(b" open", b" a")): 0})
+    (found,) = shop.cli("rebuild", "--check", "--json").records
+    assert found["differences"] == ["action:open", f"index {stale.decode()}"]
+    assert shop.cli("rebuild").code == 0
+    assert shop.redis.zrangebylex("cf:{default}:index", "[due:", "(due;") == [due]
+
+
+def test_one_read_can_ask_for_the_queue_and_for_evicted_work(shop):
+    shop.execute("a")
+    pay(shop.client(), "open")
+    shop.evict()
+    ranges = [Range(Indexes.due("pay")), Range(Indexes.status("succeeded"))]
+
+    async def read():
+        ledger = await Ledger.open(load_config(shop.project.config), shop.project.url)
+        try:
+            tenant = ledger.tenant("default")
+            return (await tenant.read(ranges=ranges)).ranges, await tenant.sizes(ranges)
+        finally:
+            await ledger.close()
+
+    items, sizes = asyncio.run(read())
+    assert [item.rest.split()[-1] for (item,) in items] == ["open", "a"] and sizes == [1, 1]
 
 
 def test_a_run_whose_actions_spent_nothing_leaves_no_counter_behind(shop):

@@ -198,6 +198,22 @@ def test_a_body_that_is_too_long_to_index_is_still_searched(ask, monkeypatch):
     ask(question)
 
 
+@pytest.mark.parametrize("history_url", ["sqlite"], indirect=True)
+def test_the_search_index_ends_its_turn_when_a_copy_is_due(ask, monkeypatch):
+    monkeypatch.setattr(search_index, "_TURN_SECONDS", 1e9)
+
+    async def question(world):
+        log = await world.tenant.history()
+        await search_index.start_again(log)
+        await world.client.submit("note", {})
+        assert await search_index.keep_up(log, next_copy_at=0)
+        assert (await search_index._positions(log))[0] == 5  # It always takes one step.
+        await world.tenant.history()
+        assert not await search_index.keep_up(log, next_copy_at=0)
+
+    ask(question)
+
+
 def test_records_say_what_they_cost_and_when_they_finished(ask):
     async def question(world):
         found = {action.action_id: action for action in await world.records(capability="pay")}

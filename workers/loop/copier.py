@@ -22,8 +22,9 @@ _AFTER_A_FAULT_SECONDS = 2.0
 
 
 async def _pass_over(tenant: TenantLedger) -> bool:
+    log, next_at = tenant.log, time.monotonic() + _EVERY_SECONDS
     await tenant.copy_and_evict()
-    return isinstance(tenant.log, LogWithHistory) and await search_index.keep_up(tenant.log)
+    return isinstance(log, LogWithHistory) and await search_index.keep_up(log, next_at)
 
 
 class Copier:

@@ -24,31 +24,48 @@ if through == 0 then return {'ok', 0, 0, 0} end
 redis.call('HSET', ATTACHMENT, 'scanned', digits(through),
   'evicted_through', digits(math.max(through, evicted_through)))
 
+-- What leaves is gathered, since a command for each group would take longer than the removal.
+local leaving_fields, leaving_members, leaving_bodies = {}, {}, {}
+local function remove_gathered()
+  in_chunks('HDEL', STATE, leaving_fields)
+  in_chunks('ZREM', INDEX, leaving_members)
+  in_chunks('HDEL', BODIES, leaving_bodies)
+  leaving_fields, leaving_members, leaving_bodies = {}, {}, {}
+end
+
+-- Returns how many of a group's subjects are here, or nothing if the group must stay.
 local function may_leave(fields, ranges)
+  local subjects = 0
   for i = 1, #fields, 2 do
-    if (redis.call('HGET', STATE, fields[i]) or fields[i + 1]) ~= fields[i + 1] then return false end
+    local value = redis.call('HGET', STATE, fields[i])
+    if value and value ~= fields[i + 1] then return end
+    if value and string.sub(fields[i], 1, 1) ~= '+' then subjects = subjects + 1 end
   end
+  if #ranges > 0 and #leaving_members > 0 then remove_gathered() end
   for _, range in ipairs(ranges) do
-    if redis.call('ZLEXCOUNT', INDEX, range[1], range[2]) > 0 then return false end
+    if redis.call('ZLEXCOUNT', INDEX, range[1], range[2]) > 0 then return end
   end
-  return true
+  return subjects
 end
 
 local subjects, bodies, bytes = 0, 0, 0
 for _, group in ipairs(groups) do
   local fields, members, keys, must_be_empty = unpack(group)
-  if may_leave(fields, must_be_empty) then
-    for i = 1, #fields, 2 do
-      local removed = redis.call('HDEL', STATE, fields[i])
-      if string.sub(fields[i], 1, 1) ~= '+' then subjects = subjects + removed end
-    end
-    in_chunks('ZREM', INDEX, members)
+  local found = may_leave(fields, must_be_empty)
+  if found then
+    subjects = subjects + found
+    for i = 1, #fields, 2 do leaving_fields[#leaving_fields + 1] = fields[i] end
+    for i = 1, #members do leaving_members[#leaving_members + 1] = members[i] end
     for _, key in ipairs(keys) do
-      bytes = bytes + #(redis.call('HGET', BODIES, key) or '')
-      bodies = bodies + redis.call('HDEL', BODIES, key)
+      local body = redis.call('HGET', BODIES, key)
+      if body then
+        bodies, bytes = bodies + 1, bytes + #body
+        leaving_bodies[#leaving_bodies + 1] = key
+      end
     end
   end
 end
+remove_gathered()
 
 -- The event `through` itself stays, so the stream is never empty, and a copier can compare it.
 local sealed = tonumber(redis.call('HGET', KEYS[6], 'size') or 0)

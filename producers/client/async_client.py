@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import aclosing, nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -21,7 +21,7 @@ from ...projections.comparison import search
 from ...projections.comparison.findings import Comparison
 from ...projections.comparison.statement import Scale, read_statement
 from ...projections.engine.writer import MAX_COMMANDS
-from ...projections.queries import actions
+from ...projections.queries import actions, sql
 from ...projections.queries.records import (
     Action,
     Admission,
@@ -302,6 +302,26 @@ class AsyncClient(Reads):
             tenant = await self._open()
             async for page in search.compare(tenant, statement, capability, since, until):
                 yield page
+
+        return RecordIterator(pages())
+
+    def sql(
+        self,
+        query: str,
+        parameters: Sequence[Any] = (),
+        *,
+        timeout: float | str | timedelta | None = 30,
+    ) -> RecordIterator[dict[str, Any]]:
+        """Lists the rows of a read-only query on history's views, which show every tenant.
+
+        The query calls its parameters $1, $2 and so on.
+        """
+
+        async def pages() -> AsyncGenerator[list[dict[str, Any]]]:
+            answer = sql.pages(await self._open(), query, parameters, _seconds_in(timeout))
+            async with aclosing(answer):
+                async for page in answer:
+                    yield page.rows
 
         return RecordIterator(pages())
 

@@ -163,6 +163,7 @@ class Client:
     circuits = _iterating(AsyncClient.circuits)
     events = _iterating(AsyncClient.events)
     history = _blocking(AsyncClient.history)
+    sql = _iterating(AsyncClient.sql)
     export = _blocking(AsyncClient.export)
     erase = _blocking(AsyncClient.erase)
     archive = _blocking(AsyncClient.archive)

@@ -8,7 +8,6 @@ from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.producers.webhooks import intake
 from counterfoil.projections.actions.dispatch import Dispatch
 from counterfoil.projections.actions.reports import Report
-from counterfoil.projections.queries.sql import pages
 from support.signing import SECRET, URL, signed
 
 CONFIG = {
@@ -71,9 +70,8 @@ class Story:
         for item in intake.backfilled(source, {"event": event, "call": {"call_id": call_id}}):
             await self.tenant.run(await intake.command_for(self.tenant, item, held=held))
 
-    async def sql(self, query, *parameters, seconds=30):
-        answer = pages(self.tenant, query, parameters, seconds)
-        return [row async for page in answer for row in page.rows]
+    async def sql(self, query, *parameters):
+        return [row async for row in self.client.sql(query, parameters)]
 
 
 def configure(folder, history_url):

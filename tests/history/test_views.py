@@ -83,7 +83,9 @@ async def records_of(story, kind):
     records = [record async for page in listing.pages() for record in page]
     rows = [as_shown(record.model_dump(exclude=LEFT_OUT.get(kind))) for record in records]
     for row in rows:
-        if kind == "runs":
+        if kind == "actions":
+            row["receipt_id"] = row["receipt"] and row["receipt"]["id"]
+        elif kind == "runs":
             row["used"] = {k: n for k, n in row["used"].items() if n and k != "wall_seconds"}
         elif row.get("type") == "config.loaded":
             row["body"] = None

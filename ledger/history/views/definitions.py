@@ -86,6 +86,8 @@ def _actions(d: Dialect) -> str:
         "config_digest": d.scalar(f"coalesce({request}, {logged})", "config"),
         "cost": d.json("a.cost"),
         "finished_at": _time_if_any(d, "a.finished_us"),
+        # The record has no such field. Finding an id through `receipt` would read every body.
+        "receipt_id": f"CASE WHEN a.status = 'succeeded' THEN {receipt_id} END",
     }
     return _view("actions", f"{_ACTION_ROWS} WHERE {_OF_THE_TENANT}", columns)
 

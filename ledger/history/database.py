@@ -5,8 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,7 +45,7 @@ class Database:
         # A look-up must wait neither behind a copy nor behind a search.
         self._reader, self._writer = Session(), Session()
         self._askers = (Session(), Session())
-        self._lent: set[Session] = set()
+        self._lent: weakref.WeakSet[Session] = weakref.WeakSet()
 
     async def read(self, work: Callable[[Sql], T], *, unbounded: bool = False) -> T:
         """Runs `work` on one snapshot. It has a time limit, unless it grows with history."""
@@ -65,15 +64,10 @@ class Database:
         session = min(self._askers, key=lambda asker: asker.turn.locked())
         return await self._run(session, limited, False, seconds + _READ_SECONDS)
 
-    @asynccontextmanager
-    async def own_session(self) -> AsyncIterator["Session"]:
-        """Lends a place for the caller's own connection, which is closed along with the others."""
+    def own_session(self) -> "Session":
+        """Gives a place for the caller's own connection, which is closed along with the others."""
         self._lent.add(session := Session())
-        try:
-            yield session
-        finally:
-            self._lent.discard(session)
-            await asyncio.to_thread(session.close_when_idle)
+        return session
 
     async def write(self, work: Callable[[Sql], T]) -> T:
         """Runs `work` in one transaction. It may be run twice, if the connection had broken."""

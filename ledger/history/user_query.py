@@ -5,16 +5,15 @@ Whatever goes wrong there is the query's affair, so history is never marked as d
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
-from functools import partial
-from typing import Any, Final, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Final, Self, TypeVar
 
 from ..errors import InputError, TooSlow
 from ..formats.redaction import without_url_secrets
-from .database import Database, Session
+from .database import Database
 from .read_only import ReadOnly
 from .read_only_sqlite import ReadOnlySqlite
-from .sql import HistoryUnavailable, Row
+from .sql import HistoryUnavailable
 from .views.columns import VIEWS
 
 T = TypeVar("T")
@@ -23,11 +22,6 @@ T = TypeVar("T")
 _FIRST_ROWS: Final = 4
 _MOST_ROWS: Final = 1_024
 _QUICK_SECONDS: Final = 0.1
-
-
-class Page(NamedTuple):
-    columns: list[str]
-    rows: list[dict[str, Any]]
 
 
 def distinct(names: Sequence[str]) -> list[str]:
@@ -41,40 +35,55 @@ def distinct(names: Sequence[str]) -> list[str]:
     return result
 
 
-async def pages(
-    database: Database, query: str, parameters: Sequence[object], seconds: float
-) -> AsyncGenerator[Page]:
-    """Yields at least one page. The time that the caller takes over a page does not count."""
-    async with database.own_session() as session:
-        running = _Running(database, session, seconds)
-        columns = distinct(await running.call(lambda sql: sql.start(query, parameters, seconds)))
-        count = _FIRST_ROWS
-        while True:
-            before = running.seconds_left
-            rows = await running.call(partial(_fetch, count))
-            yield Page(columns, [dict(zip(columns, row, strict=True)) for row in rows])
-            if len(rows) < count:
-                return
-            is_quick = before - running.seconds_left < _QUICK_SECONDS
-            count = min(count * 2, _MOST_ROWS) if is_quick else max(count // 2, _FIRST_ROWS)
+class Answer:
+    """`async with` runs the query, and `async for` gives its rows a page at a time.
 
+    The time that the caller takes over a page does not count against the limit.
+    """
 
-def _fetch(count: int, sql: ReadOnly) -> list[Row]:
-    return sql.fetch(count)
-
-
-class _Running:
-    def __init__(self, database: Database, session: Session, seconds: float) -> None:
+    def __init__(
+        self, database: Database, query: str, parameters: Sequence[object], seconds: float
+    ) -> None:
+        self.columns: list[str] = []
         self._database = database
-        self._session = session
-        self._seconds = self.seconds_left = seconds
+        self._session = database.own_session()
+        self._query = (query, parameters, seconds)
+        self._seconds = self._seconds_left = seconds
+        self._count = _FIRST_ROWS
         self._sql: ReadOnly | None = None
         self._given_up = False
 
-    async def call(self, work: Callable[[ReadOnly], T]) -> T:
+    async def __aenter__(self) -> Self:
+        try:
+            self.columns = distinct(await self._call(lambda sql: sql.start(*self._query)))
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._session.sql is not None or self._session.in_use.locked():
+            await asyncio.to_thread(self._session.close_when_idle)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> list[dict[str, Any]]:
+        count, before = self._count, self._seconds_left
+        if not count or not (rows := await self._call(lambda sql: sql.fetch(count))):
+            raise StopAsyncIteration
+        if len(rows) < count:
+            self._count = 0
+        elif before - self._seconds_left < _QUICK_SECONDS:
+            self._count = min(count * 2, _MOST_ROWS)
+        else:
+            self._count = max(count // 2, _FIRST_ROWS)
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
+
+    async def _call(self, work: Callable[[ReadOnly], T]) -> T:
         started = time.monotonic()
         try:
-            async with asyncio.timeout(self.seconds_left):
+            async with asyncio.timeout(self._seconds_left):
                 return await asyncio.to_thread(self._on_thread, work)
         except (TimeoutError, asyncio.CancelledError) as error:
             self._given_up = True
@@ -82,7 +91,7 @@ class _Running:
                 await asyncio.to_thread(self._sql.cancel)
             raise self._too_slow() if isinstance(error, TimeoutError) else error from None
         finally:
-            self.seconds_left -= time.monotonic() - started
+            self._seconds_left -= time.monotonic() - started
 
     def _on_thread(self, work: Callable[[ReadOnly], T]) -> T:
         driver = _driver(self._database)

@@ -1,14 +1,12 @@
 """The `sql` command, which puts a user's own query to history."""
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Any
 
 from ...ledger.errors import InputError
 from ...ledger.formats import files, values
 from ...ledger.formats.units import SECOND, parse_duration
-from ...ledger.history.user_query import Page
-from ...projections.queries.sql import pages
+from ...ledger.history.user_query import Answer
+from ...projections.queries.sql import answer
 from ..output import sql_rows
 from ..output.terminal import Output, notice
 from .inputs import AsCsv, argument, option
@@ -36,33 +34,30 @@ async def sql(
     show = _as_csv if csv else _as_json if out.json else _as_a_table
     async with (
         invocation.tenant_ledger() as tenant,
-        aclosing(pages(tenant, query, param or (), seconds)) as answer,
+        await answer(tenant, query, param or (), seconds) as found,
     ):
-        await show(out, await anext(answer), answer)
+        await show(out, found)
 
 
-async def _as_json(out: Output, page: Page | None, rest: AsyncIterator[Page]) -> None:
-    while page:
-        rows = ({name: sql_rows.as_json(v) for name, v in row.items()} for row in page.rows)
+async def _as_json(out: Output, found: Answer) -> None:
+    async for page in found:
+        rows = ({name: sql_rows.as_json(value) for name, value in row.items()} for row in page)
         out.lines([values.encode(row).decode() for row in rows])
-        page = await anext(rest, None)
 
 
-async def _as_csv(out: Output, first: Page, rest: AsyncIterator[Page]) -> None:
-    page: Page | None = first
-    with out.spreadsheet(first.columns) as sheet:
-        while page:
-            sheet.add({name: sql_rows.for_a_sheet(v) for name, v in r.items()} for r in page.rows)
-            page = await anext(rest, None)
+async def _as_csv(out: Output, found: Answer) -> None:
+    with out.spreadsheet(found.columns) as sheet:
+        async for page in found:
+            sheet.add({name: sql_rows.for_a_sheet(v) for name, v in row.items()} for row in page)
 
 
-async def _as_a_table(out: Output, first: Page, rest: AsyncIterator[Page]) -> None:
-    rows = first.rows
-    while len(rows) < _ROWS_THAT_SET_WIDTHS and (page := await anext(rest, None)):
-        rows += page.rows
-    columns = sql_rows.Columns(first.columns, rows)
+async def _as_a_table(out: Output, found: Answer) -> None:
+    rows: list[dict[str, Any]] = []
+    while len(rows) < _ROWS_THAT_SET_WIDTHS and (page := await anext(found, None)):
+        rows += page
+    columns = sql_rows.Columns(found.columns, rows)
     out.lines([columns.header, *map(columns.line, rows)])
-    async for page in rest:
-        out.lines(list(map(columns.line, page.rows)))
+    async for page in found:
+        out.lines(list(map(columns.line, page)))
     if not rows:
         out.hint("No rows.")

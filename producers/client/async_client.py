@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import aclosing, nullcontext
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -318,10 +318,10 @@ class AsyncClient(Reads):
         """
 
         async def pages() -> AsyncGenerator[list[dict[str, Any]]]:
-            answer = sql.pages(await self._open(), query, parameters, _seconds_in(timeout))
-            async with aclosing(answer):
+            tenant, seconds = await self._open(), _seconds_in(timeout)
+            async with await sql.answer(tenant, query, parameters, seconds) as answer:
                 async for page in answer:
-                    yield page.rows
+                    yield page
 
         return RecordIterator(pages())
 

@@ -1,14 +1,12 @@
 """Answers a user's own SQL from history's views, once history has caught up with the log."""
 
 import logging
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
 from typing import Final
 
 from ...ledger.errors import InputError, StoreError
-from ...ledger.history import user_query
 from ...ledger.history.tables import tenant_names
-from ...ledger.history.user_query import Page
+from ...ledger.history.user_query import Answer
 from ..ledger import TenantLedger
 
 logger = logging.getLogger("counterfoil")
@@ -16,9 +14,9 @@ logger = logging.getLogger("counterfoil")
 _MAX_SECONDS: Final = 24 * 86_400  # PostgreSQL takes no longer a limit.
 
 
-async def pages(
+async def answer(
     tenant: TenantLedger, query: str, parameters: Sequence[object], seconds: float | None
-) -> AsyncGenerator[Page]:
+) -> Answer:
     """The views show every tenant. A fault of another than this one gives only a warning."""
     _check(query, parameters, seconds)
     if (database := tenant.ledger.store.history) is None:
@@ -34,10 +32,7 @@ async def pages(
             await _catch_up(tenant.ledger.tenant(name))
         except StoreError as error:
             logger.warning("The answer may lack rows of tenant %r. %s", name, error)
-    limit = min(seconds or _MAX_SECONDS, _MAX_SECONDS)
-    async with aclosing(user_query.pages(database, query, parameters, limit)) as answer:
-        async for page in answer:
-            yield page
+    return Answer(database, query, parameters, min(seconds or _MAX_SECONDS, _MAX_SECONDS))
 
 
 def _check(query: object, parameters: object, seconds: float | None) -> None:

@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pytest
 
-from counterfoil import InputError, StoreError
+from counterfoil import CounterfoilError, InputError, StoreError
 from counterfoil.ledger.errors import TooSlow
 from counterfoil.ledger.history.user_query import distinct
 from counterfoil.ops.output.sql_rows import Columns, as_json
@@ -83,6 +83,14 @@ def test_rows_stream_and_an_endless_query_is_stopped(shop):
     if shop.history_url.startswith("postgres"):
         open_ = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'FETCH%'"
         eventually(lambda: not shop.sql(open_))
+
+
+def test_a_query_that_is_left_half_read_is_closed_quietly(local, caplog):
+    with local.client() as client:
+        next(rows := client.sql(ENDLESS.format("i")))
+    assert not caplog.records
+    with pytest.raises(CounterfoilError, match="closed"):
+        list(islice(rows, 100))
 
 
 def test_ctrl_c_ends_the_query_on_the_server_too(local, any_history):

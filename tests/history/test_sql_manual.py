@@ -96,7 +96,7 @@ def test_each_question_gets_the_right_answer(local, tmp_path, server, history_ur
         sections = dict(part.split("\n", 1) for part in QUESTIONS.split("\n### ")[1:])
         assert list(sections) == list(ANSWERS)
         for title, (parameters, expected) in ANSWERS.items():
-            (query,) = (one for one in statements(sections[title]) if not one.startswith(other))
+            (query,) = (one for one in statements(sections[title]) if other not in one)
             rows = await story.sql(query, *parameters)
             day, width = f"{last_month:%Y-%m-%d}", expected[0].count(" ") + 1
             cells = [["DAY" if str(v) == day else word(v) for v in row.values()] for row in rows]

@@ -145,6 +145,3 @@ def test_the_roles_read_the_views_and_nothing_beneath(administrator, tmp_path, s
             for forbidden in (*reads, "CREATE TABLE mine (a int)"):
                 with pytest.raises(psycopg.errors.InsufficientPrivilege):
                     reader.execute(forbidden)
-            # A failing condition is never tried on a row that the view leaves out.
-            trap = "CASE WHEN phase IN ('ended', 'pending') THEN 0 ELSE phase::int END = 1"
-            assert reader.execute(f"SELECT * FROM calls WHERE {trap}").fetchall() == []

@@ -1,8 +1,6 @@
 """Rebuild, verify and export, on a log that real workers wrote."""
 
 import shutil
-import subprocess
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from typing import Any
@@ -17,15 +15,8 @@ from ...ledger.store.keys import Keys
 from ...ledger.store.log import Log
 from ...projections.engine.rebuild import rebuild
 from ..processes import command_line
-from .measurements import BenchReport, rate
+from .measurements import BenchReport, peak_megabytes, rate
 from .systems import EVENTS_AN_ACTION, TENANT, Ours
-
-# A child inherits its parent's peak memory, so a small process starts each measured command.
-_PEAK = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
 
 
 class _Envelope(BaseModel):
@@ -102,11 +93,6 @@ def _peaks(ours: Ours) -> dict[str, float]:
         "verify": ("verify", *store),
         "verify DIR": ("verify", str(folder)),
     }
-    unit = 10**6 if sys.platform == "darwin" else 10**3
-    peaks = {
-        name: int(subprocess.check_output([sys.executable, "-c", _PEAK, *command_line(*words)]))
-        / unit
-        for name, words in commands.items()
-    }
+    peaks = {name: peak_megabytes(command_line(*words)) for name, words in commands.items()}
     shutil.rmtree(folder)
     return peaks

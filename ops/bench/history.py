@@ -1,125 +1,27 @@
 """What a history in SQL costs and saves. Finished work is evicted at once, with `keep: 0s`."""
 
-import asyncio
 import bisect
 import math
-import subprocess
+import statistics
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
-from ...ledger.history.database import Database
-from ...ledger.history.tables import TenantTables
-from ...ledger.store.indexes import Range
-from ...ledger.store.keys import Keys
 from ...producers import Client
-from ...projections.actions.indexes import Indexes
-from ...projections.actions.state import FINAL, STATUSES
-from ..processes import command_line
-from . import jobs, workloads
+from . import jobs, questions
 from .children import kill
 from .environments import start_postgres
-from .measurements import BenchReport, milliseconds, wait_until
-from .systems import BATCH, TENANT, Ours
-from .webhooks import SOURCE, requests_a_second, signed_request
+from .measurements import BenchReport, wait_until
+from .settling import Settling
+from .systems import BATCH, TENANT
 
-_KEYS = Keys.of(TENANT)
-_NO_OP = {"id": "nothing", "handler": f"{jobs.__name__}:nothing_async"}
 _SMALL = 10_000
 _TICK_SECONDS = 0.05
 
 NewHistory = Callable[[], str]  # It returns the URL of an empty database.
-
-
-class Settling(Ours):
-    """Its rates count until the work has been copied and evicted too, if it has a history."""
-
-    def __init__(self, exits: ExitStack, history: str = "") -> None:
-        store = {"seal_key": "seal.key"} | ({"history": history, "keep": "0s"} if history else {})
-        capabilities = [_NO_OP | {"cost": {"usd": "args.amount"}}, workloads.REFUND]
-        super().__init__(exits, store=store, capabilities=capabilities, sources=[SOURCE])
-        self.actions = 0
-        self._port = 0
-        self._history = history
-        if history:
-            self._run = exits.enter_context(asyncio.Runner()).run
-            self._tables = TenantTables(Database(history, self.folder), TENANT)
-            exits.callback(lambda: self._run(self._tables.database.close()))
-        self.with_workers()
-
-    def head(self) -> int:
-        last: Any = self.server.redis.xrevrange(_KEYS.log, count=1)
-        return int(last[0][0].partition(b"-")[0]) if last else 0
-
-    def position(self) -> int:
-        return self._run(self._tables.standing()).position
-
-    def settle(self) -> None:
-        def finished() -> bool:
-            counts = self.server.redis.pipeline()  # An action cannot move between two counts.
-            for status in set(STATUSES) - set(FINAL):
-                counts.zlexcount(_KEYS.index, *Range(Indexes.status(status)).encoded()[:2])
-            return not any(counts.execute())
-
-        wait_until(finished)
-        if self._history:
-            scanned = partial(self.server.redis.hget, _KEYS.attachment, "scanned")
-            wait_until(lambda: int(scanned() or 0) == self.head())
-
-    def _settled(self, count: int, work: Callable[[], object]) -> float:
-        started = time.perf_counter()
-        work()
-        self.settle()
-        return count / (time.perf_counter() - started)
-
-    def submit_no_ops(self, count: int) -> None:
-        self.submit(count, "nothing")
-        self.actions += count
-
-    def no_ops(self, count: int) -> float:
-        return self._settled(count, lambda: self.submit_no_ops(count))
-
-    def refunds(self, count: int) -> float:
-        records = [workloads.refund(next(self._orders)) for _ in range(count)]
-        self.actions += count
-        return self._settled(count, lambda: self.client.submit_many(records))
-
-    def calls(self, count: int) -> float:
-        self._port = self._port or self.serve()[1]
-        calls = [workloads.whole_call(next(self._orders)) for _ in range(count)]
-        requests = [signed_request(*event) for call in calls for event in call.items()]
-        return self._settled(count, lambda: requests_a_second(self._port, requests))
-
-    def fill_to(self, size: int) -> None:
-        """It ends with small batches, which let Redis shrink the tables that a backlog grew."""
-        for goal, batch in ((size - 3_000, 5 * BATCH), (size, 1_000)):
-            while self.actions < goal:
-                self.no_ops(min(batch, goal - self.actions))
-
-    def memory(self) -> int:
-        """Leaves out the buffers of clients and of the append-only file, which come and go."""
-        time.sleep(1)  # Redis takes a moment to count those buffers again.
-        info = self.server.redis.info("memory")
-        return int(info["used_memory"] - info["mem_clients_normal"] - info["mem_aof_buffer"])
-
-    def disk(self) -> int:
-        return self._run(self._tables.database.read(lambda sql: sql.size())) if self._history else 0
-
-    def require_all_succeeded(self) -> None:
-        if self._history:
-            _, (found,) = self._run(self._tables.sizes([Range(Indexes.status("succeeded"))], ()))
-        else:
-            found = self.count("succeeded")
-        if found != self.actions:
-            raise RuntimeError(f"{found} of {self.actions} actions have succeeded.")
-
-    def command_ms(self, *words: str) -> float:
-        command = command_line(*words, "--tenant", TENANT, *self._store)
-        return milliseconds(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def run(report: BenchReport, exits: ExitStack) -> None:
@@ -171,6 +73,9 @@ def _workload(
                 report.target(f"{name}, ratio", found / plain, at_least=target)
             else:
                 print(f"    {name}, ratio: {found / plain:.2f}")
+        for name in histories:
+            slower = statistics.median(systems[name].searchable_rates[-report.rounds :])
+            print(f"    {name}, until searchable too: {slower:,.0f} a second, {slower / plain:.2f}")
         total = count * report.rounds
         print(f"  What each of those {total:,} added, in bytes")
         for name, system in systems.items():
@@ -202,6 +107,8 @@ def _long_history(
     report.target("last over second", memory[largest] / memory[largest // 10], at_most=1.1)
     print(f"  {name}: disk, with {largest:,} no-op actions")
     report.target("KB for each", long.disk() / largest / 1_000, at_most=2)
+    sizes = {table: round(size / largest) for table, size in long.disk_by_table().items()}
+    print(f"    bytes by table: {', '.join(f'{t} {size}' for t, size in sizes.items() if size)}")
 
     def short() -> float:
         with ExitStack() as exits:
@@ -217,6 +124,7 @@ def _long_history(
     report.target("ratio", later / base, at_least=0.8)
     _lag(report, name, long, top_rate / 2, batch)
     long.require_all_succeeded()
+    questions.measure(report, name, long)
     _recovery(report, name, long)
 
 
@@ -245,6 +153,7 @@ def _lag(report: BenchReport, name: str, system: Settling, pace: float, count: i
 
         wait_until(caught_up)
     system.settle()
+    system.wait_for_the_index()
     lags = sorted(positions[bisect.bisect(positions, (head, at))][1] - at for at, head in heads)
     p50, p99 = (lags[math.ceil(share * len(lags)) - 1] for share in (0.5, 0.99))
     print(f"  {name}: the copy's lag, in one pass at half the top rate of {2 * pace:,.0f} a second")

@@ -1,6 +1,8 @@
 """Takes measurements in alternation, and prints each against its target."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,12 @@ PATIENCE_SECONDS = 300
 DATABASES = ("sqlite", "postgres")
 LARGEST = 1_000_000
 _QUICK_DIVISOR = 20
+# A child inherits its parent's peak memory, so a small process starts each measured command.
+_PEAK = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def wait_until(done: Callable[[], bool]) -> None:
@@ -28,6 +36,11 @@ def rate(count: int, work: Callable[[], object]) -> float:
 
 def milliseconds(work: Callable[[], object]) -> float:
     return 1_000 / rate(1, work)
+
+
+def peak_megabytes(command: list[str]) -> float:
+    unit = 10**6 if sys.platform == "darwin" else 10**3
+    return int(subprocess.check_output([sys.executable, "-c", _PEAK, *command])) / unit
 
 
 def idle_p50_ms(timed: Callable[[], float], times: int) -> float:

@@ -22,6 +22,7 @@ from counterfoil.projections.queries.filters import EVERYTHING, Filters, Sight
 from counterfoil.projections.queries.pages import Paging
 from counterfoil.projections.queries.past import as_of
 from counterfoil.projections.queries.registry import KINDS
+from counterfoil.workers.loop import copier
 from support.signing import SECRET, URL, signed
 
 CONFIG = {
@@ -210,6 +211,24 @@ def test_the_search_index_ends_its_turn_when_a_copy_is_due(ask, monkeypatch):
         assert (await search_index._positions(log))[0] == 5  # It always takes one step.
         await world.tenant.history()
         assert not await search_index.keep_up(log, next_copy_at=0)
+
+    ask(question)
+
+
+@pytest.mark.parametrize("history_url", ["sqlite"], indirect=True)
+def test_what_is_written_during_a_long_pass_of_the_copy_is_copied_straight_after(ask, monkeypatch):
+    monkeypatch.setattr(copier, "_EVERY_SECONDS", 0)
+
+    async def question(world):
+        tenant, copy_and_evict = world.tenant, world.tenant.copy_and_evict
+
+        async def while_someone_writes():
+            await copy_and_evict()
+            await world.client.submit("note", {}, action_id="late")
+
+        monkeypatch.setattr(tenant, "copy_and_evict", while_someone_writes)
+        await copier._pass_over(tenant)
+        assert (await tenant.log.tables.standing()).position == await tenant.head()
 
     ask(question)
 

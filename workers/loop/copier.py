@@ -14,6 +14,7 @@ from ...projections.ledger import TenantLedger
 logger = logging.getLogger("counterfoil")
 
 _EVERY_SECONDS = 0.4
+_PASSES_IN_A_ROW = 10
 _CLAIM_MS = 1_500
 # Work grows old enough to evict while nothing is written, and a seal comes after its events.
 _SOON_SECONDS = 2.0
@@ -22,9 +23,14 @@ _AFTER_A_FAULT_SECONDS = 2.0
 
 
 async def _pass_over(tenant: TenantLedger) -> bool:
-    log, next_at = tenant.log, time.monotonic() + _EVERY_SECONDS
-    await tenant.copy_and_evict()
-    return isinstance(log, LogWithHistory) and await search_index.keep_up(log, next_at)
+    """After a long pass the next is already due, and it does not wait for the sweeper."""
+    for _ in range(_PASSES_IN_A_ROW):
+        log, next_at = tenant.log, time.monotonic() + _EVERY_SECONDS
+        await tenant.copy_and_evict()
+        more = isinstance(log, LogWithHistory) and await search_index.keep_up(log, next_at)
+        if time.monotonic() < next_at:
+            break
+    return more
 
 
 class Copier:

@@ -103,10 +103,10 @@ def _comparison(report: BenchReport, title: str, system: Settling, rows: int) ->
     words = ("--capability", "nothing", "--id", "id", "--amount", "Amount=args.amount", "--json")
     command = system.command("compare", str(statement), *words, "--until", until)
     started = time.perf_counter()
-    matched = subprocess.run(command, capture_output=True).stdout.count(b'"matched"')
+    done = subprocess.run(command, capture_output=True)
     seconds = time.perf_counter() - started
-    if matched != rows:
-        raise RuntimeError(f"`compare` matched {matched} of {rows} rows.")
+    if (matched := done.stdout.count(b'"matched"')) != rows:
+        raise RuntimeError(f"`compare` matched {matched} of {rows} rows. {done.stderr.decode()}")
     print(f"  {title}: `compare` of {rows:,} rows, once, from start to exit")
     report.target("s", seconds, at_most=30)
 

@@ -73,11 +73,11 @@ class Matcher:
         self.unconfirmed = set(self._first_rows)  # No succeeded action is known for these ids.
 
     def names(self, action: ActionState) -> bool:
-        return action.receipt_id in self._first_rows
+        return action.receipt_or_pending_id in self._first_rows
 
     def see(self, entry: Entry) -> Comparison | None:
         """Returns a finding if the statement should have a row for this action, and has none."""
-        action, id_ = entry.state, entry.state.receipt_id
+        action, id_ = entry.state, entry.state.receipt_or_pending_id
         if action.origin == "cache":  # It copied another action's receipt, and had no effect.
             return None
         if id_ in self.unconfirmed:
@@ -92,12 +92,10 @@ class Matcher:
             if other.action_id == entry.action_id:
                 return None
             detail = f"Action {other.action_id!r} has the same receipt, and one row is for both."
-        elif not id_:
-            detail = "Its receipt has no id from the provider, so no row can name it."
-        elif self._period.is_over_at(action.dispatched_us):
-            detail = f"It was sent after the period, at {format_time(action.dispatched_us)}."
+        elif not action.receipt_id:
+            detail = "Its receipt has no id from the provider, so no statement of theirs has it."
         return Comparison(
-            id=action.receipt_or_pending_id,
+            id=id_,
             action_id=entry.action_id,
             finding="only_in_ledger",
             detail=detail,

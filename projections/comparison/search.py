@@ -26,8 +26,6 @@ from ..queries.sources import SQL_SECONDS
 from .findings import Comparison, Entry, Matcher, Period
 from .statement import Statement, plain
 
-_RECEIPT_ID = ActionState._fields.index("receipt_id")
-
 
 async def compare(
     tenant: TenantLedger, statement: Statement, capability: str, since: Any, until: Any
@@ -114,7 +112,7 @@ async def _pages(
     *,
     newest_first: bool = False,
 ) -> AsyncIterator[list[Entry]]:
-    """With `receipts`, it builds the states of only those actions, which is far quicker."""
+    """With `receipts`, it gives only the actions that have one of them."""
     last_us = None if period.until_us is None else period.until_us - 1
     range_ = Range(index, MAX_PAGE, period.since_us, last_us, reverse=newest_first)
     (items,) = (await tenant.read(ranges=[range_])).ranges
@@ -125,9 +123,9 @@ async def _pages(
         for subject, stored in snapshot.fields.items():
             if stored is not None:
                 revision, payload = parse_state(stored)
-                fields = orjson.loads(payload)
-                if receipts is None or fields[_RECEIPT_ID] in receipts:
-                    page.append(Entry(ids[subject], revision, ActionState(*fields)))
+                action = ActionState(*orjson.loads(payload))
+                if receipts is None or action.receipt_or_pending_id in receipts:
+                    page.append(Entry(ids[subject], revision, action))
         yield page
 
 

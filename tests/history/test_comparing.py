@@ -133,3 +133,16 @@ def test_twilios_log_matches_the_prices_in_the_outputs(project):
         list(client.compare(file, capability="txt", id="sid"))
     with pytest.raises(InputError, match="period is empty"):
         list(client.compare(file, **options, since="1d", until="2d"))
+
+
+def test_a_receipt_that_the_ledger_named_itself_can_be_matched_too(project):
+    project.configure({"id": "note", "handler": "builtins:dict"})
+    project.worker()
+    client = project.client()
+    first, second = (client.wait(client.submit("note", action_id=n).action_id) for n in "ab")
+    project.write("ours.csv", f"id\n{first.receipt.id}\n")
+    found = client.compare(project.folder / "ours.csv", capability="note", id="id")
+    assert [(one.id, one.finding) for one in found] == [
+        (second.receipt.id, "only_in_ledger"),
+        (first.receipt.id, "matched"),
+    ]

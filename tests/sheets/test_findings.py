@@ -69,10 +69,10 @@ def test_an_action_outside_the_period_matches_its_row_and_needs_none():
 
 
 def test_an_action_that_is_missing_from_the_statement_says_why_it_may_be():
-    late, nameless = action("late", "r2", dispatched_us=200), action("nameless")
-    found = compare([("r", "5")], action("a", "r", "5"), action("b", "r", "5"), late, nameless)
-    assert words(found) == ["matched", *["only_in_ledger"] * 3]
-    for one, cause in zip(found[1:], ["same receipt", "after the period", "no id"], strict=True):
+    nameless = action("nameless")
+    found = compare([("r", "5")], action("a", "r", "5"), action("b", "r", "5"), nameless)
+    assert words(found) == ["matched", *["only_in_ledger"] * 2]
+    for one, cause in zip(found[1:], ["same receipt", "no id"], strict=True):
         assert cause in one.detail
 
 

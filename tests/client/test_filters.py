@@ -22,7 +22,7 @@ def client(project):
     return made
 
 
-@pytest.mark.parametrize("kind", KINDS.keys() - {"config"})
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"config"}))
 def test_each_list_has_every_filter_of_its_kind(kind):
     parameters = inspect.signature(getattr(Client, kind)).parameters.keys()
     assert parameters - {"self", "follow"} == {*KINDS[kind].listing.takes, "count_by", "at"}

@@ -6,7 +6,7 @@ Durations are parsed here because pydantic refuses `30s`, and pytimeparse accept
 import math
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_CEILING, Decimal
 
 from ..errors import InputError
@@ -26,6 +26,9 @@ _UNITS = {
     "ms": SECOND // 1_000,
 }
 _DURATION = re.compile(r"\s*(\d{1,12}(?:\.\d+)?)\s*(ms|s|m|h|d)?\s*")
+_COMPACT_DATE = re.compile(r"\s*20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\s*")
+
+Moment = str | date | timedelta | float  # A time, a date, or a duration counted back from now.
 
 
 def local_clock() -> float:
@@ -72,18 +75,37 @@ def parse_time(value: str | datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
-def parse_since(value: str | datetime | timedelta | float, now_us: int) -> int:
-    """A time, or a duration counted back from now."""
+def parse_since(value: Moment, now_us: int) -> int:
+    """A date is its first moment. The text 20260131 is a date too, and not so many seconds."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    if not isinstance(value, str | datetime) or _DURATION.fullmatch(str(value)):
+    if isinstance(value, date):
+        value = value.isoformat()
+    if not isinstance(value, str) or (
+        _DURATION.fullmatch(value) and not _COMPACT_DATE.fullmatch(value)
+    ):
         return max(0, now_us - parse_duration(value))
     try:
         return max(0, parse_time(value))
     except InputError:
         raise InputError(
-            f"{value!r} is neither a duration nor a time. Write 24h or 2026-01-31T09:00:00Z."
+            f"{value!r} is neither a duration nor a time. "
+            "Write 24h, 7d, 2026-01-31 or 2026-01-31T09:00:00Z."
         ) from None
+
+
+def parse_period(since: Moment | None, until: Moment | None, now_us: int) -> tuple[int, int | None]:
+    """Gives the period's first moment, and the first one after it if it has an end."""
+    since_us = 0 if since is None else parse_since(since, now_us)
+    until_us = None if until is None else parse_since(until, now_us)
+    if until_us is not None and until_us < since_us:
+        raise InputError("The period is empty. `until` is earlier than `since`. Swap them.")
+    if since is not None and until_us == since_us:
+        raise InputError(
+            "The period is empty, because it ends just before `until`. "
+            "For one day, give the next day as `until`."
+        )
+    return since_us, until_us
 
 
 def to_millionths(amount: object) -> int | None:

@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -10,9 +11,10 @@ from typing import Any
 
 import typer
 import uvloop
+from typer.core import TyperCommand
 
 from ...ledger.errors import Conflict, CounterfoilError, NotFound, describe
-from ..output.terminal import complain
+from ..output.terminal import complain, notice
 from .invocation import Invocation
 
 YES, NO, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
@@ -21,13 +23,23 @@ YES, NO, COULD_NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 Body = Callable[..., Coroutine[Any, Any, bool | None]]
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Warns of a repeated option, since `--search a --search b` looks as if both counted."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter[Any](given).items():
+            if times > 1 and not (option.multiple or option.is_flag):
+                notice(f"warning: {option.opts[0]} was given {times} times. Only the last counts.")
+        return super().parse_args(ctx, args)
+
+
 def load_command(name: str, module_name: str, function: str | None) -> Any:
     with _errors_as_exit_status():
         module = import_module(f".{module_name}", __package__)
     app = typer.Typer(name=name, help=module.__doc__, no_args_is_help=True, add_completion=False)
     bodies = {name: getattr(module, function)} if function else module.SUBCOMMANDS
     for word, body in bodies.items():
-        app.command(word, help=inspect.getdoc(body))(_with_shared_options(body))
+        app.command(word, cls=_Command, help=inspect.getdoc(body))(_with_shared_options(body))
     return typer.main.get_command(app)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from ...projections.comparison import search
 from ...projections.comparison.findings import Comparison
 from ...projections.comparison.statement import read_statement
-from ..output.terminal import Output
+from ..output.terminal import Output, notice
 from .inputs import AsCsv, argument, option
 from .invocation import Invocation
 
@@ -48,7 +48,13 @@ async def compare(
                             shown.append(found)
     if not (csv or out.json):
         _show(out, shown, counts)
-    if counts["only_in_ledger"] and since is None and until is None:
+    any_receipt = counts["matched"] or counts["amount_differs"]
+    if counts["only_in_ledger"] and counts["only_in_statement"] and not any_receipt:
+        notice(
+            f"warning: No row has an action's receipt. Check that the column {id_!r} holds the "
+            "receipts' ids before you settle anything."
+        )
+    elif counts["only_in_ledger"] and since is None and until is None:
         out.hint("Every action so far was compared. Give the statement's --since and --until.")
     return counts.total() == counts["matched"]
 

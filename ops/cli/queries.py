@@ -5,17 +5,19 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from ...ledger.errors import NotFound
+from ...ledger.errors import NotFound, suggest
 from ...projections.ledger import TenantLedger
 from ...projections.queries import events as event_queries
+from ...projections.queries.action_list import unknown_capability
 from ...projections.queries.filters import words_of
 from ...projections.queries.listing import Listing, counts_across
 from ...projections.queries.pages import MAX_PAGE, Paging
 from ...projections.queries.past import as_of
 from ...projections.queries.records import Event, Record
+from ...projections.queries.tenants import all_names
 from ...projections.queries.webhooks import get_webhook
 from ..output import tables
-from ..output.terminal import Output
+from ..output.terminal import Output, notice
 from ..processes import on_stop_signal
 from .inputs import AsCsv, OfAllTenants, argument, flag, option
 from .invocation import Invocation
@@ -81,9 +83,22 @@ async def get(
                 out.one(record)
         else:
             await _show_many(out, tenants, question, heads)
+        if question.id is None and not (question.all_tenants or follow):
+            await _warn_of_unknown_names(present[0], question)
         if follow:
             starts = zip(tenants, heads, strict=True)
             await _until_stopped(*(_follow(out, t, question, head) for t, head in starts))
+
+
+async def _warn_of_unknown_names(tenant: TenantLedger, question: Question) -> None:
+    """A misspelt name gives an empty list, which would pass for "it never happened"."""
+    capability = question.filters.capability
+    if not await tenant.log.head():
+        others = await all_names(tenant.ledger.store)
+        if others and tenant.name not in others:
+            notice(f"warning: Tenant {tenant.name!r} has no events. {suggest(tenant.name, others)}")
+    elif capability and (problem := await unknown_capability(tenant, capability)):
+        notice(f"warning: {problem}")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import orjson
 from ...ledger.errors import InputError
 from ...ledger.events.envelope import id_of
 from ...ledger.formats.paths import look_up
-from ...ledger.formats.units import parse_since
+from ...ledger.formats.units import parse_period
 from ...ledger.history import action_rows
 from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
@@ -19,9 +19,9 @@ from ...ledger.store.log import parse_state
 from ..actions.indexes import Indexes
 from ..actions.state import ActionState, action_subject
 from ..ledger import TenantLedger
+from ..queries.action_list import unknown_capability
 from ..queries.actions import content
-from ..queries.configs import config_of
-from ..queries.pages import MAX_PAGE, count, load_revisions
+from ..queries.pages import MAX_PAGE, load_revisions
 from ..queries.sources import SQL_SECONDS
 from .findings import Comparison, Entry, Matcher, Period
 from .statement import Statement, plain
@@ -31,7 +31,8 @@ async def compare(
     tenant: TenantLedger, statement: Statement, capability: str, since: Any, until: Any
 ) -> AsyncGenerator[list[Comparison]]:
     """Gives the actions that no row names as it comes to them, and then every row."""
-    await _require_known(tenant, capability)
+    if problem := await unknown_capability(tenant, capability):
+        raise InputError(problem)
     period = await _period(tenant, since, until)
     matcher, path = Matcher(statement, period, tenant.name), statement.amount_path
     async for page in _relevant(tenant, capability, period, matcher):
@@ -49,22 +50,8 @@ async def compare(
         yield found
 
 
-async def _require_known(tenant: TenantLedger, capability: str) -> None:
-    """A capability that has left the config can still be compared, by its actions."""
-    config, index = await config_of(tenant), Indexes.capability(capability)
-    if capability not in config.by_id and not any(await count(tenant, [index])):
-        raise InputError(config.undeclared(capability))
-
-
 async def _period(tenant: TenantLedger, since: Any, until: Any) -> Period:
-    now_us = (await tenant.read()).now_us
-    period = Period(
-        0 if since is None else parse_since(since, now_us),
-        None if until is None else parse_since(until, now_us),
-    )
-    if period.is_over_at(period.since_us):
-        raise InputError("The period is empty. `since` must be earlier than `until`.")
-    return period
+    return Period(*parse_period(since, until, (await tenant.read()).now_us))
 
 
 async def _relevant(

@@ -14,8 +14,10 @@ from ...ledger.store.indexes import Item
 from ..actions.indexes import Indexes
 from ..actions.state import STATUSES, ActionState, action_subject, evolve
 from ..history import lists
+from ..ledger import TenantLedger
 from . import sources
 from .actions import records_with_requests
+from .configs import config_of
 from .filters import one_of, texts_of, words_of
 from .listing import MAX_GROUPS, PERIODS, IndexedListing, too_many_groups
 from .pages import Revision, count, load_revisions
@@ -47,7 +49,7 @@ class ActionList(IndexedListing[Action]):
             raise InputError(f"`reason` takes at most {_MAX_REASONS} reasons.")
         # A refused repeat has the id of an action that exists, so it is listed only when asked for.
         self._with_repeats = "refused" in self._statuses and bool(filters.status or self._reasons)
-        self._with_repeats &= not (self._receipts or filters.contradicted)
+        self._with_repeats &= filters.receipt is None and not filters.contradicted
 
     async def choose_source(self) -> Source:
         own = await self._of_actions()
@@ -60,6 +62,8 @@ class ActionList(IndexedListing[Action]):
 
     async def _of_actions(self) -> Source:
         tenant, filters = self.tenant, self.filters
+        if filters.receipt is not None and not self._receipts:
+            return sources.listed([])
         # What a row says of a receipt or a reason holds only for the present.
         history = await tenant.history() if self._receipts or self._reasons else None
         if history and tenant.is_present and self._receipts:
@@ -131,7 +135,7 @@ class ActionList(IndexedListing[Action]):
             and (not self._run or action.run == self._run)
             and (not filters.contradicted or bool(action.contradicted))
             and (not self._reasons or action.reason in self._reasons)
-            and (not self._receipts or action.receipt_or_pending_id in self._receipts)
+            and (filters.receipt is None or action.receipt_or_pending_id in self._receipts)
         )
 
     def _is_about(self, action: Action, request: dict[str, Any]) -> bool:
@@ -193,3 +197,11 @@ class ActionList(IndexedListing[Action]):
 
 def _may_be_a_repeat(entry: Entry) -> bool:
     return entry.fact.type == Type.REFUSED and bool(entry.prev)
+
+
+async def unknown_capability(tenant: TenantLedger, capability: str) -> str | None:
+    """Says what is wrong with the name. One that has left the config is known by its actions."""
+    if any(await count(tenant, [Indexes.capability(capability)])):
+        return None
+    config = await config_of(tenant)
+    return None if capability in config.by_id else config.undeclared(capability)

@@ -1,14 +1,14 @@
 """The filters of a list. The command line, Python, HTTP and the console all fill in this value."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import datetime, timedelta
 from typing import Final, NamedTuple
 
 from ...ledger.errors import InputError, suggest
+from ...ledger.formats.units import Moment
 from ...ledger.formats.values import storable
 from .records import Action
 
-When = str | datetime | timedelta | float | None  # A time, or a duration counted back from now.
+When = Moment | None
 AnyOf = str | Sequence[str] | None
 
 
@@ -40,10 +40,13 @@ class Filters(NamedTuple):
     bodies: bool = False
 
     def given(self) -> list[str]:
+        """An empty list is no filter, except that an empty list of receipts matches nothing."""
         return [
             name
             for name, value in zip(self._fields, self, strict=True)
-            if value is not None and value is not False and value not in ([], ())
+            if value is not None
+            and value is not False
+            and (name == "receipt" or value not in ([], ()))
         ]
 
 

@@ -10,15 +10,14 @@ from typing import Any, ClassVar, Final, Generic, TypeVar
 
 from ...ledger.errors import InputError, TooSlow, suggest
 from ...ledger.formats import searchable, values
-from ...ledger.formats.conditions import Condition
 from ...ledger.formats.paths import MISSING, look_up
-from ...ledger.formats.units import parse_since
+from ...ledger.formats.units import parse_period
 from ...ledger.history import texts
 from ...ledger.history.database import too_slow
 from ...ledger.store.indexes import Item, Range
 from ..history import search_index
 from ..ledger import TenantLedger
-from . import sources
+from . import sources, where
 from .filters import EVERYTHING, AnyOf, Filters, Sight, words_of
 from .pages import MAX_PAGE, Page, Paging, decode_cursor, encode_cursor
 from .records import Event, Record
@@ -61,11 +60,12 @@ class Listing(ABC, Generic[R]):
                 raise InputError(f"`{name}` must be text. Put quotes around it.")
         self.tenant, self.filters, self.sight, self.progress = tenant, filters, sight, progress
         self.needle = "" if filters.search is None else searchable.needle(filters.search)
-        self._where = None if filters.where is None else Condition(filters.where)
+        self._where = None if filters.where is None else where.read(filters.where)
         self._seconds = seconds
         self._window: Range | None = None
         self._indexing = self._searches_history = False
-        self.fields_read = self._fields_under(self._where.names if self._where else ())
+        paths = where.paths_in(self._where, self.record.model_fields) if self._where else ()
+        self.fields_read = self._fields_under(paths)
 
     @abstractmethod
     async def _page(self, paging: Paging) -> Page[R]: ...
@@ -133,11 +133,8 @@ class Listing(ABC, Generic[R]):
         if self._window is None:
             since, until = self.filters.since, self.filters.until
             now_us = 0 if since is None and until is None else (await self.tenant.read()).now_us
-            since_us = 0 if since is None else parse_since(since, now_us)
-            last_us = None if until is None else parse_since(until, now_us) - 1
-            if last_us is not None and last_us + 1 < since_us:
-                raise InputError("`until` is earlier than `since`. Swap them.")
-            self._window = Range("", 0, since_us, last_us)
+            since_us, until_us = parse_period(since, until, now_us)
+            self._window = Range("", 0, since_us, None if until_us is None else until_us - 1)
         return self._window
 
     async def searched(self, kind: texts.Kind) -> Source | None:

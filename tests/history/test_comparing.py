@@ -101,6 +101,9 @@ def test_with_no_history_the_findings_are_the_same_and_their_commands_settle_the
     sheet = project.cli("compare", "stripe.csv", *options, "--csv")
     rows = {row["id"]: row for row in csv.DictReader(sheet.out[1:].splitlines())}
     assert (sheet.code, rows["re_2"]["statement_amount"]) == (1, "-2500")
+    wrong = ["--capability", "refund", "--id", "balance_transaction_id"]
+    assert "No row has an action's receipt" in project.cli("compare", "stripe.csv", *wrong).err
+    assert "No row has" not in sheet.err
     assert rows["re_5"]["commands"] == table.splitlines()[-1].strip()
     for line in table.splitlines()[-2:]:
         assert project.cli(*shlex.split(line)[1:]).code == 0

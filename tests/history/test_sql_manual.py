@@ -50,6 +50,7 @@ ANSWERS = {
         ["ANN@example.com"],
         ["a succeeded 20 re_a", "lost unknown 7 None"],
     ),
+    "What happened to this order?": (["2"], ["b succeeded", "c succeeded"]),
     "Whose is this receipt?": (["re_b"], ["default b bob@example.com"]),
     "Which calls were never put through?": ([], ["c1 cancelled"]),
     "What did the provider tell us about this call?": (["c2"], ["transfer_bridged", "call_ended"]),

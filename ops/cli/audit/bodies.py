@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from ....ledger.errors import InputError
 from ....ledger.formats.names import checked_tenant
 from ....ledger.formats.units import parse_since
+from ....ledger.storage import Store
 from ....producers.actions.decisions import login_name
 from ....producers.audit import requests
 from ....producers.audit.erasure import Erased
@@ -34,10 +35,9 @@ async def erase(
     out = invocation.out
     async with invocation.tenant_ledger() as tenant:
         results = await erase_bodies(tenant, scope, id_, by or login_name(), dry_run=dry_run)
-        embedded = tenant.ledger.store.embedded
     _list(out, results, dry_run=dry_run)
     total = sum(result.bodies for result in results)
-    return _conclude(out, total, results, dry_run=dry_run, embedded=embedded)
+    return _conclude(out, total, results, tenant.ledger.store, dry_run=dry_run)
 
 
 async def _erase_tenant(
@@ -66,7 +66,7 @@ async def _erase_tenant(
                 bodies, unfinished = await erase_tenant(tenant, by, progress)
     _list(out, unfinished, dry_run=dry_run)
     out.result(_record(Erased(f"tenant:{name}", bodies), dry_run=dry_run))
-    done = _conclude(out, bodies, unfinished, dry_run=dry_run, embedded=ledger.store.embedded)
+    done = _conclude(out, bodies, unfinished, ledger.store, dry_run=dry_run)
     out.say(
         "Its events, logged configs and API keys stay, and its ids stay used. "
         "It can still take new work, so revoke its keys and remove its sources."
@@ -89,15 +89,17 @@ def _list(out: Output, results: Sequence[Erased], *, dry_run: bool) -> None:
 
 
 def _conclude(
-    out: Output, total: int, results: Sequence[Erased], *, dry_run: bool, embedded: bool
+    out: Output, total: int, results: Sequence[Erased], store: Store, *, dry_run: bool
 ) -> bool:
     out.say(f"\n{total} bodies {'would be' if dry_run else 'were'} erased.", "bold")
     if left := sum(bool(result.unfinished) for result in results):
         out.say(f"{left} unfinished action(s) must end first. Cancel or resolve, then erase again.")
-    if total and not dry_run and not embedded:
+    if total and not dry_run and not store.embedded:
         out.say(
             "The server's own files keep the bytes until it rewrites them (BGREWRITEAOF, BGSAVE)."
         )
+    if total and not dry_run and store.history and not store.history.is_a_file:
+        out.say("PostgreSQL keeps the bytes until a VACUUM FULL, and in its WAL and its backups.")
     return not left
 
 

@@ -32,6 +32,7 @@ RIGHT = {
     "call_id": "c",
     "webhook_id": "s:1",
     "budget_id": "b",
+    "query": "SELECT 1",
     "file": "sheet.csv",
     "id": "run",
     "folder": "exported",

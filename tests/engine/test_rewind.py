@@ -62,4 +62,4 @@ def test_a_rewind_equals_a_replay_while_events_keep_coming(project, monkeypatch)
         assert api.run(seen(rewound)) == replayed, seq
         go_on()
         assert api.run(seen(rewound)) == replayed, seq
-        assert isinstance(api.ledger.last_past["default", seq], rewind.Rewind)
+        assert [type(kept) for kept in api.ledger.last_past.values()] == [rewind.Rewind]

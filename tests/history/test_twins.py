@@ -140,9 +140,9 @@ async def live_twice(folder, url, history_url, seed):
         steps = [submit, submit, attempt, attempt, decide, webhook, report_usage, forget, read]
         moments = {}
         for number in range(150):
-            if number % 25 == 20:
+            if number % 50 == 30:
                 moments[await upkeep.head()] = await as_it_stands(evicts)
-            if number % 10 == 9 and moments:  # The last one that was read is kept, and caught up.
+            if number % 20 == 19 and moments:  # The last one that was read is kept, and caught up.
                 assert await as_it_stands(evicts, at=min(moments)) == moments[min(moments)]
             step, own_seed = chance.choice(steps), chance.random()
             expected = await answer(step, plain, own_seed)

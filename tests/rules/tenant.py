@@ -31,5 +31,8 @@ class StoryTenant:
         entries = self._story.entries[after:last_seq]
         return [entry for entry in entries if entry.fact.subject == entries[-1].fact.subject]
 
+    async def chains(self, last_seqs):
+        return [await self.chain(seq) for seq in last_seqs]
+
     async def people_key(self):
         return b"people"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         StoreUnavailable,
         TooSlow,
     )
-    from .producers import Archival, AsyncClient, Client, Erasure, Export, Recovery
+    from .producers import Archival, AsyncClient, BulkDecision, Client, Erasure, Export, Recovery
     from .producers.webhooks import BadSignature, verify
     from .projections import (
         Action,
@@ -68,6 +68,7 @@ __all__ = [
     "AsyncClient",
     "BadSignature",
     "Budget",
+    "BulkDecision",
     "Call",
     "Circuit",
     "Client",

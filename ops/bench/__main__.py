@@ -9,7 +9,19 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ...ledger.errors import StoreError
-from . import actions, audit, console, history, hook, kills, peers, scale, uploads, webhooks
+from . import (
+    actions,
+    audit,
+    console,
+    control,
+    history,
+    hook,
+    kills,
+    peers,
+    scale,
+    uploads,
+    webhooks,
+)
 from .children import unwind_on_signals
 from .environments import SetupError
 from .measurements import DATABASES, LARGEST, BenchReport
@@ -21,6 +33,7 @@ BENCHMARKS: dict[str, Callable[[BenchReport, ExitStack], None]] = {
     "kills": kills.run,
     "actions": actions.run,
     "runs": actions.run_governed,
+    "control": control.run,
     "hook": hook.run,
     "console": console.run,
     "webhooks": webhooks.run,

@@ -1,11 +1,13 @@
-"""The commands with which a person decides about one action."""
+"""The commands with which a person decides about actions."""
 
 from typing import Annotated, Literal
 
 import typer
 
+from ...ledger.formats import strict_json
 from ...producers.actions.decisions import Decision, apply
-from .inputs import ActionId, flag, option
+from .bulk import one_or_many
+from .inputs import ActionId, argument, errors_at, flag, option
 from .invocation import Invocation
 
 By = Annotated[str | None, option("Who decides. Else your login name.")]
@@ -14,6 +16,18 @@ IfRevision = Annotated[
     int | None,
     option("Decide only if it was not dispatched or retried since this revision.", "N"),
 ]
+IdOrFilters = Annotated[str | None, argument("The action's id. Or else give filters.", "[ID]")]
+Statuses = Annotated[list[str] | None, option("Those of these statuses, by commas.")]
+OfCapability = Annotated[str | None, option("Those of this capability.")]
+OfRun = Annotated[str | None, option("Those of this run.")]
+Reasons = Annotated[list[str] | None, option("Those with these reasons, by commas.")]
+About = Annotated[str | None, option("Those about this person.", "PERSON")]
+Since = Annotated[str | None, option("Those created since this time, or so long ago.")]
+Until = Annotated[str | None, option("Those created before this time, or so long ago.")]
+Search = Annotated[str | None, option("Those with this text in their ids or args.")]
+Where = Annotated[str | None, option("Those for which this is true.", "CONDITION")]
+Yes = Annotated[bool, flag("--yes", "Do not ask.")]
+DryRun = Annotated[bool, flag("--dry-run", "List the matches, and change nothing.")]
 
 
 async def _decide(invocation: Invocation, decision: Decision) -> None:
@@ -36,29 +50,53 @@ async def approve(
 
 async def deny(
     invocation: Invocation,
-    action_id: ActionId,
+    action_id: IdOrFilters = None,
     by: By = None,
     note: Note = None,
     if_revision: IfRevision = None,
-) -> None:
-    """Turn down an action that awaits approval."""
-    await _decide(invocation, Decision("deny", action_id, by, note, if_revision=if_revision))
+    status: Statuses = None,
+    capability: OfCapability = None,
+    run: OfRun = None,
+    reason: Reasons = None,
+    about: About = None,
+    since: Since = None,
+    until: Until = None,
+    search: Search = None,
+    where: Where = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+) -> bool:
+    """Turn down an action that awaits approval, or all that match."""
+    decision = Decision("deny", "", by, note, if_revision=if_revision)
+    return await one_or_many(invocation, "deny", decision, locals())
 
 
 async def cancel(
     invocation: Invocation,
-    action_id: ActionId,
+    action_id: IdOrFilters = None,
     by: By = None,
     note: Note = None,
     if_revision: IfRevision = None,
-) -> None:
-    """Cancel an action that is still waiting."""
-    await _decide(invocation, Decision("cancel", action_id, by, note, if_revision=if_revision))
+    status: Statuses = None,
+    capability: OfCapability = None,
+    run: OfRun = None,
+    reason: Reasons = None,
+    about: About = None,
+    since: Since = None,
+    until: Until = None,
+    search: Search = None,
+    where: Where = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+) -> bool:
+    """Cancel an action that is still waiting, or all that match."""
+    decision = Decision("cancel", "", by, note, if_revision=if_revision)
+    return await one_or_many(invocation, "cancel", decision, locals())
 
 
 async def retry(
     invocation: Invocation,
-    action_id: ActionId,
+    action_id: IdOrFilters = None,
     by: By = None,
     note: Note = None,
     if_revision: IfRevision = None,
@@ -70,10 +108,21 @@ async def retry(
             "The receiver can then no longer tell that it is a repeat.",
         ),
     ] = False,
-) -> None:
-    """Queue a failed action again."""
-    decision = Decision("retry", action_id, by, note, if_revision=if_revision, new_key=new_key)
-    await _decide(invocation, decision)
+    status: Statuses = None,
+    capability: OfCapability = None,
+    run: OfRun = None,
+    reason: Reasons = None,
+    about: About = None,
+    since: Since = None,
+    until: Until = None,
+    search: Search = None,
+    where: Where = None,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+) -> bool:
+    """Queue a failed action again, or all that match."""
+    decision = Decision("retry", "", by, note, if_revision=if_revision, new_key=new_key)
+    return await one_or_many(invocation, "retry", decision, locals())
 
 
 async def resolve(
@@ -84,9 +133,19 @@ async def resolve(
     receipt: Annotated[str | None, option("The receiver's id for it.")] = None,
     by: By = None,
     if_revision: IfRevision = None,
+    output: Annotated[str | None, option("What the receiver answered.", "JSON")] = None,
 ) -> None:
     """Settle an action whose outcome is unknown or pending."""
+    with errors_at("--output", """ Write JSON, such as '{"refunded": 20}'."""):
+        answered = None if output is None else strict_json.parse(output)
     decision = Decision(
-        "resolve", action_id, by, note, outcome=outcome, receipt=receipt, if_revision=if_revision
+        "resolve",
+        action_id,
+        by,
+        note,
+        outcome=outcome,
+        receipt=receipt,
+        if_revision=if_revision,
+        output=answered,
     )
     await _decide(invocation, decision)

@@ -77,6 +77,8 @@ class Decision:
     receipt: str | None = None  # For `resolve`.
     if_revision: int | None = None
     new_key: bool = False  # For `retry`.
+    output: Any = None  # For `resolve`.
+    one_of_many: bool = False  # Its maker saw only a count, so even an approval outdates it.
 
 
 def allowed_verbs(action: ActionState) -> list[Verb]:
@@ -92,11 +94,11 @@ def allowed_verbs(action: ActionState) -> list[Verb]:
 
 async def apply(tenant: TenantLedger, decision: Decision) -> Action:
     """Returns the action afterwards. If the decision does not apply, a Conflict says why."""
-    decision = _checked(decision)
+    decision = checked(decision)
     config = await config_of(tenant)
     for waits in itertools.count():
         try:
-            before, events = await _run(tenant, decision, config)
+            before, events = await commit(tenant, decision, config)
             break
         except _TooEarly as early:  # It can come twice, since a timer may fire a little early.
             if early.wait_us > _WORTH_WAITING_US or waits == _MAX_WAITS:
@@ -114,7 +116,7 @@ async def apply(tenant: TenantLedger, decision: Decision) -> Action:
     return action
 
 
-async def _run(
+async def commit(
     tenant: TenantLedger, decision: Decision, config: Config
 ) -> tuple[ActionState, Sequence[Draft]]:
     """Returns the state that the decision was made on, and its events.
@@ -139,7 +141,7 @@ def _may_meet_a_stored_error(failed: ActionState) -> bool:
     return failed.reason in _RECEIVER_SAID_NO and failed.effect != "none"
 
 
-def _checked(decision: Decision) -> Decision:
+def checked(decision: Decision) -> Decision:
     texts: dict[str, Any] = {name: optional_id(vars(decision)[name], name) for name in _TEXTS}
     texts["action_id"] = texts["action_id"] or ""
     decision = replace(decision, **texts)
@@ -160,7 +162,9 @@ def _checked(decision: Decision) -> Decision:
             raise InputError("Resolving needs a note that says how the outcome is known.")
         if decision.receipt and decision.outcome == "failed":
             raise InputError("What did not happen has no receipt. Leave the receipt out.")
-    return decision
+        if decision.output is not None and decision.outcome == "failed":
+            raise InputError("What did not happen has no output. Leave the output out.")
+    return replace(decision, output=values.checked(decision.output, "output"))
 
 
 def login_name() -> str:
@@ -199,7 +203,7 @@ class _Decide:
             went_wrong = self._decision.verb == "retry" and action.status in ("failed", "unknown")
             if is_repeat and not went_wrong:
                 return []
-            if changes.outdating:
+            if changes.outdating or (self._decision.one_of_many and changes.approved):
                 rule = (
                     f"It has changed since revision {changes.revision}: it was {changes.told()}. "
                     "Read it again before you decide."
@@ -238,6 +242,7 @@ class _Decide:
                 decision.verb == "resolve"
                 and event.type == f"action.{decision.outcome}"
                 and decision.receipt in (None, "", event.data.get("receipt"))
+                and decision.output in (None, (event.body or {}).get("output"))
             )
 
         return any(map(is_this, events))
@@ -339,7 +344,8 @@ class _Decide:
                 rule = f"It was {changes.told()}. {rule}" if changes.told() else rule
             raise self._conflict(action, rule)
         if decision.outcome == "succeeded":
-            evidence = Evidence("happened", receipt_id=decision.receipt or "", note=decision.note)
+            receipt_id, output = decision.receipt or "", decision.output
+            evidence = Evidence("happened", "", None, receipt_id, output, note=decision.note)
         else:
             detail = f"Resolved as failed by {self._by}: {decision.note}"
             evidence = Evidence("failed", "resolved_failed", detail, note=decision.note)

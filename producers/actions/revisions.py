@@ -28,6 +28,10 @@ class Changes(NamedTuple):
     def outdating(self) -> bool:
         return any(event.type in _OUTDATING for event in self.events)
 
+    @property
+    def approved(self) -> bool:
+        return any(event.type == Type.APPROVED for event in self.events)
+
     def follow_a_revision(self, latest: int) -> bool:
         """Says whether this action ever had `revision`. `latest` is the one that it has now."""
         return (self.events[0].prev if self.events else latest) == self.revision

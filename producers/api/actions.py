@@ -67,6 +67,7 @@ class Resolution(OnRevision):
     outcome: Literal["succeeded", "failed"]
     note: str = Field(description="How the outcome is known.")
     receipt: str | None = Field(None, description="The receiver's id for it.")
+    output: Any = Field(None, description="What the receiver answered, for the receipt.")
 
 
 _VERBS: Final[dict[Verb, tuple[type[Shape], str]]] = {

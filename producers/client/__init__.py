@@ -1,7 +1,8 @@
 """The Python clients."""
 
+from ..actions.bulk import BulkDecision
 from ..audit.records import Archival, Erasure, Export, Recovery
 from .async_client import AsyncClient
 from .sync_client import Client
 
-__all__ = ["Archival", "AsyncClient", "Client", "Erasure", "Export", "Recovery"]
+__all__ = ["Archival", "AsyncClient", "BulkDecision", "Client", "Erasure", "Export", "Recovery"]

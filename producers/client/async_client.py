@@ -44,8 +44,9 @@ from ..requests import (
 from ..runs import capsule_admission, capsules, reports
 from ..webhooks import intake
 from ..webhooks.deliveries import Delivery
+from .bulk import BulkDecisions
 from .lazy_ledger import LazyLedger
-from .reads import Reads, Since
+from .reads import Since
 from .record_iterator import RecordIterator
 
 
@@ -59,7 +60,7 @@ def _seconds_in(timeout: float | str | timedelta | None) -> float | None:
     return parse_duration(timeout) / SECOND
 
 
-class AsyncClient(Reads):
+class AsyncClient(BulkDecisions):
     """Submits, decides and reads for one tenant, on one event loop.
 
     It holds the store's address, so it is trusted. `actor` is the name under which its requests are
@@ -215,6 +216,7 @@ class AsyncClient(Reads):
         *,
         note: str,
         receipt: str | None = None,
+        output: Any = None,
         by: str | None = None,
         if_revision: int | None = None,
     ) -> Action:
@@ -225,6 +227,7 @@ class AsyncClient(Reads):
             outcome=outcome,
             note=note,
             receipt=receipt,
+            output=output,
             by=by,
             if_revision=if_revision,
         )

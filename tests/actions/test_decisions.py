@@ -207,3 +207,15 @@ def test_a_subclass_of_retry_that_skips_its_init_is_an_ordinary_retry():
 
     for error in (Busy(), Odd()):
         assert (from_error(error).says, from_error(error).after_us) == ("retry", None)
+
+
+def test_an_operator_can_give_the_output_that_the_receiver_answered(project, receiver):
+    client = paying(project, receiver, Reply(504))
+    reaches(client, "a", "unknown")
+    settle = ("resolve", "a", "succeeded", "--note", "Seen.", "--output")
+    assert "Write JSON" in project.cli(*settle, "{refunded: 20}").err
+    with pytest.raises(InputError, match="has no output"):
+        client.resolve("a", "failed", note="Seen.", output={})
+    assert [project.cli(*settle, '{"refunded": 20}').code for _ in range(2)] == [0, 0]
+    assert project.cli(*settle, '{"refunded": 30}').code == 1
+    assert client.submit("pay", {"order": 1}, action_id="a").receipt.output == {"refunded": 20}

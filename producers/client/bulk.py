@@ -1,0 +1,87 @@
+"""The client's decisions about every action that some filters match."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..actions import bulk
+from ..actions.bulk import BulkDecision, BulkVerb
+from ..actions.decisions import Decision
+from ..requests import optional_id
+from .reads import Filter, Reads, Since, filters_in
+
+
+class BulkDecisions(Reads):
+    """Pass a dry run's `revisions` to decide only about the actions that it counted."""
+
+    async def _decide_many(self, verb: BulkVerb, given: dict[str, Any]) -> BulkDecision:
+        """`given` is the caller's `locals()`."""
+        capability = optional_id(given["capability"], "capability")
+        return await bulk.decide_by_filters(
+            await self._open(),
+            verb,
+            Decision(verb, "", given["by"], given["note"], new_key=given.get("new_key", False)),
+            filters_in(given)._replace(capability=capability),
+            dry_run=given["dry_run"],
+            revisions=given["revisions"],
+        )
+
+    async def cancel_many(
+        self,
+        *,
+        status: Filter = None,
+        capability: str | None = None,
+        run: str | None = None,
+        reason: Filter = None,
+        about: str | None = None,
+        since: Since = None,
+        until: Since = None,
+        search: str | None = None,
+        where: str | None = None,
+        by: str | None = None,
+        note: str | None = None,
+        dry_run: bool = False,
+        revisions: Mapping[str, int] | None = None,
+    ) -> BulkDecision:
+        """Cancels every matching action that is still waiting."""
+        return await self._decide_many("cancel", locals())
+
+    async def deny_many(
+        self,
+        *,
+        status: Filter = None,
+        capability: str | None = None,
+        run: str | None = None,
+        reason: Filter = None,
+        about: str | None = None,
+        since: Since = None,
+        until: Since = None,
+        search: str | None = None,
+        where: str | None = None,
+        by: str | None = None,
+        note: str | None = None,
+        dry_run: bool = False,
+        revisions: Mapping[str, int] | None = None,
+    ) -> BulkDecision:
+        """Turns down every matching action that awaits approval."""
+        return await self._decide_many("deny", locals())
+
+    async def retry_many(
+        self,
+        *,
+        status: Filter = None,
+        capability: str | None = None,
+        run: str | None = None,
+        reason: Filter = None,
+        about: str | None = None,
+        since: Since = None,
+        until: Since = None,
+        search: str | None = None,
+        where: str | None = None,
+        by: str | None = None,
+        note: str | None = None,
+        dry_run: bool = False,
+        revisions: Mapping[str, int] | None = None,
+        new_key: bool = False,
+    ) -> BulkDecision:
+        """Queues every matching action that has failed again."""
+        return await self._decide_many("retry", locals())

@@ -100,6 +100,7 @@ class Config(Section):
     rules: OneOrMany[Annotated[RulePack, PlainValidator(_rule_pack)]] = ()
     runs: RunSettings = Field(default_factory=RunSettings)
     tenants: Annotated[TenantFile | None, PlainValidator(_tenant_file)] = None
+    only_listed_tenants: bool = False
     workers: WorkerSettings = Field(default_factory=WorkerSettings.model_construct)
     store: StoreSettings = Field(default_factory=StoreSettings)
 
@@ -143,6 +144,10 @@ class Config(Section):
             self._require_declared(source.triggers, "sources", number, "triggers")
             self._require_declared(source.settles, "sources", number, "settles")
         self._require_declared(self.notify, "notify")
+        if self.only_listed_tenants and self.tenants is None:
+            raise Misplaced(
+                ("only_listed_tenants",), "needs a file of tenants. Name it in `tenants`."
+            )
         return self
 
     def _require_unique_ids(self, section: str) -> None:
@@ -190,6 +195,15 @@ class Config(Section):
         if self.document is None:
             return f"{capability!r} is not declared: there is no counterfoil.yaml. Pass a config."
         return f"{capability!r} is not declared in the config. {suggest(capability, self.by_id)}"
+
+    def unlisted(self, tenant: str) -> str | None:
+        """Says why this tenant may not act. The sentence names no other, since its keys read it."""
+        if self.only_listed_tenants and self.tenants and self.settings_of(tenant) is NO_SETTINGS:
+            return (
+                f"Tenant {tenant!r} is not listed in {self.tenants.name}. Nothing was started. "
+                f"Check its spelling, or list it there as `{tenant}: {{}}`."
+            )
+        return None
 
     def budgets_of(self, tenant: str) -> list[BudgetSettings]:
         """A tenant's own budget takes the place of a general one with the same id."""

@@ -47,7 +47,7 @@ def removal(tenant: str, file: str, budgets: list[str], sources: list[str]) -> s
     loss = f", so its own settings for {', '.join(own)} no longer apply" if own else ""
     return (
         f"Tenant {tenant} was removed from {file}{loss}. It can still act, under the general "
-        "budgets and with any secrets that sources share."
+        "budgets and with any secrets that sources share, unless `only_listed_tenants` is set."
     )
 
 

@@ -76,6 +76,8 @@ def validate(
         finally:  # A refusal should have its id too. If both go wrong, `problem` is reported.
             if problem:
                 raise Refused(*problem)
+        if config.only_listed_tenants and (why := config.unlisted(tenant)):
+            raise Refused("tenant_unlisted", why)
         numbers = context
         if validated.origins and validated.origins.decimals:
             numbers = context | {"args": with_numbers(context["args"], validated.origins)}

@@ -101,7 +101,8 @@ def as_logged(config: Config, tenant: str) -> dict[str, Any]:
     if config.tenants and (own_budgets := config.tenants.budgets_as_written(tenant)):
         every = [*document.get("budgets", ()), *own_budgets]
         document["budgets"] = list({budget["id"]: budget for budget in every}.values())
-    document.pop("tenants", None)
+    for key in ("tenants", "only_listed_tenants"):  # `tenants.listing` logs what they come to.
+        document.pop(key, None)
     with suppress(ValueError):
         document = with_pool_files(document, config.folder)
     if packs := document.get("rules"):

@@ -77,11 +77,8 @@ def _pages(report: BenchReport, title: str, system: Settling, no_ops: int) -> No
     }
     medians = report.measure(f"{title}: a page of {_PAGE} over HTTP", "ms", dict(sides))
     report.target("the slowest, ms", max(medians), at_most=100)
-    hard = {"two characters": "zz", "in a tenth, all old": "refund-1"}
-    sides = {
-        name: partial(timed, "actions", {"search": text} | newest) for name, text in hard.items()
-    }
-    report.measure(f"{title}: searches that the index narrows down little", "ms", dict(sides))
+    short = partial(timed, "actions", {"search": "zz"} | newest)
+    report.measure(f"{title}: a search that is too short for the index", "ms", {"no match": short})
     counted, _ = report.measure(
         f"{title}: a count by day and capability",
         "ms",

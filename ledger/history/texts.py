@@ -27,8 +27,8 @@ class Text(NamedTuple):
     text: bytes  # It is `UNREAD` if it was too long to index.
 
 
-def _ids(tenant: int, seqs: Sequence[int]) -> list[int]:
-    return [tenant << _SEQ_BITS | seq for seq in seqs]
+def _id(tenant: int, seq: int) -> int:
+    return tenant << _SEQ_BITS | seq
 
 
 def _list(tenant: int, kind: Kind) -> int:
@@ -40,7 +40,7 @@ def add(sql: Sql, tenant: int, texts: Sequence[Text]) -> None:
     """A row that exists is left as it is, and so an erased one stays erased."""
     rows = {}
     for seq, kind, item, call, text in texts:
-        id_, names = tenant << _SEQ_BITS | seq, (item.rest.encode(), call.rest.encode())
+        id_, names = _id(tenant, seq), (item.rest.encode(), call.rest.encode())
         rows[id_] = (id_, item.time_us, call.time_us, _list(tenant, kind), *names, text)
     if rows:
         there = sql.rows("SELECT id FROM texts WHERE id >= ? AND id <= ?", min(rows), max(rows))
@@ -50,7 +50,7 @@ def add(sql: Sql, tenant: int, texts: Sequence[Text]) -> None:
 
 
 def erase(sql: Sql, tenant: int, seqs: Sequence[int]) -> None:
-    sql.erase_texts(_ids(tenant, seqs))
+    sql.erase_texts([_id(tenant, seq) for seq in seqs])
 
 
 def search(sql: Sql, tenant: int, kind: Kind, needle: str, range_: Range) -> list[Item]:
@@ -75,7 +75,7 @@ def search(sql: Sql, tenant: int, kind: Kind, needle: str, range_: Range) -> lis
         )
         return [Item(time_us, rest.decode()) for time_us, rest in rows]
 
-    narrowed = sql.texts_with(needle, list_, _ids(tenant, (0, 2**_SEQ_BITS - 1)))
+    narrowed = sql.texts_with(needle, list_, (_id(tenant, 0), _id(tenant + 1, 0) - 1))
     if kind != "call" and narrowed:
         edge = sql.rows(
             "SELECT time_us FROM texts WHERE list = ? AND time_us >= ? AND time_us <= ? "

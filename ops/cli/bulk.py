@@ -9,7 +9,7 @@ from ...ledger.errors import InputError
 from ...producers.actions import bulk
 from ...producers.actions.bulk import BulkVerb
 from ...producers.actions.decisions import Decision, apply
-from ...projections.queries.action_list import ActionList, unknown_capability
+from ...projections.queries.action_list import unknown_capability
 from ...projections.queries.filters import Filters
 from ..output.terminal import notice
 from .confirmation import agreed
@@ -22,7 +22,7 @@ async def one_or_many(
     invocation: Invocation, verb: BulkVerb, decision: Decision, given: Mapping[str, Any]
 ) -> bool:
     """`given` holds the command's parameters. It is False if any action was turned down."""
-    filters = Filters(**{name: given[name] for name in ActionList.takes if name in given})
+    filters = Filters.among(given)
     if given["action_id"] is None:
         if decision.if_revision is not None:
             raise InputError("--if-revision is for one action. Give its id, or leave it out.")

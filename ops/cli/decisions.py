@@ -7,7 +7,7 @@ import typer
 from ...ledger.formats import strict_json
 from ...producers.actions.decisions import Decision, apply
 from .bulk import one_or_many
-from .inputs import ActionId, argument, errors_at, flag, option
+from .inputs import ActionId, Yes, argument, errors_at, flag, option
 from .invocation import Invocation
 
 By = Annotated[str | None, option("Who decides. Else your login name.")]
@@ -26,7 +26,6 @@ Since = Annotated[str | None, option("Those created since this time, or so long 
 Until = Annotated[str | None, option("Those created before this time, or so long ago.")]
 Search = Annotated[str | None, option("Those with this text in their ids or args.")]
 Where = Annotated[str | None, option("Those for which this is true.", "CONDITION")]
-Yes = Annotated[bool, flag("--yes", "Do not ask.")]
 DryRun = Annotated[bool, flag("--dry-run", "List the matches, and change nothing.")]
 
 

@@ -11,13 +11,13 @@ from ...projections.ledger import Ledger
 from ..output.terminal import Output
 from .audit.exports import list_held
 from .confirmation import agreed
-from .inputs import ForAllTenants, flag
+from .inputs import ForAllTenants, Yes, flag
 from .invocation import Invocation
 
 
 async def recover(
     invocation: Invocation,
-    yes: Annotated[bool, flag("--yes", "Do not ask.")] = False,
+    yes: Yes = False,
     all_tenants: ForAllTenants = False,
     restored: Annotated[
         bool, flag("--restored", "Both tiers came from backups: hold open work even if they agree.")

@@ -31,6 +31,7 @@ File = Annotated[str, argument("JSON, JSON Lines or YAML; - for standard input."
 ActionId = Annotated[str, argument("The action's id.", "ID")]
 ForAllTenants = Annotated[bool, flag("--all-tenants", "For every tenant.")]
 OfAllTenants = Annotated[bool, flag("--all-tenants", "Of every tenant.")]
+Yes = Annotated[bool, flag("--yes", "Do not ask.")]
 AsCsv = Annotated[bool, flag("--csv", "As CSV, for a spreadsheet.")]
 Host = Annotated[str, option("The address to listen on; 0.0.0.0 for all.")]
 LogFormat = Annotated[

@@ -76,7 +76,7 @@ def validate(
         finally:  # A refusal should have its id too. If both go wrong, `problem` is reported.
             if problem:
                 raise Refused(*problem)
-        if config.only_listed_tenants and (why := config.unlisted(tenant)):
+        if why := config.unlisted(tenant):
             raise Refused("tenant_unlisted", why)
         numbers = context
         if validated.origins and validated.origins.decimals:

@@ -1,6 +1,5 @@
 """Writes an extract: the events of one period, with the proof that none was left out."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -127,7 +126,7 @@ async def _erasures(tenant: TenantLedger, absent: Sequence[Row], after: int) -> 
     seqs = {row.seq for row in absent}
     subjects = list({orjson.loads(row.line)["subject"] for row in absent})
     latest = (await load_revisions(tenant, subjects)).values()
-    chains = await asyncio.gather(*(tenant.log.chain(found.seq, after) for found in latest))
+    chains = await tenant.log.chains([found.seq for found in latest], after)
     return [
         entry.seq
         for chain in chains

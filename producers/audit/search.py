@@ -11,13 +11,13 @@ from ...ledger.errors import Conflict, NotFound, StoreUnavailable
 from ...ledger.events.catalogue import Evidenced, Type
 from ...ledger.events.envelope import Entry, Fact
 from ...ledger.formats.values import id_problem
-from ...ledger.store.indexes import Range
 from ...ledger.store.set_aside import SetAside, logs_set_aside
 from ...projections import people
 from ...projections.actions.indexes import Indexes
 from ...projections.actions.state import action_subject
 from ...projections.ledger import TenantLedger
-from ...projections.queries.pages import MAX_PAGE, load_revisions, not_found
+from ...projections.queries import sources
+from ...projections.queries.pages import load_revisions, not_found
 from ...projections.webhooks import calls
 
 Scope = Literal["action", "call", "person", "run"]
@@ -108,14 +108,7 @@ async def _starting_points(tenant: TenantLedger, scope: Scope, id_: str) -> list
 
 
 async def _whole_index(tenant: TenantLedger, index: str) -> list[str]:
-    found: list[str] = []
-    page = Range(index, MAX_PAGE)
-    while True:
-        (items,) = (await tenant.read(ranges=[page])).ranges
-        found += [item.rest for item in items]
-        if len(items) < MAX_PAGE:
-            return found
-        page = page._replace(after=items[-1].cursor)
+    return [item.rest for item in await sources.whole(sources.indexes(tenant, [index]))]
 
 
 async def _related(tenant: TenantLedger, found: Found, scope: Scope) -> list[str]:

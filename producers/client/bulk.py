@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...projections.queries.filters import Filters
 from ..actions import bulk
 from ..actions.bulk import BulkDecision, BulkVerb
 from ..actions.decisions import Decision
 from ..requests import optional_id
-from .reads import Filter, Reads, Since, filters_in
+from .reads import Filter, Reads, Since
 
 
 class BulkDecisions(Reads):
@@ -20,7 +21,7 @@ class BulkDecisions(Reads):
             await self._open(),
             verb,
             Decision(verb, "", given["by"], given["note"], new_key=given.get("new_key", False)),
-            filters_in(given)._replace(capability=capability),
+            Filters.among(given)._replace(capability=capability),
             dry_run=given["dry_run"],
             revisions=given["revisions"],
         )

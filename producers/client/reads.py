@@ -44,7 +44,7 @@ class Reads:
 
     def _list(self, kind: str, given: dict[str, Any]) -> RecordIterator[Any]:
         """`given` is the caller's `locals()`, whose parameters are named after the filters."""
-        filters, count_by, at = filters_in(given), given["count_by"], given["at"]
+        filters, count_by, at = Filters.among(given), given["count_by"], given["at"]
 
         async def pages() -> AsyncGenerator[list[Any]]:
             listing = KINDS[kind].listing(await self._as_of(at), filters)
@@ -225,7 +225,7 @@ class Reads:
             return self._list("events", locals())
         if count_by is not None or at is not None:
             raise InputError("`follow` gives events as they come. Leave out `count_by` and `at`.")
-        filters = filters_in(locals())
+        filters = Filters.among(locals())
 
         async def pages() -> AsyncGenerator[list[Event]]:
             async for page in events.EventList(await self._open(), filters).follow():
@@ -240,7 +240,3 @@ class Reads:
         tenant = await self._open()
         entries = await events.history(tenant, "action", action_id)
         return await events.event_records(tenant, entries, bodies=bodies)
-
-
-def filters_in(given: dict[str, Any]) -> Filters:
-    return Filters(**{name: given[name] for name in Filters._fields if name in given})

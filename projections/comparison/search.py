@@ -12,7 +12,6 @@ from ...ledger.errors import InputError
 from ...ledger.events.envelope import id_of
 from ...ledger.formats.paths import look_up
 from ...ledger.formats.units import parse_period
-from ...ledger.history import action_rows
 from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Range
 from ...ledger.store.log import parse_state
@@ -22,7 +21,7 @@ from ..ledger import TenantLedger
 from ..queries.action_list import unknown_capability
 from ..queries.actions import content
 from ..queries.pages import MAX_PAGE, load_revisions
-from ..queries.sources import SQL_SECONDS
+from ..queries.sources import with_receipts
 from .findings import Comparison, Entry, Matcher, Period
 from .statement import Statement, plain
 
@@ -84,9 +83,7 @@ async def _relevant(
 async def _with_receipts(
     tenant: TenantLedger, history: LogWithHistory, receipts: Sequence[str]
 ) -> list[Entry]:
-    items = await history.tables.ask(
-        lambda sql, now: action_rows.with_receipts(sql, now.generation, receipts), SQL_SECONDS
-    )
+    items = await with_receipts(history, receipts)
     found = await load_revisions(tenant, [action_subject(item.rest) for item in sorted(items)])
     return [Entry(id_of(subject), *revision) for subject, revision in found.items()]
 

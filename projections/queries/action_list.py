@@ -91,10 +91,7 @@ class ActionList(IndexedListing[Action]):
         history = await self.tenant.history()
         if history is None:
             return sources.indexes(self.tenant, list(map(Indexes.status, STATUSES)))
-        found = await history.tables.ask(
-            lambda sql, now: action_rows.with_receipts(sql, now.generation, receipts), SQL_SECONDS
-        )
-        return sources.listed(found)
+        return sources.listed(await sources.with_receipts(history, receipts))
 
     async def matches(self, items: Sequence[Item]) -> dict[Item, Action]:
         states = await load_revisions(self.tenant, [action_subject(item.rest) for item in items])

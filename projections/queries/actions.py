@@ -141,6 +141,8 @@ def _config_in(chain: Sequence[Entry], action: ActionState) -> str | None:
 async def with_bills(tenant: TenantLedger, actions: Sequence[Action]) -> list[Action]:
     """Completes the records that were made without reading their events."""
     seqs = [action.revision for action in actions if action.final and not action.finished_at]
+    if not seqs:  # Nearly every submit comes this way.
+        return list(actions)
     bills = dict(zip(seqs, map(bill_of, await tenant.log.chains(seqs)), strict=True))
     return [
         action.model_copy(update=_billed(bills[action.revision]))

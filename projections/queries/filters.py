@@ -1,7 +1,7 @@
 """The filters of a list. The command line, Python, HTTP and the console all fill in this value."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Final, NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, Final, NamedTuple
 
 from ...ledger.errors import InputError, suggest
 from ...ledger.formats.units import Moment
@@ -38,6 +38,11 @@ class Filters(NamedTuple):
     action: str | None = None
     after: int | str | None = None
     bodies: bool = False
+
+    @classmethod
+    def among(cls, parameters: Mapping[str, Any]) -> "Filters":
+        """Picks out those of a caller's parameters that are named after a filter."""
+        return cls(**{name: parameters[name] for name in cls._fields if name in parameters})
 
     def given(self) -> list[str]:
         """An empty list is no filter, except that an empty list of receipts matches nothing."""

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Final, NamedTuple
 
 from ...ledger.events.envelope import Entry
-from ...ledger.history import texts
+from ...ledger.history import action_rows, texts
 from ...ledger.history.log import LogWithHistory
 from ...ledger.store.indexes import Item, Range
 from .. import people
@@ -70,6 +70,12 @@ def search(history: LogWithHistory, kind: texts.Kind, needle: str) -> Source:
         return _first(found, window)
 
     return read
+
+
+async def with_receipts(history: LogWithHistory, receipts: Sequence[str]) -> list[Item]:
+    return await history.tables.ask(
+        lambda sql, now: action_rows.with_receipts(sql, now.generation, receipts), SQL_SECONDS
+    )
 
 
 def listed(items: Iterable[Item]) -> Source:

@@ -8,12 +8,9 @@ import pytest
 
 from counterfoil import AsyncClient, InputError
 from counterfoil.ledger.errors import TooSlow
-from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.history import texts
 from counterfoil.producers.api.payload_privacy import without_payloads
 from counterfoil.producers.audit.erasure import erase
-from counterfoil.projections.actions.dispatch import Dispatch
-from counterfoil.projections.actions.reports import Report
 from counterfoil.projections.history import search_index
 from counterfoil.projections.history.rebuild import rebuild
 from counterfoil.projections.queries import action_list, sources
@@ -23,6 +20,7 @@ from counterfoil.projections.queries.pages import Paging
 from counterfoil.projections.queries.past import as_of
 from counterfoil.projections.queries.registry import KINDS
 from counterfoil.workers.loop import copier
+from history.stories import Story
 from support.signing import SECRET, URL, signed
 
 CONFIG = {
@@ -44,18 +42,9 @@ CONFIG = {
 NAMES = ["Zoë Müller", "ΟΔΥΣΣΕΥΣ", "STRAẞE 5", "山田太郎", "İSTANBUL", "100%_off", 'say "hi"']
 
 
-class World:
-    def __init__(self, client, tenant):
-        self.client, self.tenant = client, tenant
-
-    async def attempt(self, id_, says, **evidence):
-        action = await self.client.action(id_)
-        subject, capability = f"action:{id_}", self.tenant.config.by_id[action.capability]
-        await self.tenant.run(Dispatch(subject, "", capability, "w", 0, 1))
-        evidence = Evidence(says, **evidence)
-        await self.tenant.run(Report(subject, capability, action.attempts + 1, evidence, "w"))
-
+class World(Story):
     async def deliver(self, event, call_id, **call):
+        """Unlike a story's, its further fields are the call's own."""
         body = json.dumps({"event": event, "call": {"call_id": call_id, **call}}).encode()
         headers = signed("retell", SECRET, body)
         return await self.client.receive("calls", url=URL, headers=headers, body=body)

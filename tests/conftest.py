@@ -17,14 +17,29 @@ collect_ignore = ["mcp_reference"]  # `make test-mcp` runs those, since they ins
 
 def pytest_addoption(parser):
     parser.addoption("--cold", action="store_true", help="start every command without a fork")
+    parser.addoption("--sweep", action="store_true", help="give the random tests all their seeds")
 
 
 def pytest_configure(config):
     Project.cold = config.getoption("--cold")
+    config.addinivalue_line("markers", "sweep: a further seed, which runs only with --sweep")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Each full collection would otherwise search everything that has been imported.
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--sweep"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("sweep")])
+        items[:] = [item for item in items if not item.get_closest_marker("sweep")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays for good, so the garbage collector need never search it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -43,10 +42,7 @@ with Client() as client, ThreadPoolExecutor(16) as pool:
         return client.submit("refund", {{"order": name}}, action_id=name).model_dump_json()
     print("\\n".join(pool.map(submit, range(16))))
 """
-    racers = [
-        project.spawn(sys.executable, "-c", script, n, stdin=subprocess.PIPE)
-        for n in range(processes)
-    ]
+    racers = [project.program(script, n, stdin=subprocess.PIPE) for n in range(processes)]
     for racer in racers:
         racer.stdout.readline()
     for racer in racers:

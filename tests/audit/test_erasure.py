@@ -2,7 +2,6 @@
 
 import gzip
 import subprocess
-import sys
 
 import pytest
 
@@ -49,7 +48,7 @@ def in_store(server):
 
 
 def killed(project, moment, *command):
-    process = project.spawn(sys.executable, "-c", DIES_AT, moment, *command, stdout=subprocess.PIPE)
+    process = project.program(DIES_AT, moment, *command, stdout=subprocess.PIPE)
     assert process.wait() == -9
 
 

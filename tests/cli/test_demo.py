@@ -17,7 +17,7 @@ def test_a_failed_check_fails_the_demo(bare):
         "contents._differences = lambda *_: ();"
         "from counterfoil.ops.cli import main; main()"
     )
-    demo = bare.spawn(sys.executable, "-c", credulous, "demo", "outcomes")
+    demo = bare.program(credulous, "demo", "outcomes")
     assert 'FAILED  "I refunded $40" is contradicted' in demo.stdout.read()
     assert demo.wait() == 1
 

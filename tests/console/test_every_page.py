@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 
 import httpx
 import pytest
@@ -11,7 +10,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from counterfoil.ops.bench import console as bench
 from counterfoil.ops.console import routes
 from support.browser import DESKTOP, PHONE
-from support.project import Project
+from support.project import COUNTERFOIL, Project
 
 EVERYONE = ("agent", "approver", "auditor", "admin")
 DECIDERS = ("approver", "admin")
@@ -70,7 +69,7 @@ def demo(tmp_path_factory):
     """Gives its address, a client for each role and for the other tenant, and a webhook's id."""
     project = Project(tmp_path_factory.mktemp("demo") / "project")
     with project.exits:
-        server = project.spawn(sys.executable, "-m", "counterfoil.ops", "demo", "console", "--json")
+        server = project.spawn(COUNTERFOIL, "demo", "console", "--json")
         shop, people = json.loads(server.stdout.readline()), {}
         for key in shop["keys"]:
             web = httpx.Client(base_url=shop["url"], timeout=60, verify=False, trust_env=False)

@@ -219,11 +219,12 @@ def clock(monkeypatch):
     return ahead_us
 
 
-def test_live_state_equals_rebuilt_state_after_any_history(server, clock, monkeypatch):
+@pytest.mark.parametrize("seeds", [12, pytest.param(30, marks=pytest.mark.sweep)])
+def test_live_state_equals_rebuilt_state_after_any_history(server, clock, monkeypatch, seeds):
     monkeypatch.setattr("counterfoil.projections.engine.rebuild._STEP", 7)
     with asyncio.Runner() as runner:
         ledger = runner.run(Ledger.open(CONFIG, server.url))
-        for seed in range(30):
+        for seed in range(seeds):
             history = History(runner.run, ledger, server, clock, seed)
             for _ in range(120):
                 history.step()

@@ -1,7 +1,6 @@
 """`doctor` names each fault of history once, with its fix, and changes nothing."""
 
 import socket
-import sys
 
 import psycopg
 
@@ -105,7 +104,7 @@ def test_a_copy_that_is_far_behind_is_a_warning(local):
         "from counterfoil.ops.doctor import history; history._OVERDUE_US = 0;"
         "from counterfoil.ops.cli import main; main()"
     )
-    doctor = local.project.spawn(sys.executable, "-c", hasty, "doctor", "--json")
+    doctor = local.project.program(hasty, "doctor", "--json")
     assert "History lacks the last 1 of the" in doctor.stdout.read()
 
 

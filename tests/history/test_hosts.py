@@ -2,8 +2,6 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import httpx
 import pytest
@@ -11,7 +9,7 @@ from toolbox.test_servers import preloaded
 
 from history.shop import pay
 from support import eventually
-from support.project import COUNTERFOIL, reaches
+from support.project import COUNTERFOIL, RQ, reaches
 
 APP = """
 import os
@@ -60,7 +58,7 @@ def test_a_stock_workers_job_copies_and_evicts(shop):
     pay(client := shop.client(), "a")
     eventually(lambda: shop.redis.llen("rq:queue:counterfoil.pay"))
     shop.project.spawn(
-        *(Path(sys.executable).with_name("rq"), "worker", "--burst", "--url", shop.project.url),
+        *(RQ, "worker", "--burst", "--url", shop.project.url),
         *("--serializer", "rq.serializers.JSONSerializer", "counterfoil.pay"),
         stdout=subprocess.DEVNULL,
     )

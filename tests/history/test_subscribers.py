@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -84,7 +83,7 @@ def test_an_async_reader_leaves_its_position_and_its_name_when_its_client_closes
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 def test_another_reader_takes_over_from_one_that_is_killed_or_frozen(local, fault):
     submit(client := local.client(), "abcd")
-    first = local.project.spawn(sys.executable, "-c", READER, stdin=-1)
+    first = local.project.program(READER, stdin=-1)
     for letter in "abc":
         assert first.stdout.readline() == f"action:{letter}\n"
         if letter != "c":

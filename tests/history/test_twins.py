@@ -167,9 +167,17 @@ async def live_twice(folder, url, history_url, seed):
     assert seen["evicted"] > 15
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("database", "seed"),
+    [
+        ("sqlite", 0),
+        ("postgres", 1),
+        pytest.param("sqlite", 1, marks=pytest.mark.sweep),
+        pytest.param("postgres", 0, marks=pytest.mark.sweep),
+    ],
+)
 def test_a_ledger_that_evicts_at_random_answers_as_one_that_never_does(
-    tmp_path, server, history_url, seed, monkeypatch
+    tmp_path, server, any_history, database, seed, monkeypatch
 ):
     monkeypatch.setattr(past, "_SPAN", 16)
-    asyncio.run(live_twice(tmp_path, server.url, history_url, seed))
+    asyncio.run(live_twice(tmp_path, server.url, any_history(database), seed))

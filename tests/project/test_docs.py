@@ -17,7 +17,6 @@ import functools
 import re
 import shlex
 import subprocess
-import sys
 from itertools import pairwise
 from pathlib import Path
 from unittest.mock import Mock
@@ -85,7 +84,7 @@ def check_examples(page, project):
             script += "\n" * (block.line - script.count("\n")) + source
     if script:
         example = project.write(f"{page.stem}_example.py", script)
-        process = project.spawn(sys.executable, example, stderr=subprocess.STDOUT)
+        process = project.spawn(example, stderr=subprocess.STDOUT)
         output, _ = process.communicate(timeout=120)
         assert process.returncode == 0, output
 

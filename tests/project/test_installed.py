@@ -3,9 +3,10 @@
 import os
 import subprocess
 import sys
-import sysconfig
 from importlib.metadata import version
 from pathlib import Path
+
+import pytest
 
 from support.project import COUNTERFOIL
 
@@ -55,6 +56,13 @@ action = assert_type(Client().submit("refund.issue", {"order": 7}), Action)
 assert_type(action.receipt, ActionReceipt | None)
 action.statsu
 """
+# To read the other libraries would take most of a minute, and the program uses none of their types.
+MYPY_CONFIG = """\
+[mypy]
+follow_imports = skip
+[mypy-counterfoil.*,pydantic.*,pydantic_core.*]
+follow_imports = normal
+"""
 
 
 def test_a_built_wheel_has_types_and_works_beside_a_users_own_workers_and_ops(tmp_path):
@@ -72,10 +80,10 @@ def test_a_built_wheel_has_types_and_works_beside_a_users_own_workers_and_ops(tm
     pip = (sys.executable, "-m", "pip", "-q")
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", source)
     python = environment / "bin/python"
-    run(*pip, "--python", python, "install", "--no-deps", *tmp_path.glob("*.whl"))
+    run(*pip, "--python", python, "install", "--no-deps", "--no-compile", *tmp_path.glob("*.whl"))
     # The dependencies are borrowed. A path file does not run the editable install found there.
     (site,) = environment.glob("lib/*/site-packages")
-    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
     counterfoil = environment / "bin/counterfoil"
     run(counterfoil, "init", work)
     for name in ("workers", "ops"):
@@ -87,6 +95,7 @@ def test_a_built_wheel_has_types_and_works_beside_a_users_own_workers_and_ops(tm
     assert not (site / "counterfoil/ops/bench").exists()
 
     (tmp_path / "program.py").write_text(TYPED_PROGRAM)
+    (tmp_path / "mypy.ini").write_text(MYPY_CONFIG)
     mypy = (sys.executable, "-m", "mypy", "--strict", "--python-executable", python)
     misspelt_name, misspelt_field, _summary = run(*mypy, "program.py", code=1).splitlines()
     assert 'Module "counterfoil" has no attribute "Tolbox"' in misspelt_name

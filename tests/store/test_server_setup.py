@@ -26,6 +26,8 @@ def test_the_documented_user_may_do_all_that_is_needed_and_no_more(
     restricted, server, receiver, store
 ):
     restrict(server, evicting=bool(store))
+    if store:  # This tour is where most commands are run without the fork server.
+        restricted.cold = True
     tour(restricted, receiver, "acme", [server], **store)
     assert denied(server) == {"config|get"}
     allowed = {rule[1:] for rule in documented("deployment.md") if rule.startswith("+")}

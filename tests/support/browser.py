@@ -16,8 +16,11 @@ _DISABLED = (
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
     "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,PaintHolding,HttpsUpgrades,"
     "HttpsFirstBalancedModeAutoEnable,ThirdPartyStoragePartitioning,LensOverlay,MediaRouter,"
-    "OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
+    "OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch,"
+    "SpareRendererForSitePerProcess"
 )
+# A machine with no graphics card would emulate one, which costs more than to draw without it.
+_NO_GPU = ("--disable-gpu", "--disable-software-rasterizer")
 
 
 @contextmanager
@@ -25,7 +28,7 @@ def chromium():
     found = shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as playwright:
         program = found or (_ON_A_MAC if _ON_A_MAC.exists() else None)
-        browser = playwright.chromium.launch(executable_path=program, args=[_DISABLED])
+        browser = playwright.chromium.launch(executable_path=program, args=[_DISABLED, *_NO_GPU])
         try:
             yield browser
         finally:

@@ -25,7 +25,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from counterfoil.ledger.config.schema import Config
+from pydantic import BaseModel
 
 NUMBER = struct.Struct("i")
 
@@ -41,6 +41,8 @@ class ForkedProcess:
         with far_end, ExitStack() as handed_over:
             self.stdin, reads = self._stream(stdin, 0, handed_over)
             self.stdout, writes = self._stream(stdout, 1, handed_over)
+            if stderr == subprocess.STDOUT:
+                stderr = writes
             self.stderr, complains = self._stream(stderr, 2, handed_over)
             socket.send_fds(_server(), [b"+"], [far_end.fileno(), reads, writes, complains])
         self._link.sendall(json.dumps([args, str(cwd), env]).encode() + b"\n")
@@ -136,6 +138,14 @@ def _import_everything(package):
                 _import_everything(imported)
 
 
+def _build_validators(model):
+    """Pydantic would otherwise build each of ours in every command that uses it."""
+    for derived in model.__subclasses__():
+        if derived.__module__.startswith("counterfoil."):
+            derived.model_rebuild()
+        _build_validators(derived)
+
+
 def _next_command():
     """Serves requests. It returns only in a new process, with the arguments that it is to run."""
     with socket.socket(fileno=os.dup(0)) as requests:
@@ -183,10 +193,15 @@ def _exit_at_once(status):
 
 if __name__ == "__main__":
     atexit.register(_exit_at_once, status := [])  # What is registered first runs last.
+    gc.disable()
     for folder in ("ledger", "projections", "producers", "workers", "ops"):
         _import_everything(importlib.import_module(f"counterfoil.{folder}"))
-    Config.model_rebuild()  # Pydantic would otherwise build its validator in every command.
+    _build_validators(BaseModel)
+    cli = importlib.import_module("counterfoil.ops.cli.app")
+    for name in cli.COMMANDS:  # This fills the caches of Typer, and imports the rest of it.
+        cli.load(name)
     gc.freeze()  # Otherwise each collection in a command would copy all the memory that it shares.
+    gc.enable()
     sys.argv = _next_command()
     sys.path.insert(0, os.path.dirname(os.path.abspath(sys.argv[0])))  # As `python SCRIPT` does.
     try:

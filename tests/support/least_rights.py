@@ -37,7 +37,6 @@ def tour(project, receiver, tenant, servers, **store):
         assert result.code == 0, result
         return result
 
-    project.cold = True  # The tour is where most commands are run without the fork server.
     project.env["COUNTERFOIL_TENANT"] = tenant
     project.configure(
         {"id": "refund", "http": {"url": receiver.url}},

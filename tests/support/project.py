@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from support import eventually
 from support.fork_server import ForkedProcess
 
 COUNTERFOIL = str(Path(sys.executable).with_name("counterfoil"))
+RQ = str(Path(sys.executable).with_name("rq"))
 HANDLER_IMPORTS = """\
 import asyncio, json, os, sys, time, urllib.request
 from pathlib import Path
@@ -85,14 +87,15 @@ class Project:
         return inherited | ({"COUNTERFOIL_URL": self.url} if self.url else {}) | self.env
 
     def _start(self, command, **options):
+        options = {"cwd": self.folder, "env": self._environment(), **options}
         command = list(map(str, command))
         # An interpreter reads its own variables only as it starts, so a fork would miss them.
         cold = self.cold or any(name.startswith("PYTHON") for name in self.env)
-        is_script = command[0] == COUNTERFOIL or command[0].endswith(".py")
+        is_script = command[0] in (COUNTERFOIL, RQ) or command[0].endswith(".py")
         start = ForkedProcess if is_script and not cold else subprocess.Popen
         if command[0].endswith(".py") and cold:
             command.insert(0, sys.executable)
-        return start(command, cwd=self.folder, env=self._environment(), **options)
+        return start(command, **options)
 
     def cli(self, *arguments, stdin=b""):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -111,6 +114,11 @@ class Project:
         self.exits.enter_context(process)
         self.exits.callback(process.kill)
         return process
+
+    def program(self, source, *arguments, **options):
+        """Spawns Python code. Like a command, it finds the product already imported."""
+        path = self.write(f"program_{uuid.uuid4().hex}.py", source)
+        return self.spawn(path, *arguments, **options)
 
     def worker_process(self, *arguments, **options):
         process = self.spawn(COUNTERFOIL, "work", "--json", *arguments, **options)

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import httpx
 
@@ -30,8 +29,8 @@ def refund(order: int, amount: float):
 
 
 def run(project, source):
-    project.write("agent.py", PREAMBLE + source)
-    process = project.spawn(sys.executable, "agent.py", stderr=subprocess.PIPE)
+    """A test of how a program starts, ends or forks sets `cold`, to get a new interpreter."""
+    process = project.spawn(project.write("agent.py", PREAMBLE + source), stderr=subprocess.PIPE)
     out, err = process.communicate()
     assert (process.returncode, err) == (0, "")
     return out.split()
@@ -91,11 +90,13 @@ def test_replay_takes_the_tools_from_the_log_and_the_other_configs_overrides(pro
 
 
 def test_importing_tools_starts_nothing(bare):
+    bare.cold = True
     assert run(bare, "import threading; print(threading.active_count())") == ["1"]
     assert not (bare.folder / ".counterfoil").exists()
 
 
 def test_a_program_that_just_ends_records_the_attempt_in_hand(project):
+    project.cold = True
     source = """
 import atexit, threading
 began, ending = threading.Event(), threading.Event()
@@ -125,8 +126,7 @@ def pay():
 
 print(pay()["status"])
 """
-    project.write("agent.py", PREAMBLE + source)
-    process = project.spawn(sys.executable, "agent.py")
+    process = project.spawn(project.write("agent.py", PREAMBLE + source))
     eventually(project.notes)
     process.kill()
     assert run(project, source) == ["unknown"]
@@ -150,6 +150,7 @@ print(*(process.exitcode for process in children), refund(4, 1)["status"])
 
 
 def test_an_isolated_tool_of_a_script_runs_in_a_child(project):
+    project.cold = True
     source = """
 from decimal import Decimal
 

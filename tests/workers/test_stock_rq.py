@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import tempfile
 import uuid
 from contextlib import suppress
@@ -24,10 +23,9 @@ from counterfoil.ops.monitoring.presence import live_workers
 from counterfoil.projections.ledger import Ledger
 from support import eventually, has_ended
 from support.least_rights import IN_A_URL, ROOT, denied, restrict
-from support.project import reaches, story
+from support.project import RQ, reaches, story
 from support.replication import ask, certificate
 
-RQ = Path(sys.executable).with_name("rq")
 JSON = ("--serializer", "rq.serializers.JSONSerializer")
 SIMPLE = ("--worker-class", "rq.SimpleWorker")
 PAY = {"id": "pay", "handler": "handlers:pay"}
@@ -69,14 +67,13 @@ def shop(project):
 
 def start(project, *arguments, url=None, folder=None):
     """Starts a worker that is told its server by --url alone, and logs to rq.log."""
-    process = subprocess.Popen(
-        [RQ, "worker", "--name", uuid.uuid4().hex, "--url", url or project.url, *arguments],
+    process = project.spawn(
+        *(RQ, "worker", "--name", uuid.uuid4().hex, "--url", url or project.url, *arguments),
         cwd=folder or project.folder,
         env=os.environ | project.env,
         stdout=project.exits.enter_context((project.folder / "rq.log").open("a")),
         stderr=subprocess.STDOUT,
     )
-    project.exits.enter_context(process)
     project.exits.callback(kill_with_horse, process)
     return process
 
@@ -153,6 +150,7 @@ def test_a_job_ends_with_only_paused_or_distant_work_and_a_resume_starts_one(pro
 
 
 def test_a_burst_performs_all_that_is_due_on_its_queues_and_leaves_no_job_behind(project, server):
+    project.cold = True  # Here each work-horse has to import the product for itself.
     configure(project, PAY, PAY | {"id": "tip"}, PAY | {"id": "other"})
     submit(project, "a", tenant="acme")
     submit(project, "b", "tip")
@@ -206,15 +204,18 @@ def test_alone_it_retries_looks_up_and_expires_and_lets_other_jobs_through(proje
     assert asyncio.run(live()) == [(worker.name, ["pay"])]
 
 
-def test_a_killed_work_horse_leaves_unknown_and_a_killed_worker_lets_its_horse_finish(shop):
+def test_a_killed_work_horse_leaves_unknown_and_a_killed_worker_lets_its_horse_finish(shop, server):
     client = shop.client()
     submit(shop, "a", hold=True)
-    worker = start(shop, *JSON, "counterfoil.pay")
+    worker = start(shop, *JSON, "--job-monitoring-interval", "1", "counterfoil.pay")
     os.kill(performer(shop), signal.SIGKILL)
     assert reaches(client, "a", "unknown").reason == "worker_lost"
 
     submit(shop, "b", hold=True)
     eventually(lambda: len(shop.notes()) == 2)
+    job = Worker.all(server.redis)[0].get_current_job()
+    beat = server.redis.hget(job.key, "last_heartbeat")
+    eventually(lambda: server.redis.hget(job.key, "last_heartbeat") != beat)
     worker.kill()
     shop.touch("go")
     eventually(lambda: has_ended(performer(shop)))
@@ -237,13 +238,14 @@ def test_the_next_worker_finds_the_attempt_that_a_cold_shutdown_cut_short(shop, 
 
 def test_a_warm_shutdown_waits_for_an_attempt_on_which_rq_sets_no_time_limit(shop, server):
     submit(shop, "a", hold=True)
-    worker = start(shop, *JSON, "--job-monitoring-interval", "1", "counterfoil.pay")
+    # RQ watches its work-horse with an alarm, and forgets a SIGTERM whose handler that interrupts.
+    worker = start(shop, *JSON, "--job-monitoring-interval", "600", "counterfoil.pay")
     eventually(shop.notes)
-    job = Worker.all(server.redis)[0].get_current_job()
-    assert job.timeout == -1
+    (registered,) = Worker.all(server.redis)
+    assert registered.get_current_job().timeout == -1
     worker.terminate()
-    beat = server.redis.hget(job.key, "last_heartbeat")
-    eventually(lambda: server.redis.hget(job.key, "last_heartbeat") != beat)
+    eventually(lambda: registered.shutdown_requested_date)
+    assert not has_quit(shop, worker)
     shop.touch("go")
     eventually(lambda: has_quit(shop, worker))
     assert shop.client().action("a").status == "succeeded"

@@ -4,10 +4,11 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from ...ledger.errors import InputError
+from ...ledger.errors import InputError, StoreError
 from ...ledger.formats.units import SECOND, parse_duration
 from ...producers.actions import admission, gate_terms
 from ...producers.actions.sheets import requests_in_sheet
@@ -28,7 +29,6 @@ _MAX_ROWS = 200
 _NEXT_STEPS = {
     "awaiting_approval": "Decide with `counterfoil approve ID` or `counterfoil deny ID`.",
     "unknown": "Find out what happened, then `counterfoil resolve ID succeeded|failed --note ...`.",
-    "queued": "`counterfoil work` performs what is queued.",
 }
 
 File = Annotated[str, argument("JSON, JSON Lines, YAML or CSV; - for standard input.")]
@@ -112,7 +112,8 @@ async def submit(
     requests = _with_flags(requests, not_before, after)
     async with invocation.tenant_ledger() as tenant:
         answers = await _submit(invocation.out, tenant, requests)
-    _show(invocation.out, answers)
+        _show(invocation.out, answers)
+        await _suggest_a_worker(invocation.out, tenant, answers)
     return all(action.status != "refused" for action in answers)
 
 
@@ -134,11 +135,22 @@ async def execute(
             await _work(invocation.out, tenant, open_ids, seconds)
             latest = {action.action_id: action for action in await get_actions(tenant, open_ids)}
             answers = [_brought_up_to_date(action, latest) for action in answers]
-    if packets:
-        _show_with_packets(invocation.out, answers, packets)
-    else:
-        _show(invocation.out, answers)
+        if packets:
+            _show_with_packets(invocation.out, answers, packets)
+        else:
+            _show(invocation.out, answers)
+            await _suggest_a_worker(invocation.out, tenant, answers)
     return all(action.status == "succeeded" for action in answers)
+
+
+async def _suggest_a_worker(out: Output, tenant: TenantLedger, answers: Sequence[Action]) -> None:
+    if out.json:
+        return
+    queued = {action.capability for action in answers if action.status == "queued"}
+    workers_for = tenant.ledger.store.tokens.workers_for
+    with suppress(StoreError):  # The actions are stored, even if the queue is down.
+        if not all(await asyncio.gather(*(workers_for(name, tenant.name) for name in queued))):
+            out.say("`counterfoil work` performs what is queued.")
 
 
 def _brought_up_to_date(answer: Action, latest: dict[str, Action]) -> Action:

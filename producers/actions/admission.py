@@ -217,11 +217,17 @@ class Submit:
             places = repeats.changes(body.content(), validated.args, origins)
             if not (changed := list(dict.fromkeys(str(place[0]) for place in places))):
                 return None
+        second = ", or use a new action id for a second action."
+        if validated.id_template:
+            second = (
+                f". The id is made from the template {validated.id_template!r}, so all the "
+                "requests that fill it in alike are one action."
+            )
         return Refusal(
             "arguments_changed",
             f"Action {self._found!r} already exists ({existing.status}) with other values "
             f"for {values.storable(', '.join(changed), 300)}. Nothing new was started. Send the "
-            "original arguments to read its outcome, or use a new action id for a second action.",
+            f"original arguments to read its outcome{second}",
         )
 
     def _cannot_be_compared(self) -> Refusal | None:

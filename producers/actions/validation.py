@@ -40,6 +40,7 @@ class Validated:
     approval_reason: str | None = None  # Why a person must approve it.
     approvers: int = 0  # How many people must, if that is more than one.
     id_scope: str = ""  # If its id is one of a series, this was hashed with the args to give it.
+    id_template: str = ""  # The capability's template, if that gave the id.
     cheaper: Sequence[dict[str, int]] = ()  # The costs to try if `cost` does not fit a budget.
     by_config: bool = False  # Whether another config could have judged it otherwise.
     rules: RuleVerdict | None = None
@@ -219,6 +220,7 @@ def _derive_id(capability: Capability, context: dict[str, Any], validated: Valid
     args, run = context["args"], validated.run
     origins = validated.origins if capability.effect != "none" else None
     if capability.action_id:
+        validated.id_template = capability.action_id
         if origins and _reads_unchosen(capability.action_id, origins) and run:
             validated.search = repeats.search_for(run, capability.id, args, origins, derived=False)
         try:

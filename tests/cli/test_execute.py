@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import eventually
 from support.receiver import Reply
 
 
@@ -102,3 +103,13 @@ def test_execute_needs_no_server_on_a_memory_store(bare):
     bare.cli("init")
     assert bare.cli("execute", "actions.jsonl", "--url", "memory://").code == 0
     assert not (bare.folder / ".counterfoil").exists()
+
+
+def test_submit_suggests_a_worker_only_while_none_would_perform_the_actions(project):
+    project.configure({"id": "note", "handler": "builtins:dict"})
+    action = {"capability": "note", "args": {}, "not_before": "1h"}
+    file = project.lines([action | {"action_id": "a"}])
+    assert "`counterfoil work`" in project.cli("submit", file).out
+    project.worker()
+    eventually(lambda: "`counterfoil work`" not in project.cli("submit", file).out)
+    assert "1 queued" in project.cli("submit", file).out

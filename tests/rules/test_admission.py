@@ -67,6 +67,15 @@ def test_an_action_with_an_effect_needs_an_id_a_template_or_a_run():
     story.when(submit(None, {"amount": 1, "order": None})).then("refused")
 
 
+def test_only_a_caller_who_chose_the_id_is_told_to_use_a_new_one():
+    story = given(submit(None, {"order": 7, "amount": 1}), action_id="r-{args.order}")
+    templated, chosen = (
+        story.when(submit(id_, {"order": 7, "amount": 2})).answer.detail for id_ in (None, "r-7")
+    )
+    assert "template 'r-{args.order}'" in templated and "new action id" not in templated
+    assert "new action id" in chosen and "template" not in chosen
+
+
 def test_the_digest_that_an_approval_is_bound_to_covers_the_capability_and_the_args():
     result = given().when(submit())
     assert result.answer.digest == action_digest(result.event.body.salt, "refund", {"amount": 10})

@@ -4,12 +4,13 @@ import itertools
 import re
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import pytest
 
-from counterfoil.ledger import StoreUnavailable
+from counterfoil.ledger import LogDamaged, StoreUnavailable
+from counterfoil.ops.bench.environments import start_postgres
 from support import eventually
 from support.replication import Replicated, Sharded
 
@@ -32,6 +33,7 @@ class Caller(threading.Thread):
         self.acknowledged = []
         self.times = []
         self.stopping = False
+        self.was_stopped = False  # Whether it was told that its tenant has lost events.
         self._orders = itertools.count(first_order)
 
     def run(self):
@@ -41,8 +43,14 @@ class Caller(threading.Thread):
 
     def submit(self, orders):
         while not self.stopping:
-            with suppress(StoreUnavailable):
+            try:
                 self.client.submit_many(refunds(orders))
+            except LogDamaged:
+                self.was_stopped = True
+                time.sleep(0.1)
+            except StoreUnavailable:
+                time.sleep(0.01)
+            else:
                 self.acknowledged += orders
                 self.times.append(time.monotonic())
                 return
@@ -61,8 +69,23 @@ class Losses(NamedTuple):
     acknowledged: int
     lost: int
     repeated: int
+    repeated_of_backlog: int
     unknown: int
     pause_seconds: float
+
+
+def has_evicted(servers, tenant):
+    return not servers.primary.redis.xrange(f"cf:{{{tenant}}}:log", 1, 1)
+
+
+def use_the_history(project, client):
+    """Evicts on the promoted replica, and then repeats, erases and rebuilds what has left it."""
+    assert project.cli("archive", "--before", "0s", "--all-tenants").code == 0
+    (repeat,) = client.submit_many(refunds([-BACKLOG]))
+    assert (repeat.replayed, repeat.status) == (True, "succeeded")
+    client.erase("action", repeat.action_id)
+    assert project.cli("rebuild", "--all-tenants").code == 0
+    assert client.action(repeat.action_id).args is None
 
 
 def fail_over(project, receiver, servers, tenants, store, fault):
@@ -81,15 +104,26 @@ def fail_over(project, receiver, servers, tenants, store, fault):
         caller.start()
     eventually(lambda: sum(n < 0 for n in receiver.effects()) >= EFFECTS_BEFORE_THE_FAULT, 90)
     hit.goes_on()
+    if "history" in store:
+        eventually(lambda: has_evicted(servers, hit.client.tenant), 90)
     begun = len(receiver.seen)  # Effects come in bursts. The fault falls in one.
     eventually(lambda: len(receiver.seen) > begun and time.monotonic() - hit.times[-1] < 0.1, 90)
     fault()
+    must_stop = "history" in store and not store["wait_replicas"]
+    if must_stop:
+        eventually(lambda: hit.was_stopped, 90)
+        recovered = project.cli("recover", "--all-tenants", "--yes", "--json")
+        assert recovered.code == 0, recovered.err
+        assert [one["tenant"] for one in recovered.records if one["recovered"]] == tenants[:1]
     for caller in callers:
         caller.goes_on()
         caller.stopping = True
         caller.join()
     for caller in callers:
         eventually(caller.has_nothing_waiting, 120)
+    assert [caller.was_stopped for caller in callers] == [must_stop and c is hit for c in callers]
+    if "history" in store:
+        use_the_history(project, hit.client)
     assert [worker.poll() for worker in workers] == [None, None]
     assert not re.search('Traceback|"stack"', (project.folder / "workers.log").read_text())
     assert project.cli("rebuild", "--check", "--all-tenants").code == 0
@@ -105,25 +139,48 @@ def fail_over(project, receiver, servers, tenants, store, fault):
         acknowledged=len(hit.acknowledged),
         lost=sum(n not in status for n in hit.acknowledged),
         repeated=sum(count > 1 for count in effects.values()),
+        repeated_of_backlog=sum(count > 1 for n, count in effects.items() if n < 0),
         unknown=sum(said == "unknown" for said in status.values()),
         pause_seconds=round(max(b - a for a, b in itertools.pairwise(hit.times)), 1),
     )
 
 
-def judge(request, losses, wait_replicas):
+def judge(request, losses, store):
     print(f"\n{request.node.name}: {losses}")
-    if wait_replicas:
+    if store["wait_replicas"]:
         assert (losses.lost, losses.repeated) == (0, 0)
+    elif "history" in store:  # Only an action whose admission was lost can be admitted again.
+        assert losses.repeated_of_backlog == 0
     else:
         assert losses.lost + losses.repeated > 0, "the fault was too mild to show anything"
 
 
-CASES = pytest.mark.parametrize(("how", "wait_replicas"), [("crash", 0), ("crash", 1), ("hang", 1)])
+@pytest.fixture
+def store(wait_replicas, history):
+    """With a history, finished work leaves Redis as soon as it is sealed and copied."""
+    with ExitStack() as exits:
+        settings = {"wait_replicas": wait_replicas}
+        if history:
+            url = start_postgres(exits) if history == "postgres" else "sqlite:///history.db"
+            settings |= {"history": url, "keep": "0s", "seal_key": "seal.key"}
+        yield settings
+
+
+CASES = pytest.mark.parametrize(
+    ("how", "wait_replicas", "history"),
+    [
+        ("crash", 0, None),
+        ("crash", 1, None),
+        ("hang", 1, None),
+        ("crash", 0, "postgres"),
+        ("crash", 1, "sqlite"),
+    ],
+)
 
 
 @CASES
 @pytest.mark.timeout(400)
-def test_sentinel(tmp_path, bare, receiver, request, how, wait_replicas):
+def test_sentinel(tmp_path, bare, receiver, request, how, store):
     with Replicated(tmp_path) as servers, bare.exits:
         servers.start(replicas=2, sentinels=3, down_after_ms=NOTICE_MS)
 
@@ -131,13 +188,12 @@ def test_sentinel(tmp_path, bare, receiver, request, how, wait_replicas):
             servers.crash() if how == "crash" else servers.hang()
             servers.promoted()
 
-        store = {"wait_replicas": wait_replicas}
-        judge(request, fail_over(bare, receiver, servers, ["acme"], store, fault), wait_replicas)
+        judge(request, fail_over(bare, receiver, servers, ["acme"], store, fault), store)
 
 
 @CASES
 @pytest.mark.timeout(400)
-def test_cluster(tmp_path, bare, receiver, request, how, wait_replicas):
+def test_cluster(tmp_path, bare, receiver, request, how, store):
     with Sharded(tmp_path) as servers, bare.exits:
         servers.start(shards=3, replicated=True, node_timeout_ms=NOTICE_MS)
 
@@ -149,5 +205,5 @@ def test_cluster(tmp_path, bare, receiver, request, how, wait_replicas):
             servers.primary.start()  # It comes back as the replica that its successor needs.
 
         tenants = [servers.tenant_on(shard) for shard in range(3)]
-        store = {"wait_replicas": wait_replicas, "queue_url": servers.queue.url}
-        judge(request, fail_over(bare, receiver, servers, tenants, store, fault), wait_replicas)
+        store |= {"queue_url": servers.queue.url}
+        judge(request, fail_over(bare, receiver, servers, tenants, store, fault), store)

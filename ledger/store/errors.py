@@ -1,8 +1,13 @@
 """Translates redis-py's errors into ours, whose messages name the store and the remedy."""
 
+import os
+from pathlib import Path
+from urllib.parse import unquote
+
 from redis import exceptions
 
 from ..errors import StoreError, StoreUnavailable
+from .embedded.supervisor import is_nearly_full
 
 _TEMPORARY = ("MISCONF", "BUSY", "LOADING", "NOREPLICAS")
 # redis-py has a class for some codes, and leaves the others at the start of the error's text.
@@ -29,9 +34,14 @@ def unavailable(store: str, cause: str) -> StoreUnavailable:
             f"The store at {store} is not trusted ({cause}). Nothing was acknowledged. "
             "Name your authority's certificate: rediss://host?ssl_ca_certs=FILE."
         )
+    remedy = "Check the server"
+    # A full disk stops Redis without a word to its clients. The embedded one's socket is on it.
+    folder = Path(unquote(store.removeprefix("unix://"))).parent
+    if store.startswith("unix://") and os.path.isdir(folder) and is_nearly_full(folder):
+        remedy = f"The disk that holds {folder} is full, or nearly so. Free some space"
     return StoreUnavailable(
         f"The store at {store} is unavailable ({cause}). Nothing was acknowledged. "
-        "Check the server, then try again with the same action ids."
+        f"{remedy}, then try again with the same action ids."
     )
 
 

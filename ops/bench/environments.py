@@ -83,9 +83,9 @@ def _postgres_bin() -> Path:
     )
 
 
-def start_postgres(exits: ExitStack) -> str:
+def start_postgres(exits: ExitStack, within: Path | None = None) -> str:
     """Starts a private, durable server that lasts until `exits` closes, and returns its URL."""
-    folder = Path(exits.enter_context(tempfile.TemporaryDirectory()))
+    folder = Path(exits.enter_context(tempfile.TemporaryDirectory(dir=within)))
     password, port = secrets.token_hex(16), str(free_port())
     (folder / "password").write_text(password)
     how = {"cwd": folder, "stdout": subprocess.DEVNULL, **_unprivileged(folder)}

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ...ledger.errors import StoreError, StoreUnavailable
@@ -12,6 +13,7 @@ from ...ledger.history.restart import loss_of
 from ...ledger.history.sql import HistoryUnavailable
 from ...ledger.history.tables import tenant_names
 from ...ledger.storage import Store
+from ...ledger.store.embedded.supervisor import is_nearly_full
 from ...ledger.store.server_checks import Finding, inspect_eviction_rights
 from ...projections.ledger import Ledger
 from ...projections.queries.history import Lag, lag_of
@@ -87,6 +89,9 @@ async def _database_findings(ledger: Ledger, history: Database) -> AsyncIterator
         )
         yield weighed(Finding("warning", text), ledger.config)
     if history.is_a_file and not ledger.store.embedded:
+        if is_nearly_full(Path(history.name).parent):
+            text = f"{where} is on a disk that is nearly full. Free some space, or the copy stops."
+            yield Finding("warning", text)
         workers = await live_workers(ledger.store) or ()
         hosts = sorted({socket.gethostname(), *(worker.host for worker in workers)} - {""})
         if len(hosts) > 1:

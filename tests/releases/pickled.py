@@ -1,6 +1,6 @@
 """Pickles an action and an error as the installed Counterfoil makes them.
 
-    python tests/releases/pickled.py tests/releases/pickles/COMMIT.pickle
+    python tests/releases/pickled.py tests/releases/pickles/VERSION.pickle
 
 Run it once for each release. Programs keep such pickles in caches and in agents' checkpoints.
 """

@@ -1,6 +1,6 @@
 """Saves a small store as the installed Counterfoil writes it, and loads such a file into Redis.
 
-    PYTHONPATH=tests python tests/releases/store.py tests/releases/COMMIT/store.jsonl
+    PYTHONPATH=tests python tests/releases/store.py tests/releases/VERSION/store.jsonl
 
 Run it once for each release. Each line is a Redis command, with its bytes read as Latin-1.
 """
@@ -82,7 +82,8 @@ def commands_for(store, key):
         case b"set":
             return [[b"SADD", key, *sorted(store.smembers(key))]]
         case b"zset":
-            return [[b"ZADD", key, b"0", member] for member in store.zrange(key, 0, -1)]
+            scored = store.zrange(key, 0, -1, withscores=True)
+            return [[b"ZADD", key, b"%.17g" % score, member] for member, score in scored]
         case b"hash":
             return [[b"HSET", key, *pair] for pair in sorted(store.hgetall(key).items())]
     entries = store.xrange(key)
@@ -102,16 +103,24 @@ def write(project):
                     eventually(lambda waiting=action_id: client.action(waiting).pending_id)
         submit(client, "wait")
         deliver(client)
-    with redis.Redis.from_url(project.url) as store:
-        lasting = sorted(key for key in store.scan_iter() if store.ttl(key) < 0)
-        commands = [command for key in lasting for command in commands_for(store, key)]
+    return lasting(project.url)
+
+
+def lasting(url):
+    with redis.Redis.from_url(url) as store:
+        keys = sorted(key for key in store.scan_iter() if store.ttl(key) < 0)
+        commands = [command for key in keys for command in commands_for(store, key)]
     return [[part.decode("latin-1") for part in command] for command in commands]
+
+
+def save(commands, target):
+    target.write_text("".join(f"{json.dumps(command)}\n" for command in commands))
 
 
 def main(target):
     with tempfile.TemporaryDirectory() as folder, LocalServer(Path(folder, "redis")) as server:
         project = Project(Path(folder, "project"), server.url)
-        target.write_text("".join(f"{json.dumps(command)}\n" for command in write(project)))
+        save(write(project), target)
         target.with_name("keys_sent.txt").write_text("\n".join(sorted(project.notes())) + "\n")
 
 

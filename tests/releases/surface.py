@@ -1,11 +1,12 @@
 """Lists what the installed Counterfoil offers to programs, one fact to a line.
 
-    python tests/releases/surface.py > tests/releases/COMMIT/surface.txt
+    python tests/releases/surface.py > tests/releases/VERSION/surface.txt
 
 Run it once for each release. A release's list is never edited, and every line of it must stay true.
 """
 
 import dataclasses
+import functools
 import inspect
 import typing
 from importlib import import_module
@@ -129,6 +130,7 @@ def of_type(name, annotation):
             yield from of_type(name, part)
 
 
+@functools.cache
 def surface():
     return {*python(), *commands(), *routes(), *of_type("", Config)}
 

@@ -1,4 +1,4 @@
-"""All that a release offered still works. Each folder here is named for a release's commit."""
+"""All that a release offered still works. Each folder is named for a version or a commit."""
 
 import json
 from pathlib import Path

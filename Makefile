@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 # compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test suite test-oldest test-cluster test-mcp test-valkey test-live chaos mutants lint bench server postgres
+.PHONY: demo test suite test-oldest test-cluster test-upgrade test-full-disk test-mcp test-valkey test-live chaos mutants lint bench server postgres
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
@@ -29,8 +29,16 @@ test-oldest: .venv-oldest/ready server postgres
 	@sh ops/install-browser.sh $(OLDEST)/python
 	PATH="$(OLDEST):$$PATH" $(OLDEST)/pytest -q -n 4 $(LEFT_OUT:%=--ignore=%) $(ARGS)
 
-test-cluster: .venv/dev server
+test-cluster: .venv/dev server postgres
 	$(BIN)/pytest -q -s tests/cluster
+
+# It takes the first release from this clone's history.
+test-upgrade: .venv/dev server
+	$(BIN)/pytest -q -s tests/upgrade
+
+# It mounts small file systems, so it needs Linux and root.
+test-full-disk: .venv/dev server postgres
+	$(BIN)/pytest -q -s tests/full_disk
 
 # It installs MCP's reference servers and conformance suite into .tools/mcp, and needs Node.js.
 test-mcp: .venv/dev server

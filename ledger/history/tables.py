@@ -25,6 +25,7 @@ _LINK = "SELECT seq, at, prev, subject, body, version, type FROM entries WHERE t
 _NAMES_TWICE = [name for name in FIELDS for _ in range(2)]  # Each value replaces the second.
 _MAX_BODY_BYTES = 8 * 1024 * 1024
 _LINKS_IN_A_READ = 20
+_DISCARDED_AT_ONCE = 10_000
 _ZEROED = b"\0"  # SQLite's erased bodies begin with this, and no other body does.
 
 
@@ -322,14 +323,20 @@ class SpareGeneration:
         def work(sql: Sql, table: str, key: str) -> bool:
             if sql.rows("SELECT 1 FROM tenants WHERE generation = ?", self._number):
                 return False  # A swap succeeded although its answer was lost.
-            page = f"SELECT {key} FROM {table} WHERE generation = ? ORDER BY {key} LIMIT 10000"
-            delete = f"DELETE FROM {table} WHERE generation = ? AND {key} IN ({page}) RETURNING 1"
-            return bool(sql.rows(delete, self._number, self._number))
+            # A page is a range of keys. With `IN (SELECT ...)`, PostgreSQL would run that query
+            # again for each row, as long as its statistics do not know this generation.
+            rows = f"FROM {table} WHERE generation = ?"
+            last = f"SELECT {key} {rows} ORDER BY {key} LIMIT 1 OFFSET {_DISCARDED_AT_ONCE}"
+            if end := sql.rows(last, self._number):
+                sql.rows(f"DELETE {rows} AND {key} <= ?", self._number, *end[0])
+            else:
+                sql.rows(f"DELETE {rows}", self._number)
+            return bool(end)
 
         keys = {
             "fields": "name",
             "members": "member",
-            "tallies": "prefix",
+            "tallies": "digits",
             "action_rows": "time_us",
         }
         for table, key in keys.items():

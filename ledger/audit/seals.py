@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError, LogDamaged, StoreError, StoreUnavailable
-from ..store.connection import script
 from ..store.keys import TENANTS, Keys
 from ..store.log import Log
 from .keyring import Keyring, add_key, read_keyring
@@ -76,7 +75,10 @@ async def seal(
         if lost := await log.lost_seals(status.seal_count):
             # A store that went back can lose seals and no event. Another seal in their place would
             # not fit with those that history has, so they come back, and the tree regrows.
-            await _append(log, status, lost[:STEP], ["size", status.tree.size], status.tree.size)
+            size = status.tree.size
+            await log.add_seals(
+                lost[:STEP], ["size", size], after=status.seal_count, tree_size=size
+            )
             status = await SealStatus.of(log)
             continue
         last = status.last(log)
@@ -195,13 +197,6 @@ async def _step(
             seals.append(Seal(handover, last.key, b""))
         checkpoint = Checkpoint(origin_of(log.tenant, people_key), tree.size, tree.root())
         seals.append(Seal(checkpoint.signed(private), key, bytes(marks)))
-    landed = await _append(log, status, [*map(Seal.line, seals)], fields, before)
+    lines = [*map(Seal.line, seals)]
+    landed = await log.add_seals(lines, fields, after=status.seal_count, tree_size=before)
     return seals[-1] if landed and seals else None
-
-
-async def _append(
-    log: Log, status: SealStatus, lines: list[bytes], fields: list[object], tree_size: int
-) -> bool:
-    keys = (log.keys.seals, log.keys.tree, log.keys.attachment)
-    arguments = (status.seal_count, tree_size, len(lines), *lines, *fields)
-    return bool(await log.connection.run(script("seal"), keys, *arguments))

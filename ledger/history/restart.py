@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ..audit.merkle import BLOCK, Tree
 from ..errors import StoreError
 from ..store.archive import POINTER
-from ..store.connection import script
 from ..store.log import HISTORY_FORMAT
 from ..store.set_aside import set_aside
 from .log import LogWithHistory
@@ -132,8 +131,7 @@ async def _reinstall_seals(log: LogWithHistory, standing: Standing) -> None:
     await call("HSET", keys.attachment, "seals", gone)
     for line in await log.tables.seals(gone, standing.seals):
         # A bare RPUSH would add it twice if its reply were lost, and it were sent again.
-        its_keys = (keys.seals, keys.tree, keys.attachment)
-        await log.connection.run(script("seal"), its_keys, gone, 0, 1, line, "size", 0)
+        await log.add_seals([line], ["size", 0], after=gone, tree_size=0)
     tree = Tree()  # A tree of the blocks' roots has the same edge as the tree of their leaves.
     for start in range(0, standing.blocks, _PAGE):
         for _, block in sorted((await log.tables.blocks(range(start, start + _PAGE))).items()):

@@ -412,6 +412,14 @@ class Log:
         gone, lines = await self.connection.run(script("seals"), keys, first, stop)
         return [*await self._older_seals(first, min(stop, gone)), *lines] if first < gone else lines
 
+    async def add_seals(
+        self, lines: Sequence[bytes], tree: Sequence[object], *, after: int, tree_size: int
+    ) -> bool:
+        """Also sets these fields of the tree, unless it or the number of seals has changed."""
+        keys = (self.keys.seals, self.keys.tree, self.keys.attachment)
+        arguments = (after, tree_size, len(lines), *lines, *tree)
+        return bool(await self.connection.run(script("seal"), keys, *arguments))
+
     async def lost_seals(self, count: int) -> list[bytes]:
         """Returns the seals that history has beyond the `count` that the store knows of."""
         return []

@@ -3,6 +3,7 @@
 import pytest
 
 from counterfoil import InputError, LogDamaged
+from counterfoil.ledger.history import restart
 from counterfoil.ledger.store.connection import Connection
 from history.shop import pay
 from support import eventually
@@ -139,6 +140,26 @@ def test_a_recovery_whose_commands_are_sent_twice_reinstalls_the_last_seal_once(
     monkeypatch.setattr(Connection, "call", twice)
     shop.client().recover(yes=True)
     assert shop.redis.llen("cf:{default}:log:seals") == 1
+
+
+def test_a_seal_that_history_gains_during_a_recovery_does_not_make_the_seals_fork(
+    local, monkeypatch
+):
+    local.execute("a")
+    local.execute("b")
+    local.evict()
+    local.redis.flushall()
+    reinstall = restart._reinstall_seals
+
+    async def before_the_last_seal_was_copied(log, standing):
+        monkeypatch.setattr(restart, "_reinstall_seals", reinstall)
+        await reinstall(log, standing._replace(seals=standing.seals - 1))
+
+    monkeypatch.setattr(restart, "_reinstall_seals", before_the_last_seal_was_copied)
+    with local.client() as client:
+        client.recover(yes=True)
+        newest = local.redis.lindex("cf:{default}:log:seals", -1)
+        assert [(newest,)] == local.sql("SELECT line FROM seals ORDER BY number DESC LIMIT 1")
 
 
 def test_losing_only_the_record_of_what_was_evicted_stops_the_tenant_too(shop):

@@ -159,17 +159,16 @@ class Sweeper:
 
     async def _expects_work(self, tenant: TenantLedger, within_us: int) -> bool:
         """Paused work does not count, since a resume issues its tokens."""
-        due = [Range(Indexes.due(c.id)) for c in self._performed]
         expiry = Range(Indexes.EXPIRY, until_us=tenant.log.about_now_us() + within_us)
         looks = [Range(one.name) for look_ups in self._look_ups for one in look_ups.due(0)]
         others = [Range(Indexes.LEASES), expiry, *looks] if within_us else []
-        snapshot = await tenant.read(list(self._gate_fields), (), [*due, *others])
+        snapshot = await tenant.read(list(self._gate_fields), (), [*self._due, *others])
         for capability, items in zip(self._performed, snapshot.ranges, strict=False):
             if items and (wait_us := within_us or (capability.rate and _BRIEF_WAIT_US)):
                 by_us = snapshot.now_us + wait_us
                 if may_start_by(capability, snapshot, items[0], tenant.config.notifying, by_us):
                     return True
-        return any(snapshot.ranges[len(due) :])
+        return any(snapshot.ranges[len(self._due) :])
 
     async def sweep(self, tenant: TenantLedger) -> bool:
         """Deals with what is overdue in one tenant, and says whether there was any."""

@@ -158,10 +158,10 @@ class Connection:
                 elif self._topology is not None:
                     node = await self._topology.node_for(on or _key_of(command))
                 demotions = node.demotions
-                turn = nullcontext() if blocking else node.call_limit
+                if self.shares_writes and not blocking:
+                    return await node.send_in_batch(command)
+                turn = nullcontext() if blocking else node.write_limit
                 async with turn, asyncio.timeout(REPLY_SECONDS) as deadline:
-                    if self.shares_writes and not blocking:
-                        return await node.send_in_batch(command)
                     if node.demotions != demotions:  # It was demoted while this call waited.
                         raise TimeoutError
                     return await self._send_routed(node, command, deadline)

@@ -21,7 +21,8 @@ from .addresses import Address
 
 CONNECT_SECONDS = 3
 REPLY_SECONDS = 10
-_CALLS_AT_ONCE = 32
+_WRITES_AT_ONCE = 32
+_CALLS_IN_A_BATCH = 256
 _OPTIONS: dict[str, Any] = {
     "protocol": 2,
     "socket_connect_timeout": CONNECT_SECONDS,
@@ -29,6 +30,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 Command = tuple[Any, ...]
+_Batch = list[tuple[Command, asyncio.Future[Any]]]
 
 
 class Node:
@@ -37,11 +39,11 @@ class Node:
     def __init__(self, url: str, name: str, pool: Any = None) -> None:
         self.name = name
         # Each server has its own limit, so that a slow one holds up no calls to another.
-        self.call_limit = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self.write_limit = asyncio.Semaphore(_WRITES_AT_ONCE)
         self.demotions = 0
         self.deadlines: set[asyncio.Timeout] = set()  # `demote` ends the calls that have these.
         self._idle: list[Any] = []
-        self._batch: list[tuple[Command, asyncio.Future[Any]]] = []
+        self._batch: _Batch = []
         self._sending: set[asyncio.Task[None]] = set()
         self._pool: Any = pool or _async_pool(url)
         self._pool.make_connection()  # This connects to nothing, but checks the URL's options.
@@ -78,19 +80,21 @@ class Node:
 
         They keep their order, and each succeeds or fails alone.
         """
-        if not self._batch:
-            self._sending.add(task := asyncio.create_task(self._send_batch()))
+        if not 0 < len(self._batch) < _CALLS_IN_A_BATCH:
+            self._batch = []
+            self._sending.add(task := asyncio.create_task(self._send_batch(self._batch)))
             task.add_done_callback(self._sending.discard)
         reply = asyncio.get_running_loop().create_future()
         self._batch.append((command, reply))
         return reply
 
-    async def _send_batch(self) -> None:
+    async def _send_batch(self, calls: _Batch) -> None:
         await asyncio.sleep(0)  # A task that was started along with the first call can still join.
-        calls, self._batch = self._batch, []
         link = None
         try:
-            async with asyncio.timeout(REPLY_SECONDS):
+            async with self.write_limit, asyncio.timeout(REPLY_SECONDS):
+                if calls is self._batch:
+                    self._batch = []
                 link = await self._take_link()
                 calls = [call for call in calls if not call[1].done()]
                 await _write(link, [command for command, _ in calls])

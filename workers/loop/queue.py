@@ -5,6 +5,7 @@ the bookkeeping of each, although the ledger already knows all that they would r
 """
 
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,6 +22,7 @@ from ...ledger.store.connection import script
 logger = logging.getLogger("counterfoil")
 
 _QUEUES_AT_ONCE = 64
+_AT_ONCE_SECONDS = 0.02  # If a token took longer to come, the other queues are empty too.
 
 
 class TokenReader:
@@ -59,17 +61,17 @@ class TokenReader:
         first = self._first % len(capabilities)
         keys = [self._keys[name] for name in (*capabilities[first:], *capabilities[:first])]
         was_busy, self._is_busy = self._is_busy, False
-        popped = []
+        popped, began = [], time.monotonic()
         if was_busy and most > 1 and len(keys) > 1:
             some = keys[:_QUEUES_AT_ONCE]
             popped = self._send("EVAL", script("take").source, len(some), *some, most)
         if not popped:
             waited = (seconds, len(keys) + 1, self._wake_key, *keys, "LEFT", "COUNT", most)
             popped = [self._send("BLMPOP", *waited)]
-        tokens = []
+        tokens, came_at_once = [], time.monotonic() - began < _AT_ONCE_SECONDS
         for key, job_ids in filter(None, popped):
             if capability := self._capabilities.get(key):
-                self._first, self._is_busy = first + keys.index(key.decode()) + 1, True
+                self._first, self._is_busy = first + keys.index(key.decode()) + 1, came_at_once
                 tokens += [self._token(id_.decode(errors="replace"), capability) for id_ in job_ids]
         return list(filter(None, tokens))
 

@@ -18,7 +18,7 @@ from ...ledger.store.keys import Keys
 from ...producers import Client
 from ..cli import child_process
 from ..processes import command_line
-from . import jobs
+from . import jobs, workloads
 from .children import Child, cpu_seconds, first_line, spawn
 from .local_server import LocalServer
 from .measurements import PATIENCE_SECONDS, milliseconds, wait_until
@@ -41,6 +41,7 @@ class Ours:
             for name in ("nothing", "nothing_async", "wait_async")
         }
         if receiver:
+            performers["realistic_async"] = workloads.REFUND | {"id": "realistic_async"}
             performers["post_async"] = {"http": {"url": receiver, "receipt": "id"}}
         config = {
             "capabilities": [
@@ -95,7 +96,7 @@ class Ours:
 
     def record(self, capability: str = "nothing", **more: Any) -> dict[str, Any]:
         order = next(self._orders)
-        args = jobs.args_of(order)
+        args = jobs.args_for(capability.removesuffix("_async"), order)
         return {"action_id": f"refund-{order}", "capability": capability, "args": args, **more}
 
     def count(self, status: str, tenant: str = TENANT) -> int:

@@ -1,7 +1,6 @@
 """Made-up refunds and phone calls, of about the size that real ones have."""
 
 import random
-from hashlib import sha256
 from typing import Any
 
 from . import jobs
@@ -10,7 +9,7 @@ CALL_EVENTS = ("call_started", "call_ended", "call_analyzed")
 ACTIONS_A_RUN = 5
 REFUND = {
     "id": "refund",
-    "handler": f"{jobs.__name__}:refund",
+    "handler": f"{jobs.__name__}:realistic_async",
     "cost": {"usd": "args.amount"},
     "input_schema": {
         "type": "object",
@@ -29,32 +28,23 @@ REFUND = {
 
 _TURNS = 30
 _WORDS_A_TURN = 14
-_WORDS = (
-    "my order came late and the box was open so I would like a refund please of course let me "
-    "look that up for you can you tell me which card it went on yes thanks it should be back in "
-    "five days is there anything else we could help with today no that is all goodbye"
-)
-
-
-def _id(prefix: str, number: int) -> str:
-    return f"{prefix}_{sha256(f'{prefix}{number}'.encode()).hexdigest()[:32]}"
 
 
 def refund(order: int) -> dict[str, Any]:
     """Its args take about 500 bytes, and it shares a run with its neighbours."""
-    args = jobs.args_of(order) | {
-        "payment": _id("pi", order),
-        "customer": {"id": _id("cus", order), "email": f"customer-{order}@example.com"},
-        "reason": "damaged",
-        "note": " ".join(random.Random(order).choices(_WORDS.split(), k=64)),
+    args = jobs.refund_args(order)
+    run = jobs.id_of("run", order // ACTIONS_A_RUN)
+    return {
+        "action_id": jobs.id_of("refund", order),
+        "capability": "refund",
+        "args": args,
+        "run": run,
     }
-    run = _id("run", order // ACTIONS_A_RUN)
-    return {"action_id": _id("refund", order), "capability": "refund", "args": args, "run": run}
 
 
 def bare_call(number: int) -> dict[str, Any]:
     return {
-        "call_id": _id("call", number),
+        "call_id": jobs.id_of("call", number),
         "agent_id": "agent_5f0c2b7d9e3a41c68b1d",
         "call_type": "phone_call",
         "direction": "inbound",
@@ -67,7 +57,7 @@ def bare_call(number: int) -> dict[str, Any]:
 
 def whole_call(number: int) -> dict[str, dict[str, Any]]:
     """Gives the call as each event reports it. The last two carry a transcript with timed words."""
-    chance, words, clock = random.Random(number), _WORDS.split(), 0.0
+    chance, words, clock = random.Random(number), jobs.WORDS.split(), 0.0
     turns: list[dict[str, Any]] = []
     for turn in range(_TURNS):
         said, timed = chance.choices(words, k=_WORDS_A_TURN), []

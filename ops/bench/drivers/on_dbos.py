@@ -68,7 +68,7 @@ class DirectSubmitter:
         self._succeeded = 0
 
     async def _perform(self, job, order):
-        await self._workflows[f"{job}_async"](jobs.args_of(order))
+        await self._workflows[f"{job}_async"](jobs.args_for(job, order))
         self._succeeded += 1
 
     def succeeded(self):
@@ -92,7 +92,9 @@ class QueuedSubmitter:
         for start in range(0, len(orders), protocol.BATCH):
             with self._engine.begin() as connection:
                 for order in orders[start : start + protocol.BATCH]:
-                    self._client.enqueue_in_transaction(connection, options, jobs.args_of(order))
+                    self._client.enqueue_in_transaction(
+                        connection, options, jobs.args_for(job, order)
+                    )
         self._submitted += len(orders)
 
     def succeeded(self):

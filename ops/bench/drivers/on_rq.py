@@ -33,7 +33,7 @@ class RqSubmitter:
     def submit(self, job, orders):
         for start in range(0, len(orders), protocol.BATCH):
             self._queue.enqueue_many(
-                Queue.prepare_data(f"jobs.{job}", (jobs.args_of(order),), **self._options)
+                Queue.prepare_data(f"jobs.{job}", (jobs.args_for(job, order),), **self._options)
                 for order in orders[start : start + protocol.BATCH]
             )
         self._submitted += len(orders)
@@ -46,7 +46,9 @@ class RqSubmitter:
 
     def _enqueue(self, job, order):
         self._submitted += 1
-        return self._queue.enqueue(f"jobs.{job}", args=(jobs.args_of(order),), **self._options)
+        return self._queue.enqueue(
+            f"jobs.{job}", args=(jobs.args_for(job, order),), **self._options
+        )
 
     def _drain(self):
         while self.unfinished():

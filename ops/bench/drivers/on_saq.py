@@ -51,7 +51,7 @@ class SaqSubmitter:
 
     async def _enqueue(self, job, order):
         queued = await self._queue.enqueue(
-            f"{job}_async", args=jobs.args_of(order), **self._options
+            f"{job}_async", args=jobs.args_for(job, order), **self._options
         )
         self._keys.append(queued.key)
         return queued

@@ -320,7 +320,6 @@ class Faults:
     async def flush_store(self, throw):
         async with self._loss_lock, self._store_lock:
             await self._losses.flush(throw)
-        self._load.after_a_loss()
 
     async def restore_store(self, throw):
         """The backup is a new one, or one that is older than earlier recoveries."""
@@ -331,7 +330,6 @@ class Faults:
             else:
                 backup = throw.choice(self._backups)
             await self._losses.restore(backup, throw)
-        self._load.after_a_loss()
 
     async def restore_history(self, throw):
         async with self._loss_lock, self._store_lock, self._history_lock:

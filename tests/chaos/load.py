@@ -9,20 +9,22 @@ from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
 import orjson
+from redis import RedisError
 
 from chaos import plan, wire
 from chaos.approvers import Approvers
 from chaos.record import Ack
 from counterfoil.ledger import Conflict, NotFound, StoreUnavailable
 from counterfoil.ledger.history.sql import HistoryUnavailable
+from counterfoil.ledger.store.keys import Keys
 from counterfoil.ledger.store.log import WentBack
 from support.signing import SECRET, signed
 
 REFUSED_FOR_HISTORY = "calls refused while history was down"
 
-_BATCH = 50
+_SMALL_BATCH, _LARGE_BATCH = 50, 400
 _REPEATS = 10
-_BACKLOG = 800
+_BACKLOG = 1_200
 _AGAIN_SECONDS = 0.1
 _ANSWER_SECONDS = 75
 _UNFINISHED = ("awaiting_approval", "queued", "running", "unknown")
@@ -43,7 +45,6 @@ class Load:
         self._approvers = Approvers(stage, self)
         self.stopping = False
         self._errands = set()
-        self._queued = set()
         self._arrived = set()
         self._judged = set()
         self._reserved = set()
@@ -116,9 +117,6 @@ class Load:
             for event in loss.events
         )
 
-    def after_a_loss(self):
-        self._queued.clear()  # What was lost or held will not reach the receiver.
-
     async def read(self, tenant, action_id, what="action"):
         """If the action was lost, its agent asks for it again."""
         while True:
@@ -186,12 +184,23 @@ class Load:
 
     async def _agent(self, tenant):
         while not self.stopping:
-            size = _BATCH if self.submitted < self.allowed else 1
+            room = (self.allowed - self.submitted) // len(self._tenants)
+            size = (
+                min(max(room, _SMALL_BATCH), _LARGE_BATCH) if self.submitted < self.allowed else 1
+            )
             await self.submit_new(tenant, size)
             await asyncio.sleep(0.02 if size > 1 else 0.2)
             for _ in range(50):
-                if len(self._queued) > _BACKLOG:
-                    await asyncio.sleep(0.05)
+                if await self._backlog(tenant) * len(self._tenants) <= _BACKLOG:
+                    break
+                await asyncio.sleep(0.1)
+
+    async def _backlog(self, tenant):
+        """Counts its queued actions, past the link, so that the load keeps to the workers' pace."""
+        with suppress(RedisError):
+            index = Keys.of(tenant).index
+            return await self._stage.redis("ZLEXCOUNT", index, "[s:queued ", "(s:queued!")
+        return 0
 
     async def submit_new(self, tenant, size):
         batch = [plan.request(self._seed, tenant, next(self._numbers[tenant])) for _ in range(size)]
@@ -246,8 +255,6 @@ class Load:
         elif throw < 0.04:
             request = self._records[tenant].asked[ack.action_id]
             self.errand(self._submit_with(tenant, request, plan.changed(request["args"])))
-        elif ack.status == "queued" and not action.held_by and which not in self._arrived:
-            self._queued.add(which)  # What a gate holds may never arrive, and delays no other.
 
     async def _submit_with(self, tenant, request, args):
         if request["capability"] in plan.CORRECTABLE:
@@ -281,7 +288,6 @@ class Load:
 
     def _on_arrival(self, tenant, ref, status):
         self._arrived.add((tenant, ref))
-        self._queued.discard((tenant, ref))
         again = status == 402 and plan.dice(self._seed, "retry", tenant, ref).random() < 0.4
         if again and ref.startswith("a") and (tenant, ref, "retry") not in self._judged:
             self._judged.add((tenant, ref, "retry"))
@@ -337,7 +343,6 @@ class Load:
     async def _resolve(self, tenant, action):
         receipt = self._stage.receiver.receipt_or_void(tenant, action.args["ref"])
         outcome = "succeeded" if receipt else "failed"
-        self._queued.discard((tenant, action.action_id))
         await self.decide(action, "resolve", outcome, receipt=receipt, note="Asked them.")
 
     async def _orders(self):

@@ -7,19 +7,23 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/.tools/bin
 # The tests start hundreds of processes. If Python could not write bytecode, each of them would
 # compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
+# The tests' servers flush every write, which on a disk can cost more than all else that a test does.
+# So their files go to memory, where there are 2 GB of it that may hold programs.
+IN_MEMORY ?= $(shell $(PYTHON) -c 'import os; fs = os.statvfs("/dev/shm"); \
+	fs.f_bavail * fs.f_frsize < 2e9 or fs.f_flag & os.ST_NOEXEC or print("TMPDIR=/dev/shm")' 2>/dev/null)
+SUITE := -q -n 4 -o tmp_path_retention_count=1
 
-.PHONY: demo test suite test-oldest test-cluster test-upgrade test-full-disk test-mcp test-valkey test-live chaos mutants lint bench server postgres
+.PHONY: demo test suite test-oldest test-cluster test-upgrade test-full-disk test-mcp test-valkey test-live chaos mutants lint bench server postgres browser
 
 demo: .venv/runtime server
 	@$(BIN)/counterfoil demo
 
-# The servers are installed while pip works, and the linters run while the tests start.
+# The servers and the browser are installed, and the linters run, while the tests are compiled.
 test:
-	@$(MAKE) --no-print-directory -j2 suite lint
+	@$(MAKE) --no-print-directory -j3 suite lint
 
-suite: .venv/dev server postgres
-	@sh ops/install-browser.sh $(BIN)/python
-	$(BIN)/pytest -q -n 4
+suite: .venv/compiled server postgres browser
+	$(IN_MEMORY) $(BIN)/pytest $(SUITE) $(ARGS)
 
 # These tests need a package that cannot be installed beside the floors: MCP, the agent
 # frameworks, Schemathesis, RQ 3, and the frameworks again.
@@ -27,7 +31,7 @@ LEFT_OUT := tests/mcp tests/toolbox/test_examples.py tests/api/test_openapi.py \
 	tests/workers/test_stock_rq.py tests/integrations
 test-oldest: .venv-oldest/ready server postgres
 	@sh ops/install-browser.sh $(OLDEST)/python
-	PATH="$(OLDEST):$$PATH" $(OLDEST)/pytest -q -n 4 $(LEFT_OUT:%=--ignore=%) $(ARGS)
+	$(IN_MEMORY) PATH="$(OLDEST):$$PATH" $(OLDEST)/pytest $(SUITE) $(LEFT_OUT:%=--ignore=%) $(ARGS)
 
 test-cluster: .venv/dev server postgres
 	$(BIN)/pytest -q -s tests/cluster
@@ -45,8 +49,7 @@ test-mcp: .venv/dev server
 	$(BIN)/pytest -q -s -rs tests/mcp_reference
 
 # The tests take valkey-server before redis-server. ARGS=tests/cluster runs those instead.
-test-valkey: .venv/dev postgres
-	@sh ops/install-browser.sh $(BIN)/python
+test-valkey: .venv/dev postgres browser
 	@sh ops/install-server.sh .tools/valkey valkey
 	PATH="$(CURDIR)/.tools/valkey/bin:$$PATH" $(BIN)/pytest -q -n 4 $(ARGS)
 
@@ -77,6 +80,9 @@ server:
 postgres: | server
 	@sh ops/install-postgres.sh .tools/postgresql
 
+browser: .venv/dev | postgres
+	@sh ops/install-browser.sh $(BIN)/python
+
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Counterfoil needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
@@ -90,10 +96,17 @@ postgres: | server
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[mcp]'
 	@touch $@
 
-# To compile all of these packages would take longer than to install them, and little is imported.
+# uv installs these packages in a seventh of the time that pip takes.
 .venv/dev: pyproject.toml setup.py constraints.txt | .venv/pyvenv.cfg
-	$(BIN)/pip install -q --disable-pip-version-check --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e '.[dev]'
 	@touch .venv/runtime .venv/mcp $@
+
+# This compiles what the tests import, which each of the four processes would otherwise do at once.
+# If a test cannot be collected, the run itself says why.
+.venv/compiled: .venv/dev
+	@$(BIN)/pytest -q --collect-only >/dev/null || true
+	@touch $@
 
 .venv/mutants: .venv/dev
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[mutants]'

@@ -4,6 +4,7 @@ FastAPI's own parsing is not used. It reads a whole body, of any size, before it
 It also refuses `curl -d`, and silently takes the last of two equal JSON keys or query parameters.
 """
 
+from functools import cache
 from io import BytesIO
 from typing import Any, Final, TypeVar, get_args, get_origin
 
@@ -106,7 +107,7 @@ def takes(
     """Describes in OpenAPI what a route reads. `header` is a name and its description."""
     parameters = [
         {"name": name, "in": "query", "schema": _never_null(schema)}
-        for name, schema in (query.model_json_schema()["properties"] if query else {}).items()
+        for name, schema in (_properties(query) if query else {}).items()
     ]
     if header:
         name, meaning = header
@@ -118,6 +119,11 @@ def takes(
         content = {"application/json": {"schema": schema}}
         extra["requestBody"] = {"required": "required" in schema, "content": content}
     return extra
+
+
+@cache
+def _properties(query: type[Parameters]) -> Any:
+    return query.model_json_schema()["properties"]
 
 
 def _never_null(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Routes that only read: a list and a look-up for each kind of record, and the check of claims."""
 
+from functools import cache
 from typing import Any, Final, get_type_hints
 
 from fastapi import FastAPI, Response
@@ -100,9 +101,16 @@ async def _check_claim(caller: Reader) -> Response:
     return answer(await check_claim(caller.tenant, claim, reads_payloads=payloads))
 
 
+@cache
 def _parameters(base: type[Parameters], *names: str) -> Any:
     fields = {name: _FILTERS.get(name) or _text(f"Only those of this {name}.") for name in names}
     return create_model(base.__name__, __base__=base, **fields)
+
+
+@cache
+def _page_of(record: Any) -> Any:
+    name = f"{record.__name__}Page"
+    return create_model(name, __base__=Record, items=list[record], next=str | None)
 
 
 def _read_query(caller: Caller, kind: str, model: Any) -> Any:
@@ -115,9 +123,7 @@ def _read_query(caller: Caller, kind: str, model: Any) -> Any:
 def _install_list(app: FastAPI, kind: str, record: Any) -> None:
     readable, streams = KINDS[kind], kind == "events"
     model = _parameters(PageQuery, *readable.listing.takes, "at", *["follow"] * streams)
-    page_of = create_model(
-        f"{record.__name__}Page", __base__=Record, items=list[record], next=str | None
-    )
+    page_of = _page_of(record)
     stream = {"content": {event_stream.MEDIA_TYPE: {"schema": {"type": "string"}}}}
     resume = ("Last-Event-ID", "Streams resume after this seq.")
 

@@ -10,18 +10,38 @@ class Area(NamedTuple):
     tests: list[str]
 
 
+# Each of these folders has a table of its rules, which must be loaded again to hold the mutant.
+TABLES = {
+    "projections/gates/": "projections/gates/registry.py",
+    "producers/actions/decisions/": "producers/actions/decisions/command.py",
+}
 RULES = "tests/rules"
 AREAS = {
     "commit": Area([COMMIT_SCRIPT], ["tests/store/test_commit_script.py"]),
     "dispatch": Area(
         [
             "projections/gates/dispatch.py",
-            "projections/gates/circuit.py",
-            "projections/gates/concurrency.py",
             "projections/queries/due.py",
             "workers/actions/dispatcher.py",
         ],
         [RULES, "tests/workers/test_turns.py"],
+    ),
+    "gates": Area(
+        [
+            f"projections/gates/{name}.py"
+            for name in (
+                "circuit",
+                "concurrency",
+                "dependency",
+                "order",
+                "pause",
+                "rate",
+                "registry",
+                "schedule",
+                "waking",
+            )
+        ],
+        [RULES],
     ),
     "evidence": Area(
         [
@@ -50,15 +70,22 @@ AREAS = {
                     "retries",
                 )
             ),
-            *(f"producers/actions/{name}.py" for name in ("amendments", "reentry", "revisions")),
+            "producers/actions/revisions.py",
         ],
         [RULES],
     ),
-    "admission": Area(["producers/actions/admission.py"], [RULES]),
+    "amendments": Area(
+        [f"producers/actions/{name}.py" for name in ("amendments", "reentry", "reservations")],
+        [RULES],
+    ),
+    "admission": Area(
+        ["producers/actions/admission.py", "producers/actions/budget_checks.py"], [RULES]
+    ),
     "reactions": Area(["projections/engine/reactions.py"], [RULES]),
     "budgets": Area(
         [
             "projections/limits/budgets.py",
+            "projections/limits/rolling.py",
             "projections/actions/costs.py",
             "projections/models/holds.py",
         ],

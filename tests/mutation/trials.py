@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from _pytest.runner import runtestprotocol
 
-from mutation.areas import COMMIT_SCRIPT
+from mutation.areas import COMMIT_SCRIPT, TABLES
 from mutation.mutants import Mutant, mutants_of
 
 _CPU_SECONDS = 20  # A mutant can loop for ever. The tests of an area take about a second.
@@ -77,7 +77,10 @@ def _run(mutant, tests, progress):
     signal.alarm(_WALL_SECONDS)
     os.write(progress, b"the import\n")
     if mutant.path.endswith(".py"):
-        _reload("counterfoil." + mutant.path.removesuffix(".py").replace("/", "."))
+        _reload(mutant.path)
+    for folder, table in TABLES.items():
+        if mutant.path.startswith(folder):
+            _reload(table)
     for test, following in zip(tests, [*tests[1:], None], strict=True):
         os.write(progress, f"{test.nodeid}\n".encode())
         if any(report.failed for report in runtestprotocol(test, False, following)):
@@ -85,9 +88,10 @@ def _run(mutant, tests, progress):
     os._exit(0)
 
 
-def _reload(name):
+def _reload(path):
     """Also replaces what other modules took from it with `from ... import`."""
-    module = importlib.import_module(name)
+    name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    module = importlib.import_module(f"counterfoil.{name}")
     before = dict(vars(module))
     importlib.reload(module)
     changed = {key: new for key, new in vars(module).items() if new is not before.get(key)}

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from types import SimpleNamespace
 
 from chaos import plan
@@ -18,15 +19,18 @@ class Approvers:
     def __init__(self, stage, load):
         self._stage = stage
         self._load = load
+        self._taken_up = Counter()
 
     async def decide(self, page):
         stage, began = self._stage, time.monotonic()
+        self._taken_up[which := (page.tenant, page.action_id)] += 1
         try:
             with self._load.reserved(page.tenant, page.action_id):
                 await self._take_turns(page)
         except (Conflict, NotFound):
             # A recovery holds whatever is open, so a page from before it is out of date.
-            if began > stage.stopped_until + _PAGE_SECONDS:
+            # After a loss, the operator may also take an action up before its agent has an answer.
+            if began > stage.stopped_until + _PAGE_SECONDS and self._taken_up[which] == 1:
                 raise
 
     async def _take_turns(self, page):

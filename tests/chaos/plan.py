@@ -74,7 +74,7 @@ def budgets(actions, version):
     return [
         {"id": "total", "limits": {"usd": 10**9}, "capabilities": COSTLY},
         {"id": "scarce", "limits": {"usd": scarce}, "capabilities": ["grant"]},
-        {"id": "pace", "limits": {"usd": 100_000}, "per": "minute", "capabilities": ["charge"]},
+        {"id": "pace", "limits": {"usd": 20_000}, "per": "minute", "capabilities": ["charge"]},
         {"id": "burst", "limits": {"usd": 4_000}, "within": 2, "capabilities": ["charge"]},
         {"id": "each", "limits": {"usd": 600}, "capabilities": ["refund"], **each},
         {"id": "lately", "limits": {"usd": 250}, "within": 3, "capabilities": ["payout"], **each},

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from ...ledger.errors import StoreError
 from ...ledger.events.catalogue import Type
+from ...ledger.events.envelope import Entry
 from ...ledger.store.log import Log
 
 _WAIT_MS = 1_000
@@ -15,18 +16,26 @@ _OUTAGE_PAUSE_SECONDS = 0.2
 
 class Watch:
     def __init__(self) -> None:
-        self._changed: set[str] = set()
+        self._changed: dict[str, list[Entry]] = {}
         self._woken = asyncio.Event()
 
     def notify(self, subject: str) -> None:
-        self._changed.add(subject)
+        self._changed[subject] = []
         self._woken.set()
 
-    async def changes(self) -> set[str]:
-        """Waits for changes, and returns the subjects that may have changed since the last call."""
+    def hear(self, entry: Entry) -> None:
+        self._changed.setdefault(entry.fact.subject, []).append(entry)
+        if entry.fact.type != Type.DISPATCHED:  # No one waits for an attempt to begin.
+            self._woken.set()
+
+    async def changes(self) -> dict[str, list[Entry]]:
+        """Waits, and returns the subjects that may have changed since the last call.
+
+        Each comes with the events that were heard of it. After an outage, some may be missing.
+        """
         await self._woken.wait()
         self._woken.clear()
-        changed, self._changed = self._changed, set()
+        changed, self._changed = self._changed, {}
         return changed
 
 
@@ -70,10 +79,10 @@ class Tail:
                 await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
             if not self._watches:
                 return
-            if entries:
-                position = entries[-1].seq
-                # No one waits for an attempt to begin.
-                self._notify([e.fact.subject for e in entries if e.fact.type != Type.DISPATCHED])
+            for entry in entries:
+                position = entry.seq
+                for watch in self._watches.get(entry.fact.subject, ()):
+                    watch.hear(entry)
 
     def _notify(self, subjects: Collection[str]) -> None:
         for subject in subjects:

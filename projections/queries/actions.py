@@ -9,8 +9,9 @@ from ...ledger.errors import NotFound, StoreUnavailable
 from ...ledger.events.bodies import Body, body_key
 from ...ledger.events.envelope import Entry, id_of
 from ...ledger.events.idempotency import idempotency_key
-from ...ledger.formats.units import to_datetime
+from ...ledger.formats.units import local_clock, to_datetime
 from ...ledger.formats.values import id_problem
+from .. import kinds
 from ..actions.bills import Bill, bill_in, bill_of
 from ..actions.indexes import Indexes
 from ..actions.state import FINAL, STATUSES, ActionState, action_subject
@@ -29,6 +30,9 @@ from .stalls import Explainer, all_wait_for_people, needs_person
 
 _FIRST_LOOK_SECONDS = 1  # A wait in which nothing happens for this long is looked into.
 _LAST_LOOK_SECONDS = 16
+# For this long, a wait folds the events that it hears of, and saves reading the state again. It is
+# short, since a store that has lost events can give their seqs to other ones.
+_FOLLOW_SECONDS = 0.5
 
 _Found = dict[str, Revision[ActionState]]  # The keys are subjects.
 
@@ -202,6 +206,19 @@ async def wait_for(
     return await _records_of(tenant, states)
 
 
+def _followed(states: _Found, heard: Mapping[str, Sequence[Entry]]) -> _Found:
+    """Gives the new state of each action whose events follow on from its old one with no gap."""
+    found: _Found = {}
+    for subject, entries in heard.items():
+        seq, action = states[subject]
+        for entry in entries:
+            if entry.prev == seq:
+                seq, action = entry.seq, kinds.evolve(action, entry.fact)
+        if entries and seq == entries[-1].seq > states[subject].seq:
+            found[subject] = Revision(seq, action)
+    return found
+
+
 async def await_states(
     tenant: TenantLedger,
     action_ids: Sequence[str],
@@ -219,7 +236,7 @@ async def await_states(
             and not (stop_for_person and needs_person(action, tenant.config))
         }
 
-    async def changes() -> set[str]:
+    async def changes() -> dict[str, list[Entry]]:
         """Gives none if only people can take the actions further."""
         seconds = _FIRST_LOOK_SECONDS
         while explainer or stop_for_person:
@@ -230,7 +247,7 @@ async def await_states(
             held = {subject: one.state for subject, one in states.items() if subject in waiting}
             with suppress(StoreUnavailable):
                 if stop_for_person and await all_wait_for_people(tenant, held):
-                    return set()
+                    return {}
                 if explainer:
                     await explainer.explain(tenant, list(held))
         return await watch.changes()
@@ -238,6 +255,7 @@ async def await_states(
     explainer = Explainer(tell) if tell else None
     subjects = list(dict.fromkeys(map(subject_of, action_ids)))
     async with tenant.tail.watch(subjects) as watch:
+        follow_until = local_clock() + _FOLLOW_SECONDS
         states = await _states(tenant, subjects)
         waiting = unfinished(states)
         try:
@@ -247,12 +265,13 @@ async def await_states(
                         progress(len(subjects) - len(waiting), len(subjects))
                     if not (changed := await changes()):
                         break
+                    fresh = _followed(states, changed) if local_clock() < follow_until else {}
                     try:
-                        fresh = await _states(tenant, list(changed))
+                        fresh |= await _states(tenant, list(changed.keys() - fresh.keys()))
                     except StoreUnavailable:
                         continue  # Once the store is back, the watch reports every subject again.
                     states |= fresh
-                    waiting -= changed
+                    waiting -= changed.keys()
                     waiting |= unfinished(fresh)
         except TimeoutError:
             states |= await _states(tenant, list(waiting))

@@ -8,6 +8,7 @@ from functools import partial
 from chaos import plan
 from chaos.record import Form, Pause
 from chaos.stage import meddling
+from counterfoil.ledger import Conflict
 
 _POLL_SECONDS = 0.05
 _LONGEST_PAUSE = 5  # Seconds.
@@ -49,12 +50,18 @@ class People:
             await asyncio.sleep(_POLL_SECONDS)
         await asyncio.sleep(0.2)
         stage.records[tenant].pauses.append(Pause(capability, asked, since, time.time()))
-        await load.persist(lambda: stage.client(tenant).resume(**scope))
+        await load.persist(partial(self._resume, tenant, scope["capability"]))
+
+    async def _resume(self, tenant, capability):
+        try:
+            await self._stage.client(tenant).resume(capability=capability, by="operator")
+        except Conflict:  # A loss can take this pause, and bring back an earlier one.
+            if not self._stage.stopped_until:
+                raise
 
     async def _resume_all(self, tenant):
-        client = self._stage.client(tenant)
-        for pause in [pause async for pause in client.pauses()]:
-            await client.resume(capability=pause.capability, by="operator")
+        for pause in [pause async for pause in self._stage.client(tenant).pauses()]:
+            await self._resume(tenant, pause.capability)
 
     async def _history(self, tenant, ref):
         return await self._load.read(tenant, ref, "history")

@@ -41,7 +41,9 @@ async def mcp(
 ) -> None:
     """Serve the capabilities as MCP tools over stdio, or stand in front of an MCP server."""
     if find_spec("mcp") is None:
-        raise InputError("`counterfoil mcp` needs the MCP SDK: pip install 'counterfoil[mcp]'.")
+        raise InputError(
+            "`counterfoil mcp` needs the MCP SDK. Install Counterfoil with its `mcp` extra."
+        )
     from ..mcp.stdio import Options, serve  # `--help` must work without the optional SDK.
 
     check_id(run, "--run")

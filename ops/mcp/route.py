@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("counterfoil")
 
 PATH = "/mcp"
-_NO_SDK = "`/mcp` and `mcp_servers` need the MCP SDK: pip install 'counterfoil[mcp]'."
+_NO_SDK = "`/mcp` and `mcp_servers` need the MCP SDK. Install Counterfoil with its `mcp` extra."
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 

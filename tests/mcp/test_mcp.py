@@ -127,5 +127,5 @@ def test_sigterm_records_the_attempt_in_hand_and_ends_it(shop):
 def test_without_the_sdk_it_says_what_to_install(bare):
     source = "import sys; sys.modules['mcp'] = None; from counterfoil.ops.cli import main; main()"
     process = bare.spawn(sys.executable, "-c", source, "mcp", stderr=subprocess.PIPE)
-    assert "pip install 'counterfoil[mcp]'" in process.communicate()[1]
+    assert "with its `mcp` extra" in process.communicate()[1]
     assert process.returncode == 2

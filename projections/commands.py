@@ -104,12 +104,12 @@ class NotLoaded(Exception):
         self.want = want
 
     @classmethod
-    def together(cls, missed: Iterable["NotLoaded"]) -> "NotLoaded":
+    def together(cls, missed: Iterable[Callable[[Wants], None]]) -> "NotLoaded":
         """Asks for several things in one round trip."""
 
         def want_all(wants: Wants) -> None:
-            for miss in missed:
-                miss.want(wants)
+            for want in missed:
+                want(wants)
 
         return cls(want_all)
 

@@ -130,7 +130,7 @@ def read_together(read: Callable[[str], T], keys: Iterable[str]) -> list[T]:
         try:
             found.append(read(key))
         except NotLoaded as miss:
-            missed.append(miss)
+            missed.append(miss.want)
     if missed:
         raise NotLoaded.together(missed)
     return found

@@ -1,7 +1,7 @@
 """One round of the writer: a batch of commands, decided and evolved, and ready to commit."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -11,7 +11,7 @@ from ...ledger.events.catalogue import DECIDED_BY_CONFIG
 from ...ledger.events.envelope import VERSION, Draft
 from ...ledger.store.log import COUNTER_BASE, Change, counter_field
 from .. import kinds
-from ..commands import Command, NotLoaded, RoundState, View
+from ..commands import Command, NotLoaded, RoundState, View, Wants
 from . import lookups, reactions
 
 _MAX_BODY_BYTES = 8 * 1024 * 1024
@@ -44,7 +44,8 @@ class PendingCommand:
     def __init__(self, command: Command, future: asyncio.Future[Decided]) -> None:
         self.command = command
         self.future = future
-        self.missed: list[NotLoaded] = []
+        # What it read and found not loaded. To keep the exception would keep its whole round too.
+        self.missed: list[Callable[[Wants], None]] = []
         self.counters: Sequence[str] = ()  # Those that it changes, if they must be loaded too.
         self.must_load = False
         self.rounds = 0
@@ -88,7 +89,7 @@ class Round:
             else:
                 request.finish(Decided(events, view, self.started))
         except NotLoaded as missed:
-            request.missed.append(missed)
+            request.missed.append(missed.want)
             if len(request.missed) > _MAX_LOADS:
                 request.fail(RuntimeError("A command reads something new each time it is decided."))
             else:

@@ -225,8 +225,8 @@ class Writer:
         about_now_us = self._log.about_now_us()
         for request in requests:
             request.command.wants(wants, about_now_us)
-            for missed in request.missed:
-                missed.want(wants)
+            for want in request.missed:
+                want(wants)
             if request.counters:
                 wants.fields.update(request.counters)
         if wants.needs_people_key and key is None:

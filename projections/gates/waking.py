@@ -59,7 +59,7 @@ class Wake(SubjectCommand):
                     try:
                         view.assume(found := gate.wake(view, subject, self.actor, most))
                     except NotLoaded as miss:
-                        missed.append(miss)
+                        missed.append(miss.want)
                     else:
                         events += found
             if missed:

@@ -30,7 +30,8 @@ class Approvers:
         except (Conflict, NotFound):
             # A recovery holds whatever is open, so a page from before it is out of date.
             # After a loss, the operator may also take an action up before its agent has an answer.
-            if began > stage.stopped_until + _PAGE_SECONDS and self._taken_up[which] == 1:
+            is_alone = began > stage.stopped_until + _PAGE_SECONDS and self._taken_up[which] == 1
+            if is_alone and (await self._load.read(*which)).reason != "dependency_failed":
                 raise
 
     async def _take_turns(self, page):

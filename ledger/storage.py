@@ -82,11 +82,14 @@ class Store:
                     "The embedded store has no replicas for store.wait_replicas to wait for. "
                     "Name a server with --url, or set it to 0."
                 )
-            if not url:
+            if url:
+                connection = Connection(url, wait_replicas=wait_replicas)
+            else:
                 server = EmbeddedServer(own_folder := config.folder / ".counterfoil")
                 exits.push_async_callback(asyncio.to_thread, server.leave)
                 url = await asyncio.to_thread(server.join)
-            queue = connection = Connection(url, wait_replicas=wait_replicas)
+                connection = Connection(url, comes_back=server.comes_back)
+            queue = connection
             exits.push_async_callback(connection.close)
             if config.store.queue_url or (wait_replicas and not connection.in_memory):
                 queue = Connection(config.store.queue_url or url)  # Tokens wait for no replica.

@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache
 from importlib.resources import files
@@ -21,6 +22,7 @@ from .topology import Cluster, Sentinels, Topology, as_mapping
 _REPLICA_MS = 2_000
 _HANDOVER_SECONDS = 3  # RQ's calls block for a second at most, and cannot be cut short.
 _PAUSES_SECONDS = (0.0, 0.05, 0.25)
+_RESTART_PAUSE_SECONDS = 0.1
 _MAX_REDIRECTS = 5
 _KEYLESS = frozenset({"BGREWRITEAOF", "CONFIG", "HELLO", "INFO", "PING", "SCAN", "TIME"})
 
@@ -44,9 +46,14 @@ class Connection:
 
     With `wait_replicas`, no reply about a key is returned until that many replicas have all that
     the primary had when it replied. That covers reads and repeats as well as writes.
+
+    While `comes_back` says that a server which is down is being started again, a call waits for it.
     """
 
-    def __init__(self, url: str, *, wait_replicas: int = 0) -> None:
+    def __init__(
+        self, url: str, *, wait_replicas: int = 0, comes_back: Callable[[], bool] = lambda: False
+    ) -> None:
+        self._comes_back = comes_back
         self.name = without_credentials(url)
         self._url = parsed = StoreUrl.parse(url)
         self._memory = None
@@ -148,7 +155,7 @@ class Connection:
         A command without a key goes to any primary, unless `on` names a primary or one of its keys.
         One that is `blocking` has a link of its own, so that it delays no other.
         """
-        pauses = iter(_PAUSES_SECONDS)
+        pauses = None
         while True:
             node = self._named
             demotions = 0
@@ -180,11 +187,19 @@ class Connection:
                 cause = str(error)
             self._failures += 1
             await node.drop_idle_links()  # They lead to the same dead or demoted server.
+            pauses = pauses or self._pauses()
             if (pause := next(pauses, None)) is None:
                 raise errors.unavailable(self.name_of(node), cause.rstrip("."))
             await asyncio.sleep(pause)
             if self._topology is not None:
                 await self._topology.reconsider()
+
+    def _pauses(self) -> Iterator[float]:
+        """Yields the seconds to wait before each repeat of a call."""
+        give_up = time.monotonic() + REPLY_SECONDS
+        yield from _PAUSES_SECONDS
+        while time.monotonic() < give_up and self._comes_back():
+            yield _RESTART_PAUSE_SECONDS
 
     async def _send_routed(self, node: Node, command: Command, deadline: asyncio.Timeout) -> Any:
         """Follows a cluster's redirections. If the node is demoted, the deadline comes at once."""

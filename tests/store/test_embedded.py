@@ -3,12 +3,16 @@
 import os
 import signal
 import stat
+import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 import redis
 
+from counterfoil import StoreUnavailable
+from counterfoil.ledger.store import connection
 from support import eventually, has_ended
 from support.project import COUNTERFOIL, Project
 
@@ -16,6 +20,10 @@ from support.project import COUNTERFOIL, Project
 def server_pid(project):
     with redis.Redis(unix_socket_path=str(project.folder / ".counterfoil/store.sock")) as store:
         return store.info()["process_id"]
+
+
+def parent_of(pid):
+    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
 
 
 @pytest.fixture
@@ -61,6 +69,27 @@ def test_a_killed_server_comes_back_for_those_still_using_it(project):
     os.kill(server_pid(project), signal.SIGKILL)
     assert project.cli("submit", "actions.jsonl").code == 0
     assert project.client().wait("refund-2").status == "succeeded"
+
+
+def test_a_call_waits_for_a_killed_server_that_is_slow_to_come_back(project):
+    client = project.client()
+    supervisor = parent_of(server := server_pid(project))
+    os.kill(supervisor, signal.SIGSTOP)
+    threading.Timer(1, os.kill, (supervisor, signal.SIGCONT)).start()
+    os.kill(server, signal.SIGKILL)
+    assert list(client.actions()) == []
+    assert server_pid(project) != server
+
+
+def test_a_call_does_not_wait_for_a_server_that_nothing_will_start(project, monkeypatch):
+    client = project.client()
+    supervisor = parent_of(server := server_pid(project))
+    for pid in (supervisor, server):
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda pid=pid: has_ended(pid))
+    monkeypatch.setattr(connection, "REPLY_SECONDS", 10**6)
+    with pytest.raises(StoreUnavailable, match="Nothing was acknowledged"):
+        list(client.actions())
 
 
 def test_a_folder_too_deep_for_a_socket_path_works(tmp_path):

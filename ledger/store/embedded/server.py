@@ -80,6 +80,14 @@ class EmbeddedServer:
         except OSError:  # The folder is gone; the supervisor stops all the same.
             return
 
+    def comes_back(self) -> bool:
+        """Whether a server that is down will be started again without anyone's help."""
+        try:
+            is_supervised = not self._is_free(_SUPERVISOR_LOCK, fcntl.LOCK_EX)
+            return is_supervised and not supervisor.is_nearly_full(self._folder)
+        except OSError:  # The folder is gone.
+            return False
+
     def _open(self, name: str) -> int:
         return os.open(self._folder / name, os.O_RDWR | os.O_CREAT, 0o600)
 

@@ -5,11 +5,13 @@ sweeper's slow round over every tenant finds the work.
 """
 
 import asyncio
+import re
 import time
 from contextlib import suppress
 from typing import Final
 
 from .errors import StoreError
+from .formats.names import TENANT_PATTERN
 from .store import keys
 from .store.connection import Connection
 
@@ -56,7 +58,8 @@ class Changes:
         reply = await self._connection.call("XREAD", "STREAMS", keys.CHANGES, cursor)
         notices = reply[0][1] if reply else []
         names = b" ".join(fields[-1] for _, fields in notices).decode(errors="replace")
-        return notices[-1][0] if notices else cursor, set(names.split())
+        tenants = {name for name in set(names.split()) if re.fullmatch(TENANT_PATTERN, name)}
+        return notices[-1][0] if notices else cursor, tenants
 
     async def close(self) -> None:
         if self._sending:

@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
-from counterfoil.ledger.changes import COVERS_SECONDS
+from counterfoil.ledger.changes import COVERS_SECONDS, Changes
 from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.store import keys
+from counterfoil.ledger.store.connection import Connection
 from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers.actions import admission
 from counterfoil.producers.actions.validation import validate
@@ -119,3 +120,17 @@ def test_work_is_found_without_the_round(server, monkeypatch, terms, more, statu
 def test_work_is_found_while_notices_can_be_neither_sent_nor_read(server, monkeypatch):
     monkeypatch.setattr(agenda_module, "ROUND_AT_ONCE", 0)
     assert outcome(server, {}, Request("job", {}, "a"), notices=False) == "succeeded"
+
+
+def test_a_notice_of_what_cannot_be_a_tenant_is_passed_over(server):
+    server.redis.flushall()
+    last = server.redis.xadd(keys.CHANGES, {"tenants": b"acme {no} \xff"})
+
+    async def heard():
+        connection = Connection(server.url)
+        try:
+            return await Changes(connection).since(b"0")
+        finally:
+            await connection.close()
+
+    assert asyncio.run(heard()) == (last, {"acme"})

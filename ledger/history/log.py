@@ -195,7 +195,9 @@ class LogWithHistory(Log):
         return [found.get(key) or body for key, body in zip(keys, packed[:end], strict=False)]
 
     async def lost_seals(self, count: int) -> list[bytes]:
-        """A store can go back only while its connection is broken, so it asks once after each."""
+        """A store can lose seals alone only while its connection is broken, so this asks once
+        after each break. A flush takes the events too, and `recover` then brings both back.
+        """
         lost: list[bytes] = []
         if (breaks := self.connection.breaks) != self._seals_compared_at:
             with suppress(StoreError):  # Sealing does not wait for history.

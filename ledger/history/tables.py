@@ -328,7 +328,8 @@ class SpareGeneration:
             rows = f"FROM {table} WHERE generation = ?"
             last = f"SELECT {key} {rows} ORDER BY {key} LIMIT 1 OFFSET {_DISCARDED_AT_ONCE}"
             if end := sql.rows(last, self._number):
-                sql.rows(f"DELETE {rows} AND {key} <= ?", self._number, *end[0])
+                marks = ", ".join("?" * len(end[0]))
+                sql.rows(f"DELETE {rows} AND ({key}) <= ({marks})", self._number, *end[0])
             else:
                 sql.rows(f"DELETE {rows}", self._number)
             return bool(end)
@@ -336,8 +337,8 @@ class SpareGeneration:
         keys = {
             "fields": "name",
             "members": "member",
-            "tallies": "digits",
-            "action_rows": "time_us",
+            "tallies": "digits, prefix",
+            "action_rows": "time_us, id",
         }
         for table, key in keys.items():
             while await self._database.write(partial(work, table=table, key=key)):

@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 import pytest
@@ -47,6 +48,19 @@ def _no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith("COUNTERFOIL_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _loggers_as_they_were():
+    """A command that runs in this process points them at a stream which closes with its test."""
+    names = ("counterfoil", "counterfoil.activity", "uvicorn", "asyncio")
+    before = [
+        (one, [*one.handlers], one.propagate, one.level) for one in map(logging.getLogger, names)
+    ]
+    yield
+    for logger, handlers, propagate, level in before:
+        logger.handlers, logger.propagate = handlers, propagate
+        logger.setLevel(level)
 
 
 @pytest.fixture

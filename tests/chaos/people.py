@@ -12,6 +12,7 @@ from counterfoil.ledger import Conflict
 
 _POLL_SECONDS = 0.05
 _LONGEST_PAUSE = 5  # Seconds.
+_LEAST_PAUSES = 2  # Even the shortest run has so many in which a worker could have gone wrong.
 _BUSY = ("queued", "running")
 
 
@@ -23,17 +24,18 @@ class People:
     async def keep_pausing(self):
         """Pauses a capability or a tenant, now and then, and gives it something to hold back."""
         stage, load = self._stage, self._load
-        throw = plan.dice(stage.seed, "pauses")
+        throw, tried = plan.dice(stage.seed, "pauses"), 0
         for capability in itertools.cycle(("send", "book", "", "charge", "quote")):
-            await self._pause(throw.choice(stage.tenants), capability)
+            tried += await self._pause(throw.choice(stage.tenants), capability)
             await asyncio.sleep(throw.uniform(0.2, 1.5))
             # A loss can take a resume, which leaves its pause in force.
             for tenant in stage.tenants if stage.stopped_until else ():
                 await load.persist(partial(self._resume_all, tenant))
-            if load.stopping:
+            if load.stopping and tried >= _LEAST_PAUSES:
                 return
 
     async def _pause(self, tenant, capability):
+        """Says whether the workers were seen at work during the pause, which an outage prevents."""
         stage, load = self._stage, self._load
         scope = {"capability": capability or None, "by": "operator"}
         asked = time.time()
@@ -48,9 +50,11 @@ class People:
             if load.has_arrived(tenant, free["action_id"]):
                 break
             await asyncio.sleep(_POLL_SECONDS)
+        was_tried = load.has_arrived(tenant, free["action_id"])
         await asyncio.sleep(0.2)
         stage.records[tenant].pauses.append(Pause(capability, asked, since, time.time()))
         await load.persist(partial(self._resume, tenant, scope["capability"]))
+        return was_tried
 
     async def _resume(self, tenant, capability):
         try:

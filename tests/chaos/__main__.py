@@ -11,6 +11,7 @@ from pathlib import Path
 
 import uvloop
 
+from chaos import memory
 from chaos.checker import RULES
 from chaos.faults import KINDS, kinds_for
 from chaos.histories import HISTORIES
@@ -59,10 +60,10 @@ def _show(report):
         for name, count in report[section].items():
             print(f"{count:>10,}  {name}")
     age = report["memory"]["oldest worker"]
-    print(f"\nMemory in MB, for each fifth of the run. The oldest worker ran for {age} s.")
-    for name in ("workers", "redis"):
+    print(f"\nMemory, for each fifth of the run. The oldest worker ran for {age} s.")
+    for name, unit in memory.UNITS.items():
         sizes, verdict = report["memory"][name].values()
-        print(f"{name:>10}  {' '.join(map(str, sizes))}: {verdict}")
+        print(f"{name:>10}  {' '.join(map(str, sizes))} {unit}: {verdict}")
     print("\nRules")
     for rule, wording in RULES.items():
         found = [each.text for each in report["violations"] if each.rule == rule]

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from chaos import traps
+from chaos import memory, traps
 from chaos.plants import PLANTS
 from counterfoil.ops.cli import main
 
@@ -46,6 +46,8 @@ def _run_command(arguments, environment, stem, plant):
         PLANTS[bug]()
     if arguments[0] == "work":
         traps.install(Path(stem).parent)
+        objects = Path(f"{stem}.objects")
+        threading.Thread(target=memory.keep_counting_objects, args=(objects,), daemon=True).start()
     sys.argv = ["counterfoil", *arguments]
     main()
 
@@ -53,6 +55,7 @@ def _run_command(arguments, environment, stem, plant):
 class Process:
     def __init__(self, arguments, environment, stem, plant):
         self.out, self.err = stem.with_suffix(".out"), stem.with_suffix(".err")
+        self.objects = stem.with_suffix(".objects")
         self.out.touch()
         self.err.touch()
         self.told_to_end = False

@@ -187,8 +187,10 @@ def test_a_forward_is_excused_only_if_its_webhook_is_gone_for_good():
 
 def test_memory_is_flat_unless_it_goes_on_growing_after_the_warm_up():
     def verdicts(count):
-        found = memory.summary([memory.Sample(n, min(n, 10) + 50, n, n) for n in range(count)])
-        return found["workers"]["verdict"], found["redis"]["verdict"]
+        found = memory.summary(
+            [memory.Sample(n, min(n, 10) + 50, n, n, 500 + n) for n in range(count)]
+        )
+        return [found[name]["verdict"] for name in ("workers", "objects", "redis")]
 
-    assert verdicts(100) == ("flat", "growing")
-    assert verdicts(0) == verdicts(49) == ("too short to tell",) * 2
+    assert verdicts(100) == ["flat", "growing", "growing"]
+    assert verdicts(0) == verdicts(49) == ["too short to tell"] * 3

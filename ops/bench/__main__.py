@@ -93,9 +93,10 @@ def _options() -> argparse.Namespace:
         parser.error("--rounds must be 1 or more")
     if options.largest < 1_000:
         parser.error("--largest must be 1000 or more")
-    with_a_history = {"history", "console"}.intersection(options.names)
-    if (options.database or options.largest != LARGEST) and not with_a_history:
-        parser.error("--database and --largest are for `history` and `console`, so name one too")
+    if options.database and {"peers", "history", "console"}.isdisjoint(options.names):
+        parser.error("--database is for `peers`, `history` and `console`, so name one too")
+    if options.largest != LARGEST and {"history", "console"}.isdisjoint(options.names):
+        parser.error("--largest is for `history` and `console`, so name one too")
     if options.chart and "peers" not in options.names:
         parser.error("--chart draws the figures of `peers`, so name that benchmark too")
     if options.chart and (options.chart.is_dir() or not os.access(options.chart.parent, os.W_OK)):

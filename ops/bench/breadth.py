@@ -16,7 +16,7 @@ from ...producers.actions import admission
 from ...producers.actions.validation import validate
 from ...producers.reactions import ReactingLedger
 from ...producers.requests import parse_request
-from ...workers.loop.agenda import MOST_AT_ONCE
+from ...workers.loop.agenda import MOST_AT_ONCE, ROUND_AT_ONCE
 from . import jobs
 from .drivers.protocol import in_lanes
 from .measurements import BenchReport, idle_p50_ms, milliseconds, rate, wait_until
@@ -24,7 +24,7 @@ from .systems import Ours
 
 _ACTIONS_A_TENANT = 10
 _SUBMITS_AT_ONCE = 100
-_SWEEPS_A_SECOND = 5
+_SWEEPS_A_SECOND = 5 * (MOST_AT_ONCE - ROUND_AT_ONCE)  # Of tenants that have something due.
 
 
 class _Gateway:
@@ -111,8 +111,8 @@ def run_sweeping(report: BenchReport, exits: ExitStack) -> None:
     for count, gateway in sides.items():
         gateway.perform(1, _names(count))
         gateway.lose_every_token()
-    # The workers seal every new log first, and look at each once more.
-    time.sleep(3 * max(sides) / (MOST_AT_ONCE * _SWEEPS_A_SECOND))
+    # Something is still due until the workers have sealed each new log, in up to four visits.
+    time.sleep(4 * max(sides) / _SWEEPS_A_SECOND)
 
     def found_ms(count: int) -> float:
         tenant = random.choice(_names(count))

@@ -81,7 +81,9 @@ def has_evicted(servers, tenant):
 def use_the_history(project, client):
     """Evicts on the promoted replica, and then repeats, erases and rebuilds what has left it."""
     assert project.cli("archive", "--before", "0s", "--all-tenants").code == 0
-    (repeat,) = client.submit_many(refunds([-BACKLOG]))
+    # A recovery can leave any given action `unknown`, so the test takes one that has succeeded.
+    done = next(iter(client.actions(status="succeeded")))
+    (repeat,) = client.submit_many(refunds([done.args["order"]]))
     assert (repeat.replayed, repeat.status) == (True, "succeeded")
     client.erase("action", repeat.action_id)
     assert project.cli("rebuild", "--all-tenants").code == 0

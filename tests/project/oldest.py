@@ -28,6 +28,7 @@ def at_floor(requirement):
 if __name__ == "__main__":
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     tested = {name_of(line): line for line in (ROOT / "constraints.txt").read_text().splitlines()}
+    tested["opentelemetry-sdk"] = "opentelemetry-sdk"  # Each release needs the same one of the API.
     for requirement in project["dependencies"]:
         print(at_floor(requirement))
     for tool in project["optional-dependencies"]["dev"]:

@@ -1,25 +1,17 @@
 """A caller's trace goes on into its action's attempts. The spans are made by the real SDK."""
 
 import asyncio
-import json
 
 import pytest
-from mcp.shared import _otel
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from counterfoil import Toolbox
 from counterfoil.ledger.runtime import tracing
-from support import eventually
 from support.api import Api
-from support.mcp_hosts import UPSTREAM, hosting, in_a_loop, over_http
 from support.project import reaches, refund
 from support.receiver import Reply
+from support.tracing import REMOTE, TRACE_ID, Sdk
 
-TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
-REMOTE = {"traceparent": f"00-{TRACE_ID}-b7ad6b7169203331-01", "tracestate": "shop=1"}
 HANDLERS = """
 from opentelemetry import trace
 
@@ -33,28 +25,9 @@ async def span_id_async(args):
 """
 
 
-class Sdk:
-    def __init__(self):
-        self.exporter, self.provider = InMemorySpanExporter(), TracerProvider()
-        self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
-        self.span = self.provider.get_tracer("test").start_as_current_span
-
-    def attempts(self, count):
-        def ended():
-            spans = self.exporter.get_finished_spans()
-            ours = [span for span in spans if span.instrumentation_scope.name == "counterfoil"]
-            return len(ours) == count and ours
-
-        return eventually(ended)
-
-
 @pytest.fixture
 def sdk(monkeypatch):
-    """The API lets a process set its provider only once, and other tests must have none."""
-    monkeypatch.setattr(trace, "_TRACER_PROVIDER", (made := Sdk()).provider)
-    # The MCP SDK's own tracer would stay with the first provider that it met.
-    monkeypatch.setattr(_otel, "_tracer", made.provider.get_tracer("mcp"))
-    return made
+    return Sdk(monkeypatch)
 
 
 @pytest.fixture
@@ -132,24 +105,12 @@ def test_processes_with_no_sdk_pass_a_trace_on_and_add_nothing_without_one(shop,
     assert request_of(client, "b").keys() == request_of(client, "c").keys() == {"args", "config"}
 
 
-def test_an_attempt_descends_from_the_servers_span_over_http_and_mcp(shop, sdk):
+def test_an_attempt_descends_from_the_servers_span(shop, sdk):
     shop.worker()
-    agent = (api := Api(shop)).caller("agent")
     request = {"capability": "sync", "action_id": "a", "args": {"to": "Zebra"}}
-    agent.post("/v1/actions", json=request, headers=REMOTE)
+    Api(shop).caller("agent").post("/v1/actions", json=request, headers=REMOTE)
     assert f"{sdk.attempts(1)[0].context.trace_id:032x}" == TRACE_ID
-
-    async def call():
-        async with over_http(api.url, agent.key) as host:
-            with sdk.span("host") as caller:
-                await host.call_tool("sync", {"to": "Zebra", "action_id": "b"})
-        return caller
-
-    caller, attempt = asyncio.run(call()), sdk.attempts(2)[1]
-    spans = {span.context.span_id: span for span in sdk.exporter.get_finished_spans()}
-    assert attempt.context.trace_id == caller.context.trace_id
-    assert spans[attempt.parent.span_id].name == "tools/call sync"
-    assert not any("Zebra" in span.to_json() for span in spans.values())
+    assert not any("Zebra" in span.to_json() for span in sdk.exporter.get_finished_spans())
 
 
 def test_an_action_stays_in_its_trace_when_an_approver_amends_it(shop, receiver):
@@ -179,37 +140,3 @@ def test_a_tool_runs_in_a_child_of_its_callers_span(bare, sdk, monkeypatch):
             span = sdk.attempts(count)[-1]
             assert answer["output"] == span.context.span_id
             assert span.parent.span_id == caller.context.span_id
-
-
-@in_a_loop
-async def test_a_hosts_trace_goes_through_the_proxy_to_the_upstream(project):
-    queued = {"look": {"concurrency": 1}}
-    project.configure(mcp_servers=[{"id": "mail", "command": UPSTREAM, "tools": queued}])
-    async with hosting(project) as host:
-        for tool in ("mail_put", "mail_look"):
-            with tracing.continued(REMOTE):
-                traced = await host.call_tool(tool, {"then": "trace", "to": 1})
-            plain = await host.call_tool(tool, {"then": "trace", "to": 2})
-            assert TRACE_ID in traced.content[0].text
-            assert json.loads(plain.content[0].text) is None
-
-
-def test_with_an_sdk_the_upstreams_parent_descends_from_the_attempt_and_the_host(project, sdk):
-    project.configure(mcp_servers=[{"id": "mail", "command": UPSTREAM}])
-    agent = (api := Api(project)).caller("agent")
-
-    async def call(tool):
-        async with over_http(api.url, agent.key) as host:
-            with sdk.span("host"):
-                result = await host.call_tool(tool, {"then": "trace", "to": "Zebra"})
-        return int(json.loads(result.content[0].text).split("-")[2], 16)
-
-    for count, tool in enumerate(("put", "look"), 1):
-        span_id, names = asyncio.run(call(f"mail_{tool}")), []
-        sdk.attempts(count)
-        spans = {span.context.span_id: span for span in sdk.exporter.get_finished_spans()}
-        while span := spans.get(span_id):
-            names.append(span.name)
-            span_id = span.parent and span.parent.span_id
-        assert names[1] == f"execute_tool mail.{tool}" and names[-1] == "host", names
-        assert not any("Zebra" in span.to_json() for span in spans.values())

@@ -7,7 +7,6 @@ from counterfoil.ledger.config.file import load_config
 from counterfoil.ops.doctor.secrets import secret_findings
 from support.api import Api, action_path, problem
 from support.forwards import NEW, OLD, arrive, event, source, to
-from support.mcp_hosts import in_a_loop, over_http
 from support.project import reaches
 from support.receiver import Reply
 
@@ -66,18 +65,6 @@ def test_no_request_can_name_a_forward_and_no_role_reads_the_payload_through_one
     assert "Zebra" not in shown.text + agent.get(f"/v1/webhooks/{webhook['id']}").text
     events = client.history(action_id, bodies=True)
     assert "Zebra" not in "".join(each.model_dump_json() for each in events)
-
-
-@in_a_loop
-async def test_mcp_neither_lists_nor_calls_a_forward(project, receiver):
-    project.configure(NOTE, sources=[source(to(receiver))])
-    api = Api(project)
-    async with over_http(api.url, api.caller().key) as host:
-        names = {tool.name for tool in (await host.list_tools()).tools}
-        assert names == {"note", "counterfoil_status"}
-        for name in (BILLING, BILLING.replace(".", "_")):
-            assert (await host.call_tool(name, {"webhook": "pay:1"})).is_error
-    assert not list(project.client().actions())
 
 
 def test_a_tool_cannot_take_a_forwards_name(project, receiver):

@@ -63,8 +63,25 @@ def _time(entry):
     return entry[0]
 
 
-def violations(record):
-    charged = {arrival.receipt: arrival.charged for arrival in record.arrivals if arrival.receipt}
+def of_lost_amendments(record, lost):
+    """Gives the receipts of the effects whose args the log has forgotten."""
+    amended = {(event["subject"], event["body"]["args"]["amount"]) for event in lost}
+    return {
+        arrival.receipt
+        for arrival in record.arrivals
+        if arrival.receipt and (f"action:{arrival.ref}", arrival.args.get("amount")) in amended
+    }
+
+
+def violations(record, forgotten):
+    """If a receipt is `forgotten` and no usage is reported, the ledger can only spend its cost."""
+
+    def charged(data, args):
+        if data.get("receipt") in forgotten and not data.get("usage"):
+            return args["amount"]
+        return charges.get(data.get("receipt"), 0)
+
+    charges = {arrival.receipt: arrival.charged for arrival in record.arrivals if arrival.receipt}
     held, spent, logged = Counter(), Counter(), Counter()
     requests, holds, released = {}, {}, {}
     for event in record.events:
@@ -74,7 +91,7 @@ def violations(record):
             for line in holds.pop(subject, ()):
                 held[line] -= args["amount"]
                 if type_ == "action.succeeded":
-                    spent[line] += charged.get(data.get("receipt"), 0)
+                    spent[line] += charged(data, args)
         if type_ in REQUESTS:
             capability, args = requests[subject] = data["capability"], event["body"]["args"]
         logged.update({_by_customer(name, args): n for name, n in data.get("counts", {}).items()})
@@ -89,7 +106,7 @@ def violations(record):
         elif type_ == "action.contradicted" and data.get("says") == "happened":
             # A retry that a loss took can have had an effect, of which a webhook tells later.
             for line in released.pop(subject, ()):
-                spent[line] += charged.get(data.get("receipt"), 0)
+                spent[line] += charged(data, args)
 
     expected = Counter()
     for kind, amounts in (("held", held), ("spent", spent)):

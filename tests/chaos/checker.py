@@ -73,6 +73,7 @@ class Checker:
             self._missing += [event for event in gone if event["seq"] <= loss.position]
             past = (event for event in gone if event["seq"] > loss.position)
             self._excuse([event | {"kept_until": loss.events[-1]["at"]} for event in past])
+        self._forgotten = accounts.of_lost_amendments(record, self._lost["action.amended"])
         self.late = []  # The effects that fall under the limit "a paused worker can act late".
 
     def _index(self, name, admission):
@@ -103,6 +104,7 @@ class Checker:
             "actions that lost events": sum(bool(story.lost) for story in stories),
             "actions that lost their admission": sum(bool(s.admissions_lost()) for s in stories),
             "actions that had an effect again": len(self._repeated),
+            "effects of a lost amendment": len(self._forgotten),
             "webhooks lost": len(self._lost_webhooks),
         }
 
@@ -111,7 +113,7 @@ class Checker:
         found += [("lost", f"history had it, and it is gone: {_name(e)}") for e in self._missing]
         for ref in {**self._by_ref, **self._arrivals}:
             found += [(rule, f"{ref}: {text}") for rule, text in self._effects(ref)]
-        found += [*self._gates(), *accounts.violations(self._record)]
+        found += [*self._gates(), *accounts.violations(self._record, self._forgotten)]
         found += accounts.windows(self._record, self._timely)
         for command, complaint in self._record.audits.items():
             found.append(("rebuilt" if "rebuild" in command else "log", f"{command}: {complaint}"))

@@ -4,7 +4,7 @@ import pytest
 
 from chaos import memory
 from chaos.record import Delivery, Pause
-from chaos.tale import MILLION, Tale
+from chaos.tale import HELD, MILLION, SPENT, Tale
 
 
 def in_line(customer="c"):
@@ -194,3 +194,15 @@ def test_memory_is_flat_unless_it_goes_on_growing_after_the_warm_up():
 
     assert verdicts(100) == ["flat", "growing", "growing"]
     assert verdicts(0) == verdicts(49) == ["too short to tell"] * 3
+
+
+def test_a_budget_may_miss_what_an_amendment_added_only_if_that_amendment_was_lost():
+    def resolved(spent, amended=90, performed=90):
+        tale = Tale().admit(capability="refund").amend(amended)
+        args = tale.record.asked["a"]["args"] | {"amount": performed}
+        tale.dispatch().arrive(args=args, charged=performed).lose(after=1).log("action.unknown")
+        return tale.end(counts={HELD: -60 * MILLION, SPENT: spent * MILLION}, origin="operator")
+
+    assert resolved(60).losses()["effects of a lost amendment"] == 1
+    assert resolved(0).broken() == {"leaked"}
+    assert "leaked" in resolved(60, performed=95).broken()

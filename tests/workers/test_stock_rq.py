@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -227,8 +228,12 @@ def test_the_next_worker_finds_the_attempt_that_a_cold_shutdown_cut_short(shop, 
     submit(shop, "a", hold=True)
     worker = start(shop, *JSON, *SIMPLE, "counterfoil.pay")
     eventually(shop.notes)
-    # RQ ignores a second signal that comes within a second of the first.
-    eventually(lambda: worker.terminate() or has_quit(shop, worker))
+    (registered,) = Worker.all(server.redis)
+    worker.terminate()
+    eventually(lambda: registered.shutdown_requested_date)
+    time.sleep(1)  # RQ ignores a second signal that comes within a second of the first.
+    worker.terminate()  # A third could end RQ in its clean-up, before it logs its last line.
+    eventually(lambda: has_quit(shop, worker))
     eventually(lambda: not server.redis.keys("cf:alive:*"))
     shop.write("rq.log", "")  # RQ logs a cold shutdown as the job's exception.
     burst(shop, *SIMPLE, "counterfoil.pay")

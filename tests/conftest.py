@@ -1,6 +1,7 @@
 import gc
 import logging
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -24,6 +25,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     Project.cold = config.getoption("--cold")
     config.addinivalue_line("markers", "sweep: a further seed, which runs only with --sweep")
+    # A shell's background job ignores SIGINT, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

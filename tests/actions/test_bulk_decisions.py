@@ -77,7 +77,7 @@ def test_a_command_that_is_cut_short_says_so_and_the_next_does_the_rest(shop, mo
     async def interrupted(tenant, decision, config):
         if decision.action_id == "a2":
             signal.raise_signal(signal.SIGINT)
-            await asyncio.Event().wait()
+            await asyncio.sleep(40)  # The limit only bounds a failing test.
         return await commit(tenant, decision, config)
 
     with monkeypatch.context() as patch:

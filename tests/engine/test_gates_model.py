@@ -11,7 +11,6 @@ from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.ledger.store.indexes import Range
-from counterfoil.ledger.store.log import Log
 from counterfoil.producers.actions import admission, decisions
 from counterfoil.producers.actions.validation import validate
 from counterfoil.producers.requests import Request
@@ -25,6 +24,7 @@ from counterfoil.projections.gates.pause_state import SUBJECT, PauseState, Scope
 from counterfoil.projections.ledger import Ledger
 from counterfoil.projections.queries.due import gate_fields, startable
 from counterfoil.projections.queries.pages import load_states
+from support.random_histories import clock_ahead, seeds_until
 
 MINUTE = 60 * SECOND
 TERMS = {
@@ -46,6 +46,11 @@ CONFIG = Config.model_validate(
 )
 SCOPES = [Scope(), Scope("keyed"), Scope("", "r1"), Scope("a*", "r2")]
 SAYS = ["happened"] * 5 + ["failed", "retry", "unclear"]
+WANTED = {
+    *(("action.woken", by) for by in ("pause", "order", "rate", "dependency")),
+    *(("action.parked", by) for by in ("pause", "rate")),
+    ("action.cancelled", "dependency_failed"),
+}
 
 
 class History:
@@ -217,22 +222,9 @@ class History:
         return seen
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    """How far ahead of the server's time the rules are told it is."""
-    ahead_us, read = [0], Log.read
-
-    async def shifted(*arguments):
-        snapshot = await read(*arguments)
-        return snapshot._replace(now_us=snapshot.now_us + ahead_us[0])
-
-    monkeypatch.setattr(Log, "read", shifted)
-    return ahead_us
-
-
-async def histories(server, clock, seeds):
+async def histories(server, clock):
     ledgers, seen = [await Ledger.open(CONFIG, server.url) for _ in range(2)], Counter()
-    for seed in seeds:
+    for seed in seeds_until(seen, WANTED, at_least=6):
         history = History(ledgers, clock, seed)
         for _ in range(25):
             await history.step()
@@ -244,16 +236,11 @@ async def histories(server, clock, seeds):
     return seen
 
 
-def test_no_gate_is_passed_and_nothing_waits_for_ever(server, clock, monkeypatch):
+def test_no_gate_is_passed_and_nothing_waits_for_ever(server, monkeypatch):
     server.redis.config_set("appendonly", "no")
     for module in (pause, waking):  # So that commits often leave some waking to the workers.
         monkeypatch.setattr(module, "WAKE_PAGE", 1)
-    seen = asyncio.run(histories(server, clock, range(6)))
-    assert seen.keys() >= {
-        *(("action.woken", by) for by in ("pause", "order", "rate", "dependency")),
-        *(("action.parked", by) for by in ("pause", "rate")),
-        ("action.cancelled", "dependency_failed"),
-    }
+    assert asyncio.run(histories(server, clock_ahead(monkeypatch))).keys() >= WANTED
 
 
 def submitting(action_id, capability="line", **more):

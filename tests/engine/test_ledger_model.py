@@ -12,7 +12,7 @@ from counterfoil.ledger import Conflict, NotFound
 from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.events.catalogue import TYPES
 from counterfoil.ledger.events.evidence import Evidence
-from counterfoil.ledger.store.log import Log, parse_count
+from counterfoil.ledger.store.log import parse_count
 from counterfoil.producers.actions import admission, decisions
 from counterfoil.producers.actions.validation import validate
 from counterfoil.producers.requests import Request
@@ -22,6 +22,7 @@ from counterfoil.projections.engine.rebuild import rebuild
 from counterfoil.projections.gates.dispatch import Dispatch
 from counterfoil.projections.ledger import Ledger
 from counterfoil.projections.queries.pages import load_states
+from support.random_histories import clock_ahead, seeds_until
 
 TERMS = {
     "handler": "builtins:dict",
@@ -56,6 +57,10 @@ NEXT = {
 USD = 1_000_000
 IDS = [f"{effect}-{n}" for effect in CONFIG.by_id for n in (1, 2, 3)]
 SAYS = ["unclear", "unclear", "retry", "failed", "accepted", "happened"]
+APPLIES_TO = {"approve": "awaiting_approval", "retry": "failed", "failed": "unknown"}
+WANTED = {name for name in TYPES if name.startswith(("action.", "circuit."))} - {
+    f"action.{name}" for name in ("contradicted", "parked", "woken", "awaited", "dependants_woken")
+}
 
 
 class History:
@@ -159,7 +164,9 @@ class History:
 
     def a_person_decides(self):
         verb = self.random.choice(["approve", "deny", "cancel", "retry", "succeeded", "failed"])
-        subject, _ = self.pick(lambda state: state.status != "succeeded")
+        subject, _ = self.pick(lambda state: state.status == APPLIES_TO.get(verb))
+        if not subject or self.random.random() < 0.3:  # People also decide on the wrong action.
+            subject, _ = self.pick(lambda state: state.status != "succeeded")
         more = {"outcome": verb, "note": "n"} if verb in FINAL else {}
         action_id = (subject or "").removeprefix("action:")
         by = self.random.choice(["ana", "bob"])
@@ -191,53 +198,35 @@ class History:
                 assert not [attempt for attempt in self.in_doubt if attempt[0] == subject]
         stored = self.server.redis.hgetall(self.tenant.log.keys.state).items()
         counts = {k.decode()[1:]: parse_count(v) for k, v in stored if k.startswith(b"+")}
+        late = sum(self.happened_after_all.values())  # That is spent even past the limit.
         for name, count in counts.items():
             kind, _, line = name.partition(":")
             if kind == "held":
                 assert count == sum(state.holds.get(line, 0) for state in self.states.values())
-                assert (count + counts.get(f"spent:{line}", 0)) // USD <= 25
+                assert (count + counts.get(f"spent:{line}", 0)) // USD <= 25 + late
             elif kind == "running":
                 assert count == sum(
                     s.in_attempt and s.capability == line for s in self.states.values()
                 )
         spent = sum(count for name, count in counts.items() if name.startswith("spent"))
         succeeded = [name for name, state in self.states.items() if state.status == "succeeded"]
-        late = sum(self.happened_after_all.values())
         assert spent // USD == sum(self.amounts[name] for name in succeeded) + late
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    """How far ahead of the server's time the rules are told it is."""
-    ahead_us, read = [0], Log.read
-
-    async def shifted(*arguments):
-        snapshot = await read(*arguments)
-        return snapshot._replace(now_us=snapshot.now_us + ahead_us[0])
-
-    monkeypatch.setattr(Log, "read", shifted)
-    return ahead_us
-
-
 @pytest.mark.parametrize("seeds", [12, pytest.param(30, marks=pytest.mark.sweep)])
-def test_live_state_equals_rebuilt_state_after_any_history(server, clock, monkeypatch, seeds):
+def test_live_state_equals_rebuilt_state_after_any_history(server, monkeypatch, seeds):
     monkeypatch.setattr("counterfoil.projections.engine.rebuild._STEP", 7)
+    clock, seen = clock_ahead(monkeypatch), set()
     with asyncio.Runner() as runner:
         ledger = runner.run(Ledger.open(CONFIG, server.url))
-        for seed in range(seeds):
+        for seed in seeds_until(seen, WANTED, at_least=seeds):
             history = History(runner.run, ledger, server, clock, seed)
             for _ in range(120):
                 history.step()
                 history.check_the_promises()
             rebuilt = runner.run(rebuild(history.tenant.log, check=True))
             assert rebuilt.differences == [], f"seed {seed}"
+            entries = runner.run(history.tenant.log.entries(0, 100_000))
+            seen |= {entry.fact.type for entry in entries}
         runner.run(ledger.close())
-    seen = {
-        fields[b"type"].decode()
-        for key in server.redis.keys("cf:*:log")
-        for _, fields in server.redis.xrange(key)
-    }
-    assert seen >= {name for name in TYPES if name.startswith(("action.", "circuit."))} - {
-        f"action.{name}"
-        for name in ("contradicted", "parked", "woken", "awaited", "dependants_woken")
-    }
+    assert seen >= WANTED

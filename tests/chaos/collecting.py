@@ -65,6 +65,7 @@ def census(record):
     counts.update(f"webhooks {payload['type']}" for payload in record.webhooks)
     counts.update(f"forwards at {each.destination}" for each in record.deliveries)
     counts["pauses"] = len(record.pauses)
+    counts.update(f"answers to {ack.verb}" for ack in record.acks)
     for event in record.events:
         what, data = event["type"].removeprefix("action."), event["data"]
         if what == "admitted":

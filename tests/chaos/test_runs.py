@@ -64,7 +64,7 @@ def test_every_rule_holds_through_every_kind_of_fault(chaos):
         "forwards at books",
         "forwards at mirror",
         "woken by rate",
-        "cancelled as approval_denied",
+        "answers to deny",  # There are so few that a loss could take them all from the log.
         "old ids resubmitted",
         "refused as budget_exceeded",
         "submissions by API",

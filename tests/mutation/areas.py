@@ -24,7 +24,7 @@ AREAS = {
             "projections/queries/due.py",
             "workers/actions/dispatcher.py",
         ],
-        [RULES, "tests/workers/test_turns.py"],
+        ["tests/workers/test_turns.py", "tests/workers/test_due.py", RULES],
     ),
     "gates": Area(
         [

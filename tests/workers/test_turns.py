@@ -2,107 +2,15 @@
 
 import asyncio
 import time
-import uuid
 
 import pytest
 
-from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.errors import StoreError
-from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.formats.units import local_clock
 from counterfoil.ledger.queue import Token
-from counterfoil.ledger.store.indexes import Item
-from counterfoil.ledger.store.log import Snapshot
-from counterfoil.ops.bench.local_server import LocalServer
 from counterfoil.producers.actions import admission, pauses
-from counterfoil.producers.actions.validation import validate
-from counterfoil.producers.requests import Request
-from counterfoil.projections.engine.writer import MAX_COMMANDS
-from counterfoil.projections.ledger import Ledger
 from counterfoil.projections.queries.actions import get_action
-from counterfoil.projections.queries.due import startable
-from counterfoil.workers.actions.capacity import Capacity
-from counterfoil.workers.actions.dispatcher import Dispatcher
-from counterfoil.workers.executors.base import Executor
-
-
-class Held(Executor):
-    """Keeps every attempt running until the test ends it."""
-
-    def __init__(self):
-        self.tasks, self.results = [], []
-
-    def start(self, task):
-        self.tasks.append(task)
-        self.results.append(asyncio.get_running_loop().create_future())
-        return self.results[-1]
-
-
-class Scene:
-    """One capability, with a queue and a tenant that no other test shares."""
-
-    def __init__(self, run, store, redis, size=10, **terms):
-        self.run, self._redis = run, redis
-        self.name = f"c{uuid.uuid4().hex}"
-        capability = {"id": self.name, "handler": "builtins:dict", **terms}
-        config = Config.model_validate({"capabilities": [capability]})
-        self.ledger = Ledger(store.store, config, store.builds, patient=False)
-        self.tenant = self.ledger.tenant(self.name)
-        self.executor, self.capacity = Held(), Capacity(size)
-        self.dispatcher = self.worker("w1", self.capacity)
-
-    def worker(self, name, capacity):
-        capability = self.ledger.config.by_id[self.name]
-        return Dispatcher(self.ledger, capability, self.executor, capacity, name)
-
-    def submit(self, *ids, run=None):
-        requests = [Request(self.name, {"order": id_}, id_, run) for id_ in ids]
-        validated = [
-            validate(r, self.name, self.ledger.config, self.ledger.builds) for r in requests
-        ]
-        self.run(admission.submit(self.tenant, validated, "agent"))
-
-    def turn(self):
-        return self.run(self.dispatcher.take_turn(self.name, has_token=True))
-
-    def started(self):
-        self.run(asyncio.sleep(0))
-        return [task.context.action_id for task in self.executor.tasks]
-
-    def end(self, says, **more):
-        """Ends the attempts that are running, and waits until that is recorded."""
-        self.started()
-        for result in self.executor.results:
-            if not result.done():
-                result.set_result(Evidence(says, **more))
-        self.run(self.capacity.drain(40, overrunning_too=True))
-
-    def hold_token(self):
-        """As a worker does when it takes the token off the queue."""
-        self.run(self.ledger.store.tokens.issue(Token(self.name, self.name)))
-        self._redis.delete(f"rq:queue:counterfoil.{self.name}")
-
-    def tokens(self):
-        return self._redis.llen(f"rq:queue:counterfoil.{self.name}")
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("redis")
-    with LocalServer(folder, "--appendfsync", "no") as server, asyncio.Runner() as runner:
-        config = Config.model_validate({"store": {"durability": "relaxed"}})
-        ledger = runner.run(Ledger.open(config, server.url))
-        ledger.store.tokens.issue_soon = lambda *_: None  # Only a turn issues tokens here.
-        yield runner.run, ledger, server.redis
-        runner.run(ledger.close())
-
-
-@pytest.fixture
-def scene(store):
-    made = []
-    yield lambda **terms: made.append(Scene(*store, **terms)) or made[-1]
-    for each in made:
-        each.run(each.capacity.abandon())
+from counterfoil.workers.actions.due_reader import DueReader
 
 
 def test_the_executor_gets_the_stored_args_and_a_deadline_from_before_the_commit(scene):
@@ -201,6 +109,103 @@ def test_room_is_taken_while_a_dispatch_is_being_committed(scene, size, most_at_
     assert (seen, scene.dispatcher.room()) == ([2, 1], 1)
 
 
+@pytest.mark.parametrize(
+    ("share", "most_at_once", "limit"),
+    [(0.5, None, 5), (0.5, 3, 3), (0.5, 8, 5), (0.01, None, 1), (1, None, None), (1, 30, 30)],
+)
+def test_an_executor_with_a_share_takes_only_that_part_of_the_worker(
+    scene, share, most_at_once, limit
+):
+    scene = scene(size=10)
+    scene.executor.share, scene.executor.most_at_once = share, most_at_once
+    assert scene.dispatcher.own_limit == limit
+
+
+def test_the_worker_knows_which_action_each_of_its_attempts_is_for(scene):
+    scene = scene()
+    scene.submit("a")
+    scene.turn()
+    assert scene.capacity.has_attempt(scene.name, "action:a")
+
+
+def test_an_attempt_gets_the_span_of_the_caller_that_submitted_it(scene, monkeypatch):
+    scene, span = scene(), {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
+    monkeypatch.setattr(admission.tracing, "current", lambda: span)
+    scene.submit("a")
+    scene.turn()
+    scene.started()
+    assert [task.trace for task in scene.executor.tasks] == [span]
+
+
+def start_at_once(scene, action_id):
+    submit = admission.Submit(scene.validated(action_id), scene.name, scene.ledger.config, "agent")
+    return scene.run(scene.dispatcher.submit_and_start(scene.tenant, submit))[1]
+
+
+@pytest.mark.parametrize(("size", "most_at_once"), [(3, None), (9, 3)])
+def test_an_action_that_starts_with_its_admission_takes_one_place_until_it_ends(
+    scene, size, most_at_once
+):
+    scene = scene(size=size)
+    scene.executor.most_at_once = most_at_once
+    ended = [start_at_once(scene, action_id) for action_id in "ab"]
+    assert (scene.started(), scene.dispatcher.room()) == (["a", "b"], 1)
+    assert scene.capacity.has_attempt(scene.name, "action:b")
+    scene.end("happened")
+    told = [(future.result().status, future.result().args) for future in ended]
+    assert told == [("succeeded", {"order": "a"}), ("succeeded", {"order": "b"})]
+    assert scene.dispatcher.room() == 3
+
+
+def test_an_action_that_cannot_start_with_its_admission_is_queued(scene):
+    scene = scene()
+    scene.pause()
+    assert (start_at_once(scene, "a"), scene.started(), scene.dispatcher.room()) == (None, [], 10)
+    assert scene.run(get_action(scene.tenant, "a")).status == "queued"
+
+
+def test_a_turn_without_the_token_leaves_it_to_its_holder(scene):
+    scene = scene()
+    scene.hold_token()
+    scene.run(scene.dispatcher.take_turn(scene.name))
+    scene.run(scene.ledger.store.tokens.issue(Token(scene.name, scene.name)))
+    assert scene.tokens() == 0
+
+
+def test_a_turn_ends_only_when_its_token_is_retired(scene, monkeypatch):
+    scene, retiring = scene(), []
+
+    def slowly(_token):
+        retiring.append(asyncio.create_task(asyncio.sleep(0.05)))
+        return retiring[0]
+
+    monkeypatch.setattr(scene.ledger.store.tokens, "retire_soon", slowly)
+    scene.turn()
+    assert retiring[0].done()
+
+
+def test_a_shared_token_is_booked_for_the_moment_when_a_rate_has_room(scene, monkeypatch):
+    scene, booked = scene(rate={"limit": 1, "per": "1000s"}), []
+    scene.submit("a", "b")
+    scene.turn()
+    monkeypatch.setattr(scene.ledger.store.tokens, "issue_soon", lambda *call: booked.append(call))
+    scene.run(scene.worker("w2", scene.capacity, own_queue=True).look_again(scene.name))
+    ((token, after_us),) = booked
+    assert token == Token(scene.name, scene.name) and 900e6 < after_us < 1_100e6
+
+
+def test_turns_that_begin_together_share_one_read(scene, monkeypatch):
+    scene, reader = scene(), DueReader()
+    both = [scene.worker("w1", scene.capacity, due_reader=reader) for _ in range(2)]
+    reads = reads_of(scene, monkeypatch)
+
+    async def together():
+        await asyncio.gather(*(dispatcher.take_turn(scene.name) for dispatcher in both))
+
+    scene.run(together())
+    assert len(reads) == 1
+
+
 def test_a_retired_token_is_issued_again_only_if_an_action_is_due(scene):
     scene = scene()
     scene.hold_token()
@@ -297,9 +302,3 @@ def test_the_backoffs_of_a_turn_are_spread_by_a_quarter_either_way(scene):
     scene.started()
     backoffs = [task.action.backoff_us for task in scene.executor.tasks]
     assert 750_000 <= min(backoffs) < 1_000_000 < max(backoffs) <= 1_250_000
-
-
-def test_an_action_that_its_batch_dated_just_ahead_of_the_clock_is_tried(scene):
-    capability = scene().dispatcher.capability
-    due = [Item(1_000 + MAX_COMMANDS, "a"), Item(1_001 + MAX_COMMANDS, "b")]
-    assert startable(capability, Snapshot(1_000, 1, {"pause:all": None}, {}, []), due) == due[:1]

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.events.bodies import action_digest
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.producers.actions import admission
@@ -158,7 +159,30 @@ class TestRuns:
         assert result.then("run.started refused").answer.warnings == []
 
 
+def test_a_repeat_is_answered_although_its_capability_has_been_removed():
+    story = given(submit(not_before="1h"))
+    story.config = Config.model_validate({})
+    assert story.when(submit()).then_nothing().answer.status == "queued"
+
+
+def test_an_action_keeps_the_span_of_the_caller_that_submitted_it(monkeypatch):
+    story, span = given(), {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
+    monkeypatch.setattr(admission.tracing, "current", lambda: span)
+    asyncio.run(admission.submit(StoryTenant(story), [validated(story)], "agent"))
+    assert story.bodies[story.action().request].content()["trace"] == span
+
+
 class TestTheCache:
+    @pytest.mark.parametrize(
+        "asked", [{"after": ("r",)}, {"not_before": "1h"}, {"not_before": "2020-01-01T00:00:00Z"}]
+    )
+    def test_a_request_for_a_later_result_is_a_miss(self, asked):
+        given(*DONE, **CACHED).when(submit("b", **asked)).then("admitted")
+
+    def test_a_hit_does_not_wait_in_a_line(self):
+        story = given(*DONE, submit("ahead", {"amount": 9}), in_order="{capability}", **CACHED)
+        story.when(submit("b")).then("admitted succeeded", line="")
+
     @pytest.mark.parametrize("run", [None, "t"])
     def test_a_hit_succeeds_at_once_and_costs_nothing(self, run):
         story = given(*DONE, configure(budgets=[{"id": "cap", "limits": {"usd": 10}}]), **CACHED)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from counterfoil.ledger.config.schema import Config
 from counterfoil.ledger.errors import InputError
+from counterfoil.ledger.events.evidence import HANDED_TO_MODEL
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.producers.actions.amendments import MAX_AMENDMENTS
 from counterfoil.producers.actions.decisions import OwnAction, RetryWentWrong
@@ -255,6 +257,46 @@ def test_no_caller_corrects_what_a_webhook_asked_for_or_what_was_erased():
     erased = given(*REJECTED, erase(), correctable=True)
     erased.when(correction).then_nothing()
     erased.turns_down(retry(amount=5), "erased")
+
+
+def test_a_call_that_only_may_be_the_same_one_corrects_nothing():
+    def call(origins, **args):
+        return submit(None, CallArgs({"amount": 10} | args, origins), run="t")
+
+    def failed(first):
+        story = given(correctable=True)
+        action_id = story.when(first).answer.action_id
+        return story.after(dispatch(action_id), report("failed", action_id)), action_id
+
+    fee = frozenset({("fee",)})
+    story, _ = failed(call(Origins(fee), fee=1))
+    story.when(call(Origins(doubtful=fee), fee=2)).then("refused", reason="arguments_changed")
+    story, action_id = failed(call(Origins()))
+    unsure = call(Origins(doubtful=fee, generated=fee), fee=1)
+    assert "erased" in story.after(erase(action_id)).when(unsure).then("refused").answer.detail
+
+
+def test_a_tool_that_was_handed_back_does_not_run_with_another_calls_args():
+    handed_back = dispatch(), report("failed", reason=HANDED_TO_MODEL)
+    story = given(submit(), *handed_back, submit("r", {"amount": 5}), *handed_back)
+    assert story.when(submit()).then("rekeyed amended").answer.args == {"amount": 10}
+
+
+def test_earlier_args_that_are_gone_are_no_longer_a_repeat():
+    story = given(BIG, approve(amount=50), **ASK)
+    del story.bodies[story.action().earlier_requests[0]]
+    assert story.when(BIG).answer.reason == "arguments_changed"
+
+
+def test_the_id_of_new_args_is_reserved_however_long_the_capabilitys_name_is():
+    story, name = given(), "x" * 210
+    story.config = Config.model_validate(
+        {"capabilities": [{"id": name, "handler": "builtins:dict", **ASK}]}
+    )
+    first = story.when(submit(None, {"amount": 30}, name, run="run")).answer.action_id
+    story.after(approve(action_id=first, amount=22))
+    again = story.when(submit(None, {"amount": 22}, name, run="run"))
+    assert again.then_nothing().answer.action_id == first
 
 
 def test_amendments_are_limited():

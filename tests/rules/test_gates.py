@@ -208,6 +208,25 @@ def test_a_bad_schedule_or_dependency_is_refused_and_leaves_the_id_free(asked, r
     story.when(submit()).then("admitted")
 
 
+def test_a_request_that_asks_for_a_gate_is_refused_like_any_other():
+    story = given(input_schema={"required": ["to"]})
+    story.when(submit(not_before="1h")).then("refused", reason="arguments_invalid")
+
+
+def test_the_time_for_an_approval_counts_from_the_admission_of_a_scheduled_action():
+    story = given(submit(not_before="2h"), approval=True, approval_ttl="1h")
+    assert story.action().expires_us == START + 3_600 * SECOND
+
+
+def test_in_a_batch_a_request_stays_behind_its_line_and_what_it_follows():
+    def stays_behind(step, **terms):
+        return list(given(send("a"), **terms).when(step).decided.view.turns)
+
+    assert stays_behind(send("b", after=("a",))) == ["action:a"]
+    assert stays_behind(send("b", to="x", after=("a",)), **IN_ORDER) == ["line:x", "action:a"]
+    assert stays_behind(submit("refused", after=("a",)), **IN_ORDER) == []
+
+
 def test_an_action_starts_once_all_that_it_follows_have_succeeded():
     story = given(submit("a"), submit("b"), submit("c"), *done("c"), start_within="1m")
     result = story.when(submit(after=("a", "b", "c"))).then("admitted awaited awaited")
@@ -228,7 +247,8 @@ def test_a_failure_cancels_what_follows_and_frees_their_budgets_and_lines():
 
 def test_following_an_action_that_has_already_failed_ends_the_same_way():
     story = given(submit("a"), decide("cancel", action_id="a"))
-    answer = story.when(submit(after=("a",))).then("admitted cancelled").answer
+    result = story.when(submit(after=("a",), not_before="1s"))
+    answer = result.then("admitted cancelled", not_before_us=START + SECOND).answer
     assert (answer.reason, story.count("held:cap:all:usd")) == ("dependency_failed", 0)
 
 

@@ -51,6 +51,19 @@ def test_a_key_starts_afresh_in_the_next_window_of_the_calendar():
     assert has_left(given(*paid(60, "a"), later(DAY), budgets=[KEYED | {"per": "day"}]), 100)
 
 
+def test_a_key_may_name_the_capability_the_tenant_and_the_run():
+    budget = BUDGET | {"key": "{tenant}/{capability}/{run}"}
+    story = given(refund(60, "a", run="t"), refund(100, "b", run="u"), budgets=[budget])
+    story.when(refund(41, "c", run="t")).then("refused", reason="budget_exceeded")
+    story.when(refund(41, "d", run="t", capability="payout")).then("admitted")
+
+
+def test_a_metered_call_needs_no_key_for_a_budget_of_something_else():
+    kinds_of_tokens = ("", "input_", "fresh_input_", "cache_read_", "output_")
+    cost = {f"{kind}tokens": 1 for kind in kinds_of_tokens} | {"turns": 1}
+    given(budgets=[KEYED], cost=cost).when(submit()).then("admitted")
+
+
 def test_a_number_and_its_text_are_one_key():
     assert has_left(given(refund(60, "a", 7), budgets=[KEYED]), 40, customer="7")
 

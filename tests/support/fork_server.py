@@ -121,6 +121,7 @@ def _server():
             [sys.executable, "-P", __file__], stdin=theirs, stdout=subprocess.PIPE, cwd="/"
         )
     process.stdout.close()
+    atexit.register(ours.close)
     atexit.register(process.wait)
     atexit.register(ours.shutdown, socket.SHUT_WR)
     return ours

@@ -208,6 +208,16 @@ def test_a_bad_schedule_or_dependency_is_refused_and_leaves_the_id_free(asked, r
     story.when(submit()).then("admitted")
 
 
+def test_an_approved_action_does_not_lapse_while_it_waits_for_another():
+    story = given(submit("a"), submit(after=("a",)), approval=True, start_within="1m")
+    story.when(decide("approve")).then("approved", expires_us=0)
+
+
+def test_an_approval_at_the_scheduled_time_still_lapses():
+    story = given(submit(not_before="1m"), later(60 * SECOND), approval=True, approval_ttl="1h")
+    story.when(decide("approve")).then("approved", expires_us=START + 3_600 * SECOND)
+
+
 def test_a_request_that_asks_for_a_gate_is_refused_like_any_other():
     story = given(input_schema={"required": ["to"]})
     story.when(submit(not_before="1h")).then("refused", reason="arguments_invalid")

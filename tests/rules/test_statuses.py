@@ -39,6 +39,11 @@ def test_stripes_own_advice_overrules_a_4xx_and_nothing_else():
     assert judged(500, headers={"stripe-should-retry": "true"}).says == "unclear"
 
 
+def test_a_patient_sender_may_try_again_after_any_refusal():
+    spec = Http.model_validate({"url": "https://receiver.invalid"})
+    assert judge_reply(spec, 404, {}, "{}", patient=True).says == "retry"
+
+
 def test_an_ambiguous_reply_keeps_the_delay_that_it_asks_for():
     assert judged(503, headers={"retry-after": "7"}).after_us == 7 * SECOND
 

@@ -10,9 +10,11 @@ class Area(NamedTuple):
     tests: list[str]
 
 
-# Each of these folders has a table of its rules, which must be loaded again to hold the mutant.
+# The rules in each of these places are kept in a table, which must be loaded again with a mutant.
 TABLES = {
     "projections/gates/": "projections/gates/registry.py",
+    "projections/gates/waking.py": "projections/engine/reactions.py",
+    "projections/limits/rolling.py": "projections/kinds.py",
     "producers/actions/decisions/": "producers/actions/decisions/command.py",
 }
 RULES = "tests/rules"

@@ -32,7 +32,8 @@ _SKIPPED = (
     | m.Call(m.Name("TypeVar"))
     | m.Decorator()
     | m.Assign([m.AssignTarget(m.Name("__slots__"))])
-    | m.FunctionDef(m.Name("wants") | m.Name("want"))  # What these omit is loaded when it is read.
+    # What these omit is loaded when it is read.
+    | m.FunctionDef(m.Name("wants") | m.Name("want") | m.Name("want_entry") | m.Name("want_key"))
 )
 
 

@@ -299,6 +299,52 @@ def test_the_id_of_new_args_is_reserved_however_long_the_capabilitys_name_is():
     assert again.then_nothing().answer.action_id == first
 
 
+@pytest.mark.parametrize(
+    ("history", "effect"),
+    [
+        ([submit(), dispatch(), report("accepted"), webhook("failed")], "once"),
+        ([submit(), dispatch(), report("accepted"), look_up("failed")], "none"),
+    ],
+)
+def test_new_args_need_no_flag_after_a_webhooks_denial_or_with_no_effect(history, effect):
+    given(*history, effect=effect).when(retry(amount=5)).then("rekeyed amended")
+
+
+def test_no_correction_follows_a_receipt_or_comes_from_a_webhook_or_another_capability():
+    contradicted = given(*REJECTED, webhook("happened"), correctable=True)
+    contradicted.when(submit("r", {"amount": 5})).then("refused")
+    story = given(submit("r", {"amount": 5}), *REJECTED[1:], correctable=True)
+    story.when(webhook(triggers=["r"]))
+    for other in ("payout", "undeclared"):
+        story.when(submit(capability=other)).then("refused", reason="http_error")
+    assert not story.action().amended_us
+
+
+def test_an_amendment_keeps_whom_the_action_is_about_and_when_it_expires():
+    asked = submit("r", {"amount": 60}, about=("cy",), run="t")
+    story = given(asked, later(SECOND), **ASK, approvers=2, approval_ttl="1h")
+    admitted = story.entries[-1].fact.data
+    amended = story.when(approve(amount=50)).events[1]
+    assert amended.body.content()["about"] == ["cy"]
+    for name in ("about", "run", "capability", "expires"):
+        assert amended.data[name] == admitted[name]
+
+
+def test_a_retry_with_args_must_start_in_time_like_any_other():
+    story = given(*REJECTED, later(SECOND), start_within="1m")
+    story.when(retry(amount=5)).then("rekeyed amended", expires_us=story.now + 60 * SECOND)
+
+
+def test_an_id_from_the_tenant_the_capability_and_the_run_is_guarded_too():
+    template = "{tenant}-{capability}-{run}-{args.to}"
+    story = given(submit(None, {"amount": 60, "to": "x"}, run="t"), **ASK, action_id=template)
+    story.turns_down(approve(action_id="acme-refund-t-x", to="y"), "would change its id")
+
+
+def test_a_merge_puts_an_object_in_place_of_a_plain_value():
+    assert given(BIG, **ASK).when(approve(to={"city": "A"})).answer.args["to"] == {"city": "A"}
+
+
 def test_amendments_are_limited():
     story = given(BIG, **ASK, approvers=2)
     story.after(*(approve(to=number) for number in range(MAX_AMENDMENTS)))

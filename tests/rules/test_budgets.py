@@ -27,6 +27,23 @@ def test_the_commit_is_told_to_check_that_the_cost_still_fits():
     assert (counters, high, low, answer) == ([f"+{HELD}", f"+{SPENT}"], 0, 70 * USD, True)
 
 
+@pytest.mark.parametrize(
+    ("per", "now", "start"),
+    [
+        ("minute", "2030-03-31T12:34:56Z", "2030-03-31T12:34:00Z"),
+        (
+            "day",
+            "2030-03-31T12:34:56Z",
+            "2030-03-30T23:00:00Z",
+        ),  # Summer time began that day.
+        ("month", "2030-03-31T21:59:59Z", "2030-02-28T23:00:00Z"),
+    ],
+)
+def test_a_window_starts_by_the_budgets_own_clock(per, now, start):
+    budget = BudgetSettings.model_validate(BUDGET | {"per": per, "timezone": "Europe/Berlin"})
+    assert budgets.window_start(budget, parse_time(now)) == parse_time(start)
+
+
 def test_every_limit_of_every_budget_must_have_room():
     second = {"id": "few", "limits": {"eur": 5, "actions": 2}}
     story = given(refund(1, "a"), refund(1, "b"), budgets=[BUDGET, second])

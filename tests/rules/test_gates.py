@@ -9,7 +9,7 @@ from counterfoil.projections.gates import base, pause, rate, waking
 from counterfoil.projections.gates.pause import LiftPause, StartPause
 from counterfoil.projections.gates.pause_state import Scope
 from counterfoil.projections.gates.waking import WakeMore
-from rules.steps import configure, decide, dispatch, expire, later, report, submit
+from rules.steps import configure, decide, dispatch, erase, expire, later, report, submit
 from rules.story import QUIET, START, Result, given
 
 IN_ORDER = {"in_order": "{args.to}", "budgets": []}
@@ -209,7 +209,8 @@ def test_a_bad_schedule_or_dependency_is_refused_and_leaves_the_id_free(asked, r
 
 
 def test_an_approved_action_does_not_lapse_while_it_waits_for_another():
-    story = given(submit("a"), submit(after=("a",)), approval=True, start_within="1m")
+    limits = {"approval_ttl": "1h", "start_within": "1m"}
+    story = given(submit("a"), submit(after=("a",)), approval=True, **limits)
     story.when(decide("approve")).then("approved", expires_us=0)
 
 
@@ -260,6 +261,27 @@ def test_following_an_action_that_has_already_failed_ends_the_same_way():
     result = story.when(submit(after=("a",), not_before="1s"))
     answer = result.then("admitted cancelled", not_before_us=START + SECOND).answer
     assert (answer.reason, story.count("held:cap:all:usd")) == ("dependency_failed", 0)
+
+
+@pytest.mark.parametrize(
+    ("ending", "told"),
+    [
+        ((dispatch("a"), report("failed", "a")), "'a', which failed."),
+        ((decide("cancel", action_id="a"),), "'a', which was cancelled."),
+    ],
+)
+def test_a_dependant_is_told_how_the_action_that_it_follows_ended(ending, told):
+    assert told in given(submit("a"), *ending).when(submit(after=("a",))).answer.detail
+
+
+def test_a_refused_request_is_no_action_to_follow():
+    story = given(submit("a", {"amount": 101}))
+    story.when(submit(after=("a",))).then("refused", reason="dependency_missing")
+
+
+def test_a_long_list_of_dependencies_is_cut_short_in_the_answer():
+    answer = given(*map(submit, "abcde")).when(submit(after=tuple("abcde"))).answer
+    assert answer.held_detail == "It waits for 'a', 'b', 'c' and 2 more to succeed."
 
 
 def test_what_one_commit_cannot_cancel_is_left_to_the_workers(monkeypatch):
@@ -313,6 +335,36 @@ def test_a_keys_backlog_is_not_due_and_leaves_at_its_rate():
         story.after(later(100_000))
     assert started == {"a": 0, "b": 0, "other": 0, "c": 1, "d": 1, "e": 2, "f": 2}
     assert indexes_of_gates(story) == []
+
+
+@pytest.mark.parametrize(
+    ("waiting", "terms"),
+    [
+        (submit("w", {"amount": 50, "to": "x"}), {"approval": "args.amount > 20"}),
+        (send("w", to="x", after=("first",)), {}),
+        (send("w", to="x", not_before="1h"), {}),
+        (send("w", to="x"), {"in_order": "{args.amount}"}),
+    ],
+    ids=["approval", "dependency", "schedule", "line"],
+)
+def test_an_action_that_waits_at_another_gate_is_not_in_the_way_of_its_key(waiting, terms):
+    rate = {"limit": 1, "per": "1s", "key": "{args.to}"}
+    story = given(
+        send("first"), waiting, submit("ready", {"amount": 2, "to": "x"}), rate=rate, **terms
+    )
+    assert due(story) == ["first", "ready"]
+
+
+def test_an_action_whose_args_were_erased_before_its_rate_was_set_is_cancelled():
+    story = given(send("r"), erase(), configure(**FOR_EACH_KEY))
+    story.when(dispatch()).then("cancelled")
+
+
+def test_a_full_capability_and_an_open_circuit_are_named_in_the_answer():
+    story = given(submit("a"), dispatch("a"), concurrency=1)
+    assert story.when(submit()).answer.held_by == "concurrency"
+    story = given(submit("a"), dispatch("a"), report("unclear", "a"), circuit={"failures": 1})
+    assert story.when(submit()).answer.held_by == "circuit"
 
 
 def test_cancelling_the_front_of_a_keys_backlog_wakes_the_next():

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from counterfoil.ledger.config.budgets import BudgetSettings
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.projections import kinds
-from counterfoil.projections.limits import rolling
+from counterfoil.projections.limits import accounts, rolling
 from counterfoil.projections.models.holds import HoldForCall
 from rules.steps import configure, decide, dispatch, later, report, submit
 from rules.story import BUDGET, START, USD, given
@@ -62,6 +62,29 @@ def test_a_metered_call_needs_no_key_for_a_budget_of_something_else():
     kinds_of_tokens = ("", "input_", "fresh_input_", "cache_read_", "output_")
     cost = {f"{kind}tokens": 1 for kind in kinds_of_tokens} | {"turns": 1}
     given(budgets=[KEYED], cost=cost).when(submit()).then("admitted")
+
+
+def test_only_the_window_of_a_key_may_leave_redis_and_no_runs_line_rolls():
+    keyed = f"{accounts.MARK}cap:rolling:hash:usd"
+    assert [rolling.subject(line).partition(":")[0] for line in (LINE, keyed)] == [
+        "budget",
+        "account",
+    ]
+    lines = (LINE, keyed, "cap:all:usd", "@run:rolling:usd")
+    assert list(map(rolling.is_rolling, lines)) == [True, True, False, False]
+
+
+def test_what_counted_at_an_earlier_moment_leaves_out_later_and_older_spending():
+    state = rolling.RollingState(100, [[0, 1, 0], [50, 51, 3], [120, 121, 10]])  # 3, 7 and then 20.
+    counted = [state.counted_at(100, then, spent=30) for then in (49, 50, 101, 102, 120, 222)]
+    assert counted == [3, 10, 10, 7, 27, 0]
+
+
+def test_a_hold_under_another_within_sets_the_window_and_keeps_the_buckets():
+    story = given(*paid(60, "a"), budgets=[ROLLING])
+    buckets = story.memory.state(rolling.subject(LINE)).buckets
+    story.after(configure(budgets=[BUDGET | {"within": "1d"}]), refund(1, "b"))
+    assert buckets and story.memory.state(rolling.subject(LINE)) == (DAY, buckets)
 
 
 def test_a_number_and_its_text_are_one_key():

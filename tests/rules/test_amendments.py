@@ -87,6 +87,12 @@ def test_args_that_need_no_approval_are_queued_by_the_one_who_amends():
     story.when(approve(amount=5)).then("hold_changed amended approved", status="queued")
 
 
+def test_whoever_asked_cannot_approve_other_args_under_a_second_key():
+    given(BIG, **ASK).turns_down(approve("key:k3:agent", amount=50), "Whoever asked", OwnAction)
+    amended = given(*REJECTED, retry(amount=50), **ASK)
+    amended.turns_down(approve("key:k3:agent"), "Whoever asked", OwnAction)
+
+
 def test_changes_are_merged_and_null_removes_a_key():
     args = {"amount": 60, "to": {"city": "A", "zip": 1}, "tags": [1, 2], "memo": "m"}
     story = given(submit("r", args), **ASK)

@@ -29,6 +29,15 @@ QUIET = TIMEOUT + GRACE  # How long after its dispatch an attempt can still take
 USD = 10**6  # Amounts are counted in millionths.
 BUDGET = {"id": "cap", "limits": {"usd": 100}}
 HELD, SPENT = "held:cap:all:usd", "spent:cap:all:usd"
+# A cost in all of these dimensions marks an action as a model call, whose usage is metered.
+METERS = (
+    "tokens",
+    "input_tokens",
+    "fresh_input_tokens",
+    "cache_read_tokens",
+    "output_tokens",
+    "turns",
+)
 
 
 def given(*steps, **terms):

@@ -12,6 +12,7 @@ from counterfoil.projections import people
 from rules.steps import configure, dispatch, erase, later, report, submit, validated
 from rules.story import HELD, START, TENANT, USD, given
 from rules.tenant import StoryTenant
+from support.tracing import REMOTE
 
 DONE = (submit(), dispatch(), report("happened", receipt_id="re_1", output={"ok": 1}))
 CACHED = {"effect": "none", "cache": True}
@@ -166,10 +167,10 @@ def test_a_repeat_is_answered_although_its_capability_has_been_removed():
 
 
 def test_an_action_keeps_the_span_of_the_caller_that_submitted_it(monkeypatch):
-    story, span = given(), {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
-    monkeypatch.setattr(admission.tracing, "current", lambda: span)
+    story = given()
+    monkeypatch.setattr(admission.tracing, "current", lambda: REMOTE)
     asyncio.run(admission.submit(StoryTenant(story), [validated(story)], "agent"))
-    assert story.bodies[story.action().request].content()["trace"] == span
+    assert story.bodies[story.action().request].content()["trace"] == REMOTE
 
 
 class TestTheCache:

@@ -6,11 +6,10 @@ from counterfoil.ledger.events.evidence import Evidence
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.projections.actions.evidence import Witness, weigh
 from rules.steps import decide, dispatch, later, look_up, report, submit, webhook
-from rules.story import BUDGET, START, USD, given
+from rules.story import BUDGET, METERS, START, USD, given
 
 TEN_SECONDS = later(10 * SECOND)
-TOKENS = ("tokens", "input_tokens", "fresh_input_tokens", "cache_read_tokens", "output_tokens")
-METERED = dict.fromkeys((*TOKENS, "turns"), 9)
+METERED = dict.fromkeys(METERS, 9)
 
 
 def amended(**terms):

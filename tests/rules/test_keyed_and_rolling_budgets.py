@@ -12,7 +12,7 @@ from counterfoil.projections import kinds
 from counterfoil.projections.limits import accounts, rolling
 from counterfoil.projections.models.holds import HoldForCall
 from rules.steps import configure, decide, dispatch, later, report, submit
-from rules.story import BUDGET, START, USD, given
+from rules.story import BUDGET, METERS, START, USD, given
 
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
@@ -59,9 +59,7 @@ def test_a_key_may_name_the_capability_the_tenant_and_the_run():
 
 
 def test_a_metered_call_needs_no_key_for_a_budget_of_something_else():
-    kinds_of_tokens = ("", "input_", "fresh_input_", "cache_read_", "output_")
-    cost = {f"{kind}tokens": 1 for kind in kinds_of_tokens} | {"turns": 1}
-    given(budgets=[KEYED], cost=cost).when(submit()).then("admitted")
+    given(budgets=[KEYED], cost=dict.fromkeys(METERS, 1)).when(submit()).then("admitted")
 
 
 def test_only_the_window_of_a_key_may_leave_redis_and_no_runs_line_rolls():
@@ -103,8 +101,7 @@ def test_a_request_that_lacks_the_key_is_refused_unless_it_costs_nothing_that_is
 
 
 def test_a_model_call_needs_the_key_although_its_first_model_is_free():
-    tokens = "tokens input_tokens fresh_input_tokens cache_read_tokens output_tokens turns"
-    story = given(budgets=[KEYED], cost=dict.fromkeys(tokens.split(), 1) | {"usd": 0})
+    story = given(budgets=[KEYED], cost=dict.fromkeys(METERS, 1) | {"usd": 0})
     story.when(submit()).then("refused", reason="arguments_invalid")
 
 

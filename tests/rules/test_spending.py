@@ -5,12 +5,11 @@ import pytest
 from counterfoil.ledger.formats.units import SECOND
 from counterfoil.projections.limits import budgets
 from rules.steps import decide, dispatch, later, lose_lease, report, resolve, submit, webhook
-from rules.story import BUDGET, HELD, SPENT, USD, given
+from rules.story import BUDGET, HELD, METERS, SPENT, USD, given
 
 RUNNING = (submit(), dispatch())
 # A cost in all of these makes an action metered, as a model call is.
-TOKENS = ("tokens", "input_tokens", "fresh_input_tokens", "cache_read_tokens", "output_tokens")
-METERED = {"cost": dict.fromkeys((*TOKENS, "turns"), 1) | {"usd": 10}, "effect": "none"}
+METERED = {"cost": dict.fromkeys(METERS, 1) | {"usd": 10}, "effect": "none"}
 
 
 def usd(story):

@@ -11,6 +11,7 @@ from counterfoil.ledger.queue import Token
 from counterfoil.producers.actions import admission, pauses
 from counterfoil.projections.queries.actions import get_action
 from counterfoil.workers.actions.due_reader import DueReader
+from support.tracing import REMOTE
 
 
 def test_the_executor_gets_the_stored_args_and_a_deadline_from_before_the_commit(scene):
@@ -129,12 +130,12 @@ def test_the_worker_knows_which_action_each_of_its_attempts_is_for(scene):
 
 
 def test_an_attempt_gets_the_span_of_the_caller_that_submitted_it(scene, monkeypatch):
-    scene, span = scene(), {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
-    monkeypatch.setattr(admission.tracing, "current", lambda: span)
+    scene = scene()
+    monkeypatch.setattr(admission.tracing, "current", lambda: REMOTE)
     scene.submit("a")
     scene.turn()
     scene.started()
-    assert [task.trace for task in scene.executor.tasks] == [span]
+    assert [task.trace for task in scene.executor.tasks] == [REMOTE]
 
 
 def start_at_once(scene, action_id):
